@@ -1,0 +1,195 @@
+"""The parts of a run. They are also its stored form: `schema/run.schema.json` is generated from them.
+
+A field that is added later needs a default, so that stored runs keep opening.
+"""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from ai_eval.core.settings import Share
+
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Amount = Annotated[float, Meta(ge=0, le=1e15)]
+Difference = Annotated[float, Meta(ge=-1, le=1)]
+
+
+class Usage(Struct, omit_defaults=True, gc=False):
+    """Model calls and what they used. A cost of null is unknown, not zero."""
+
+    calls: Count = 0
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cost: Amount | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [side.cost for side in (self, other) if side.calls or side.cost is not None]
+        known = [cost for cost in costs if cost is not None]
+        return Usage(
+            self.calls + other.calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            sum(known) if known and len(known) == len(costs) else None,
+        )
+
+
+class Grade(Struct, omit_defaults=True, gc=False):
+    """One metric's grade of one trial. A grade of null is a skip."""
+
+    key: str
+    grade: Share | None
+    comment: str | None
+    passed: bool | None = None
+    label: str | None = None
+    details: Any = None
+    error: Annotated[bool, Meta(description="The 0 stands for an error, and is no evidence.")] = False
+    flagged: Annotated[bool, Meta(description="A `scoring` entry missed its own threshold.")] = False
+    by: Annotated[str | None, Meta(description="The bare function that gave it.")] = None
+    unkeyed: Annotated[bool, Meta(description="That function gave no key, so its name stands in.")] = False
+
+
+class Trial(Struct, omit_defaults=True, gc=False):
+    """One attempt at one case. Attempts count from 1."""
+
+    case: str
+    attempt: Annotated[int, Meta(ge=1, le=100_000)]
+    output: Any
+    error: Annotated[str | None, Meta(description="Starts with subject_error, timeout or scorer_error.")]
+    scores: list[Grade]
+    seconds: Annotated[Amount, Meta(description="The subject's latency.")] = 0.0
+    usage: Annotated[Usage | None, Meta(description="The subject's model calls.")] = None
+    judge_usage: Usage | None = None
+    served: Annotated[tuple[str, ...], Meta(description="The models that answered the subject.")] = ()
+    retries: Count = 0
+    logs: str = ""
+    traceback: str = ""
+    fields: dict[str, Any] | None = None
+
+    @property
+    def answered(self) -> bool:
+        """Whether the subject gave an output."""
+        return self.error is None or self.error.startswith("scorer_error")
+
+
+class CaseRecord(Struct, omit_defaults=True, gc=False):
+    """A case as it was run. The digests are taken before any masking or cutting."""
+
+    id: str
+    input: Any
+    input_digest: str
+    expected: Any = None
+    expected_digest: str = ""
+    scoring_digest: str = ""
+    label: str | None = None
+    file: Annotated[str | None, Meta(description="Where it is written, if not in the module.")] = None
+    line: Count | None = None
+
+
+class Change(Struct, omit_defaults=True):
+    """A metric against the baseline, over the cases that both sides scored without an error."""
+
+    compared: Count
+    baseline_cases: Count
+    before: Share | None = None
+    after: Share | None = None
+    interval: tuple[Difference, Difference] | None = None
+    beyond_noise: bool = False
+    fell: Annotated[bool, Meta(description="By more than mean_drop, and beyond noise.")] = False
+    lost: Annotated[bool, Meta(description="Under half of the baseline's cases can be compared.")] = False
+    under_before: Annotated[bool, Meta(description="The baseline is under the threshold too.")] = False
+    visible_drop: Annotated[Share | None, Meta(description="Set when mean_drop is too small to see.")] = None
+
+
+class Metric(Struct, omit_defaults=True):
+    key: str
+    mean: Share | None
+    n: Annotated[Count, Meta(description="Cases scored.")]
+    threshold: Share
+    gate: bool = True
+    evaluator_digest: str = ""
+    change: Change | None = None
+
+
+Status = Literal[
+    "broke", "unconfirmed", "failing", "noise", "fixed", "flaky", "flaky_before", "already_failing"
+]
+
+
+class Finding(Struct, omit_defaults=True, gc=False):
+    """What there is to say about one case on one metric, with the grades of each side's trials."""
+
+    case: str
+    metric: str
+    status: Status
+    after: list[Share]
+    before: list[Share] = []
+    output_before: Any = None
+
+
+class Comparison(Struct, omit_defaults=True):
+    """How a suite's cases line up with the baseline's."""
+
+    compared: Count
+    baseline_rounds: Count
+    new: list[str] = []
+    gone: list[str] = []
+    changed: list[str] = []
+    too_many_broke: bool = False
+    lost_metrics: Annotated[list[str], Meta(description="Gating metrics that are gone.")] = []
+    served_before: Annotated[list[str], Meta(description="Set when other models answer now.")] = []
+
+
+class SuiteResult(Struct, omit_defaults=True):
+    """One variant of one suite."""
+
+    name: str
+    variant: str | None
+    regressed: list[str]
+    metrics: list[Metric]
+    cases: list[CaseRecord]
+    trials: list[Trial]
+    repeats: Annotated[Count, Meta(description="Trials a case before any recheck.")]
+    rounds: Annotated[Count, Meta(description="Attempts that every case has. Only these enter a mean.")]
+    module: str | None = None
+    line: Count | None = None
+    gate: bool = True
+    findings: list[Finding] = []
+    comparison: Comparison | None = None
+
+    @property
+    def identity(self) -> tuple[str, str | None]:
+        return self.name, self.variant
+
+    @property
+    def title(self) -> str:
+        return self.name if self.variant is None else f"{self.name} [{self.variant}]"
+
+
+EditKind = Literal[
+    "threshold_lowered",
+    "gate_loosened",
+    "suite_ungated",
+    "metric_ungated",
+    "suite_removed",
+    "metric_removed",
+    "evaluator_changed",
+    "cases_removed",
+    "input_changed",
+    "expected_changed",
+    "scoring_changed",
+]
+
+
+class Edit(Struct, omit_defaults=True):
+    """A change to the evals themselves since the baseline."""
+
+    kind: EditKind
+    suite: str = ""
+    name: Annotated[str, Meta(description="The metric or setting.")] = ""
+    before: float | bool | None = None
+    after: float | bool | None = None
+    cases: list[str] = []

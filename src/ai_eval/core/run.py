@@ -1,0 +1,144 @@
+"""A run, and the JSON document that holds it."""
+
+import os
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ai_eval.core.errors import EvalError, NewerFormatError, Problem
+from ai_eval.core.results import Amount, Count, Edit, SuiteResult
+from ai_eval.core.settings import GateSettings, ReportSettings
+
+FORMAT = 1
+MAX_DOCUMENT_BYTES = 1024**3
+
+Verdict = Literal["pass", "fail", "error"]
+Moment = Annotated[datetime, Meta(tz=True)]
+
+
+class Origin(Struct, frozen=True, omit_defaults=True):
+    """The code that a run measured."""
+
+    commit: Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}(?![\s\S])")] | None = None
+    branch: str | None = None
+
+
+class BaselineRef(Struct, frozen=True):
+    id: str
+    started: Moment
+    origin: Origin
+
+
+class Selection(Struct, frozen=True, omit_defaults=True):
+    """How much of the project ran, which decides what counts as gone."""
+
+    everything: Annotated[bool, Meta(description="--all")] = False
+    cases: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    shard: Annotated[tuple[Count, Count] | None, Meta(description="I and N of --shard I/N.")] = None
+
+    @property
+    def some_cases(self) -> bool:
+        return bool(self.cases or self.tags or self.shard)
+
+
+class Run(Struct, kw_only=True, omit_defaults=True):
+    """All trials of one invocation, with their assessment and verdict."""
+
+    format: Literal[1]
+    id: Annotated[str, Meta(pattern=r"^[0-9A-Za-z-]{1,64}(?![\s\S])")]
+    verdict: Annotated[Verdict | None, Meta(description="Null in a shard, which decides nothing.")]
+    started: Moment
+    seconds: Amount = 0.0
+    finished: Annotated[bool, Meta(description="False when it was cut off.")] = True
+    origin: Origin = Origin()
+    selection: Selection = Selection()
+    plan_digest: Annotated[str, Meta(description="Equal in shards of one run, and on a resume.")] = ""
+    gate: GateSettings
+    report: ReportSettings
+    baseline: BaselineRef | None = None
+    rechecked: Annotated[bool, Meta(description="False: cases were compared as they stand.")] = False
+    excuse: Annotated[
+        Literal["accepted", "baseline"] | None,
+        Meta(description="Why a regression would not fail it: it was accepted, or this is main's own run."),
+    ] = None
+    errors: Annotated[Count, Meta(description="Errored trials that count against max_errors.")] = 0
+    lost_suites: list[str] = []
+    edits: list[Edit] = []
+    notes: Annotated[list[str], Meta(description="Sentences for the report, such as on the baseline.")] = []
+    private: Annotated[bool, Meta(description="Case text and replies were left out.")] = False
+    suites: list[SuiteResult]
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}: {self.verdict}>"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The run document, as plain JSON values."""
+        document: dict[str, Any] = msgspec.json.decode(encode_run(self))
+        return document
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        indent: int | None = None,
+        serializer: Callable[[Any], Any] | None = None,
+    ) -> None:
+        """Write the run document. `serializer` turns outputs and fields that are not JSON into JSON."""
+        data = encode_run(self, serializer)
+        write_file(Path(path), msgspec.json.format(data, indent=indent) if indent else data)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Run":
+        """Read a run document, or raise `EvalError`."""
+        try:
+            if Path(path).stat().st_size > MAX_DOCUMENT_BYTES:
+                raise EvalError(Problem("it is over the limit of 1 GiB for a run", str(path)))
+            return decode_run(Path(path).read_bytes(), str(path))
+        except OSError as error:
+            raise EvalError(Problem(f"can't be read: {error.strerror}", str(path))) from None
+
+
+class _Versioned(Struct):
+    format: int
+
+
+def encode_run(run: Run, serializer: Callable[[Any], Any] | None = None) -> bytes:
+    return msgspec.json.encode(run, enc_hook=lambda foreign: foreign.as_json(serializer))
+
+
+def decode_run(data: bytes, source: str) -> Run:
+    """Validate a run document from anywhere; `source` names it in errors."""
+    try:
+        text = data.decode("utf-8-sig")
+        version = msgspec.json.decode(text, type=_Versioned).format
+        if version > FORMAT:
+            message = f"it has format {version}, and this ai-eval reads up to {FORMAT}"
+            raise NewerFormatError(Problem(message, source, fix="Upgrade ai-eval."))
+        run = msgspec.json.decode(text, type=Run)
+        for suite in run.suites:
+            _check_references(suite)
+    except (ValueError, RecursionError, msgspec.MsgspecError) as error:
+        fix = "Give a file that `ai-eval --json` wrote."
+        raise EvalError(Problem(f"it is not a run document ({error})", source, fix=fix)) from None
+    return run
+
+
+def _check_references(suite: SuiteResult) -> None:
+    named = {trial.case for trial in suite.trials} | {finding.case for finding in suite.findings}
+    if named.union(suite.regressed) - {case.id for case in suite.cases}:
+        raise ValueError("a result names a case that the suite lacks")
+    if {finding.metric for finding in suite.findings} - {metric.key for metric in suite.metrics}:
+        raise ValueError("a finding names a metric that the suite lacks")
+
+
+def write_file(path: Path, data: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    except OSError as error:
+        raise EvalError(Problem(f"can't be written: {error.strerror}", str(path))) from None

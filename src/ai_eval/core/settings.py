@@ -1,0 +1,62 @@
+"""The config as frozen values. `schema/config.schema.json` is generated from them."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Reference = Annotated[str, Meta(pattern=r"^[\w.]+:[\w.]+$")]
+MAX_CONCURRENCY = 1000
+MAX_REPEATS = 1000
+
+
+class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class ReportSettings(_Table, frozen=True):
+    dumps: Annotated[bool, Meta(description="Show the input and output of failing cases.")] = True
+    logs: Annotated[bool, Meta(description="Show in a dump what the trial printed or logged.")] = True
+    max_dumps: Annotated[int, Meta(ge=0, description="The most dumps shown for each suite.")] = 5
+
+
+class GateSettings(_Table, frozen=True):
+    regression_threshold: Annotated[
+        float, Meta(ge=-1, le=0, description="A case regressed when its grade changed by less than this.")
+    ] = -0.1
+    regression_rate: Annotated[Share, Meta(description="The share of a suite's cases that may break.")] = 0.05
+    mean_drop: Annotated[Share, Meta(description="How far a metric may fall, beyond noise.")] = 0.05
+    baseline_repeats: Annotated[
+        int, Meta(ge=1, le=MAX_REPEATS, description="Trials a case that the Action records on main.")
+    ] = 5
+    recheck: Annotated[bool, Meta(description="Run a suspect case again before blaming the change.")] = True
+    max_errors: Annotated[int, Meta(ge=0, description="How many trials may error.")] = 0
+
+
+class Endpoint(_Table, frozen=True):
+    base_url: Annotated[str, Meta(pattern="^https?://", description="An OpenAI-compatible API's root.")]
+    api_key_env: Annotated[
+        str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", description="The variable that holds its key.")
+    ] = ""
+
+
+class Settings(_Table, frozen=True):
+    """ai-eval.toml, or [tool.ai-eval] in pyproject.toml."""
+
+    threshold: Annotated[Share, Meta(description="The mean that a metric needs, unless it says.")] = 0.8
+    concurrency: Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY, description="Trials in flight.")] = 5
+    timeout: Annotated[
+        float, Meta(gt=0, le=86400, description="Seconds for each call of a subject or evaluator.")
+    ] = 30
+    retries: Annotated[
+        int, Meta(ge=0, le=20, description="After a time-out, a lost connection or a malformed judgement.")
+    ] = 2
+    fail: Annotated[bool, Meta(description="Exit 1 when the verdict is not a pass.")] = True
+    pythonpath: Annotated[tuple[str, ...], Meta(description="Folders to import from.")] = (".", "src")
+    exclude: Annotated[tuple[str, ...], Meta(description="Patterns of paths that hold no modules.")] = ()
+    setup: Annotated[Reference, Meta(description="Runs once, before any module loads.")] = ""
+    teardown: Annotated[Reference, Meta(description="Runs at the end, after a failure too.")] = ""
+    tracing: Annotated[Reference, Meta(description="Gives LangChain callbacks for every call.")] = ""
+    report: ReportSettings = ReportSettings()
+    gate: GateSettings = GateSettings()
+    endpoints: dict[str, Endpoint] = field(default_factory=dict)
