@@ -1,0 +1,34 @@
+"""Which commit the checked-out code is a change to."""
+
+import subprocess
+
+from ai_eval.github.context import Context
+from ai_eval.github.repository import Repository
+
+
+def base_commit(context: Context, repository: Repository) -> str:
+    """Where the search for a baseline starts. For a branch that is its own commit."""
+    if context.event.merge_group:
+        return context.event.merge_group.base_sha
+    pull = context.event.pull_request
+    if pull is None:
+        return context.commit
+    checked_out = git("rev-parse", "HEAD")
+    if checked_out == pull.head.sha:
+        # The workflow checked out the branch itself, which lacks what its base has gained since.
+        return repository.merge_base(pull.base.sha, pull.head.sha)
+    # A shallow clone hides the parents from `git log`, but not from the commit's own text.
+    header = git("cat-file", "-p", "HEAD").partition("\n\n")[0]
+    parents = [line.split()[1] for line in header.splitlines() if line.startswith("parent ")]
+    if len(parents) == 2 and (checked_out == context.commit or parents[1] == pull.head.sha):
+        return parents[0]
+    return pull.base.sha  # It can lag, so it is the last resort.
+
+
+def git(*arguments: str) -> str:
+    """What git prints, or nothing when there is no git or no repository."""
+    try:
+        done = subprocess.run(["git", *arguments], capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return ""
+    return done.stdout.decode(errors="replace").strip()

@@ -1,0 +1,77 @@
+"""Every call that we make to GitHub's API."""
+
+from collections.abc import Iterator
+
+from ai_eval.github.client import Client, DeniedError
+from ai_eval.github.resources import (
+    Artifact,
+    Comment,
+    Commit,
+    CommitComparison,
+    IssueEvent,
+    Pull,
+    User,
+    WorkflowRun,
+)
+
+
+class Repository:
+    def __init__(self, client: Client, name: str) -> None:
+        self.sleep = client.sleep
+        self._client = client
+        self._root = f"/repos/{name}"
+
+    def artifacts(self, name: str) -> list[Artifact]:
+        """All artifacts of that name, newest first."""
+        return self._artifacts(f"{self._root}/actions/artifacts", name=name)
+
+    def artifacts_of(self, run_id: int) -> list[Artifact]:
+        """One workflow run's artifacts, newest first."""
+        return self._artifacts(f"{self._root}/actions/runs/{run_id}/artifacts")
+
+    def _artifacts(self, path: str, **query: str) -> list[Artifact]:
+        listed = self._client.pages(path, Artifact, under="artifacts", **query)
+        return sorted(listed, key=lambda artifact: artifact.recency, reverse=True)
+
+    def download(self, artifact: Artifact, limit: int) -> bytes:
+        return self._client.download(f"{self._root}/actions/artifacts/{artifact.id}/zip", limit)
+
+    def run(self, run_id: int) -> WorkflowRun:
+        return self._client.request("GET", f"{self._root}/actions/runs/{run_id}", WorkflowRun)
+
+    def runs(self, **query: str) -> Iterator[WorkflowRun]:
+        return self._client.pages(f"{self._root}/actions/runs", WorkflowRun, under="workflow_runs", **query)
+
+    def history(self, commit: str) -> Iterator[str]:
+        """That commit, then its ancestors, nearest first."""
+        return (each.sha for each in self._client.pages(f"{self._root}/commits", Commit, sha=commit))
+
+    def merge_base(self, one: str, other: str) -> str:
+        path = f"{self._root}/compare/{one}...{other}?per_page=1"
+        return self._client.request("GET", path, CommitComparison).merge_base_commit.sha
+
+    def pull(self, number: int) -> Pull:
+        return self._client.request("GET", f"{self._root}/pulls/{number}", Pull)
+
+    def open_pulls(self, owner: str, branch: str) -> Iterator[Pull]:
+        return self._client.pages(f"{self._root}/pulls", Pull, state="open", head=f"{owner}:{branch}")
+
+    def events(self, number: int) -> Iterator[IssueEvent]:
+        return self._client.pages(f"{self._root}/issues/{number}/events", IssueEvent)
+
+    def comments(self, number: int) -> Iterator[Comment]:
+        return self._client.pages(f"{self._root}/issues/{number}/comments", Comment)
+
+    def add_comment(self, number: int, body: str) -> Comment:
+        return self._client.request("POST", f"{self._root}/issues/{number}/comments", Comment, {"body": body})
+
+    def edit_comment(self, comment: Comment, body: str) -> Comment:
+        path = f"{self._root}/issues/comments/{comment.id}"
+        return self._client.request("PATCH", path, Comment, {"body": body})
+
+    def token_owner(self) -> str | None:
+        """Whose personal token this is; none for a workflow's or an app's."""
+        try:
+            return self._client.request("GET", "/user", User).login
+        except DeniedError:
+            return None

@@ -1,0 +1,78 @@
+"""Speaking to the runner: workflow commands, outputs and the job summary."""
+
+import re
+import secrets
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ai_eval.core.errors import EvalError, Problem
+
+# The runner drops a summary of over 1 MiB whole.
+SUMMARY_LIMIT = 1_000_000
+_SHOWN_OF_EACH_LEVEL = 10
+_MESSAGE_LIMIT = 2000
+
+
+@dataclass(frozen=True)
+class Annotation:
+    level: Literal["error", "warning", "notice"]
+    message: str
+    file: str | None = None
+    line: int | None = None
+
+    def command(self) -> str:
+        place = {"file": self.file, "line": self.line} if self.file else {}
+        properties = {**place, "title": "AI eval"}
+        listed = ",".join(f"{key}={_property(str(value))}" for key, value in properties.items() if value)
+        return f"::{self.level} {listed}::{_data(self.message[:_MESSAGE_LIMIT])}"
+
+
+def _data(text: str) -> str:
+    text = text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A").replace("##[", "## [")
+    return re.sub("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", " ", text)
+
+
+def _property(text: str) -> str:
+    return _data(text).replace(":", "%3A").replace(",", "%2C")
+
+
+@contextmanager
+def commands_stopped() -> Iterator[list[Annotation]]:
+    """Inside, the runner obeys nothing in the log. The annotations gathered are sent afterwards."""
+    token = secrets.token_hex(16)
+    annotations: list[Annotation] = []
+    # Kept, because project code may replace sys.stdout.
+    log = sys.stdout
+    print(f"::stop-commands::{token}", file=log, flush=True)
+    try:
+        yield annotations
+    finally:
+        sys.stderr.flush()
+        # The first line end closes whatever line was left open.
+        lines = ["", f"::{token}::"]
+        for level in ("error", "warning", "notice"):
+            lines += [each.command() for each in annotations if each.level == level][:_SHOWN_OF_EACH_LEVEL]
+        print("\n".join(lines), file=log, flush=True)
+
+
+def set_outputs(file: Path | None, outputs: Mapping[str, str]) -> None:
+    end = secrets.token_hex(16)
+    _append(file, "".join(f"{name}<<{end}\n{value}\n{end}\n" for name, value in outputs.items()))
+
+
+def write_summary(file: Path | None, markdown: str) -> None:
+    _append(file, markdown + "\n")
+
+
+def _append(file: Path | None, text: str) -> None:
+    if file is None:
+        return
+    try:
+        with file.open("ab") as stream:
+            stream.write(text.encode(errors="replace"))
+    except OSError as error:
+        raise EvalError(Problem(f"can't be written: {error.strerror}", str(file))) from None

@@ -1,0 +1,35 @@
+"""Collecting the shards that the other jobs of this workflow run uploaded."""
+
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.run import Run
+from ai_eval.github.artifacts import ExpiredError, Names, fetch
+from ai_eval.github.client import ApiError
+from ai_eval.github.repository import Repository
+from ai_eval.github.resources import Artifact
+
+
+def collect_shards(repository: Repository, run_id: int, names: Names) -> tuple[Run, ...]:
+    """Whether they make a whole is for the joining to say."""
+    try:
+        # A re-run job leaves a second artifact of its name; the newest counts.
+        newest = {each.name: each for each in reversed(repository.artifacts_of(run_id))}
+        shards = [_read(repository, newest[name]) for name in sorted(newest) if names.is_shard(name)]
+    except ApiError as error:
+        fix = "Check that the job has the permission `actions: read`, and re-run it."
+        raise EvalError(Problem(f"The shards could not be downloaded: {error}", fix=fix)) from None
+    if not shards:
+        fix = "See the logs of the shard jobs. This job must come after them (`needs`), with the same `name`."
+        raise EvalError(Problem("This workflow run has no shards to join", fix=fix))
+    return tuple(shards)
+
+
+def _read(repository: Repository, artifact: Artifact) -> Run:
+    try:
+        contents = fetch(repository, artifact)
+    except (ExpiredError, EvalError) as error:
+        cause = error.problems[0].message if isinstance(error, EvalError) else "it has expired"
+        message = f"The shard `{artifact.name}` can't be read: {cause}"
+        raise EvalError(Problem(message, fix="Re-run all jobs.")) from None
+    if contents.run is None:
+        raise EvalError(f"The shard `{artifact.name}` could not start", *contents.job.problems)
+    return contents.run

@@ -1,0 +1,18 @@
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from github_openapi import faults_of
+from github_tools import OPENAPI
+from github_world import World
+
+
+@pytest.fixture
+def world(tmp_path: Path) -> Iterator[World]:
+    """A repository on the stand-in. Whatever a test sends it, and its replies, must fit GitHub's API."""
+    world = World(tmp_path)
+    yield world
+    world.api.close()
+    assert not [each for each in world.api.storage_traffic if "Authorization" in each.headers]
+    if OPENAPI.exists():
+        assert not {fault for exchange in world.api.traffic for fault in faults_of(exchange)}
