@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# The Action's last step. It passes only if `ai-eval github` reached its end and said so: a process that
+# project code ends early can exit 0 too.
+set -euo pipefail
+
+if [ -z "$EXIT_CODE" ]; then
+  echo "verdict=error" >> "$GITHUB_OUTPUT"
+  echo "::error title=AI eval::ai-eval ended without a result. The steps above show how far it got."
+  printf '### ❌ AI eval: ended without a result\n\nThe log of this job shows how far it got.\n' >> "$GITHUB_STEP_SUMMARY"
+  exit 2
+fi
+echo "verdict=$VERDICT" >> "$GITHUB_OUTPUT"
+if [ "$UPLOAD" = failure ]; then
+  echo "::error title=AI eval::The run could not be uploaded. If this workflow uses the Action more than once, give each use its own name input."
+  exit 2
+fi
+exit "$EXIT_CODE"
