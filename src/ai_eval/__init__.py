@@ -1,0 +1,25 @@
+"""The eval gate that a team can make a required check."""
+
+from ai_eval.core.context import TrialContext
+from ai_eval.core.errors import EvalError
+from ai_eval.core.run import Run
+from ai_eval.core.suite import Case, Score, Suite
+from ai_eval.evaluators.function import scorer
+from ai_eval.evaluators.judge import llm_judge
+from ai_eval.library import arun, plan, run
+from ai_eval.subjects.chat import chat
+
+__all__ = [
+    "Case",
+    "EvalError",
+    "Run",
+    "Score",
+    "Suite",
+    "TrialContext",
+    "arun",
+    "chat",
+    "llm_judge",
+    "plan",
+    "run",
+    "scorer",
+]

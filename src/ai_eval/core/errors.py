@@ -1,7 +1,8 @@
 """Problems in what the user gave us, and failures of a model call."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 
@@ -13,6 +14,10 @@ class Problem:
     file: str | None = None
     line: int | None = None
     fix: str | None = None
+
+    def at(self, place: tuple[str | None, int | None], prefix: str = "") -> "Problem":
+        """The problem at that place, unless it has one."""
+        return self if self.file else Problem(prefix + self.message, *place, self.fix)
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part) if self.file else ""
@@ -27,6 +32,38 @@ class EvalError(Exception):
         self.problems = [Problem(each) if isinstance(each, str) else each for each in problems]
         super().__init__("\n".join(map(str, self.problems)))
 
+    def cleaned(self, clean: Callable[[str], str]) -> "EvalError":
+        """The same problems, with their words passed through `clean`."""
+        return type(self)(
+            *(
+                Problem(clean(each.message), each.file, each.line, each.fix and clean(each.fix))
+                for each in self.problems
+            )
+        )
+
+
+class Problems:
+    """Gathers the problems of several steps, so that all of them can be told at once."""
+
+    def __init__(self) -> None:
+        self._found: dict[Problem, None] = {}
+
+    def add(self, *problems: Problem) -> None:
+        self._found.update(dict.fromkeys(problems))
+
+    @contextmanager
+    def gathered(
+        self, place: tuple[str | None, int | None] = (None, None), prefix: str = ""
+    ) -> Iterator[None]:
+        try:
+            yield
+        except EvalError as error:
+            self.add(*(problem.at(place, prefix) for problem in error.problems))
+
+    def raise_any(self) -> None:
+        if self._found:
+            raise EvalError(*self._found)
+
 
 class NewerFormatError(EvalError):
     """A stored file was written by a later release."""
@@ -38,6 +75,10 @@ class CallError(Exception):
 
 class TransientError(CallError):
     """A time-out, a lost connection or a malformed reply: the call is tried again."""
+
+
+class UnreachableError(TransientError):
+    """No connection could be made."""
 
 
 class BusyError(CallError):

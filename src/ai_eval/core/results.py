@@ -69,6 +69,9 @@ class Trial(Struct, omit_defaults=True, gc=False):
     traceback: str = ""
     fields: dict[str, Any] | None = None
 
+    def grade(self, key: str) -> Grade | None:
+        return next((each for each in self.scores if each.key == key), None)
+
     @property
     def answered(self) -> bool:
         """Whether the subject gave an output."""
@@ -81,6 +84,7 @@ class CaseRecord(Struct, omit_defaults=True, gc=False):
     id: str
     input: Any
     input_digest: str
+    index: Annotated[Count, Meta(description="Its position in the whole dataset.")]
     expected: Any = None
     expected_digest: str = ""
     scoring_digest: str = ""
@@ -111,6 +115,8 @@ class Metric(Struct, omit_defaults=True):
     threshold: Share
     gate: bool = True
     evaluator_digest: str = ""
+    by: Annotated[str | None, Meta(description="The bare function that gives it.")] = None
+    under: Annotated[bool, Meta(description="The mean is below the threshold.")] = False
     change: Change | None = None
 
 
@@ -160,6 +166,10 @@ class SuiteResult(Struct, omit_defaults=True):
     findings: list[Finding] = []
     comparison: Comparison | None = None
 
+    def sort_trials(self) -> None:
+        position = {case.id: case.index for case in self.cases}
+        self.trials.sort(key=lambda trial: (position[trial.case], trial.attempt))
+
     @property
     def identity(self) -> tuple[str, str | None]:
         return self.name, self.variant
@@ -193,3 +203,8 @@ class Edit(Struct, omit_defaults=True):
     before: float | bool | None = None
     after: float | bool | None = None
     cases: list[str] = []
+
+
+def is_below(value: float, bar: float) -> bool:
+    """Float noise aside: 0.7 − 0.8 is not below −0.1."""
+    return value < bar - 1e-9

@@ -1,8 +1,7 @@
 """A run, and the JSON document that holds it."""
 
 import os
-from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -25,6 +24,7 @@ class Origin(Struct, frozen=True, omit_defaults=True):
 
     commit: Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}(?![\s\S])")] | None = None
     branch: str | None = None
+    pull_request: Count | None = None
 
 
 class BaselineRef(Struct, frozen=True):
@@ -60,6 +60,7 @@ class Run(Struct, kw_only=True, omit_defaults=True):
     plan_digest: Annotated[str, Meta(description="Equal in shards of one run, and on a resume.")] = ""
     gate: GateSettings
     report: ReportSettings
+    fail: Annotated[bool, Meta(description="The config's `fail`.")] = True
     baseline: BaselineRef | None = None
     rechecked: Annotated[bool, Meta(description="False: cases were compared as they stand.")] = False
     excuse: Annotated[
@@ -81,15 +82,9 @@ class Run(Struct, kw_only=True, omit_defaults=True):
         document: dict[str, Any] = msgspec.json.decode(encode_run(self))
         return document
 
-    def save(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        indent: int | None = None,
-        serializer: Callable[[Any], Any] | None = None,
-    ) -> None:
-        """Write the run document. `serializer` turns outputs and fields that are not JSON into JSON."""
-        data = encode_run(self, serializer)
+    def save(self, path: str | os.PathLike[str], *, indent: int | None = None) -> None:
+        """Write the run document."""
+        data = encode_run(self)
         write_file(Path(path), msgspec.json.format(data, indent=indent) if indent else data)
 
     @classmethod
@@ -103,12 +98,16 @@ class Run(Struct, kw_only=True, omit_defaults=True):
             raise EvalError(Problem(f"can't be read: {error.strerror}", str(path))) from None
 
 
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
+
+
 class _Versioned(Struct):
     format: int
 
 
-def encode_run(run: Run, serializer: Callable[[Any], Any] | None = None) -> bytes:
-    return msgspec.json.encode(run, enc_hook=lambda foreign: foreign.as_json(serializer))
+def encode_run(run: Run) -> bytes:
+    return msgspec.json.encode(run)
 
 
 def decode_run(data: bytes, source: str) -> Run:

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 Share = Annotated[float, Meta(ge=0, le=1)]
-Reference = Annotated[str, Meta(pattern=r"^[\w.]+:[\w.]+$")]
+Reference = Annotated[str, Meta(pattern=r"^\w[\w.]*:[\w.]+$", examples=["package.module:name"])]
 MAX_CONCURRENCY = 1000
 MAX_REPEATS = 1000
 
@@ -34,10 +34,8 @@ class GateSettings(_Table, frozen=True):
 
 
 class Endpoint(_Table, frozen=True):
-    base_url: Annotated[str, Meta(pattern="^https?://", description="An OpenAI-compatible API's root.")]
-    api_key_env: Annotated[
-        str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", description="The variable that holds its key.")
-    ] = ""
+    base_url: Annotated[str, Meta(pattern="^https?://", examples=["http://127.0.0.1:8080/v1"])]
+    api_key_env: Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", examples=["STAGING_KEY"])] = ""
 
 
 class Settings(_Table, frozen=True):
@@ -59,4 +57,9 @@ class Settings(_Table, frozen=True):
     tracing: Annotated[Reference, Meta(description="Gives LangChain callbacks for every call.")] = ""
     report: ReportSettings = ReportSettings()
     gate: GateSettings = GateSettings()
-    endpoints: dict[str, Endpoint] = field(default_factory=dict)
+    endpoints: Annotated[dict[str, Endpoint], Meta(description="OpenAI-compatible APIs, by name.")] = field(
+        default_factory=dict
+    )
+    methods: Annotated[dict[str, Reference], Meta(description="The project's own methods, by name.")] = field(
+        default_factory=dict
+    )

@@ -1,0 +1,150 @@
+"""Writes schema/ from the code that defines each format. Run it with `make schemas`."""
+
+import inspect
+import json
+from pathlib import Path
+
+import msgspec
+
+from ai_eval.core.run import Run
+from ai_eval.core.settings import MAX_REPEATS, Reference, Settings, Share
+from ai_eval.evaluators.registry import METHODS
+
+DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+TEXT = {"type": "string", "minLength": 1}
+SHARE = msgspec.json.schema(Share)
+REFERENCE = msgspec.json.schema(Reference)
+
+
+def described(description, schema):
+    return {"description": description, **schema}
+
+
+def closed(properties, required=()):
+    needs = {"required": list(required)} if required else {}
+    return {"type": "object", "properties": properties, **needs, "additionalProperties": False}
+
+
+def list_of(items):
+    return {"type": "array", "minItems": 1, "items": items}
+
+
+EVALUATORS = list_of({"$ref": "#/$defs/evaluator"})
+COMMON_OPTIONS = {
+    "key": described("The metric's name; by default the method's.", TEXT),
+    "threshold": described("The mean that the metric needs. In `scoring`, a lower grade counts as 0.", SHARE),
+    "weight": described("Its weight in a `scoring` list.", {"type": "number", "minimum": 0, "maximum": 1e6}),
+    "gate": described("With false, the metric is reported but decides nothing.", {"type": "boolean"}),
+    "negate": described("Pass where the method would fail.", {"type": "boolean"}),
+}
+
+
+def method_rule(name, description, options, required=()):
+    known = dict.fromkeys(("method", *COMMON_OPTIONS), True)
+    return {
+        "if": {"properties": {"method": {"const": name}}, "required": ["method"]},
+        "then": described(description, closed({**known, **options}, required)),
+    }
+
+
+def evaluator_schema():
+    rules = []
+    for name, method in METHODS.items():
+        parameters = [each for each in method.parameters.values() if each.name != "models"]
+        options = {each.name: msgspec.json.schema(each.annotation) for each in parameters}
+        required = [each.name for each in parameters if each.default is each.empty]
+        rules.append(method_rule(name, inspect.getdoc(method.grade), options, required))
+    options = {"function": REFERENCE, "options": described("More arguments for it.", {"type": "object"})}
+    rules.append(method_rule("python", "A function of the project's.", options, ["function"]))
+    return {
+        "type": "object",
+        "properties": {"method": {"enum": [*METHODS, "python"]}, **COMMON_OPTIONS},
+        "required": ["method"],
+        "allOf": rules,
+    }
+
+
+def case_schema():
+    name = {"type": ["string", "number"], "minLength": 1}
+    properties = {
+        "id": described("Identifies the case across runs; by default a digest of its input.", name),
+        "name": described("What reports call the case.", name),
+        "label": described("The same as `name`.", name),
+        "input": described("Text, a list of chat messages, or any value.", {}),
+        "expected": described("What methods without a `value` compare the output with.", {}),
+        "metadata": described("For evaluators, and for placeholders in prompts.", {"type": "object"}),
+        "tags": described("For --tag.", {"type": "array", "items": {"type": "string"}}),
+        "params": described("These beat the suite's and the matrix's.", {"type": "object"}),
+        "scoring": described("Takes the place of the suite's `scoring`.", EVALUATORS),
+    }
+    return closed(properties, ["input"])
+
+
+def defaults_schema():
+    number, count = {"type": "number"}, {"type": "integer", "minimum": 1}
+    return closed(
+        {
+            "system": described("The system prompt.", {"type": "string"}),
+            "temperature": {**number, "minimum": 0},
+            "top_p": SHARE,
+            "top_k": {"type": "integer"},
+            "max_tokens": count,
+            "max_completion_tokens": count,
+            "seed": {"type": "integer"},
+            "stop": {"type": ["string", "array"]},
+            "presence_penalty": number,
+            "frequency_penalty": number,
+            "reasoning_effort": TEXT,
+            "response_format": {"type": "object"},
+            "tools": {"type": "array"},
+            "tool_choice": {"type": ["string", "object"]},
+            "extra_body": described("Any other fields of the request.", {"type": "object"}),
+        }
+    )
+
+
+def suite_schema():
+    axis = {"type": ["array", "object"], "minItems": 1, "minProperties": 1}
+    properties = {
+        "$schema": {"type": "string"},
+        "name": described("Identifies the suite across runs.", TEXT),
+        "description": {"type": "string"},
+        "model": described("A model at `endpoint`, or a provider:model that LangChain knows.", TEXT),
+        "endpoint": described("A name from the config, or a base URL.", TEXT),
+        "defaults": described("The system prompt and options of each request.", defaults_schema()),
+        "prompt": described("A template, or a list of messages.", {"type": ["string", "array"]}),
+        "task": described("A function of the input, in place of `model`.", REFERENCE),
+        "runnable": described("A LangChain Runnable or a factory of one, in place of `model`.", REFERENCE),
+        "cases": list_of({"$ref": "#/$defs/case"}),
+        "dataset": described("A file of cases, relative to the module, in place of `cases`.", TEXT),
+        "evaluators": described("Methods for every case, each its own metric.", EVALUATORS),
+        "scoring": described("Methods whose weighted mean is the metric `score`.", EVALUATORS),
+        "threshold": described("The mean that each metric needs.", SHARE),
+        "repeats": described("Trials a case.", {"type": "integer", "minimum": 1, "maximum": MAX_REPEATS}),
+        "timeout": described("Seconds a call.", {"type": "number", "exclusiveMinimum": 0, "maximum": 86400}),
+        "params": described("For the task, the factory or the prompt.", {"type": "object"}),
+        "matrix": described(
+            "Params to cross with every case.", {"type": "object", "additionalProperties": axis}
+        ),
+        "gate": described("With false, the suite is reported but decides nothing.", {"type": "boolean"}),
+    }
+    definitions = {"case": case_schema(), "evaluator": evaluator_schema()}
+    return {**DIALECT, "title": "ai-eval module", **closed(properties, ["name"]), "$defs": definitions}
+
+
+def from_struct(struct, title):
+    definitions = msgspec.json.schema(struct)["$defs"]
+    return {**DIALECT, **definitions.pop(struct.__name__), "title": title, "$defs": definitions}
+
+
+def schemas():
+    config = from_struct(Settings, "ai-eval config")
+    for key in ("setup", "teardown", "tracing"):
+        del config["properties"][key]["default"]  # the empty text stands for "none", and is no reference
+    return {"suite": suite_schema(), "config": config, "run": from_struct(Run, "ai-eval run")}
+
+
+if __name__ == "__main__":
+    for name, schema in schemas().items():
+        path = Path(__file__).parent.parent / "schema" / f"{name}.schema.json"
+        path.write_text(json.dumps(schema, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

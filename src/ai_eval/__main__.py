@@ -1,0 +1,3 @@
+from ai_eval.cli.main import entry
+
+entry()

@@ -1,0 +1,28 @@
+"""`ai-eval compare`."""
+
+from ai_eval.cli.history import find_run
+from ai_eval.cli.options import RUN_HELP, Parser, RunOptions, add_verdict_arguments
+from ai_eval.cli.run import exit_code, publish
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.gate.verdict import Gate
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser(
+        "compare", "Compare a run with a baseline, on the trials that they have. Neither is changed."
+    )
+    parser.add_argument("run", metavar="RUN", help=RUN_HELP)
+    add_verdict_arguments(parser)
+    arguments = parser.parse_args(argv)
+    options = RunOptions.from_arguments(arguments)
+    if options.baseline_name is None:
+        parser.error("--baseline is required")
+    run = find_run(arguments.run)
+    if run.selection.shard:
+        raise EvalError(
+            Problem(f"run {run.id} is one shard of a run", fix="Join the shards with `ai-eval merge`.")
+        )
+    run.excuse, run.notes = options.excuse, []
+    Gate(find_run(options.baseline_name), recheck=False).assess(run)
+    publish(run, options)
+    return exit_code(run, options)

@@ -1,0 +1,64 @@
+"""The live dashboard: a bar for each running module."""
+
+import sys
+import time
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from ai_eval.cli.progress import Progress, Tally
+from ai_eval.core.run import Run
+from ai_eval.report.terminal import console_on
+from ai_eval.report.words import duration
+
+
+class Dashboard(Progress):
+    _live: Live | None = None
+
+    def began(self, run: Run) -> None:
+        super().began(run)
+        self._started = time.monotonic()
+        self._console = console_on(sys.stdout)
+        self._live = Live(
+            console=self._console,
+            get_renderable=self._draw,
+            refresh_per_second=8,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._live.start()
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+
+    def _draw(self) -> RenderableType:
+        tallies = list(self.tallies.values())
+        unfinished = [tally for tally in tallies if tally.done < tally.total]
+        room = max(1, self._console.height - 3)
+        # With more modules than lines, the running ones come first.
+        shown = tallies if len(tallies) <= room else sorted(unfinished, key=lambda each: not each.done)[:room]
+        table = Table.grid(padding=(0, 1))
+        table.add_column(no_wrap=True, max_width=max(12, self._console.width // 3))
+        for tally in shown:
+            table.add_row(
+                Text(tally.title), self._bar(tally), f"{tally.done:,}/{tally.total:,}", _counts(tally)
+            )
+        doing = "Rechecking what is in doubt" if any(tally.rechecks for tally in tallies) else "Running"
+        done = f"{len(tallies) - len(unfinished)}/{len(tallies)} modules done"
+        return Group(Text(f"{doing} · {done} · {duration(time.monotonic() - self._started)}", "bold"), table)
+
+    def _bar(self, tally: Tally) -> ProgressBar:
+        colour = "cyan" if tally.rechecks else "blue"
+        width = max(8, min(30, self._console.width // 6))
+        return ProgressBar(
+            max(1, tally.total), tally.done, width, complete_style=colour, finished_style="dim"
+        )
+
+
+def _counts(tally: Tally) -> Text:
+    return Text(" · ", "dim").join(Text(text, f"not dim {colour}") for text, colour in tally.counts())

@@ -1,0 +1,51 @@
+"""Picks the command, and turns what goes wrong into a message and an exit code."""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+from ai_eval.cli.output import print_problems, warn
+from ai_eval.core.errors import EvalError
+from ai_eval.engine.threads import calls_left_behind
+
+COMMANDS = {
+    "run": "run evals (the default)",
+    "init": "set up a repository: an example, the config, the workflow and the hook",
+    "runs": "list the stored runs",
+    "show": "print a run's report",
+    "export": "write a run in another format",
+    "compare": "compare two runs, without running anything",
+    "merge": "join the shards of a run, and give its verdict",
+    "github": "run as the GitHub Action does",
+}
+CANT_START, INTERRUPTED = 2, 130
+
+
+def main(argv: Sequence[str]) -> int:
+    command, *rest = argv if argv and argv[0] in COMMANDS else ["run", *argv]
+    try:
+        return int(importlib.import_module(f"ai_eval.cli.{command}").main(rest))
+    except EvalError as error:
+        print_problems(error.problems)
+        return CANT_START
+    except KeyboardInterrupt:
+        warn("Interrupted.")
+        return INTERRUPTED
+
+
+def entry() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    code = main(sys.argv[1:])
+    if calls_left_behind.is_set():
+        # Python would wait for the thread pools of a call that never returns.
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError):
+                stream.flush()
+        os._exit(code)
+    sys.exit(code)

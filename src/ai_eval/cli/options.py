@@ -1,0 +1,120 @@
+"""The flags of a run, as one frozen value."""
+
+import argparse
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal, NoReturn
+
+from ai_eval.core.errors import EvalError, Problem, did_you_mean
+from ai_eval.core.run import Origin, Run
+from ai_eval.core.settings import MAX_CONCURRENCY, MAX_REPEATS
+from ai_eval.report.formats import FORMATS
+
+RUN_HELP = "a run's id, `latest`, or a JSON file"
+
+
+class Parser(argparse.ArgumentParser):
+    """Raises `EvalError` for a bad flag, so that it is reported like any other reason not to start."""
+
+    def __init__(self, command: str, description: str, epilog: str | None = None) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        prog = f"ai-eval {command}".strip()
+        super().__init__(prog, None, description, epilog, formatter_class=formatter, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        unknown = re.match(r"unrecognized arguments: (--[\w-]+)", message)
+        fix = did_you_mean(unknown[1], self._option_string_actions) if unknown else None
+        raise EvalError(Problem(message, fix=fix or f"See `{self.prog} --help`."))
+
+
+def bounded(kind: Callable[[str], float], low: float, high: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            if low <= (number := kind(text)) <= high:
+                return number
+        except ValueError:
+            pass
+        noun = "a whole number" if kind is int else "a number"
+        raise argparse.ArgumentTypeError(f"'{text}' is not {noun} from {low} to {high}")
+
+    return parse
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,3})/(\d{1,3})", text.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"'{text}' is not I/N with I from 1 to N, such as 2/4")
+    return int(match[1]), int(match[2])
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("what to run").add_argument
+    add("selectors", nargs="*", metavar="SELECTOR", help="a path, or a case-sensitive part of one")
+    add("-a", "--all", action="store_true", help="every module")
+    add("--case", dest="cases", action="append", metavar="ID", help="only this case; may be repeated")
+    add(
+        "--tag", dest="tags", action="append", metavar="TAG", help="only cases with this tag; may be repeated"
+    )
+    add("--shard", type=_shard, metavar="I/N", help="one of N even parts, for `ai-eval merge` to join")
+    add("--repeats", type=bounded(int, 1, MAX_REPEATS), metavar="N", help="trials a case")
+    add("-t", "--threshold", type=bounded(float, 0, 1), metavar="X", help="the mean that every metric needs")
+    add_execution_arguments(parser)
+    add_verdict_arguments(parser)
+
+
+def add_execution_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("how to run it").add_argument
+    limit = bounded(int, 1, MAX_CONCURRENCY)
+    add("-c", "--concurrency", type=limit, metavar="N", help="trials in flight, across all modules")
+    add("-j", "--jobs", type=limit, metavar="N", help="modules open at once (default: the concurrency)")
+    add("--model", help="in place of each suite's model")
+    add("--endpoint", help="in place of each suite's: a name from the config, or a base URL")
+    add("--no-recheck", action="store_true", help="compare grades as they stand, with no further trials")
+    add("--no-tui", action="store_true", help="plain lines in place of the live dashboard")
+
+
+def add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the verdict").add_argument
+    add("--baseline", dest="baseline_name", metavar="RUN", help=f"compare with {RUN_HELP}")
+    add("--accept", dest="excuse", action="store_const", const="accepted", help="let a regression pass")
+    add("--no-fail", action="store_true", help="exit 0 whatever the verdict")
+    for name, (description, _) in FORMATS.items():
+        add(f"--{name}", type=Path, metavar="FILE", help=f"write {description}")
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    selectors: Sequence[str] = ()
+    all: bool = False
+    cases: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    shard: tuple[int, int] | None = None
+    repeats: int | None = None
+    threshold: float | None = None
+    concurrency: int | None = None
+    jobs: int | None = None
+    model: str | None = None
+    endpoint: str | None = None
+    no_recheck: bool = False
+    no_tui: bool = False
+    no_fail: bool = False
+    resume: bool = False
+    baseline_name: str | None = None
+    excuse: Literal["accepted", "baseline"] | None = None
+    files: dict[str, Path] = field(default_factory=dict)
+    # No flag sets these: they are for `merge` and `github`.
+    baseline: Run | None = None
+    shards: Sequence[Run] = ()
+    record_baseline: bool = False
+    origin: Origin | None = None
+    notes: Sequence[str] = ()
+    secrets: Sequence[str] = ()
+    private: bool = False
+
+    @classmethod
+    def from_arguments(cls, arguments: argparse.Namespace) -> "RunOptions":
+        given: dict[str, Any] = {name: value for name, value in vars(arguments).items() if value is not None}
+        files = {name: given[name] for name in FORMATS if name in given}
+        return cls(**{each.name: given[each.name] for each in fields(cls) if each.name in given}, files=files)

@@ -1,0 +1,48 @@
+"""Standard output and error. A reader that goes away, as `head` does, never changes the verdict."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ai_eval.core.errors import Problem
+from ai_eval.core.run import Run
+from ai_eval.core.secrets import Masker
+from ai_eval.core.values import counted
+from ai_eval.report.words import for_log
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def say(text: str) -> None:
+    with writing():
+        print(for_log(text))
+
+
+def warn(text: str) -> None:
+    with writing():
+        print(for_log(Masker(os.environ)(text)), file=sys.stderr)
+
+
+def print_problems(problems: Sequence[Problem]) -> None:
+    for problem in problems:
+        warn(f"error: {problem}")
+    if len(problems) > 1:
+        warn(f"{counted(len(problems), 'problem')}.")
+
+
+def print_run(run: Run) -> None:
+    from ai_eval.report.terminal import console_on, print_report
+
+    console = console_on(sys.stdout)
+    with console.capture() as report:
+        print_report(run, console)
+    with writing():
+        sys.stdout.write(report.get())

@@ -1,0 +1,124 @@
+"""Shows a run as it goes: a live dashboard on a terminal, plain lines elsewhere."""
+
+import sys
+import time
+from dataclasses import dataclass
+
+from ai_eval.cli.output import say
+from ai_eval.core.results import Trial, is_below
+from ai_eval.core.run import Run
+from ai_eval.core.values import counted
+from ai_eval.pipeline import Finished, Observer
+from ai_eval.report.words import name
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+@dataclass
+class Tally:
+    """One module's trials."""
+
+    title: str
+    total: int = 0
+    passed: int = 0
+    failed: int = 0
+    errored: int = 0
+    retries: int = 0
+    rechecks: int = 0
+
+    @property
+    def done(self) -> int:
+        return self.passed + self.failed + self.errored
+
+    def counts(self) -> list[tuple[str, str]]:
+        """Each with its colour."""
+        counts = [
+            (f"{self.passed:,} passed", "green"),
+            (f"{self.failed:,} failed", "red" if self.failed else "dim"),
+        ]
+        counts += [(f"{self.errored:,} errored", "red")] if self.errored else []
+        counts += [(counted(self.retries, "retry", "retries"), "yellow")] if self.retries else []
+        return counts + ([(counted(self.rechecks, "recheck"), "cyan")] if self.rechecks else [])
+
+
+class Progress(Observer):
+    """Keeps the tallies; a subclass shows them."""
+
+    def began(self, run: Run) -> None:
+        self.run = run
+        self.tallies = {suite.module: Tally(name(suite.module or suite.name).text) for suite in run.suites}
+        self._thresholds = [
+            {metric.key: metric.threshold for metric in suite.metrics} for suite in run.suites
+        ]
+        # A bare function's keys are not known yet; they all take the suite's threshold.
+        self._bare = [
+            next((each.threshold for each in suite.metrics if each.by), 0.0) for suite in run.suites
+        ]
+
+    def scheduled(self, trials: dict[int, int], rechecking: bool) -> None:
+        for index, count in trials.items():
+            tally = self.tallies[self.run.suites[index].module]
+            tally.total += count
+            tally.rechecks += count * rechecking
+
+    def finished(self, trials: list[Finished]) -> None:
+        for index, trial in trials:
+            tally = self.tallies[self.run.suites[index].module]
+            tally.retries += trial.retries
+            if trial.error:
+                tally.errored += 1
+            elif self._fails(index, trial):
+                tally.failed += 1
+            else:
+                tally.passed += 1
+
+    def _fails(self, index: int, trial: Trial) -> bool:
+        thresholds, other = self._thresholds[index], self._bare[index]
+        return any(
+            each.flagged or (each.grade is not None and is_below(each.grade, thresholds.get(each.key, other)))
+            for each in trial.scores
+        )
+
+    def close(self) -> None:
+        """Called however the run ends."""
+
+
+class PlainProgress(Progress):
+    def began(self, run: Run) -> None:
+        super().began(run)
+        self._told: dict[str, int] = {}
+        self._last_line = time.monotonic()
+
+    def scheduled(self, trials: dict[int, int], rechecking: bool) -> None:
+        first_recheck = rechecking and not any(tally.rechecks for tally in self.tallies.values())
+        super().scheduled(trials, rechecking)
+        if not rechecking:
+            size = counted(sum(trials.values()), "trial")
+            say(f"Run {self.run.id}: {size} in {counted(len(self.tallies), 'module')}")
+        elif first_recheck:
+            say("Rechecking what is in doubt")
+
+    def finished(self, trials: list[Finished]) -> None:
+        super().finished(trials)
+        overdue = time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
+        for tally in self.tallies.values():
+            if overdue or (tally.done == tally.total and not tally.rechecks):
+                self._tell(tally)
+
+    def ended(self, run: Run) -> None:
+        for tally in self.tallies.values():
+            self._tell(tally)
+
+    def _tell(self, tally: Tally) -> None:
+        if self._told.get(tally.title, 0) != tally.done:
+            self._told[tally.title], self._last_line = tally.done, time.monotonic()
+            counts = ", ".join(text for text, _ in tally.counts())
+            say(f"{tally.title}: {tally.done:,}/{tally.total:,} trials, {counts}")
+
+
+def progress_for(no_tui: bool) -> Progress:
+    if no_tui or not sys.stdout.isatty():
+        return PlainProgress()
+    from ai_eval.cli.dashboard import Dashboard
+
+    return Dashboard()

@@ -1,0 +1,168 @@
+"""`ai-eval run`, and the run that `merge` and `github` make too."""
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+from ai_eval import pipeline
+from ai_eval.cli import inspecting
+from ai_eval.cli.history import Recorder, find_run, latest_interrupted, open_store
+from ai_eval.cli.main import COMMANDS
+from ai_eval.cli.options import Parser, RunOptions, add_run_arguments
+from ai_eval.cli.output import print_run, say, warn
+from ai_eval.cli.progress import progress_for
+from ai_eval.cli.session import chosen_modules, prepared
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.privacy import without_text
+from ai_eval.core.run import Origin, Run, Selection, write_file
+from ai_eval.gate.shards import join
+from ai_eval.gate.verdict import Gate
+from ai_eval.loading.project import Project, open_project
+from ai_eval.report.formats import FORMATS
+from ai_eval.store.database import Store
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+
+def main(argv: list[str]) -> int:
+    commands = "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
+    parser = Parser(
+        "", "Run evals, compare them with a baseline, and give a verdict.", f"commands:\n{commands}"
+    )
+    add_run_arguments(parser)
+    add = parser.add_argument_group("in place of a new run").add_argument
+    add("--resume", action="store_true", help="finish the latest interrupted run")
+    add("--check", action="store_true", help="load and validate everything; call no model")
+    add("--no-import", action="store_true", help="with --check: only the schema and Python's syntax")
+    add("--list", action="store_true", help="list the modules and their suites")
+    add("--plan", action="store_true", help="list the trials that would run")
+    add("--version", action="store_true", help="print the version")
+    arguments = parser.parse_intermixed_args(argv)
+    options = RunOptions.from_arguments(arguments)
+    if arguments.no_import and not arguments.check:
+        parser.error("--no-import goes with --check")
+    if arguments.version:
+        from importlib.metadata import version
+
+        say(f"ai-eval {version('ai-eval-action')}")
+    elif arguments.no_import:
+        inspecting.check_without_import(options)
+    elif arguments.check or arguments.list or arguments.plan:
+        inspecting.inspect(options, "check" if arguments.check else "plan" if arguments.plan else "list")
+    elif options.selectors or options.all or options.resume:
+        return run_and_exit(options)
+    else:
+        inspecting.offer_modules(options)
+    return 0
+
+
+def run_and_exit(options: RunOptions) -> int:
+    try:
+        return exit_code(run_project(options), options)
+    except EvalError as error:
+        if file := options.files.get("markdown"):  # or a later step would post an earlier run's pass
+            from ai_eval.report.markdown import render_problems
+
+            with suppress(EvalError):
+                write_file(file, render_problems(error.problems).encode())
+        raise
+
+
+def exit_code(run: Run, options: RunOptions) -> int:
+    return int(run.verdict in ("fail", "error") and run.fail and not options.no_fail)
+
+
+def run_project(options: RunOptions) -> Run:
+    """Run, store and report. Raises `EvalError` if it can't start, and `Interrupted` if it is cut off."""
+    project = open_project(Path.cwd(), os.environ).with_concurrency(options.concurrency)
+    baseline = options.baseline or (
+        None if options.baseline_name is None else find_run(options.baseline_name)
+    )
+    for file in options.files.values():
+        _check_writable(file)
+    with ExitStack() as session, open_store() as store:
+        run, execution = _starting_point(project, options, store, session)
+        if run.baseline and not baseline:
+            raise EvalError(Problem(f"run {run.id} had a baseline", fix="Give the same --baseline again."))
+        run.excuse = options.excuse or run.excuse
+        run.origin = options.origin or run.origin
+        run.notes = list(options.notes)
+        gate = Gate(None if run.selection.shard else baseline, run.gate.recheck and not options.no_recheck)
+        with closing(progress_for(options.no_tui)) as progress, _stop_on_signal() as stop:
+            pipeline.complete(run, gate, execution, [Recorder(store), progress], stop)
+    run = without_text(run) if options.private else run
+    publish(run, options)
+    if not run.finished:
+        warn("Finished trials are kept. Add --resume to the same command to run the rest.")
+        raise Interrupted(run)
+    return run
+
+
+def publish(run: Run, options: RunOptions) -> None:
+    print_run(run)
+    for name, file in options.files.items():
+        write_file(file, FORMATS[name][1](run))
+
+
+def _starting_point(
+    project: Project, options: RunOptions, store: Store, session: ExitStack
+) -> tuple[Run, Callable[[], pipeline.Execution]]:
+    if options.shards or options.resume:
+        run = join(options.shards) if options.shards else latest_interrupted(store)
+        modules = [
+            project.root / each for each in dict.fromkeys(suite.module for suite in run.suites) if each
+        ]
+        later = cache(lambda: session.enter_context(prepared(project, modules, run.selection, options)))
+        if options.resume:
+            pipeline.check_unchanged(run, later())
+        return run, later
+    selection = Selection(options.all, tuple(options.cases), tuple(options.tags), options.shard)
+    modules = chosen_modules(project, options.selectors)  # also with --all, so that a typo is caught
+    execution = session.enter_context(
+        prepared(project, project.modules() if options.all else modules, selection, options)
+    )
+    run = pipeline.new_run(execution, selection)
+    run.origin = options.origin or _checked_out(project)
+    return run, lambda: execution
+
+
+def _check_writable(file: Path) -> None:
+    """Before the run, so that no model call is paid for in vain."""
+    nearest = next(each for each in (file, *file.absolute().parents) if os.path.exists(each))  # noqa: PTH110
+    if nearest.is_dir() == (nearest == file) or not os.access(nearest, os.W_OK):
+        raise EvalError(
+            Problem("can't be written", str(file), fix="Name a file in a folder you can write to.")
+        )
+
+
+def _checked_out(project: Project) -> Origin:
+    with suppress(OSError, subprocess.SubprocessError, ValueError):
+        command = ["git", "rev-parse", "HEAD", "--abbrev-ref", "HEAD"]
+        told = subprocess.run(
+            command, cwd=project.root, capture_output=True, text=True, check=True, timeout=10
+        )
+        commit, branch = told.stdout.split()
+        return Origin(commit, None if branch == "HEAD" else branch)
+    return Origin()
+
+
+@contextmanager
+def _stop_on_signal() -> Iterator[threading.Event]:
+    """Ctrl-C asks the run to stop, so that it is never cut off halfway through writing a trial."""
+    stop = threading.Event()
+    before = {
+        number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,95 @@
+"""A validated suite, ready to run: what planning hands to the engine."""
+
+from collections.abc import Awaitable, Callable, Generator, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ai_eval.core.context import TrialContext
+from ai_eval.core.results import CaseRecord, Metric
+from ai_eval.core.suite import Case
+from ai_eval.core.values import text_of
+
+SCORE = "score"
+"""The key of the metric that a `scoring` list gives."""
+
+
+@dataclass(slots=True)
+class Graded:
+    """One output, with all that a method may know about it."""
+
+    output: Any
+    case: Case[Any, Any]
+    index: int
+    params: Mapping[str, Any]
+    trial: TrialContext
+
+    @property
+    def text(self) -> str:
+        return text_of(self.output)
+
+
+@dataclass(frozen=True, slots=True)
+class Grader:
+    """An evaluator bound to its options. A bare one chooses its own keys, and `key` is its name."""
+
+    key: str
+    grade: Callable[[Graded], Any]
+    digest: str
+    bare: bool = False
+    gate: bool = True
+    negate: bool = False
+    weight: float = 1.0
+    threshold: float | None = None
+    default_threshold: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedCase:
+    case: Case[Any, Any]
+    record: CaseRecord
+    params: Mapping[str, Any]
+    scoring: tuple[Grader, ...]
+
+    def template_values(self) -> dict[str, Any]:
+        return {**self.params, "input": self.case.input, **fields_of(self.case)}
+
+
+def fields_of(case: Case[Any, Any]) -> dict[str, Any]:
+    """What a template can name: a case's metadata, and the keys of its input if that is a mapping."""
+    return {**(case.metadata or {}), **(case.input if isinstance(case.input, Mapping) else {})}
+
+
+@dataclass(frozen=True, slots=True)
+class OnOurLoop:
+    """A coroutine that hands sync code to its loop's threads, of which a caller's loop has too few."""
+
+    coroutine: Awaitable[Any]
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self.coroutine.__await__()
+
+
+class Subject(Protocol):
+    def check(self, case: PlannedCase) -> None:
+        """Raise `EvalError` if the case can't be run. This calls no model."""
+
+    def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
+        """The output for a case, or something to await for it."""
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedSuite:
+    """One variant of a suite."""
+
+    name: str
+    variant: str | None
+    module: str | None
+    line: int | None
+    subject: Subject
+    subject_digest: str
+    cases: list[PlannedCase]
+    graders: tuple[Grader, ...]
+    metrics: list[Metric]
+    repeats: int
+    timeout: float
+    gate: bool

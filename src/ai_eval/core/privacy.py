@@ -1,0 +1,30 @@
+"""A run with its figures and without its text, for private data in a public place."""
+
+from msgspec.structs import replace
+
+from ai_eval.core.results import Grade, SuiteResult, Trial
+from ai_eval.core.run import Run
+
+
+def without_text(run: Run) -> Run:
+    """Leaves out inputs, expected values, labels, outputs, comments and logs. It can still be a baseline."""
+    return replace(run, private=True, suites=[_suite(suite) for suite in run.suites])
+
+
+def _suite(suite: SuiteResult) -> SuiteResult:
+    return replace(
+        suite,
+        cases=[replace(case, input=None, expected=None, label=None) for case in suite.cases],
+        trials=[_trial(trial) for trial in suite.trials],
+        findings=[replace(finding, output_before=None) for finding in suite.findings],
+    )
+
+
+def _trial(trial: Trial) -> Trial:
+    error = trial.error and trial.error.partition(":")[0]  # the message may quote the case
+    scores = [_grade(grade) for grade in trial.scores]
+    return replace(trial, output=None, error=error, scores=scores, logs="", traceback="", fields=None)
+
+
+def _grade(grade: Grade) -> Grade:
+    return replace(grade, comment=None, label=None, details=None)

@@ -1,0 +1,43 @@
+"""Masks the values of secret-looking environment variables."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from urllib.parse import quote
+
+from ai_eval.core.values import valid_text
+
+MASK = "***"
+# Shorter values, such as "true" or "none", are ordinary words, and masking them would garble reports.
+MIN_LENGTH = 8
+_SECRET_NAME = re.compile(
+    r"(KEY|TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?)(_|\d|$)|(^|_)(AUTH|PAT|PASS|DSN)$",
+    re.IGNORECASE,
+)
+_NOT_THE_SECRET_ITSELF = re.compile(r"_(FILE|PATH|DIR|URL|NAME|ENV|TYPE|HEADER)$|^GIT_CONFIG_KEY", re.I)
+_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+
+
+class Masker:
+    """Makes text fit to store: valid Unicode, with no secret in it."""
+
+    def __init__(self, environ: Mapping[str, str], secrets: Iterable[str] = ()) -> None:
+        values = set(secrets)
+        for name, value in environ.items():
+            if _SECRET_NAME.search(name) and not _NOT_THE_SECRET_ITSELF.search(name):
+                values.add(value.strip())
+            values.update(_URL_PASSWORD.findall(value))
+        spellings = {
+            spelling
+            for value in map(valid_text, values)
+            if len(value) >= MIN_LENGTH
+            for spelling in (value, json.dumps(value)[1:-1], quote(value, safe=""))
+        }
+        self._secrets = sorted(spellings, key=len, reverse=True)
+
+    def __call__(self, text: str) -> str:
+        text = valid_text(text)
+        for secret in self._secrets:
+            if secret in text:
+                text = text.replace(secret, MASK)
+        return text

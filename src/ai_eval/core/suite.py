@@ -1,0 +1,123 @@
+"""What users write: cases, scores, evaluators and suites. They are validated when a run is planned."""
+
+import os
+import sys
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+Input = TypeVar("Input")
+Output = TypeVar("Output")
+_Input_contra = TypeVar("_Input_contra", contravariant=True)
+_Output_co = TypeVar("_Output_co", covariant=True)
+
+KeyPath = tuple[str | int, ...]
+
+
+class Place(NamedTuple):
+    file: str | None = None
+    line: int | None = None
+
+
+def _place_of_construction() -> Place:
+    frame = sys._getframe(2)  # past this function and the dataclass's __init__
+    while frame.f_back and frame.f_globals.get("__name__") in ("typing", "dataclasses"):
+        frame = frame.f_back
+    return Place(frame.f_code.co_filename, frame.f_lineno)
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """A grade for the metric `key`: a number from 0 to 1, a boolean, or None to skip the case."""
+
+    key: str
+    grade: float | bool | None
+    comment: str | None = None
+    _: KW_ONLY
+    passed: bool | None = None
+    label: str | None = None
+    details: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluator:
+    """A method and its options: in Python, what `{method: ..., ...}` is in a data module."""
+
+    method: str
+    options: Mapping[str, Any]
+
+
+EvaluatorLike = Evaluator | Mapping[str, Any] | Callable[..., Any]
+
+
+@dataclass(slots=True)
+class Case(Generic[Input, Output]):
+    """One input. It is identified by `id`, else by a digest of the input."""
+
+    input: Input
+    expected: Output | Callable[..., Any] | None = None
+    _: KW_ONLY
+    id: str | int | None = None
+    label: str | None = None
+    metadata: Mapping[str, Any] | None = None
+    tags: Sequence[str] = ()
+    params: Mapping[str, Any] | None = None
+    scoring: Sequence[EvaluatorLike] | None = None
+    _place: Place = field(default_factory=_place_of_construction, repr=False, compare=False)
+
+
+class Runnable(Protocol[_Input_contra, _Output_co]):
+    """The part of LangChain's Runnable that we call, named here so that we need not import it."""
+
+    def ainvoke(self, input: _Input_contra) -> Awaitable[_Output_co]: ...
+
+
+@dataclass(frozen=True)
+class Chat:
+    """A chat model as a subject or a judge; see `chat`."""
+
+    model: str
+    endpoint: str | None = None
+    prompt: str | Sequence[Mapping[str, Any]] | None = None
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+
+
+Cases = Iterable[Case[Input, Output] | Mapping[str, Any]]
+Dataset = (
+    Cases[Input, Output]
+    | str
+    | os.PathLike[str]
+    | Callable[
+        [],
+        Cases[Input, Output]
+        | Awaitable[Cases[Input, Output]]
+        | AsyncIterable[Case[Input, Output] | Mapping[str, Any]],
+    ]
+)
+
+
+@dataclass(eq=False)
+class Suite(Generic[Input, Output]):
+    """Cases, one subject (`task` or `runnable`), and the evaluators that grade its outputs."""
+
+    name: str
+    dataset: Dataset[Input, Output] = field(repr=False)
+    _: KW_ONLY
+    task: Callable[..., Output | Awaitable[Output]] | Chat | None = None
+    runnable: (
+        Runnable[Input, Output]
+        | Callable[..., Runnable[Input, Output] | Awaitable[Runnable[Input, Output]]]
+        | None
+    ) = None
+    evaluators: Sequence[EvaluatorLike] = ()
+    scoring: Sequence[EvaluatorLike] | None = None
+    threshold: float | None = None
+    repeats: int | None = None
+    timeout: float | None = None
+    params: Mapping[str, Any] | None = None
+    matrix: Mapping[str, Sequence[Any] | Mapping[str, Any]] | None = None
+    gate: bool = True
+    _place: Place = field(default_factory=_place_of_construction, repr=False)
+    _module: str | None = field(default=None, repr=False)
+    # Set for a data module, which has met the schema already and knows the line of each key.
+    _line_of: Callable[[KeyPath], int | None] | None = field(default=None, repr=False)

@@ -1,0 +1,94 @@
+"""Turns what an evaluator returned into grades, and refuses what is not one."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+from ai_eval.core.errors import CallError
+from ai_eval.core.plan import SCORE, Grader
+from ai_eval.core.results import Grade, is_below
+from ai_eval.core.suite import Score
+from ai_eval.core.values import brief, text_of, valid_text
+
+
+def grades_of(returned: Any, grader: Grader) -> list[Grade]:
+    """Raises `CallError` for anything that is not a grade: nothing is clamped, and nothing is truthy."""
+    results = returned if isinstance(returned, list | tuple) else [returned]
+    if len(results) > 1 and not grader.bare:
+        raise CallError("it returned several scores; only a bare function in `evaluators` may")
+    grades = [_grade(result, grader) for result in results or [None]]
+    if len(grades) > 1 and len({grade.key for grade in grades}) < len(grades):
+        raise CallError("it returned several scores with one key; give each its own: Score(key, grade)")
+    return grades
+
+
+def _grade(result: Any, grader: Grader) -> Grade:
+    if isinstance(result, Mapping):
+        result = _from_openevals(result)
+    if isinstance(result, Score):
+        if not isinstance(result.key, str):
+            raise CallError(f"a score's key must be text, not {brief(result.key)}: Score(key, grade)")
+        key = valid_text(result.key) if grader.bare and result.key else grader.key
+        comment = None if result.comment is None else text_of(result.comment)
+        label = None if result.label is None else text_of(result.label)
+        passed = None if result.passed is None else bool(result.passed)
+        grade = Grade(key, _number(result.grade), comment, passed, label, result.details)
+    else:
+        grade = Grade(grader.key, _number(result), None)
+    if grader.bare:
+        grade.by = grader.key
+        grade.unkeyed = grade.grade is None and not (isinstance(result, Score) and result.key)
+    if grader.negate and grade.grade is not None:
+        _negate(grade, grade.grade)
+    return grade
+
+
+def _from_openevals(result: Mapping[str, Any]) -> Score:
+    value = result.get("score", result.get("grade"))
+    if value is None:  # a judge's `null` is a malformed reply, not a skip
+        raise CallError(f"it returned {brief(result)}, which has no score")
+    return Score(result.get("key", ""), value, result.get("comment"), details=result.get("metadata"))
+
+
+def _number(value: Any) -> float | None:
+    if value is None:
+        return None
+    if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if isinstance(value, numbers.Real) and 0 <= value <= 1:  # type: ignore[operator]
+        return float(value)
+    raise CallError(f"it returned {brief(value)}; a grade is a number from 0 to 1, or a boolean")
+
+
+def _negate(grade: Grade, value: float) -> None:
+    # "Not similar" means under the method's own bar, so that is what is turned around where there is one.
+    grade.grade = 1 - value if grade.passed is None else float(not grade.passed)
+    grade.passed = None if grade.passed is None else not grade.passed
+    grade.comment = f"negated: {grade.comment}" if grade.comment else None
+
+
+def errored(grader: Grader, comment: str | None = None) -> Grade:
+    by = grader.key if grader.bare else None
+    return Grade(grader.key, 0.0, comment, error=True, by=by, unkeyed=grader.bare)
+
+
+def weighted(entries: list[tuple[Grader, Grade]]) -> Grade:
+    """The one `score` metric of a `scoring` list."""
+    total = weights = 0.0
+    flagged = False
+    lines = []
+    for grader, grade in entries:
+        if grade.grade is None:
+            continue
+        missed = grader.threshold is not None and is_below(grade.grade, grader.threshold)
+        flagged |= missed
+        total += 0 if missed else grader.weight * grade.grade
+        weights += grader.weight
+        bar = f", under its threshold of {grader.threshold:g}" if missed else ""
+        lines.append(
+            f"{grader.key}: {grade.grade:.3g}{bar}" + (f" ({grade.comment})" if grade.comment else "")
+        )
+    comment = "\n".join(lines) or None
+    if any(grade.error for _, grade in entries):
+        return Grade(SCORE, 0.0, comment, error=True)
+    return Grade(SCORE, min(total / weights, 1.0) if weights else None, comment, flagged=flagged)

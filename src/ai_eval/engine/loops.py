@@ -1,0 +1,133 @@
+"""Where async user code runs.
+
+It shares one event loop, as its clients and locks expect. If a call blocks that loop, the loop is replaced,
+and the calls that were stuck behind it run again, each on a loop of its own.
+"""
+
+import asyncio
+import contextlib
+import inspect
+import threading
+from collections.abc import Awaitable
+from concurrent.futures import Future
+from contextvars import Context, copy_context
+from typing import Any
+
+from ai_eval.engine import threads
+
+_GRACE_SECONDS = 0.5
+
+
+class LoopBlocked(Exception):
+    """A call's time ran out on a loop that was not turning."""
+
+    def __init__(self, by_this_call: bool) -> None:
+        self.by_this_call = by_this_call
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Host:
+    """An event loop that other threads hand work to: our own, or that of whoever awaits `arun`."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        self.blocked = False
+        self._closing = False
+        self._loop = loop or asyncio.new_event_loop()
+        self._thread = None if loop else threads.start(self._turn)
+
+    def _turn(self) -> None:
+        self._loop.set_default_executor(threads.ThreadPerCall())
+        while not self._closing:
+            # sys.exit() in a task escapes from the loop; the task has its result by then.
+            with contextlib.suppress(BaseException):
+                self._loop.run_forever()
+        self._loop.close()
+
+    def close(self) -> None:
+        def stop() -> None:
+            self._closing = True
+            self._loop.stop()
+
+        self._loop.call_soon_threadsafe(stop)
+
+    def submit(self, awaitable: Awaitable[Any], context: Context) -> "Awaited":
+        return Awaited(self, self._loop, awaitable, context)
+
+    def is_turning(self) -> bool:
+        turned = threading.Event()
+        self._loop.call_soon_threadsafe(turned.set)
+        return not self.blocked and turned.wait(_GRACE_SECONDS)
+
+    def give_up(self) -> None:
+        was_blocked, self.blocked = self.blocked, True
+        if self._thread and not was_blocked:
+            threads.interrupt(self._thread)
+
+
+class Awaited:
+    """One awaitable on a host, seen from the thread that waits for it."""
+
+    def __init__(
+        self, host: Host, loop: asyncio.AbstractEventLoop, awaitable: Awaitable[Any], context: Context
+    ) -> None:
+        self._host = host
+        self._loop = loop
+        self._future: Future[Any] = Future()
+        self._task: asyncio.Task[None] | None = None
+        self._cancelled = False
+        loop.call_soon_threadsafe(self._start, awaitable, context)
+
+    def _start(self, awaitable: Awaitable[Any], context: Context) -> None:
+        if not self._cancelled:
+            self._task = self._loop.create_task(self._await(awaitable), context=context)
+        elif inspect.iscoroutine(awaitable):
+            awaitable.close()
+
+    async def _await(self, awaitable: Awaitable[Any]) -> None:
+        try:
+            self._future.set_result(await awaitable)
+        except BaseException as error:
+            self._future.set_exception(error)
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        threads.calls_left_behind.set()
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())
+
+    def result(self, timeout: float | None) -> Any:
+        try:
+            error = self._future.exception(timeout)
+        except TimeoutError:
+            self.cancel()
+            if self._host.is_turning():
+                raise OutOfTime from None
+            holds_the_loop = self._task is not None and asyncio.current_task(self._loop) is self._task
+            self._host.give_up()
+            raise LoopBlocked(holds_the_loop) from None
+        if isinstance(error, threads.Abandoned):
+            raise LoopBlocked(by_this_call=False)
+        return self._future.result()
+
+
+_shared: Host | None = None
+_shared_lock = threading.Lock()
+
+
+def shared_host() -> Host:
+    """One loop for the process: LangChain keeps HTTP clients between runs, and they are bound to it."""
+    global _shared
+    with _shared_lock:
+        if _shared is None or _shared.blocked:
+            _shared = Host()
+        return _shared
+
+
+def resolved(value: Any, host: Host | None = None) -> Any:
+    """The value, awaited if it needs to be: for hooks, datasets and factories."""
+    if inspect.isawaitable(value):
+        return (host or shared_host()).submit(value, copy_context()).result(None)
+    return value

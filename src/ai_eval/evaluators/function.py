@@ -1,0 +1,50 @@
+"""The user's own function as the evaluator."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ai_eval.core.plan import Graded
+from ai_eval.core.signatures import Signature
+from ai_eval.core.suite import Evaluator
+from ai_eval.core.values import copied_containers, isolated
+
+_GIVEN: dict[str, Callable[[Graded], Any]] = {
+    "input": lambda graded: isolated(graded.case.input),
+    "output": lambda graded: isolated(graded.output),
+    "expected": lambda graded: isolated(graded.case.expected),
+    "label": lambda graded: graded.case.label,
+    "index": lambda graded: graded.index,
+    "metadata": lambda graded: isolated(dict(graded.case.metadata or {})),
+    "params": lambda graded: copied_containers(dict(graded.params)),
+    "trial": lambda graded: graded.trial,
+}
+_OPENEVALS = {"inputs": _GIVEN["input"], "outputs": _GIVEN["output"], "reference_outputs": _GIVEN["expected"]}
+_GIVEN |= _OPENEVALS
+
+
+def scorer(
+    key: str,
+    function: Callable[..., Any],
+    *,
+    threshold: float | None = None,
+    gate: bool = True,
+    weight: float = 1,
+    negate: bool = False,
+) -> Evaluator:
+    """A metric that `function` grades. It gets what it names: `output`, `expected`, `input`, and so on."""
+    options = {"key": key, "threshold": threshold, "gate": gate, "weight": weight, "negate": negate}
+    return Evaluator("python", {"function": function, **options})
+
+
+def bind(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[[Graded], Any]:
+    """Raises `EvalError` if the function names something that neither a trial nor `options` has."""
+    signature = Signature.of(function)
+    signature.require([*_GIVEN, *options], "evaluator")
+    names = [*signature.names, *(_OPENEVALS if signature.takes_any else ())]
+    getters = {name: _GIVEN[name] for name in names if name in _GIVEN and name not in options}
+
+    def grade(graded: Graded) -> Any:
+        given = {name: get(graded) for name, get in getters.items()}
+        return signature.call(**given, **(copied_containers(dict(options)) if options else {}))
+
+    return grade

@@ -1,0 +1,11 @@
+"""Every built-in method, by its name in data modules."""
+
+from ai_eval.evaluators import judge, structured, text
+from ai_eval.evaluators.method import Method
+
+METHODS = {
+    each.name: each
+    for family in (text, structured, judge)
+    for each in vars(family).values()
+    if isinstance(each, Method)
+}

@@ -1,0 +1,59 @@
+"""Assesses a whole run."""
+
+from ai_eval.core.causes import causes, verdict_of
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.results import SuiteResult
+from ai_eval.core.run import BaselineRef, Run
+from ai_eval.gate import cases, means
+from ai_eval.gate.edits import edits, missing_suites
+from ai_eval.gate.evidence import Evidence
+from ai_eval.gate.suite import Levels, SuiteAssessment, Wanted
+
+
+class Gate:
+    def __init__(self, baseline: Run | None, recheck: bool) -> None:
+        if baseline and (not baseline.finished or baseline.selection.shard):
+            state = "is one shard of a run" if baseline.finished else "did not finish"
+            fix = "Join the shards with `ai-eval merge`." if baseline.finished else "Finish it with --resume."
+            raise EvalError(Problem(f"the baseline {baseline.id} {state}", fix=fix))
+        self._baseline = baseline
+        self.against = BaselineRef(baseline.id, baseline.started, baseline.origin) if baseline else None
+        self._recheck = recheck and baseline is not None
+        self._recorded = {suite.identity: Evidence(suite) for suite in baseline.suites} if baseline else {}
+
+    def assess(self, run: Run) -> dict[int, Wanted]:
+        """Write the assessment into the run. Gives the trials that each unsettled suite needs, by position.
+
+        It depends on the trials alone, so a run that is resumed or joined from shards gets the same verdict.
+        """
+        baseline = self._baseline
+        suites = [
+            SuiteAssessment(each, self._recorded.get(each.identity), run.selection) for each in run.suites
+        ]
+        tests = [count for suite in suites for count in suite.tests()]
+        levels = Levels(cases.FALSE_ALARMS / max(1, sum(tests)), means.FALSE_ALARMS / max(1, len(tests)))
+        for suite in suites:
+            suite.conclude(run.gate, levels, self._recheck)
+        run.rechecked = self._recheck
+        run.errors = sum(_errors(suite) for suite in run.suites)
+        run.baseline = self.against
+        run.lost_suites = (
+            [each.title for each in missing_suites(run, baseline) if each.gate] if baseline else []
+        )
+        run.edits = list(edits(run, baseline)) if baseline else []
+        run.verdict = None if run.selection.shard and run.finished else verdict_of(causes(run))
+        if not self._recheck or run.verdict == "error":
+            return {}
+        return {index: wanted for index, suite in enumerate(suites) if (wanted := suite.wanted(run.gate))}
+
+
+def _errors(suite: SuiteResult) -> int:
+    """What does not gate can't turn a run red by failing, either."""
+    if not suite.gate:
+        return 0
+    gating = {metric.key for metric in suite.metrics if metric.gate}
+    return sum(
+        not trial.answered or any(grade.error and grade.key in gating for grade in trial.scores)
+        for trial in suite.trials
+        if trial.error
+    )

@@ -1,0 +1,64 @@
+"""Cases from any source, validated against the schema."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.suite import Case, KeyPath, Place
+from ai_eval.core.values import brief, text_of
+from ai_eval.loading.describe import describe_case
+from ai_eval.loading.schema import MAX_PROBLEMS, Locate, problems_in
+
+
+def case_from(fields: Mapping[str, Any], place: Place) -> Case[Any, Any]:
+    """From a mapping that has met the schema."""
+    label = fields.get("label", fields.get("name"))
+    return Case(
+        fields["input"],
+        fields.get("expected"),
+        id=None if fields.get("id") is None else text_of(fields["id"]),
+        label=None if label is None else text_of(label),
+        metadata=fields.get("metadata"),
+        tags=fields.get("tags") or (),
+        params=fields.get("params"),
+        scoring=fields.get("scoring"),
+        _place=place,
+    )
+
+
+def validated_cases(
+    entries: Iterable[Any], locate: Locate, own_methods: Collection[str]
+) -> list[Case[Any, Any]]:
+    """From `Case` objects and mappings. `locate` takes a path that starts with the entry's position."""
+    cases = []
+    problems: list[Problem] = []
+    valid_shapes = set()
+    for index, entry in enumerate(entries):
+        if len(problems) >= MAX_PROBLEMS:
+            break
+        if not isinstance(entry, Case | Mapping):
+            message = f"case {index + 1} is {brief(entry)}, which is neither a Case nor a mapping"
+            problems.append(Problem(message, *locate((index,)), "Give it an `input` key."))
+            continue
+        described = describe_case(entry)
+        shape = _shape(described)
+        if shape is None or shape not in valid_shapes:
+
+            def within(path: KeyPath, index: int = index) -> Place:
+                return locate((index, *path))
+
+            if found := problems_in(described, "suite#case", within, own_methods):
+                problems += found
+                continue
+            valid_shapes.add(shape)
+        cases.append(entry if isinstance(entry, Case) else case_from(entry, locate((index,))))
+    if problems:
+        raise EvalError(*problems)
+    return cases
+
+
+def _shape(case: dict[str, Any]) -> tuple[Any, ...] | None:
+    """All that the schema looks at in a case without `scoring`, so that a large dataset checks fast."""
+    if "scoring" in case or not isinstance(tags := case.get("tags", []), list):
+        return None
+    return *((key, type(value), value == "") for key, value in case.items()), *{type(tag) for tag in tags}

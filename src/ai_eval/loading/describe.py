@@ -1,0 +1,57 @@
+"""A Python suite as the data module that it amounts to, so that one schema serves both."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ai_eval.core.suite import Case, Chat, Evaluator, Suite
+from ai_eval.core.values import to_json
+from ai_eval.evaluators.method import Method
+
+_AN_OBJECT = "python:object"
+_FREE_FORM = ("input", "expected")
+_CASE_FIELDS = ("id", "label", "metadata", "tags", "params", "scoring")
+_SUITE_FIELDS = ("name", "scoring", "threshold", "repeats", "timeout", "params", "matrix", "gate")
+
+
+def describe_suite(suite: Suite[Any, Any]) -> dict[str, Any]:
+    """Everything but the cases, which may not have been fetched yet."""
+    given = {name: getattr(suite, name) for name in _SUITE_FIELDS}
+    given["evaluators"] = suite.evaluators or None
+    if isinstance(suite.task, Chat):
+        given |= {**vars(suite.task), "defaults": suite.task.defaults or None}
+    return _described(given)
+
+
+def describe_case(case: Case[Any, Any] | Mapping[str, Any]) -> dict[str, Any]:
+    if isinstance(case, Case):
+        given = {name: value for name in _CASE_FIELDS if (value := getattr(case, name)) is not None}
+        return {"input": "", **_described(given)}
+    return _described({key: "" if key in _FREE_FORM else value for key, value in case.items()})
+
+
+def _described(given: Mapping[str, Any]) -> dict[str, Any]:
+    described: dict[str, Any] = {}
+    for key, value in given.items():
+        if type(value) is str:
+            described[key] = value
+        elif key in ("evaluators", "scoring") and isinstance(value, list | tuple):
+            described[key] = [_evaluator(entry) for entry in value]
+        elif key in ("params", "metadata") and isinstance(value, Mapping):
+            described[key] = {}
+        elif value is not None:
+            described[key] = _plain(value)
+    return described
+
+
+def _evaluator(entry: Any) -> Any:
+    if isinstance(entry, Method):
+        entry = entry()
+    if isinstance(entry, Evaluator):
+        return _described({"method": entry.method, **entry.options})
+    if callable(entry) and not isinstance(entry, Mapping):
+        return {"method": "python", "function": _AN_OBJECT}
+    return _plain(entry)
+
+
+def _plain(value: Any) -> Any:
+    return to_json(value, serializer=lambda _: _AN_OBJECT)

@@ -1,0 +1,1 @@
+"""Reaching models: OpenAI-compatible endpoints over HTTP, and whatever LangChain knows."""

@@ -1,0 +1,148 @@
+"""From a model's name and an endpoint's to something that can be called."""
+
+import json
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from ai_eval.core.errors import EvalError, Problem, choose_from
+from ai_eval.core.settings import Endpoint
+from ai_eval.core.suite import Chat
+from ai_eval.models.reply import ChatModel
+
+if TYPE_CHECKING:
+    from ai_eval.models.http import JsonClient
+
+OPENAI_URL = "https://api.openai.com/v1"
+PLACEHOLDER_KEY = "ai-eval-placeholder-not-a-key"
+PROVIDER_KEYS = (
+    "ANTHROPIC_API_KEY",
+    "AZURE_OPENAI_API_KEY",
+    "COHERE_API_KEY",
+    "DEEPSEEK_API_KEY",
+    "FIREWORKS_API_KEY",
+    "GOOGLE_API_KEY",
+    "GROQ_API_KEY",
+    "MISTRAL_API_KEY",
+    "OPENAI_API_KEY",
+    "OPENROUTER_API_KEY",
+    "TOGETHER_API_KEY",
+    "XAI_API_KEY",
+)
+_PROVIDERS = frozenset(
+    "anthropic azure_ai azure_openai bedrock bedrock_converse cohere deepseek fireworks "
+    "google_genai google_vertexai groq huggingface ibm mistralai nvidia ollama openai openrouter perplexity "
+    "together upstage xai google_anthropic_vertex".split()
+)
+
+
+@dataclass
+class Models:
+    """The models that one variant of a suite can reach. Judges fall back on `model` and `endpoint`."""
+
+    endpoints: Mapping[str, Endpoint]
+    environ: Mapping[str, str]
+    timeout: float
+    model: str | None = None
+    endpoint: str | None = None
+    live: bool = True
+    traced: bool = False
+    used: bool = False
+    _built: dict[str, Any] = field(default_factory=dict)
+    _lock: threading.RLock = field(default_factory=threading.RLock)
+
+    def judge(self, model: str | Chat | None, endpoint: str | None) -> Chat:
+        """A judge's model. One that names its provider does not take the suite's endpoint."""
+        if isinstance(model, Chat):
+            return model
+        if model is None and self.model is None:
+            raise EvalError(Problem("the judge has no model", fix="Give it a `model`."))
+        names_provider = model is not None and model.partition(":")[0] in _PROVIDERS and ":" in model
+        inherited = None if names_provider else self.endpoint
+        return Chat(model or self.model or "", endpoint or inherited)
+
+    def prepare(self, chat: Chat) -> None:
+        """Raise `EvalError` if it can't be called. Unless the run is live, this imports nothing."""
+        self.used = True
+        if not _is_provider(chat):
+            self._endpoint(chat.endpoint)
+        if self.live:
+            self.chat_model(chat)
+
+    def chat_model(self, chat: Chat) -> ChatModel:
+        options = {key: value for key, value in chat.defaults.items() if key != "system"}
+        key = json.dumps([chat.model, chat.endpoint, _is_provider(chat) and options], default=repr)
+        with self._lock:
+            if key not in self._built:
+                self._built[key] = self._provider(chat, options) if _is_provider(chat) else self._own(chat)
+            model: ChatModel = self._built[key]
+        return model
+
+    def _own(self, chat: Chat) -> ChatModel:
+        from ai_eval.models.endpoint import EndpointModel
+
+        name = chat.model.removeprefix("openai:")
+        model = EndpointModel(self.client(chat.endpoint, "chat/completions"), name)
+        if self.traced:
+            from ai_eval.models.langchain import TracedModel
+
+            return TracedModel(model, name)
+        return model
+
+    def _provider(self, chat: Chat, options: dict[str, Any]) -> ChatModel:
+        from ai_eval.models.langchain import ProviderModel
+
+        try:
+            return ProviderModel(chat.model, options)
+        except Exception as error:
+            reason = str(error).strip().partition("\n")[0].rstrip(".")
+            fix = "For a model on your own server, name its `endpoint`."
+            raise EvalError(Problem(f"LangChain can't build '{chat.model}': {reason}", fix=fix)) from None
+
+    def client(self, endpoint_name: str | None, path: str) -> "JsonClient":
+        from ai_eval.models.http import JsonClient
+
+        endpoint = self._endpoint(endpoint_name)
+        variable = endpoint.api_key_env
+        key = self.environ.get(variable, "").strip()
+        base, mark, query = endpoint.base_url.partition("?")
+        url = f"{base.rstrip('/').removesuffix('/' + path)}/{path}{mark}{query}"
+        advice = f"Check the key in {variable}." if variable else "Name its key with `api_key_env`."
+        needs_key = endpoint.base_url == OPENAI_URL or (variable and endpoint_name in self.endpoints)
+        unusable = ""
+        if key == PLACEHOLDER_KEY or (needs_key and not key):
+            unusable = f"{variable} is not set, and {endpoint_name or 'OpenAI'} needs it"
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        return JsonClient(url, headers, self.timeout, advice, unusable)
+
+    def _endpoint(self, name: str | None) -> Endpoint:
+        if name is None:
+            url = self.environ.get("OPENAI_BASE_URL") or self.environ.get("OPENAI_API_BASE") or OPENAI_URL
+            endpoint = Endpoint(base_url=url, api_key_env="OPENAI_API_KEY")
+        elif name in self.endpoints:
+            endpoint = self.endpoints[name]
+        elif name.startswith(("http://", "https://")):
+            # Never OPENAI_API_KEY: a URL in a module must not be able to collect it.
+            endpoint = Endpoint(base_url=name, api_key_env="EVAL_API_KEY")
+        else:
+            fix = choose_from(name, self.endpoints) if self.endpoints else "Add it under [endpoints]."
+            raise EvalError(Problem(f"'{name}' is neither a URL nor an endpoint of the config", fix=fix))
+        check_url(endpoint.base_url)
+        return endpoint
+
+
+def check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise EvalError(Problem(f"'{url}' is not a URL", fix="Write it like http://127.0.0.1:8080/v1."))
+
+
+def _is_provider(chat: Chat) -> bool:
+    """With an endpoint, a colon is part of the name, as in Ollama's `llama3:8b`; and in a fine-tune's."""
+    return chat.endpoint is None and ":" in chat.model and not chat.model.startswith(("openai:", "ft:"))

@@ -1,0 +1,111 @@
+"""JSON over HTTP, with connections kept alive. Failures become the errors that the engine knows to retry."""
+
+import email.utils
+import json
+import time
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter
+
+from ai_eval.core.errors import BusyError, CallError, RefusedError, TransientError, UnreachableError
+from ai_eval.core.settings import MAX_CONCURRENCY
+
+MAX_REPLY_BYTES = 50 * 1024**2
+
+
+class JsonClient:
+    """Calls one URL. `advice` follows a 401; `unusable` is why no call may be made, such as a missing key."""
+
+    def __init__(
+        self, url: str, headers: Mapping[str, str], timeout: float, advice: str = "", unusable: str = ""
+    ) -> None:
+        self._unusable = unusable
+        self._url = url
+        self._headers = {"Content-Type": "application/json", "Accept": "application/json", **headers}
+        self._timeout = timeout
+        self._advice = advice
+        parts = urlsplit(url)
+        self._name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        self._adapter = HTTPAdapter(pool_maxsize=MAX_CONCURRENCY)
+        # Reading proxies from the environment costs more than a call, so it is done once.
+        self._transport: dict[str, Any] = dict(
+            requests.Session().merge_environment_settings(url, {}, True, None, None)
+        )
+
+    def send(self, body: Any, method: str = "POST") -> Any:
+        if self._unusable:
+            raise RefusedError(self._unusable)
+        try:
+            data = json.dumps(body).encode()
+            request = requests.Request(method, self._url, self._headers, data=data).prepare()
+            # The engine enforces the limit; the socket's only frees a thread that was left behind.
+            with self._adapter.send(request, timeout=self._timeout + 1, **self._transport) as response:
+                content = self._read(response)
+        except requests.exceptions.InvalidHeader:
+            raise RefusedError(
+                f"a header for {self._name} holds a line break or starts with a space"
+            ) from None
+        except requests.RequestException as error:
+            raise self._lost(error) from None
+        if response.status_code >= 300:
+            raise self._refusal(response, content)
+        try:
+            return json.loads(content)
+        except (ValueError, RecursionError):
+            raise TransientError(f"{self._name} did not answer with JSON: {_excerpt(content)}") from None
+
+    def _read(self, response: requests.Response) -> bytearray:
+        content = bytearray()
+        for chunk in response.iter_content(65536):
+            content += chunk
+            if len(content) > MAX_REPLY_BYTES:
+                raise CallError(f"the reply from {self._name} is over the limit of 50 MiB")
+        return content
+
+    def _lost(self, error: requests.RequestException) -> CallError:
+        cause: BaseException = error
+        while deeper := cause.__cause__ or cause.__context__:
+            cause = deeper
+        reason = getattr(cause, "strerror", None) or type(cause).__name__
+        if error.args and type(error.args[0]).__name__ == "MaxRetryError":
+            return UnreachableError(f"can't reach {self._name} ({reason}). Is it running, at that address?")
+        return TransientError(f"the connection to {self._name} was lost ({reason})")
+
+    def _refusal(self, response: requests.Response, content: bytearray) -> CallError:
+        status = response.status_code
+        message = f"HTTP {status} from {self._name}: {_excerpt(content)}"
+        if status == 429 and b"insufficient_quota" in content:
+            return RefusedError(message)
+        if status == 429 or status >= 500:
+            wait = _retry_after(response.headers.get("Retry-After"))
+            return BusyError(message + (f" (Retry-After: {wait:.0f} s)" if wait else ""), status, wait)
+        if status in (401, 403):
+            return RefusedError(f"{message} {self._advice}".strip())
+        if status < 400:
+            return RefusedError(f"{self._name} redirects to {response.headers.get('Location')}; use that URL")
+        if status == 404 or b"model_not_found" in content:
+            return RefusedError(f"{message} Check the URL and the model's name.")
+        return TransientError(message) if status == 408 else CallError(message)
+
+
+def _retry_after(header: str | None) -> float | None:
+    if header is None:
+        return None
+    try:
+        return max(0.0, float(header))
+    except ValueError:
+        date = email.utils.parsedate_tz(header)
+        return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None
+
+
+def _excerpt(content: bytearray) -> str:
+    # Long enough that the engine, which masks secrets and then cuts, never sees half of one.
+    text = content[:10_000].decode(errors="replace")
+    try:
+        text = str(json.loads(text)["error"]["message"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        text = " ".join(text.split())
+    return text or "(no body)"

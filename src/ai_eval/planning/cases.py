@@ -1,0 +1,87 @@
+"""Fetches a suite's cases, and gives each its identity."""
+
+import os
+from collections.abc import AsyncIterable, Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ai_eval.core.errors import EvalError, Problem, Problems
+from ai_eval.core.results import CaseRecord
+from ai_eval.core.suite import Case, KeyPath, Place, Suite
+from ai_eval.core.values import brief, digest, text_of, to_json
+from ai_eval.engine.loops import resolved
+from ai_eval.loading.cases import validated_cases
+from ai_eval.loading.code import user_code
+from ai_eval.loading.datasets import read_dataset
+from ai_eval.planning.context import PlanningContext
+from ai_eval.planning.fingerprint import fingerprint
+
+
+def cases_of(suite: Suite[Any, Any], context: PlanningContext) -> list[Case[Any, Any]]:
+    place = context.locate(suite, "dataset")
+    own_methods = context.project.settings.methods
+    if isinstance(suite.dataset, str | os.PathLike):
+        path = Path(suite._place.file or "").parent / suite.dataset
+        if not os.path.isfile(path):  # noqa: PTH113 - never raises
+            fix = "The path is relative to the module."
+            raise EvalError(Problem(f"there is no dataset at {context.project.shown(path)}", *place, fix))
+        cases = read_dataset(path, context.project.shown(path), own_methods)
+    elif suite._line_of:
+        cases = list(suite.dataset)  # type: ignore[arg-type]
+    else:
+        with user_code(context.project, place, "the dataset failed"):
+            entries = _fetch(suite.dataset, context)
+
+        def locate(path: KeyPath) -> Place:
+            entry = entries[int(path[0])]
+            return context.place(entry._place) if isinstance(entry, Case) else place
+
+        cases = validated_cases(entries, locate, own_methods)
+    if not cases:
+        raise EvalError(Problem(f"the dataset of '{suite.name}' is empty", *place, "Add a case."))
+    return cases
+
+
+def _fetch(dataset: Any, context: PlanningContext) -> list[Any]:
+    async def collect(entries: AsyncIterable[Any]) -> list[Any]:
+        return [entry async for entry in entries]
+
+    entries = resolved(dataset() if callable(dataset) else dataset, context.host)
+    if isinstance(entries, AsyncIterable):
+        entries = resolved(collect(entries), context.host)
+    if not isinstance(entries, Iterable) or isinstance(entries, str | Mapping):
+        raise EvalError(f"the dataset must be a list of cases, not {brief(entries)}")
+    return list(entries)
+
+
+def records_of(cases: list[Case[Any, Any]], module: str | None, context: PlanningContext) -> list[CaseRecord]:
+    mask = context.mask
+    shown = cache(lambda file: file and context.project.shown(context.project.root / file))
+    records: dict[str, CaseRecord] = {}
+    problems = Problems()
+    for index, case in enumerate(cases):
+        input_digest = digest(case.input)
+        file = shown(case._place.file)
+        record = CaseRecord(
+            input_digest if case.id is None else mask(text_of(case.id)),
+            to_json(case.input, mask),
+            input_digest,
+            index,
+            label=case.label and mask(text_of(case.label)),
+            file=None if file == module else file,
+            line=case._place.line,
+        )
+        if callable(case.expected):
+            record.expected_digest = fingerprint(case.expected)
+        elif case.expected is not None:
+            record.expected = to_json(case.expected, mask)
+            record.expected_digest = digest(case.expected)
+        if (first := records.setdefault(record.id, record)) is not record:
+            shared = f"input {brief(record.input)}" if case.id is None else f"id '{record.id}'"
+            other = f" (the other is on line {first.line})" if first.line != record.line else ""
+            problems.add(
+                Problem(f"two cases have the {shared}{other}", file, record.line, "Give each its own `id`.")
+            )
+    problems.raise_any()
+    return list(records.values())

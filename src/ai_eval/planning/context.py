@@ -1,0 +1,39 @@
+"""What planning needs besides the suites."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ai_eval.core.secrets import Masker
+from ai_eval.core.suite import KeyPath, Place, Suite
+from ai_eval.engine.loops import Host
+from ai_eval.loading.project import Project
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """Flags and arguments that beat what a suite says."""
+
+    threshold: float | None = None
+    repeats: int | None = None
+    model: str | None = None
+    endpoint: str | None = None
+    record_baseline: bool = False
+
+
+@dataclass(frozen=True)
+class PlanningContext:
+    project: Project
+    environ: Mapping[str, str]
+    mask: Masker
+    overrides: Overrides = Overrides()
+    live: bool = True
+    traced: bool = False
+    host: Host | None = None
+
+    def place(self, place: Place) -> Place:
+        return Place(place.file and self.project.shown(place.file), place.line)
+
+    def locate(self, suite: Suite[object, object], *path: str | int) -> Place:
+        at: KeyPath = path
+        line = suite._line_of(at) if suite._line_of else None
+        return self.place(Place(suite._place.file, line or suite._place.line))

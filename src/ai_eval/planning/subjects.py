@@ -1,0 +1,62 @@
+"""Builds the subject of one variant."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.plan import Subject
+from ai_eval.core.signatures import Signature, name_of
+from ai_eval.core.suite import Chat
+from ai_eval.core.values import brief, copied_containers
+from ai_eval.engine.loops import resolved
+from ai_eval.models.catalog import Models
+from ai_eval.planning.context import PlanningContext
+from ai_eval.subjects.chat import ChatSubject, with_params
+from ai_eval.subjects.function import FunctionSubject
+from ai_eval.subjects.runnable import RunnableSubject, is_runnable
+
+
+def overridden(chat: Chat, params: dict[str, Any], context: PlanningContext) -> Chat:
+    """The chat model of a variant. A flag also takes the place of the param of its name."""
+    chat = with_params(chat, params)
+    for name in ("model", "endpoint"):
+        if value := getattr(context.overrides, name):
+            params.pop(name, None)
+            chat = replace(chat, **{name: value})
+    return chat
+
+
+def build_subject(
+    task: Any, runnable: Any, params: Mapping[str, Any], models: Models, context: PlanningContext
+) -> Subject:
+    """This runs the user's factory, if there is one."""
+    if (task is None) == (runnable is None):
+        raise EvalError(Problem("a suite needs exactly one subject", fix="Give it `task` or `runnable`."))
+    if isinstance(task, Chat):
+        models.prepare(task)
+        return ChatSubject(task, models)
+    if task is None:
+        return RunnableSubject(_runnable_from(runnable, params, context))
+    if is_runnable(task):
+        raise EvalError(Problem("the task is a Runnable", fix="Give it as `runnable`."))
+    if not callable(task):
+        raise EvalError(
+            Problem(f"the task is {brief(task)}, not a function", fix="Give the function itself.")
+        )
+    return FunctionSubject(task)
+
+
+def _runnable_from(given: Any, params: Mapping[str, Any], context: PlanningContext) -> Any:
+    if is_runnable(given):
+        return given
+    if not callable(given):
+        raise EvalError(f"`runnable` is {brief(given)}, which is neither a Runnable nor a factory of one")
+    factory = Signature.of(given)
+    if missing := [name for name in factory.required if name not in params]:
+        message = f"the factory '{name_of(given)}' asks for '{missing[0]}', which is not one of the params"
+        raise EvalError(Problem(message, fix="Add it to `params`. A function of the input goes in `task`."))
+    built = resolved(factory.call(**copied_containers(factory.pick(params))), context.host)
+    if not is_runnable(built):
+        raise EvalError(f"the factory '{name_of(given)}' returned a {type(built).__name__}, not a Runnable")
+    return built

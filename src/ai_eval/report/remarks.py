@@ -1,0 +1,184 @@
+"""What the report says besides its table and dumps."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ai_eval.core.results import Edit, Usage
+from ai_eval.core.run import Run
+from ai_eval.core.values import counted
+from ai_eval.report.dumps import case_name, counts, worst_findings
+from ai_eval.report.words import Name, Sentence, bar, compact, dollars, duration, joined, name, say
+
+MAX_LISTED = 500
+
+
+@dataclass(frozen=True)
+class Group:
+    """Cases that share a fate. `items` may be fewer than `size`."""
+
+    title: Sentence
+    items: list[Sentence]
+    size: int
+    urgent: bool
+
+
+def facts(run: Run) -> list[str]:
+    trials = [trial for suite in run.suites for trial in suite.trials]
+    rechecks = [trial for suite in run.suites for trial in suite.trials if trial.attempt > suite.repeats]
+    cases = sum(len(suite.cases) for suite in run.suites)
+    usage = sum((part for trial in trials for part in (trial.usage, trial.judge_usage) if part), Usage())
+    told = [counted(cases, "case")]
+    if len(trials) - len(rechecks) > cases:
+        told.append(counted(len(trials) - len(rechecks), "trial"))
+    if rechecks:
+        spent = sum(
+            (part for trial in rechecks for part in (trial.usage, trial.judge_usage) if part), Usage()
+        )
+        price = ", ".join(_spending(spent))
+        told.append(counted(len(rechecks), "recheck") + (f" ({price})" if price else ""))
+    told.append(duration(run.seconds))
+    told += _spending(usage)
+    if retries := sum(trial.retries for trial in trials):
+        told.append(counted(retries, "retry", "retries"))
+    return told
+
+
+def _spending(usage: Usage) -> Iterator[str]:
+    if usage.calls:
+        yield counted(usage.calls, "model call")
+    if usage.tokens:
+        yield f"{compact(usage.tokens)} tokens"
+    if usage.cost is not None:
+        yield dollars(usage.cost)
+
+
+def groups(run: Run, baseline: Name) -> list[Group]:
+    titles: dict[str, Sentence] = {
+        "broke": say("broke"),
+        "unconfirmed": say("worse but unconfirmed"),
+        "failing": say("under the threshold" if not run.baseline else "newly under the threshold"),
+        "fixed": say("fixed"),
+        "noise": say("failed and passed again (noise)"),
+        "flaky": say("flaky on both sides"),
+        "flaky_alone": say("flaky"),
+        "flaky_before": say("flaky on {}", baseline),
+        "already_failing": say("already failing on {}", baseline),
+        "new": say("new"),
+        "changed": say("changed, so not compared"),
+        "gone": say("gone"),
+    }
+    items: dict[str, list[Sentence]] = defaultdict(list)
+    sizes: dict[str, int] = defaultdict(int)
+    for suite in run.suites:
+        cases = {case.id: case for case in suite.cases}
+        fates = [
+            (
+                id,
+                "flaky_alone" if finding.status == "flaky" and not finding.before else finding.status,
+                finding,
+            )
+            for id, finding in worst_findings(suite).items()
+        ]
+        lined_up = [
+            (id, fate, None)
+            for fate in ("new", "changed", "gone")
+            for id in getattr(suite.comparison, fate, ())
+        ]
+        for id, fate, finding in (*fates, *lined_up):
+            sizes[fate] += 1
+            if sizes[fate] > MAX_LISTED and fate != "broke":
+                continue
+            item = say("{}", case_name(cases[id]) if id in cases else name(id, quiet=True))
+            if id in cases and cases[id].label and id != cases[id].input_digest:
+                item += say(" ({})", id)
+            if len(run.suites) > 1:
+                item = say("{} · {}", suite.title, item)
+            if finding:
+                on = say(" on {}", finding.metric) if len(suite.metrics) > 1 else []
+                item += say("{}: {}", on, counts(finding, baseline))
+            items[fate].append(item)
+    return [
+        Group(
+            [counted(sizes[fate], "case") + " ", *title],
+            items[fate],
+            sizes[fate],
+            fate in ("broke", "unconfirmed"),
+        )
+        for fate, title in titles.items()
+        if sizes[fate]
+    ]
+
+
+def warnings(run: Run, baseline: Name) -> Iterator[Sentence]:
+    """What bears on how to read the verdict."""
+    if run.baseline and not run.rechecked and any(suite.regressed for suite in run.suites):
+        yield say("Nothing was rechecked, so the cases that regressed are unconfirmed: some may be noise.")
+    for suite in run.suites:
+        if suite.comparison and suite.comparison.served_before:
+            now = sorted({model for trial in suite.trials for model in trial.served})
+            was = suite.comparison.served_before
+            yield say("{} was answered by {}; on {} it was {}.", suite.title, _few(now), baseline, _few(was))
+        for metric in suite.metrics:
+            if suite.gate and metric.gate and metric.under and metric.change and metric.change.under_before:
+                template = "{} in {} is under its threshold on {} too. Fix it, or lower the threshold."
+                yield say(template, metric.key, suite.title, baseline)
+    if run.private:
+        yield say("Case text and model replies are left out.")
+
+
+def asides(run: Run) -> Iterator[Sentence]:
+    """What this comparison can and can't see."""
+    compared = [
+        suite for suite in run.suites if suite.gate and suite.comparison and suite.comparison.compared
+    ]
+    thinnest = min((suite.comparison.baseline_rounds for suite in compared if suite.comparison), default=5)
+    if thinnest < 5 and run.rechecked:
+        yield say(
+            f"The baseline has {counted(thinnest, 'trial')} a case, so a flaky case can look broken. "
+            "Record it with {} for a firmer one.",
+            "--repeats 5",
+        )
+    for suite in compared:
+        drops = [each.change.visible_drop for each in suite.metrics if each.gate and each.change]
+        if visible := max((drop for drop in drops if drop), default=None):
+            sees = "no drop" if visible >= 1 else f"a drop of about {visible * 100:.0f} points"
+            yield say(
+                f"{{}} is too small to see a drop of {run.gate.mean_drop * 100:.3g} points spread over its "
+                f"cases; it can see {sees} of that kind, and cases that break outright.",
+                suite.title,
+            )
+
+
+def _few(names: list[str], most: int = 3) -> Sentence:
+    more = [say(f"{len(names) - most:,} more")] if len(names) > most else []
+    return joined([say("{}", each) for each in names[:most]] + more, ", ")
+
+
+def describe_edit(edit: Edit) -> Sentence:
+    cases = len(edit.cases)
+    match edit.kind:
+        case "threshold_lowered":
+            went = f"went from {bar(edit.before or 0)} to {bar(edit.after or 0)}"
+            return say(f"the threshold of {{}} in {{}} {went}", edit.name, edit.suite)
+        case "gate_loosened":
+            return say(f"{{}} went from {edit.before} to {edit.after}".lower(), edit.name)
+        case "suite_ungated":
+            return say("{} no longer gates", edit.suite)
+        case "suite_removed":
+            return say("the suite {} was removed", edit.suite)
+        case "metric_ungated":
+            return say("{} in {} no longer gates", edit.name, edit.suite)
+        case "metric_removed":
+            return say("the metric {} was removed from {}", edit.name, edit.suite)
+        case "evaluator_changed":
+            return say("the evaluator of {} in {} changed", edit.name, edit.suite)
+        case "cases_removed":
+            what = f"{counted(cases, 'case')} removed from"
+        case "input_changed":
+            what = f"{counted(cases, 'input')} changed in"
+        case "expected_changed":
+            what = f"{counted(cases, 'expected value')} changed in"
+        case "scoring_changed":
+            what = f"the scoring of {counted(cases, 'case')} changed in"
+    return say(f"{what} {{}} ({{}})", edit.suite, _few(edit.cases))

@@ -1,0 +1,191 @@
+"""The runs of a project. Each trial is written as it finishes, so a run that is killed keeps its work."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from ai_eval.core.errors import EvalError, NewerFormatError, Problem
+from ai_eval.core.results import Trial
+from ai_eval.core.run import Run, decode_run, encode_run
+
+# One entry for each version of the database. Add to the end; never edit what was released.
+_MIGRATIONS = (
+    (
+        """CREATE TABLE runs (
+            number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, started TEXT NOT NULL,
+            finished INTEGER NOT NULL, verdict TEXT, suites TEXT NOT NULL, document BLOB NOT NULL)""",
+        """CREATE TABLE trials (
+            run INTEGER NOT NULL REFERENCES runs, suite INTEGER NOT NULL, case_id TEXT NOT NULL,
+            attempt INTEGER NOT NULL, document BLOB NOT NULL, UNIQUE (run, suite, case_id, attempt))""",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Listed:
+    id: str
+    started: str
+    state: str
+    suites: list[str]
+    trials: int
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._file = folder / "runs.db"
+        self._connection: sqlite3.Connection | None = None
+        self._claims: dict[str, sqlite3.Connection] = {}
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            self._connection = self._connection or self._open()
+            with self._connection:
+                yield self._connection
+        except (OSError, sqlite3.Error, msgspec.MsgspecError) as error:
+            damaged = type(error) is sqlite3.DatabaseError or isinstance(error, msgspec.MsgspecError)
+            fix = (
+                "Move it away to start afresh." if damaged else "Set EVAL_DATA_DIR to a folder that has room."
+            )
+            cause = getattr(error, "strerror", None) or error
+            raise EvalError(
+                Problem(f"the run database can't be used: {cause}", str(self._file), fix=fix)
+            ) from None
+
+    def _open(self) -> sqlite3.Connection:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        if not any(self._folder.iterdir()):  # never in a folder that holds other things
+            (self._folder / ".gitignore").write_text("*\n")
+        connection = sqlite3.connect(self._file, timeout=30)
+        try:
+            if connection.execute("PRAGMA user_version").fetchone()[0] != len(_MIGRATIONS):
+                self._migrate(connection)
+            connection.execute("PRAGMA synchronous = NORMAL")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        # Under a lock of its own: SQLite does not wait for another process when it switches to WAL.
+        with closing(sqlite3.connect(self._folder / "migration.lock", timeout=60)) as lock, connection:
+            lock.execute("BEGIN EXCLUSIVE")
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+            if version > len(_MIGRATIONS):
+                message = f"it has version {version}, and this ai-eval reads up to {len(_MIGRATIONS)}"
+                raise NewerFormatError(Problem(message, str(self._file), fix="Upgrade ai-eval."))
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute("BEGIN IMMEDIATE")
+            for statements in _MIGRATIONS[version:]:
+                for statement in statements:
+                    connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")
+
+    def close(self) -> None:
+        for id, claim in self._claims.items():
+            claim.close()
+            self._claim_file(id).unlink(missing_ok=True)
+        if self._connection:
+            self._connection.close()
+        self._connection, self._claims = None, {}
+
+    def _claim_file(self, id: str) -> Path:
+        return self._folder / f"{id}.lock"
+
+    def claim(self, id: str) -> bool:
+        """Mark a run as in progress until `close`, or until the process dies. False if it already is."""
+        with self._transaction():
+            if id not in self._claims and (lock := _locked(self._claim_file(id))):
+                self._claims[id] = lock
+        return id in self._claims
+
+    def _is_claimed(self, id: str) -> bool:
+        if not self._claim_file(id).exists():
+            return False
+        if lock := _locked(self._claim_file(id)):
+            lock.close()
+        return lock is None
+
+    def put(self, run: Run, trials: Iterable[tuple[int, Trial]] = ()) -> None:
+        """Write all of a run but its trials, and those that are given. A finished run never changes."""
+        bare = replace(run, suites=[replace(suite, trials=[]) for suite in run.suites])
+        names = msgspec.json.encode(list(dict.fromkeys(suite.name for suite in run.suites))).decode()
+        with self._transaction() as database:
+            written = database.execute(
+                """INSERT INTO runs (id, started, finished, verdict, suites, document)
+                VALUES (?, ?, ?, ?, ?, ?)
+                ON CONFLICT (id) DO UPDATE SET
+                    finished = excluded.finished, verdict = excluded.verdict, document = excluded.document
+                WHERE NOT finished""",
+                (run.id, run.started.isoformat(), run.finished, run.verdict, names, encode_run(bare)),
+            )
+            if written.rowcount:
+                _write_trials(database, run.id, trials)
+
+    def put_trials(self, id: str, trials: Iterable[tuple[int, Trial]]) -> None:
+        with self._transaction() as database:
+            _write_trials(database, id, trials)
+
+    def get(self, id: str) -> Run | None:
+        if not self._file.exists():
+            return None
+        with self._transaction() as database:
+            row = database.execute("SELECT number, document FROM runs WHERE id = ?", (id,)).fetchone()
+            if not row:
+                return None
+            run = decode_run(row[1], f"{self._file}, run {id}")
+            decoder = msgspec.json.Decoder(Trial)
+            for suite, document in database.execute(
+                "SELECT suite, document FROM trials WHERE run = ?", row[:1]
+            ):
+                run.suites[suite].trials.append(decoder.decode(document))
+        for each in run.suites:
+            each.sort_trials()
+        return run
+
+    def listing(self, limit: int, *, unfinished: bool = False) -> list[Listed]:
+        """The newest runs first."""
+        if not self._file.exists():
+            return []
+        with self._transaction() as database:
+            rows = database.execute(
+                """SELECT id, started, finished, verdict, suites,
+                    (SELECT count(*) FROM trials WHERE run = number)
+                FROM runs WHERE NOT (finished AND ?) ORDER BY number DESC LIMIT ?""",
+                (unfinished, limit),
+            )
+            return [
+                Listed(id, started, self._state(id, finished, verdict), msgspec.json.decode(suites), trials)
+                for id, started, finished, verdict, suites, trials in rows
+            ]
+
+    def _state(self, id: str, finished: bool, verdict: str | None) -> str:
+        if finished:
+            return verdict or "shard"
+        return "running" if self._is_claimed(id) else "interrupted"
+
+
+def _write_trials(database: sqlite3.Connection, id: str, trials: Iterable[tuple[int, Trial]]) -> None:
+    (number,) = database.execute("SELECT number FROM runs WHERE id = ?", (id,)).fetchone()
+    rows = ((number, suite, trial.case, trial.attempt, msgspec.json.encode(trial)) for suite, trial in trials)
+    database.executemany("INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?)", rows)
+
+
+def _locked(file: Path) -> sqlite3.Connection | None:
+    """A lock that works on every system and that dies with its process; None if another holds it."""
+    lock = sqlite3.connect(file, timeout=0.05)
+    try:
+        lock.execute("PRAGMA journal_mode = OFF")
+        lock.execute("BEGIN EXCLUSIVE")
+    except sqlite3.OperationalError as error:
+        lock.close()
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+            raise
+        return None
+    return lock

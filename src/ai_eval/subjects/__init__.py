@@ -1,0 +1,1 @@
+"""What is under test. Each kind turns what the user wrote into one function of a case."""

@@ -1,0 +1,30 @@
+import os
+
+import pytest
+from hypothesis import settings
+from support import ModelServer, Project, clean_environment
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def server():
+    server = ModelServer()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def library(tmp_path, monkeypatch):
+    """For calls of `ai_eval.run` in this process: an empty folder, and no settings from outside."""
+    monkeypatch.chdir(tmp_path)
+    clean = clean_environment()
+    for name in os.environ.keys() - clean.keys():
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("OPENAI_BASE_URL", clean["OPENAI_BASE_URL"])
