@@ -111,4 +111,9 @@ runs:
         EXIT_CODE: ${{ steps.run.outputs.exit-code }}
         VERDICT: ${{ steps.run.outputs.verdict }}
         UPLOAD: ${{ steps.upload.outcome }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+        AI_EVAL_PYTHON: ${{ steps.install.outputs.python }}
+        AI_EVAL_NAME: ${{ inputs.name }}
+        AI_EVAL_SHARD: ${{ inputs.shard }}
+        AI_EVAL_COMMENT: ${{ inputs.comment }}
       run: exec bash "$GITHUB_ACTION_PATH/action/conclude.sh"

@@ -49,4 +49,4 @@ export PYTHONIOENCODING=utf-8:replace
 
 # exec, because the runner signals this very process to cancel. One stream, because the runner keeps no
 # order between two, and the log is inert only between two lines on stdout.
-exec "$AI_EVAL_PYTHON" -P -c 'import sys; from ai_eval.cli.main import entry; sys.exit(entry())' "${arguments[@]}" 2>&1
+exec "$AI_EVAL_PYTHON" -P -m ai_eval "${arguments[@]}" 2>&1

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.run import MAX_DOCUMENT_BYTES, Run, decode_run, write_file
@@ -60,7 +59,8 @@ class Names:
         return re.fullmatch(rf"ai-eval-shard-\d+of\d+{re.escape(self.key)}", name) is not None
 
 
-class JobRecord(Struct, frozen=True, omit_defaults=True):
+@dataclass(frozen=True)
+class JobRecord:
     """What a later job needs to know, and a run document does not hold."""
 
     selectors: tuple[str, ...] = ()

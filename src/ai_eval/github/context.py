@@ -78,7 +78,7 @@ class Context:
     @property
     def origin(self) -> Origin:
         pull = self.event.pull_request
-        return Origin(pull.head.sha, pull.head.ref) if pull else Origin(self.commit, self.branch)
+        return Origin(pull.head.sha, pull.head.ref, pull.number) if pull else Origin(self.commit, self.branch)
 
     @property
     def repository_url(self) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from ai_eval.core.errors import EvalError, Problem
 
@@ -16,10 +16,12 @@ SUMMARY_LIMIT = 1_000_000
 _SHOWN_OF_EACH_LEVEL = 10
 _MESSAGE_LIMIT = 2000
 
+Level = Literal["error", "warning", "notice"]
+
 
 @dataclass(frozen=True)
 class Annotation:
-    level: Literal["error", "warning", "notice"]
+    level: Level
     message: str
     file: str | None = None
     line: int | None = None
@@ -54,7 +56,7 @@ def commands_stopped() -> Iterator[list[Annotation]]:
         sys.stderr.flush()
         # The first line end closes whatever line was left open.
         lines = ["", f"::{token}::"]
-        for level in ("error", "warning", "notice"):
+        for level in get_args(Level):
             lines += [each.command() for each in annotations if each.level == level][:_SHOWN_OF_EACH_LEVEL]
         print("\n".join(lines), file=log, flush=True)
 

@@ -2,14 +2,14 @@
 
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.run import Run
-from ai_eval.github.artifacts import ExpiredError, Names, fetch
+from ai_eval.github.artifacts import ExpiredError, JobRecord, Names, fetch
 from ai_eval.github.client import ApiError
 from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Artifact
 
 
-def collect_shards(repository: Repository, run_id: int, names: Names) -> tuple[Run, ...]:
-    """Whether they make a whole is for the joining to say."""
+def collect_shards(repository: Repository, run_id: int, names: Names) -> tuple[list[Run], tuple[str, ...]]:
+    """The shards, and the selectors that they ran. Whether they make a whole is for the joining to say."""
     try:
         # A re-run job leaves a second artifact of its name; the newest counts.
         newest = {each.name: each for each in reversed(repository.artifacts_of(run_id))}
@@ -20,10 +20,10 @@ def collect_shards(repository: Repository, run_id: int, names: Names) -> tuple[R
     if not shards:
         fix = "See the logs of the shard jobs. This job must come after them (`needs`), with the same `name`."
         raise EvalError(Problem("This workflow run has no shards to join", fix=fix))
-    return tuple(shards)
+    return [run for run, _ in shards], shards[0][1].selectors
 
 
-def _read(repository: Repository, artifact: Artifact) -> Run:
+def _read(repository: Repository, artifact: Artifact) -> tuple[Run, JobRecord]:
     try:
         contents = fetch(repository, artifact)
     except (ExpiredError, EvalError) as error:
@@ -32,4 +32,4 @@ def _read(repository: Repository, artifact: Artifact) -> Run:
         raise EvalError(Problem(message, fix="Re-run all jobs.")) from None
     if contents.run is None:
         raise EvalError(f"The shard `{artifact.name}` could not start", *contents.job.problems)
-    return contents.run
+    return contents.run, contents.job

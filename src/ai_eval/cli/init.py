@@ -1,0 +1,120 @@
+"""`ai-eval init`: an example module, the config, the workflow and the pre-commit entry."""
+
+import argparse
+import os
+import re
+import shlex
+from importlib import metadata
+from pathlib import Path
+
+from ai_eval.cli.options import Parser
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.github.base_commit import git
+from ai_eval.templates import fill
+from ai_eval.templates.workflow import Place, quoted, render_workflow
+
+PLACEHOLDER_ACTION = "org/ai-eval-action@v1"
+EXAMPLE = "evals/example.eval.py"
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser("init", "Set up the project in this folder. Nothing is overwritten.")
+    parser.add_argument(
+        "--action",
+        metavar="OWNER/REPO@REF",
+        type=_action_reference,
+        help="where the workflow finds the Action (default: where this copy was installed from)",
+    )
+    action = parser.parse_args(argv).action or _installed_from() or PLACEHOLDER_ACTION
+    place = _locate()
+
+    _create(place.folder / EXAMPLE, fill("example"))
+    if place.pyproject_has("tool.ai-eval"):
+        print("kept   pyproject.toml, which holds the config")
+    else:
+        _create(place.folder / "ai-eval.toml", fill("config"))
+    steps = [f"Run `ai-eval --all`, then put your own program and cases in {EXAMPLE}."]
+
+    workflow = _shown(place.workflow_file)
+    if _create(place.workflow_file, render_workflow(place, action)):
+        if action == PLACEHOLDER_ACTION:
+            steps.append(f"In {workflow}, replace `{action}` with the repository that holds the Action.")
+        steps.append(
+            f"In {workflow}, check how the project is installed, and pass your model's key in `env`."
+        )
+
+    hooks, entry = place.repository / ".pre-commit-config.yaml", _hook_entry(place)
+    if _create(hooks, f"repos:\n{entry}") or quoted(place.title).encode() in _read(hooks):
+        steps.append("Run `pre-commit install`, to check the modules at each commit.")
+    else:
+        steps.append(f"Add this under `repos` in {_shown(hooks)}:\n\n{entry}")
+
+    steps.append(f"Merge these files into `{place.branch}`. Its run records the first baseline.")
+    steps.append(f"In the repository's settings, make `{place.title}` a required check.")
+    steps.append("Create the label `eval-accept`, with which a pull request accepts an intended drop.")
+    print("\nNext:", *(f"{number}. {step}" for number, step in enumerate(steps, 1)), sep="\n")
+    return 0
+
+
+def _action_reference(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*/[\w./-]+@[\w./-]+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like {PLACEHOLDER_ACTION}")
+    return text
+
+
+def _installed_from() -> str | None:
+    """The repository and commit, when this copy was installed by a GitHub URL."""
+    try:
+        source = metadata.distribution("ai-eval-action").read_text("direct_url.json") or ""
+    except metadata.PackageNotFoundError:
+        return None
+    repository = re.search(r'[/@]github\.com/([\w.-]+/[\w.-]+?)(?:\.git)?/?"', source)
+    commit = re.search(r'"commit_id":\s*"([0-9a-f]{40})"', source)
+    return f"{repository[1]}@{commit[1]}" if repository and commit else None
+
+
+def _locate() -> Place:
+    folder = Path.cwd().resolve()
+    top = Path(git("rev-parse", "--show-toplevel") or folder).resolve()
+    return Place(folder, top if folder.is_relative_to(top) else folder, _default_branch())
+
+
+def _default_branch() -> str:
+    if remote := git("symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
+        return remote.removeprefix("origin/")
+    usual = git("branch", "--list", "--format=%(refname:short)", "main", "master").split()
+    return usual[0] if usual else git("branch", "--show-current") or "main"
+
+
+def _hook_entry(place: Place) -> str:
+    command = "ai-eval --all --check"
+    if place.subfolder:
+        # pre-commit runs hooks at the top of the repository.
+        command = shlex.join(["sh", "-c", f"cd {shlex.quote(place.subfolder)} && {command}"])
+    return fill("pre-commit", title=quoted(place.title), entry=quoted(command))
+
+
+def _create(path: Path, text: str) -> bool:
+    if os.path.lexists(path):
+        print(f"kept   {_shown(path)}, which was there already")
+        return False
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+    except OSError as error:
+        fix = "Mend that and run `ai-eval init` again; it keeps what it has written."
+        raise EvalError(Problem(f"can't be written: {error.strerror}", _shown(path), fix=fix)) from None
+    print(f"wrote  {_shown(path)}")
+    return True
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return b""
+
+
+def _shown(path: Path) -> str:
+    return os.path.relpath(path)

@@ -1,0 +1,114 @@
+import os
+import subprocess
+
+import pytest
+import yaml
+from github_tools import program
+from github_workflows import documented_workflow, lint
+from github_world import BASE_ENVIRONMENT, WORKFLOW, git, write_files
+
+WRITTEN = ["evals/example.eval.py", "ai-eval.toml", WORKFLOW, ".pre-commit-config.yaml"]
+
+
+@pytest.fixture
+def repository(tmp_path):
+    git(tmp_path, "init", "--quiet", "--initial-branch=main")
+    return tmp_path
+
+
+def run(folder, *command, **variables):
+    environment = BASE_ENVIRONMENT | {"HOME": str(folder / ".git")} | variables
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def steps(workflow):
+    return yaml.safe_load(workflow.read_text())["jobs"]["evals"]["steps"]
+
+
+def test_what_it_writes_runs_with_no_key_even_outside_git(tmp_path):
+    done = run(tmp_path, "ai-eval", "init")
+    assert done.returncode == 0
+    assert all(f"wrote  {name}" in done.stdout for name in WRITTEN)
+    assert "required check" in done.stdout and "replace `org/ai-eval-action@v1`" in done.stdout
+    assert run(tmp_path, "ai-eval", "--all", "--check").returncode == 0
+    done = run(tmp_path, "ai-eval", "--all")
+    assert done.returncode == 0 and "right-queue" in done.stdout
+
+
+def test_the_docs_show_the_workflow_that_it_writes(repository):
+    write_files(repository, {"requirements.txt": ""})
+    run(repository, "ai-eval", "init")
+    written, documented = (repository / WORKFLOW).read_text(), documented_workflow("action.md")
+    [differing] = set(written.splitlines()) - set(documented.splitlines()) or ["python-version"]
+    assert "python-version" in differing and written.count("\n") == documented.count("\n")
+
+
+def test_it_overwrites_nothing(repository):
+    write_files(repository, dict.fromkeys(WRITTEN, "# mine\n"))
+    done = run(repository, "ai-eval", "init")
+    assert done.returncode == 0
+    assert {(repository / name).read_text() for name in WRITTEN} == {"# mine\n"}
+    assert "id: ai-eval-check" in done.stdout, "it shows the entry that it did not add"
+
+
+def test_a_config_in_pyproject_is_not_shadowed(repository):
+    write_files(repository, {"pyproject.toml": "[tool.ai-eval.gate]\nmax_errors = 1\n"})
+    run(repository, "ai-eval", "init")
+    assert not (repository / "ai-eval.toml").exists()
+
+
+@pytest.mark.parametrize(
+    ("files", "command"),
+    [
+        ({}, None),
+        ({"uv.lock": "", "requirements.txt": ""}, "uv sync --locked"),
+        ({"poetry.lock": ""}, "poetry install"),
+        ({"pyproject.toml": "[project]\nname = 'shop'\n"}, "pip install -e ."),
+    ],
+    ids=["none", "uv", "poetry", "pip"],
+)
+def test_the_workflow_fits_the_project_and_passes_the_linters(tmp_path, files, command):
+    git(tmp_path, "init", "--quiet", "--initial-branch=trunk")
+    write_files(tmp_path, files)
+    run(tmp_path, "ai-eval", "init")
+    commands = [step["run"] for step in steps(tmp_path / WORKFLOW) if "run" in step]
+    assert [command in each for each in commands] == ([True] if command else [])
+    assert 'branches: ["trunk"]' in (tmp_path / WORKFLOW).read_text()
+    for tool in ("zizmor", "actionlint"):
+        lint(tool, tmp_path / WORKFLOW)
+
+
+def test_in_a_subfolder_the_workflow_and_the_hook_go_to_the_top(repository):
+    folder = repository / "services/help desk"
+    write_files(folder, {"requirements.txt": ""})
+    run(folder, "ai-eval", "init", "--action", "acme/evals@v1.2")
+    workflow = repository / ".github/workflows/ai-eval-services-help-desk.yml"
+    place = {"name": "services/help desk", "working-directory": "services/help desk"}
+    assert steps(workflow)[-1] == {"uses": "acme/evals@v1.2", "with": place}
+    git(repository, "add", "--all")
+    assert run(repository, program("pre-commit"), "run").returncode == 0
+    write_files(folder, {"evals/bad.eval.yaml": "name: bad\ncases: []\n"})
+    done = run(repository, program("pre-commit"), "run")
+    assert done.returncode == 1 and "bad.eval.yaml" in done.stdout
+    lint("actionlint", workflow)
+
+
+def test_a_copy_installed_from_github_pins_the_action_to_its_commit(repository):
+    source = '{"url": "https://github.com/acme/evals.git", "vcs_info": {"vcs": "git", "commit_id": "%s"}}'
+    info = "site/ai_eval_action-1.0.dist-info"
+    write_files(
+        repository,
+        {f"{info}/METADATA": "Name: ai-eval-action\n", f"{info}/direct_url.json": source % ("a" * 40)},
+    )
+    run(repository, "ai-eval", "init", PYTHONPATH=os.fspath(repository / "site"))
+    assert f"- uses: acme/evals@{'a' * 40}\n" in (repository / WORKFLOW).read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"), [(["--action", "x\n  run: y"], "is not like"), ([], "can't be written")]
+)
+def test_bad_input_gets_a_plain_error(repository, arguments, words):
+    write_files(repository, {"evals": "a file where the folder should be"})
+    done = run(repository, "ai-eval", "init", *arguments)
+    assert done.returncode == 2
+    assert words in done.stderr and "Traceback" not in done.stderr
