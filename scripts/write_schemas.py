@@ -117,6 +117,10 @@ def suite_schema():
         "runnable": described("A LangChain Runnable or a factory of one, in place of `model`.", REFERENCE),
         "cases": list_of({"$ref": "#/$defs/case"}),
         "dataset": described("A file of cases, relative to the module, in place of `cases`.", TEXT),
+        "columns": described(
+            "The dataset's own name for each of these columns.",
+            closed(dict.fromkeys(("id", "input", "expected", "label", "tags"), TEXT)),
+        ),
         "evaluators": described("Methods for every case, each its own metric.", EVALUATORS),
         "scoring": described("Methods whose weighted mean is the metric `score`.", EVALUATORS),
         "threshold": described("The mean that each metric needs.", SHARE),
@@ -147,4 +151,6 @@ def schemas():
 if __name__ == "__main__":
     for name, schema in schemas().items():
         path = Path(__file__).parent.parent / "schema" / f"{name}.schema.json"
-        path.write_text(json.dumps(schema, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        text = json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
+        if path.read_text(encoding="utf-8") != text:
+            path.write_text(text, encoding="utf-8")

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.plan import PlannedSuite
+from ai_eval.core.records import seal
 from ai_eval.core.results import SuiteResult, Trial
 from ai_eval.core.run import Run, Selection, new_run_id
 from ai_eval.core.secrets import Masker
@@ -86,6 +87,7 @@ def new_run(execution: Execution, selection: Selection) -> Run:
                 module=suite.module,
                 line=suite.line,
                 gate=suite.gate,
+                subject_digest=suite.subject_digest,
             )
             for suite in suites
         ],
@@ -129,6 +131,7 @@ def complete(
             suite.sort_trials()
         wanted, rechecking = gate.assess(run), True
     run.seconds = round(time.monotonic() - clock, 3)
+    seal(run)
     for observer in observers:
         observer.ended(run)
     return run

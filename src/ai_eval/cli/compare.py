@@ -2,7 +2,8 @@
 
 from ai_eval.cli.history import find_run
 from ai_eval.cli.options import RUN_HELP, Parser, RunOptions, add_verdict_arguments
-from ai_eval.cli.run import exit_code, publish
+from ai_eval.cli.publishing import publish
+from ai_eval.cli.run import exit_code
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.gate.verdict import Gate
 

@@ -20,6 +20,8 @@ COMMANDS = {
     "export": "write a run in another format",
     "compare": "compare two runs, without running anything",
     "merge": "join the shards of a run, and give its verdict",
+    "verify": "check that a run or a result record has not been altered",
+    "import": "turn a promptfoo config into a module, or traces into cases",
     "github": "run as the GitHub Action does",
 }
 CANT_START, INTERRUPTED = 2, 130
@@ -28,7 +30,8 @@ CANT_START, INTERRUPTED = 2, 130
 def main(argv: Sequence[str]) -> int:
     command, *rest = argv if argv and argv[0] in COMMANDS else ["run", *argv]
     try:
-        return int(importlib.import_module(f"ai_eval.cli.{command}").main(rest))
+        module = "importing" if command == "import" else command
+        return int(importlib.import_module(f"ai_eval.cli.{module}").main(rest))
     except EvalError as error:
         print_problems(error.problems)
         return CANT_START

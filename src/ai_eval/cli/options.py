@@ -82,6 +82,7 @@ def add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-fail", action="store_true", help="exit 0 whatever the verdict")
     for name, (description, _) in FORMATS.items():
         add(f"--{name}", type=Path, metavar="FILE", help=f"write {description}")
+    add("--braintrust", metavar="PROJECT", help="send the scores to this Braintrust project too")
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,7 @@ class RunOptions:
     baseline_name: str | None = None
     excuse: Literal["accepted", "baseline"] | None = None
     files: dict[str, Path] = field(default_factory=dict)
+    braintrust: str | None = None
     # No flag sets these: they are for `merge` and `github`.
     baseline: Run | None = None
     shards: Sequence[Run] = ()

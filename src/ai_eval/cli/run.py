@@ -14,8 +14,9 @@ from ai_eval.cli import inspecting
 from ai_eval.cli.history import Recorder, find_run, latest_interrupted, open_store
 from ai_eval.cli.main import COMMANDS
 from ai_eval.cli.options import Parser, RunOptions, add_run_arguments
-from ai_eval.cli.output import print_run, say, warn
+from ai_eval.cli.output import say, warn
 from ai_eval.cli.progress import progress_for
+from ai_eval.cli.publishing import publish
 from ai_eval.cli.session import chosen_modules, prepared
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.privacy import without_text
@@ -23,7 +24,6 @@ from ai_eval.core.run import Origin, Run, Selection, write_file
 from ai_eval.gate.shards import join
 from ai_eval.gate.verdict import Gate
 from ai_eval.loading.project import Project, open_project
-from ai_eval.report.formats import FORMATS
 from ai_eval.store.database import Store
 
 
@@ -104,12 +104,6 @@ def run_project(options: RunOptions) -> Run:
         warn("Finished trials are kept. Add --resume to the same command to run the rest.")
         raise Interrupted(run)
     return run
-
-
-def publish(run: Run, options: RunOptions) -> None:
-    print_run(run)
-    for name, file in options.files.items():
-        write_file(file, FORMATS[name][1](run))
 
 
 def _starting_point(

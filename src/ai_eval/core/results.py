@@ -165,6 +165,8 @@ class SuiteResult(Struct, omit_defaults=True):
     gate: bool = True
     findings: list[Finding] = []
     comparison: Comparison | None = None
+    subject_digest: Annotated[str, Meta(description="Of the subject's code or request, and its params.")] = ""
+    record: Annotated[dict[str, Any] | None, Meta(description="What `ai-eval verify` checks.")] = None
 
     def sort_trials(self) -> None:
         position = {case.id: case.index for case in self.cases}

@@ -1,6 +1,6 @@
 """The config as frozen values. `schema/config.schema.json` is generated from them."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -38,6 +38,15 @@ class Endpoint(_Table, frozen=True):
     api_key_env: Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", examples=["STAGING_KEY"])] = ""
 
 
+class BraintrustSettings(_Table, frozen=True):
+    project: Annotated[str, Meta(description="Send each run to this project.")] = ""
+    send: Annotated[
+        tuple[Literal["input", "output", "expected", "metadata"], ...],
+        Meta(description="What may leave the machine besides the scores."),
+    ] = ()
+    max_bytes: Annotated[int, Meta(ge=16, le=10**7, description="Each of those is cut at this size.")] = 4096
+
+
 class Settings(_Table, frozen=True):
     """ai-eval.toml, or [tool.ai-eval] in pyproject.toml."""
 
@@ -57,6 +66,7 @@ class Settings(_Table, frozen=True):
     tracing: Annotated[Reference, Meta(description="Gives LangChain callbacks for every call.")] = ""
     report: ReportSettings = ReportSettings()
     gate: GateSettings = GateSettings()
+    braintrust: BraintrustSettings = BraintrustSettings()
     endpoints: Annotated[dict[str, Endpoint], Meta(description="OpenAI-compatible APIs, by name.")] = field(
         default_factory=dict
     )

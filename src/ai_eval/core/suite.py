@@ -103,6 +103,7 @@ class Suite(Generic[Input, Output]):
     name: str
     dataset: Dataset[Input, Output] = field(repr=False)
     _: KW_ONLY
+    columns: Mapping[str, str] | None = None
     task: Callable[..., Output | Awaitable[Output]] | Chat | None = None
     runnable: (
         Runnable[Input, Output]

@@ -10,7 +10,7 @@ from ai_eval.evaluators.method import Method
 _AN_OBJECT = "python:object"
 _FREE_FORM = ("input", "expected")
 _CASE_FIELDS = ("id", "label", "metadata", "tags", "params", "scoring")
-_SUITE_FIELDS = ("name", "scoring", "threshold", "repeats", "timeout", "params", "matrix", "gate")
+_SUITE_FIELDS = ("name", "columns", "scoring", "threshold", "repeats", "timeout", "params", "matrix", "gate")
 
 
 def describe_suite(suite: Suite[Any, Any]) -> dict[str, Any]:

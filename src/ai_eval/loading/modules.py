@@ -14,7 +14,7 @@ from ai_eval.loading.schema import problems_in
 
 SUBJECT_KEYS = ("model", "task", "runnable")
 _CHAT_KEYS = ("endpoint", "defaults", "prompt")
-_SHARED_KEYS = ("evaluators", "scoring", "threshold", "repeats", "timeout", "params", "matrix", "gate")
+_SHARED_KEYS = "columns evaluators scoring threshold repeats timeout params matrix gate".split()
 
 
 def load_module(path: Path, project: Project, siblings: Siblings) -> list[Suite[Any, Any]]:
