@@ -5,10 +5,11 @@ import math
 from ai_eval.core.results import Change, Metric, is_below
 from ai_eval.gate.statistics import Pair, change_interval, mean, permutation_p, variance, visible_drop
 
-FALSE_ALARMS = 0.005
+FALSE_ALARMS = 0.004
 """The level of the test at each look, shared among the gating metrics of a run."""
-LOOKS = {1: 0.25, 2: 0.15, 3: 0.1, 5: 0.05, 8: 0.0}
-"""Trials a case at which the mean is tested, each with the greatest p at which it is worth going on."""
+LOOKS = (1, 2, 3, 5, 8)
+"""Trials a case at which the mean is tested."""
+_WORTH_ANOTHER_LOOK = 1.0
 
 
 def describe_change(
@@ -36,11 +37,38 @@ def smallest_visible_drop(pairs: list[Pair], trials: int, mean_drop: float, leve
 def next_look(pairs: list[Pair], rounds: int, mean_drop: float) -> int:
     """The trials a case at which to test the mean again, or `rounds` if nothing suggests a drop."""
     later = [look for look in LOOKS if look > rounds]
-    if not later:
-        return rounds
-    worth = LOOKS[max(look for look in LOOKS if look <= rounds)]
     drop = mean([mean(before) - mean(after) for before, after in pairs])
-    return later[0] if drop > mean_drop / 2 and permutation_p(pairs, enough=worth) <= worth else rounds
+    if not later or drop <= (mean_drop / 2 if rounds > 1 else 0) or drop + 2 * _noise_of(pairs) <= mean_drop:
+        return rounds
+    return later[0] if _surprise(pairs) >= _WORTH_ANOTHER_LOOK else rounds
+
+
+def _noise_of(pairs: list[Pair]) -> float:
+    """The standard error of the change. One trial of ours has no variance, so its whole change stands in."""
+    ours = [
+        variance(after) / len(after) if len(after) > 1 else (after[0] - mean(before)) ** 2
+        for before, after in pairs
+    ]
+    return math.sqrt(sum(ours) + sum(variance(before) / len(before) for before, _ in pairs)) / len(pairs)
+
+
+def _surprise(pairs: list[Pair]) -> float:
+    """How far our grades fall short of what the baseline predicts, in standard deviations.
+
+    A steady case weighs more than a flaky one, which finds a drop with far fewer trials. This only chooses
+    where trials are spent and never decides a verdict, so it need not be exact.
+    """
+    centres, spreads = [mean(before) for before, _ in pairs], [variance(before) for before, _ in pairs]
+    overall, usual_spread = mean(centres), mean(spreads) + 1e-4
+    # Five passes in five does not mean that a case never fails: both figures lean toward the suite's.
+    lean = min(1.0, usual_spread / len(pairs[0][0]) / (variance(centres) + 1e-9))
+    shortfall = information = 0.0
+    for (before, after), centre, spread in zip(pairs, centres, spreads, strict=True):
+        predicted = centre + lean * (overall - centre)
+        weight = predicted / ((spread + usual_spread) / 2 * (1 / len(before) + 1 / len(after)))
+        shortfall += weight * (predicted - mean(after))
+        information += weight * predicted
+    return shortfall / math.sqrt(information) if information else 0.0
 
 
 def rounds_for_threshold(metric: Metric, pairs: list[Pair], rounds: int, recorded: int) -> int:

@@ -160,9 +160,7 @@ class SuiteAssessment:
         suite, comparison = self.suite, self.suite.comparison
         if not suite.gate or not comparison or comparison.too_many_broke:
             return None
-        wanted = Wanted(self._rounds(settings, comparison.baseline_rounds))
-        if wanted.rounds > suite.rounds:
-            return wanted  # the next round is also every suspect's next trial
+        wanted = Wanted(suite.rounds)
         # Just enough suspects to turn the suite red, so that a total break stays cheap.
         places = max(self._allowance(settings) + 1 - len(suite.regressed), comparison.compared // 50)
         regressed = set(suite.regressed)
@@ -170,7 +168,10 @@ class SuiteAssessment:
         for id in sorted(waiting, key=self._suspects.__getitem__)[:places]:
             made = self._attempts(id)
             wanted.attempts[id] = made + min(self._suspects[id][0], 1 if made < _ONE_BY_ONE else made)
-        return wanted if wanted.attempts else None
+        if not wanted.attempts:
+            # Suspects go first: they may settle the verdict, and if not, their trials serve in the rounds.
+            wanted.rounds = self._rounds(settings, comparison.baseline_rounds)
+        return wanted if wanted.attempts or wanted.rounds > suite.rounds else None
 
     def _attempts(self, case: str) -> int:
         return max(trial.attempt for trial in self._ours.trials[case])
