@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from github_job import project, run_job
 from github_openapi import faults_of
 from github_tools import OPENAPI
 from github_world import World
@@ -16,3 +17,10 @@ def world(tmp_path: Path) -> Iterator[World]:
     assert not [each for each in world.api.storage_traffic if "Authorization" in each.headers]
     if OPENAPI.exists():
         assert not {fault for exchange in world.api.traffic for fault in faults_of(exchange)}
+
+
+@pytest.fixture
+def recorded(world):
+    """Main's job, which has recorded a baseline."""
+    world.commit(project())
+    return run_job(world, world.on_branch())

@@ -95,11 +95,11 @@ def test_push_then_pull_request(world, act):
     passed, log = act(world.on_branch(), workflow)
     assert passed and "verdict is pass in ai-eval-baseline" in log
 
-    trigger = world.on_pull(world.open_pull(doubler(3, 7)))
+    trigger = world.on_pull(world.open_pull(doubler(3)))
     passed, log = act(trigger, workflow)
     assert not passed and "verdict is fail in ai-eval-run" in log
     assert uploads(world, trigger) == ["ai-eval-run"], "it uploads, and only then fails"
-    assert "2 cases broke" in world.comments(1)[0]
+    assert "1 case broke" in world.comments(1)[0]
 
     assert act(world.label(1), workflow)[0]
     [comment] = world.comments(1)
@@ -126,19 +126,19 @@ def test_shards(world, act):
     trigger = world.on_branch()
     assert act(trigger, workflow)[0]
     assert uploads(world, trigger) == ["ai-eval-baseline", "ai-eval-shard-1of2", "ai-eval-shard-2of2"]
-    assert not act(world.on_pull(world.open_pull(doubler(3, 7))), workflow)[0]
+    assert not act(world.on_pull(world.open_pull(doubler(3))), workflow)[0]
     [comment] = world.comments(1)
-    assert "2 cases broke" in comment
+    assert "1 case broke" in comment
 
 
 def test_monorepo(world, act):
     workflow = documented_workflow("action-monorepo.md")
     world.commit(project("services/search/") | project("services/support/"))
     assert act(world.on_branch(), workflow)[0]
-    number = world.open_pull({"services/support/doubler.py": doubler(3, 7)["doubler.py"]})
+    number = world.open_pull({"services/support/doubler.py": doubler(3)["doubler.py"]})
     assert not act(world.on_pull(number), workflow)[0]
     outcomes = {
-        ("services/support" in comment, "2 cases broke" in comment) for comment in world.comments(number)
+        ("services/support" in comment, "1 case broke" in comment) for comment in world.comments(number)
     }
     assert outcomes == {(True, True), (False, False)}
 

@@ -8,7 +8,7 @@ from typing import Any
 
 def run_document(run_id: str = "recorded", errors: int = 0, **fields: Any) -> dict[str, Any]:
     """A run of four cases."""
-    cases = [{"id": str(index), "input": index, "input_digest": str(index)} for index in range(4)]
+    cases = [{"id": str(n), "input": n, "input_digest": str(n), "index": n} for n in range(4)]
     trials = [
         {
             "case": str(index),

@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cmarkgfm
 import yaml
-from cmarkgfm.cmark import Options
-from github_documents import zipped
+from github_documents import unzipped, zipped
 from github_tools import ROOT
 from github_world import Trigger, World
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
 CASE_COUNT = 12
+MODULE = "evals/doubling.eval.yaml"
 
 
 def program(*wrong: int, reply: str = "no idea") -> dict[str, str]:
@@ -34,13 +33,8 @@ def project(folder: str = "") -> dict[str, str]:
         for number in range(CASE_COUNT)
     )
     module = f"name: doubling\ntask: doubler:answer\nthreshold: 0.6\ncases:\n{cases}"
-    files = {"evals/doubling.eval.yaml": module, "requirements.txt": "", **program()}
+    files = {MODULE: module, "requirements.txt": "", **program()}
     return {f"{folder}{name}": text for name, text in files.items()}
-
-
-def rendered(markdown: str) -> str:
-    """As HTML, with raw tags let through, so that any that escaped would show."""
-    return cmarkgfm.github_flavored_markdown_to_html(markdown, options=Options.CMARK_OPT_UNSAFE)
 
 
 @dataclass
@@ -127,3 +121,14 @@ class Steps:
 
 def run_job(world: World, trigger: Trigger, env: dict[str, str] | None = None, **inputs: str) -> Job:
     return Steps(world, trigger, env, **inputs).finish()
+
+
+def run_pull(world, files=None, **inputs):
+    """The job of a new pull request, and the comment that it left."""
+    number = world.open_pull(files)
+    job = run_job(world, world.on_pull(number), **inputs)
+    return job, "".join(world.comments(number))
+
+
+def last_upload(world):
+    return b"".join(unzipped(world.api.archives[world.api.artifacts[-1]["id"]]).values()).decode()

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import threading
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+GIT = shutil.which("git")
 REPOSITORY = {"id": 1, "full_name": "acme/shop"}
 FORK = {"id": 2, "full_name": "outsider/shop"}
 WORKFLOW_BOT = {"login": "github-actions[bot]", "type": "Bot"}
@@ -160,6 +162,8 @@ class StandIn:
                 return self._page(exchange, its, "artifacts")
             case ["commits"] if commits := self._git("rev-list", query["sha"]):
                 return self._page(exchange, [{"sha": sha} for sha in commits])
+            case ["git", "commits", sha] if commits := self._git("rev-list", "--parents", "-1", sha):
+                return 200, {"sha": sha, "parents": [{"sha": parent} for parent in commits[1:]]}
             case ["compare", pair] if commits := self._git("merge-base", *pair.split("...")):
                 return 200, {"merge_base_commit": {"sha": commits[0]}}
             case ["pulls"]:
@@ -198,7 +202,7 @@ class StandIn:
         return 200, {"total_count": len(items), under: shown} if under else shown
 
     def _git(self, *arguments: str) -> list[str]:
-        command = ["git", "--git-dir", str(self.git_folder / ".git"), *arguments]
+        command = [GIT, "--git-dir", str(self.git_folder / ".git"), *arguments]
         return subprocess.run(command, capture_output=True, text=True).stdout.split()
 
 

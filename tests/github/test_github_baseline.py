@@ -23,9 +23,11 @@ def record(world, run_id, trigger=None, selectors=(), **fields):
 
 @pytest.fixture
 def look_up(world, monkeypatch):
-    def look_up(trigger=None, *, selectors=(), checkout=None, sleep=lambda _: None):
+    def look_up(trigger=None, *, selectors=(), checkout=None, sleep=lambda _: None, variables=None):
         environment = world.start_job(trigger or world.on_pull(world.open_pull()), checkout)
         monkeypatch.chdir(environment["GITHUB_WORKSPACE"])
+        for name, value in (variables or {}).items():
+            monkeypatch.setenv(name, value)
         context = read_context(environment)
         repository = Repository(Client(context.api_url, context.token, sleep), context.repository)
         return find_baseline(context, repository, Wanted(NAME, ("main",), selectors), print)
@@ -53,12 +55,13 @@ def test_a_commit_later_than_the_base_is_never_used(world, look_up):
     assert f"not the base commit `{base[:7]}`" in found.notes[0]
 
 
-def test_the_merge_commit_names_the_base_when_the_payload_lags(world, look_up):
+@pytest.mark.parametrize("variables", [{}, {"PATH": ""}], ids=["git", "no git"])
+def test_the_merge_commit_names_the_base_when_the_payload_lags(world, look_up, variables):
     record(world, "when-opened")
     number = world.open_pull()
     world.commit()
     record(world, "true-base")
-    assert look_up(world.on_pull(number)).run.id == "true-base"
+    assert look_up(world.on_pull(number), variables=variables).run.id == "true-base"
 
 
 def test_a_checkout_of_the_branch_itself_is_compared_with_where_it_forked(world, look_up):

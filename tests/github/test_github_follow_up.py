@@ -4,8 +4,9 @@ import re
 
 import pytest
 from github_documents import run_document, zipped
-from github_job import project, rendered, run_job
+from github_job import project, run_job
 from github_stand_in import READ_TOKEN
+from support import as_github_renders
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def test_a_forged_artifact_stays_text_on_its_own_pull_request(world, forked, kin
     job = run_job(world, world.after(forked))
     assert world.comments(other) == [] and job.commands == []
     [comment] = world.comments(1)
-    outside_code = re.sub(r"(?s)<code.*?</code>", "", rendered(comment))
+    outside_code = re.sub(r"(?s)<code.*?</code>", "", as_github_renders(comment))
     assert "forged" in comment and "the fork's own" in comment
     assert not re.search(r"@team|<img|example\.invalid|<h1", outside_code)
 

@@ -1,6 +1,7 @@
 """A repository's life with the Action, from its first pull request on."""
 
-from github_job import CASE_COUNT, program, project, rendered, run_job
+from github_job import CASE_COUNT, program, project, run_job
+from support import as_github_renders
 
 
 def headline(comment):
@@ -11,7 +12,7 @@ def test_a_scripted_history(world):
     first = world.open_pull(project())
     job = run_job(world, world.on_pull(first))
     assert job.result == (0, "pass")
-    assert "no baseline yet for <code>main</code>" in rendered(*world.comments(first))
+    assert "no baseline yet for <code>main</code>" in as_github_renders(*world.comments(first))
 
     job = run_job(world, world.merge(first))
     assert (job.result, job.outputs["artifact-name"]) == ((0, "pass"), "ai-eval-baseline")
@@ -27,10 +28,10 @@ def test_a_scripted_history(world):
     assert f"https://github.example/acme/shop/commit/{baseline_commit}" in comment
     assert "eval-accept" not in comment
 
-    harmful = world.open_pull(program(3, 7))
+    harmful = world.open_pull(program(3))
     job = run_job(world, world.on_pull(harmful))
     assert job.result == (1, "fail")
-    assert job.document["suites"][0]["regressed"] == ["n3", "n7"]
+    assert job.document["suites"][0]["regressed"] == ["n3"]
     [comment] = world.comments(harmful)
     assert "❌" in headline(comment) and "❌" in job.summary
     assert "no idea" in comment and "`eval-accept`" in comment

@@ -51,10 +51,44 @@ def test_it_overwrites_nothing(repository):
     assert "id: ai-eval-check" in done.stdout, "it shows the entry that it did not add"
 
 
-def test_a_config_in_pyproject_is_not_shadowed(repository):
-    write_files(repository, {"pyproject.toml": "[tool.ai-eval.gate]\nmax_errors = 1\n"})
-    run(repository, "ai-eval", "init")
-    assert not (repository / "ai-eval.toml").exists()
+@pytest.mark.parametrize("indent", ["", "  ", "    "])
+def test_the_entry_that_it_shows_can_be_pasted_into_the_hooks_that_are_there(repository, indent):
+    hooks = f"repos:\n{indent}-   repo: meta\n{indent}    hooks: [{{id: identity}}]\n"
+    write_files(repository, {".pre-commit-config.yaml": hooks})
+    hooks += run(repository, "ai-eval", "init").stdout.split("\n\n")[2]
+    assert [each["repo"] for each in yaml.safe_load(hooks)["repos"]] == ["meta", "local"]
+    write_files(repository, {".pre-commit-config.yaml": hooks})
+    assert "Add this" not in run(repository, "ai-eval", "init").stdout
+
+
+def test_a_project_that_is_set_up_in_its_own_way_gets_no_twins(repository):
+    own = {
+        "pyproject.toml": '[tool."ai-eval".gate]\nmax_errors = 1\n',
+        "checks/router.eval.yaml": "",
+        ".github/workflows/ai-eval.yaml": "",
+        ".pre-commit-config.yaml": "repos:\n- repo: https://github.com/acme/ai-eval-action\n",
+    }
+    write_files(repository, own)
+    done = run(repository, "ai-eval", "init")
+    assert (done.returncode, done.stdout.count("kept   ")) == (0, 4)
+    assert "wrote" not in done.stdout and "Add this" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("package", "build_system", "folder"),
+    [
+        ("shop", "", "tests/evals"),
+        ("shop", 'build-backend = "setuptools.build_meta"', "tests/evals"),
+        ("shop", 'build-backend = "hatchling.build"', "evals"),
+        ("src/shop", "", "evals"),
+    ],
+)
+def test_the_example_is_not_put_where_setuptools_sees_a_second_package(
+    repository, package, build_system, folder
+):
+    pyproject = f'[project]\nname = "shop"\n[build-system]\n{build_system}'
+    write_files(repository, {"pyproject.toml": pyproject, f"{package}/__init__.py": ""})
+    assert f"wrote  {folder}/example.eval.py" in run(repository, "ai-eval", "init").stdout
 
 
 @pytest.mark.parametrize(

@@ -2,35 +2,19 @@
 
 import math
 import os
-import re
 import signal
 import subprocess
+from collections import Counter
 
 import pytest
-from github_documents import unzipped, zipped
-from github_job import Steps, program, project, rendered, run_job
-from github_stand_in import WRITE_TOKEN, Fault
+from github_job import MODULE, Steps, program, project, run_job, run_pull
+from github_stand_in import Fault
 from github_world import BASE_ENVIRONMENT, git
-
-MODULE = "evals/doubling.eval.yaml"
-
-
-@pytest.fixture
-def recorded(world):
-    """Main's job, which has recorded a baseline."""
-    world.commit(project())
-    return run_job(world, world.on_branch())
+from support import as_github_renders
 
 
-def run_pull(world, files=None, **inputs):
-    """The job of a new pull request, and the comment that it left."""
-    number = world.open_pull(files)
-    job = run_job(world, world.on_pull(number), **inputs)
-    return job, "".join(world.comments(number))
-
-
-def last_upload(world):
-    return b"".join(unzipped(world.api.archives[world.api.artifacts[-1]["id"]]).values()).decode()
+def attempts(job):
+    return Counter(trial["case"] for trial in job.document["suites"][0]["trials"])
 
 
 def test_a_module_that_cannot_load_replaces_a_green_comment(world):
@@ -58,7 +42,7 @@ def test_a_module_that_cannot_load_replaces_a_green_comment(world):
 def test_a_run_that_cannot_start_says_why_in_the_comment(world, inputs, words):
     job, comment = run_pull(world, project(), **inputs)
     assert job.result == (2, "error")
-    assert words in rendered(comment) and words in job.log
+    assert words in as_github_renders(comment) and words in job.log
 
 
 @pytest.mark.parametrize("inputs", [{"fail": "no"}, {"selectors": "--list"}], ids=str)
@@ -77,6 +61,48 @@ def test_project_code_that_ends_the_process_with_0_is_not_green(world):
 def test_fail_false_keeps_the_verdict_and_passes_the_job(world, recorded):
     job, comment = run_pull(world, program(1), fail="false")
     assert job.result == (0, "fail")
+    assert "❌" in comment
+
+
+def test_a_pull_request_that_turns_off_fail_in_the_config_is_told_on(world, recorded):
+    job, comment = run_pull(world, program(1) | {"ai-eval.toml": "fail = false"})
+    assert job.result == (0, "fail")
+    assert "❌" in comment and "`fail` went from true to false" in comment
+
+
+def test_main_records_baseline_repeats_and_a_pull_request_rechecks_before_it_blames(world):
+    world.commit(project() | {"ai-eval.toml": "[gate]\nbaseline_repeats = 7"})
+    assert set(attempts(run_job(world, world.on_branch())).values()) == {7}
+    assert set(attempts(run_pull(world)[0]).values()) == {1}
+    fails_once = program()["doubler.py"].replace("(question)", "(question, trial)")
+    job, comment = run_pull(
+        world, {"doubler.py": fails_once.replace("number in ()", "(number, trial.attempt) == (4, 1)")}
+    )
+    assert job.result == (0, "pass")
+    assert attempts(job)["n4"] > 1 and job.document["suites"][0]["regressed"] == []
+    assert "(noise)" in comment and "recheck" in comment
+
+
+def test_suites_that_were_not_selected_are_not_removed(world):
+    world.commit(project() | {"evals/other.eval.yaml": project()[MODULE].replace("doubling", "other")})
+    run_job(world, world.on_branch())
+    job, comment = run_pull(world, selectors="doubling")
+    assert job.result == (0, "pass")
+    assert "Against" in comment and "other" not in comment
+
+
+def test_jobs_that_finish_together_keep_a_comment_each(world):
+    trigger = world.on_pull(world.open_pull(project()))
+    started = [Steps(world, trigger, name=name) for name in ("north", "south")]
+    assert len({steps.finish().outputs["artifact-name"] for steps in started}) == 2
+    assert sorted("north" in comment for comment in world.comments(1)) == [False, True]
+
+
+def test_a_slow_job_of_an_older_commit_leaves_the_newer_comment(world, recorded):
+    older = world.on_pull(world.open_pull())
+    run_job(world, world.push_to_pull(1, program(1)))
+    assert "stays as it is" in run_job(world, older).log
+    [comment] = world.comments(1)
     assert "❌" in comment
 
 
@@ -128,9 +154,9 @@ def test_a_scheduled_run_shows_drift_and_stays_green(world):
     run_job(world, world.on_branch(), {"DRIFT": "0"})
     trigger = world.on_branch("schedule")
     trigger.payload = {"schedule": "23 4 * * 1"}
-    job = run_job(world, trigger, {"DRIFT": "2"})
+    job = run_job(world, trigger, {"DRIFT": "1"})
     assert (job.result, job.outputs["artifact-name"]) == ((0, "pass"), "ai-eval-baseline")
-    assert job.document["suites"][0]["regressed"] == ["n0", "n1"]
+    assert job.document["suites"][0]["regressed"] == ["n0"]
     assert "broke" in job.summary and job.commands[0].startswith("::warning file=")
 
 
@@ -163,82 +189,6 @@ def test_a_cancelled_main_records_no_baseline(world, tmp_path, cancel):
     job = steps.finish()
     assert (job.result, job.outputs["artifact-name"]) == ((130, "error"), "ai-eval-run")
     assert "✅" not in job.summary
-
-
-def test_nothing_that_a_model_says_can_act(world, recorded):
-    reply = "```\n</details><script>x</script> @team\n::error::forged\n##[error]forged\nverdict=pass\n\x1b[2J"
-    chatty = program(1, reply=reply)["doubler.py"] + f"import os\nos.write(2, {reply.encode()!r})"
-    job, comment = run_pull(world, {"doubler.py": chatty})
-    assert job.result == (1, "fail")
-    assert "forged" in job.log and "forged" not in "".join(job.commands)
-    for markdown in (comment, job.summary):
-        outside_code = re.sub(r"(?s)<code.*?</code>", "", rendered(markdown))
-        assert "forged" in markdown and "forged" not in outside_code and "@team" not in outside_code
-
-
-@pytest.mark.parametrize(
-    "leak", ["def answer(question): return LEAK", "raise RuntimeError(LEAK)"], ids=["reply", "problem"]
-)
-def test_secrets_are_masked_and_the_token_is_out_of_reach(world, leak):
-    names = ("MODEL_KEY", "GITHUB_TOKEN", "COPY")
-    code = f"import os\nLEAK = ', '.join(str(os.getenv(name)) for name in {names})\n{leak}"
-    secrets = {"MODEL_KEY": "sk-0123456789abcdef", "COPY": WRITE_TOKEN}
-    job, comment = run_pull(world, project() | {"doubler.py": code}, env=secrets)
-    for text in (comment, job.summary, job.log, last_upload(world)):
-        assert "***, None, ***" in text
-        assert not any(secret in text for secret in secrets.values())
-
-
-def test_private_leaves_out_the_text_and_still_gates(world):
-    world.commit(project())
-    run_job(world, world.on_branch(), private="true")
-    assert "Double 1" not in last_upload(world)
-    job, comment = run_pull(world, program(1, reply="confidential"), private="true")
-    assert job.result == (1, "fail")
-    for text in (comment, job.summary, job.log, last_upload(world)):
-        assert "n1" in text and not re.search("confidential|Double 1|It is 2", text)
-    for code, exit_code in [("", 2), ("def answer(question): print(question); ", 1)]:
-        job, comment = run_pull(
-            world, {"doubler.py": f"{code}raise ValueError('confidential')"}, private="true"
-        )
-        assert job.result == (exit_code, "error")
-        assert not re.search("confidential|Double 1", comment + job.summary + job.log + last_upload(world))
-
-
-def test_2000_long_failures_fit_the_comment_and_the_summary(world):
-    module = (
-        "from ai_eval import Case, Suite\n"
-        "suite = Suite(name='big', task=lambda n: f'{n} ' + 'größer ' * 500,\n"
-        "              dataset=[Case(input=n, expected='right') for n in range(2000)])"
-    )
-    job, comment = run_pull(world, {"big.eval.py": module, "ai-eval.toml": "[report]\nmax_dumps = 2000"})
-    assert job.result == (1, "fail")
-    assert 30_000 < len(comment.encode()) < 65_000 < len(job.summary.encode()) < 1024**2
-    assert rendered(comment).count("<details") == rendered(comment).count("</details>")
-
-
-def test_a_sharded_main_records_one_whole_baseline(world, recorded):
-    trigger = world.on_branch()
-    run_job(world, trigger, shard="1/2")
-    run_job(world, trigger, shard="2/2", name="another")
-    missing = run_job(world, trigger, shard="join")
-    assert (missing.result, missing.outputs["artifact-name"]) == ((2, "error"), "ai-eval-run")
-    assert "2/2" in missing.summary
-    world.api.add_artifact(trigger.run_id, "ai-eval-shard-2of2", zipped({}))
-    assert "ai-eval-shard-2of2" in run_job(world, trigger, shard="join").summary
-    run_job(world, trigger, shard="2/2")
-    joined = run_job(world, trigger, shard="join")
-    assert (joined.result, joined.outputs["artifact-name"]) == ((0, "pass"), "ai-eval-baseline")
-    assert len(joined.document["suites"][0]["trials"]) == len(recorded.document["suites"][0]["trials"])
-
-
-@pytest.mark.parametrize("mistake", ["selectors", "threshold", "shard"])
-def test_the_joining_job_tells_why_a_shard_could_not_start(world, mistake):
-    trigger = world.on_pull(world.open_pull(project()))
-    assert run_job(world, trigger, **{"shard": "1/1", mistake: "mistyped"}).result == (2, "error")
-    assert world.comments(1) == []
-    assert run_job(world, trigger, shard="join").result == (2, "error")
-    assert "mistyped" in world.comments(1)[0]
 
 
 def test_pull_request_target_is_refused_before_any_code_loads(world, tmp_path):

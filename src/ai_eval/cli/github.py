@@ -28,7 +28,7 @@ from ai_eval.github.grounds import gather_grounds
 from ai_eval.github.publish import Report, publish, stage_artifact
 from ai_eval.github.repository import Repository
 from ai_eval.github.runner import Annotation, commands_stopped, set_outputs
-from ai_eval.github.shards import collect_shards
+from ai_eval.github.shards import Joining, collect_shards
 from ai_eval.loading.project import find_root
 
 
@@ -147,7 +147,8 @@ class _Job:
             raise EvalError(Problem(message, fix="Use `pull_request`; see ai-eval's docs/action-forks.md."))
         options = RunOptions.from_arguments(arguments)
         if arguments.join:
-            shards, selectors = collect_shards(self.repository, context.run_id, self.names)
+            joining = Joining(context.origin.commit, options.selectors, options.threshold, options.private)
+            shards, selectors = collect_shards(self.repository, context.run_id, self.names, joining)
             options = replace(options, shards=shards, selectors=selectors, all=False)
         options = replace(
             options,
@@ -156,7 +157,6 @@ class _Job:
             origin=context.origin,
             notes=arguments.note,
             secrets=[context.token],
-            private=arguments.private or any(shard.private for shard in options.shards),
         )
         return options if options.shard else self._with_grounds(options)
 

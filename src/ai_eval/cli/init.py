@@ -4,17 +4,20 @@ import argparse
 import os
 import re
 import shlex
+import textwrap
 from importlib import metadata
 from pathlib import Path
 
 from ai_eval.cli.options import Parser
 from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.values import counted
+from ai_eval.github.acceptance import LABEL
 from ai_eval.github.base_commit import git
+from ai_eval.loading.project import CONFIG_FILE, open_project
 from ai_eval.templates import fill
 from ai_eval.templates.workflow import Place, quoted, render_workflow
 
 PLACEHOLDER_ACTION = "org/ai-eval-action@v1"
-EXAMPLE = "evals/example.eval.py"
 
 
 def main(argv: list[str]) -> int:
@@ -27,33 +30,56 @@ def main(argv: list[str]) -> int:
     )
     action = parser.parse_args(argv).action or _installed_from() or PLACEHOLDER_ACTION
     place = _locate()
-
-    _create(place.folder / EXAMPLE, fill("example"))
-    if place.pyproject_has("tool.ai-eval"):
-        print("kept   pyproject.toml, which holds the config")
-    else:
-        _create(place.folder / "ai-eval.toml", fill("config"))
-    steps = [f"Run `ai-eval --all`, then put your own program and cases in {EXAMPLE}."]
-
-    workflow = _shown(place.workflow_file)
-    if _create(place.workflow_file, render_workflow(place, action)):
-        if action == PLACEHOLDER_ACTION:
-            steps.append(f"In {workflow}, replace `{action}` with the repository that holds the Action.")
-        steps.append(
-            f"In {workflow}, check how the project is installed, and pass your model's key in `env`."
-        )
-
-    hooks, entry = place.repository / ".pre-commit-config.yaml", _hook_entry(place)
-    if _create(hooks, f"repos:\n{entry}") or quoted(place.title).encode() in _read(hooks):
-        steps.append("Run `pre-commit install`, to check the modules at each commit.")
-    else:
-        steps.append(f"Add this under `repos` in {_shown(hooks)}:\n\n{entry}")
-
-    steps.append(f"Merge these files into `{place.branch}`. Its run records the first baseline.")
-    steps.append(f"In the repository's settings, make `{place.title}` a required check.")
-    steps.append("Create the label `eval-accept`, with which a pull request accepts an intended drop.")
+    _write_config(place)
+    steps = [
+        _write_example(place),
+        *_write_workflow(place, action),
+        _write_hook(place),
+        f"Merge these files into `{place.branch}`. Its run records the first baseline.",
+        f"In the repository's settings, make `{place.title}` a required check.",
+        f"Create the label `{LABEL}`, with which a pull request accepts an intended drop.",
+    ]
     print("\nNext:", *(f"{number}. {step}" for number, step in enumerate(steps, 1)), sep="\n")
     return 0
+
+
+def _write_config(place: Place) -> None:
+    if "ai-eval" in place.pyproject.get("tool", {}):
+        print("kept   pyproject.toml, which holds the config")
+    else:
+        _create(place.folder / CONFIG_FILE, fill("config"))
+
+
+def _write_example(place: Place) -> str:
+    """Like the two below, it gives what the user should do next."""
+    if modules := open_project(place.folder, {}).modules():
+        print(f"kept   {counted(len(modules), 'eval module')}, so there is no need of an example")
+        return "Run `ai-eval --all`."
+    _create(place.example_file, fill("example"))
+    return f"Run `ai-eval --all`, then put your own program and cases in {_shown(place.example_file)}."
+
+
+def _write_workflow(place: Place, action: str) -> list[str]:
+    if not _create(place.workflow_file, render_workflow(place, action)):
+        return []
+    where = f"In {_shown(place.workflow_file)},"
+    steps = [f"{where} check how the project is installed, and pass your model's key in `env`."]
+    if action == PLACEHOLDER_ACTION:
+        steps.insert(0, f"{where} replace `{action}` with the repository that holds the Action.")
+    return steps
+
+
+def _write_hook(place: Place) -> str:
+    config, entry = place.repository / ".pre-commit-config.yaml", _hook_entry(place)
+    _create(config, f"repos:\n{textwrap.indent(entry, '  ')}")
+    text = _read(config)
+    has_our_manifests_hook = "/ai-eval-action" in text and not place.subfolder
+    if quoted(place.title) in text or has_our_manifests_hook:
+        return "Run `pre-commit install`, to check the modules at each commit."
+    # YAML wants the entries of one list at one depth.
+    first = re.search(r"(?m)^( *)- +repo:", text)
+    pasted = textwrap.indent(entry, first[1] if first else "  ")
+    return f"Add this under `repos` in {_shown(config)}, and run `pre-commit install`:\n\n{pasted}"
 
 
 def _action_reference(text: str) -> str:
@@ -109,11 +135,11 @@ def _create(path: Path, text: str) -> bool:
     return True
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path) -> str:
     try:
-        return path.read_bytes()
+        return path.read_text(encoding="utf-8", errors="replace")
     except OSError:
-        return b""
+        return ""
 
 
 def _shown(path: Path) -> str:

@@ -17,12 +17,17 @@ def base_commit(context: Context, repository: Repository) -> str:
     if checked_out == pull.head.sha:
         # The workflow checked out the branch itself, which lacks what its base has gained since.
         return repository.merge_base(pull.base.sha, pull.head.sha)
-    # A shallow clone hides the parents from `git log`, but not from the commit's own text.
-    header = git("cat-file", "-p", "HEAD").partition("\n\n")[0]
-    parents = [line.split()[1] for line in header.splitlines() if line.startswith("parent ")]
+    # A container may have no git, or one that refuses a checkout that another user owns.
+    parents = _parents_of_head() if checked_out else repository.parents(context.commit)
     if len(parents) == 2 and (checked_out == context.commit or parents[1] == pull.head.sha):
         return parents[0]
     return pull.base.sha  # It can lag, so it is the last resort.
+
+
+def _parents_of_head() -> list[str]:
+    # A shallow clone hides the parents from `git log`, but not from the commit's own text.
+    header = git("cat-file", "-p", "HEAD").partition("\n\n")[0]
+    return [line.split()[1] for line in header.splitlines() if line.startswith("parent ")]
 
 
 def git(*arguments: str) -> str:

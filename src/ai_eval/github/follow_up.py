@@ -49,7 +49,7 @@ def _comment(context: Context, repository: Repository, names: Names, source: Wor
     number = next((each for each in numbers if each == contents.job.pull), numbers[0])
     contents = Contents(contents.run, replace(contents.job, pull=number))
     stamp = Stamp(source.head_sha, source.id, int((source.run_started_at or source.created_at).timestamp()))
-    report = Report(context, names, contents, stamp).render(REPORT_LIMIT - len(_CAVEAT) - 4)
+    report = Report(context, names, contents, stamp).comment(REPORT_LIMIT - len(_CAVEAT) - 4)
     if source.from_fork:
         headline, _, rest = report.partition("\n")
         report = f"{headline}\n\n{_CAVEAT}\n\n{rest.lstrip()}"

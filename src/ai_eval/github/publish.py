@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -35,16 +36,24 @@ def stage_artifact(context: Context, artifact_name: str, contents: Contents) -> 
 
 @dataclass(frozen=True)
 class Report:
-    """The Markdown for one job's result, at any size."""
+    """The Markdown for one job's result."""
 
     context: Context
     names: Names
     contents: Contents
     stamp: Stamp
 
-    def render(self, limit: int) -> str:
+    @cached_property
+    def summary(self) -> str:
+        return self._render(SUMMARY_LIMIT, summary_has_more=False)
+
+    def comment(self, limit: int = REPORT_LIMIT) -> str:
+        fits = len(self.summary.encode()) <= limit
+        return self.summary if fits else self._render(limit, summary_has_more=True)
+
+    def _render(self, limit: int, summary_has_more: bool) -> str:
         run, page = self.contents.run, self.context.run_url(self.stamp.run_id)
-        links = Links(self.context.repository_url, page, f"{page}#artifacts")
+        links = Links(self.context.repository_url, page if summary_has_more else None, f"{page}#artifacts")
         if run is None:
             return render_problems(
                 self.contents.job.problems, limit=limit, links=links, footer=self._footer(page)
@@ -76,11 +85,11 @@ class Report:
 def publish(report: Report, repository: Repository, *, comment: bool) -> list[Annotation]:
     """Write the summary and the comment. A comment that can't be written leaves the verdict as it is."""
     context, pull = report.context, report.contents.job.pull
-    write_summary(context.summary_file, report.render(SUMMARY_LIMIT))
+    write_summary(context.summary_file, report.summary)
     if not comment or pull is None:
         return []
     try:
-        if not PullComment(repository, pull, report.names).write(report.render(REPORT_LIMIT), report.stamp):
+        if not PullComment(repository, pull, report.names).write(report.comment(), report.stamp):
             print("The comment reports a newer run, so it stays as it is.")
     except DeniedError as error:
         why = (

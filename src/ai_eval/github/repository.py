@@ -46,6 +46,10 @@ class Repository:
         """That commit, then its ancestors, nearest first."""
         return (each.sha for each in self._client.pages(f"{self._root}/commits", Commit, sha=commit))
 
+    def parents(self, commit: str) -> list[str]:
+        found = self._client.request("GET", f"{self._root}/git/commits/{commit}", Commit)
+        return [parent.sha for parent in found.parents]
+
     def merge_base(self, one: str, other: str) -> str:
         path = f"{self._root}/compare/{one}...{other}?per_page=1"
         return self._client.request("GET", path, CommitComparison).merge_base_commit.sha

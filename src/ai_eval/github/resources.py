@@ -106,6 +106,7 @@ class Artifact(Struct, frozen=True):
 
 class Commit(Struct, frozen=True):
     sha: Sha
+    parents: tuple["Commit", ...] = ()
 
 
 class CommitComparison(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """Speaking to the runner: workflow commands, outputs and the job summary."""
 
+import os
 import re
 import secrets
 import sys
@@ -44,21 +45,33 @@ def _property(text: str) -> str:
 
 @contextmanager
 def commands_stopped() -> Iterator[list[Annotation]]:
-    """Inside, the runner obeys nothing in the log. The annotations gathered are sent afterwards."""
+    """Inside, the runner obeys nothing in the log. The annotations gathered are sent afterwards.
+
+    Unless the block raises, they are the last that this process prints.
+    """
     token = secrets.token_hex(16)
     annotations: list[Annotation] = []
-    # Kept, because project code may replace sys.stdout.
-    log = sys.stdout
-    print(f"::stop-commands::{token}", file=log, flush=True)
-    try:
-        yield annotations
-    finally:
-        sys.stderr.flush()
-        # The first line end closes whatever line was left open.
-        lines = ["", f"::{token}::"]
-        for level in get_args(Level):
-            lines += [each.command() for each in annotations if each.level == level][:_SHOWN_OF_EACH_LEVEL]
-        print("\n".join(lines), file=log, flush=True)
+    # A copy, because project code may replace sys.stdout.
+    with os.fdopen(os.dup(1), "w", encoding="utf-8") as log:
+        print(f"::stop-commands::{token}", file=log, flush=True)
+        try:
+            yield annotations
+            _silence_standard_streams()
+        finally:
+            # The first line end closes whatever line was left open.
+            lines = ["", f"::{token}::"]
+            for level in get_args(Level):
+                of_level = [each for each in annotations if each.level == level]
+                lines += [each.command() for each in of_level[:_SHOWN_OF_EACH_LEVEL]]
+            print("\n".join(lines), file=log)
+
+
+def _silence_standard_streams() -> None:
+    """An exit handler, or a call that timed out, could still print a model's words for the runner to obey."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
+        stream.flush()
+        os.dup2(nowhere, descriptor)
 
 
 def set_outputs(file: Path | None, outputs: Mapping[str, str]) -> None:

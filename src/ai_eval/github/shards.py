@@ -1,5 +1,8 @@
 """Collecting the shards that the other jobs of this workflow run uploaded."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.run import Run
 from ai_eval.github.artifacts import ExpiredError, JobRecord, Names, fetch
@@ -8,12 +11,33 @@ from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Artifact
 
 
-def collect_shards(repository: Repository, run_id: int, names: Names) -> tuple[list[Run], tuple[str, ...]]:
-    """The shards, and the selectors that they ran. Whether they make a whole is for the joining to say."""
+@dataclass(frozen=True)
+class Joining:
+    """What the joining job was given. It can't apply these to trials that are made, so shards must agree."""
+
+    commit: str | None
+    selectors: Sequence[str]
+    threshold: float | None
+    private: bool
+
+    def differing_input(self, run: Run, job: JobRecord) -> str | None:
+        if self.selectors and set(self.selectors) != set(job.selectors):
+            return "selectors"
+        thresholds = {metric.threshold for suite in run.suites for metric in suite.metrics}
+        if self.threshold is not None and thresholds - {self.threshold}:
+            return "threshold"
+        return "private" if run.private != self.private else None
+
+
+def collect_shards(
+    repository: Repository, run_id: int, names: Names, joining: Joining
+) -> tuple[list[Run], tuple[str, ...]]:
+    """The shards, and the selectors that they ran. Whether they make a whole is for `join` to say."""
     try:
         # A re-run job leaves a second artifact of its name; the newest counts.
         newest = {each.name: each for each in reversed(repository.artifacts_of(run_id))}
-        shards = [_read(repository, newest[name]) for name in sorted(newest) if names.is_shard(name)]
+        ours = [newest[name] for name in sorted(newest) if names.is_shard(name)]
+        shards = [_read(repository, artifact, joining) for artifact in ours]
     except ApiError as error:
         fix = "Check that the job has the permission `actions: read`, and re-run it."
         raise EvalError(Problem(f"The shards could not be downloaded: {error}", fix=fix)) from None
@@ -23,7 +47,7 @@ def collect_shards(repository: Repository, run_id: int, names: Names) -> tuple[l
     return [run for run, _ in shards], shards[0][1].selectors
 
 
-def _read(repository: Repository, artifact: Artifact) -> tuple[Run, JobRecord]:
+def _read(repository: Repository, artifact: Artifact, joining: Joining) -> tuple[Run, JobRecord]:
     try:
         contents = fetch(repository, artifact)
     except (ExpiredError, EvalError) as error:
@@ -32,4 +56,10 @@ def _read(repository: Repository, artifact: Artifact) -> tuple[Run, JobRecord]:
         raise EvalError(Problem(message, fix="Re-run all jobs.")) from None
     if contents.run is None:
         raise EvalError(f"The shard `{artifact.name}` could not start", *contents.job.problems)
+    if contents.run.origin.commit != joining.commit:
+        message = f"The shard `{artifact.name}` ran on another commit than this job"
+        raise EvalError(Problem(message, fix="Re-run all jobs."))
+    if name := joining.differing_input(contents.run, contents.job):
+        message = f"The shard `{artifact.name}` and this job differ in the input `{name}`"
+        raise EvalError(Problem(message, fix="Give the shards and this job the same value."))
     return contents.run, contents.job

@@ -4,8 +4,11 @@ import json
 import re
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from ai_eval.loading.document import read_document
 from ai_eval.templates import fill
 
 
@@ -28,12 +31,25 @@ class Place:
     @property
     def workflow_file(self) -> Path:
         words = ["ai-eval", *re.findall(r"\w+", self.subfolder or "")]
-        return self.repository / ".github" / "workflows" / f"{'-'.join(words)}.yml"
+        path = self.repository / ".github" / "workflows" / f"{'-'.join(words)}.yaml"
+        return path if path.exists() else path.with_suffix(".yml")
 
-    def pyproject_has(self, table: str) -> bool:
+    @property
+    def example_file(self) -> Path:
+        # setuptools takes a new folder at the top for a second package, and then refuses to build.
+        backend = self.pyproject.get("build-system", {}).get("build-backend", "setuptools")
+        is_flat = not any((self.folder / name).is_dir() for name in ("src", "evals"))
+        hidden = self.is_package and is_flat and "setuptools" in backend
+        return self.folder / ("tests/evals" if hidden else "evals") / "example.eval.py"
+
+    @property
+    def is_package(self) -> bool:
+        return "project" in self.pyproject or (self.folder / "setup.py").exists()
+
+    @cached_property
+    def pyproject(self) -> dict[str, Any]:
         path = self.folder / "pyproject.toml"
-        text = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
-        return re.search(rf"(?m)^\s*\[{re.escape(table)}[].]", text) is not None
+        return dict(read_document(path, path.name).value) if path.is_file() else {}
 
 
 def quoted(text: str) -> str:
@@ -72,6 +88,6 @@ def _install_command(place: Place) -> str | None:
         return "pipx install poetry && python -m venv .venv && poetry install"
     if (place.folder / "requirements.txt").exists():
         return "python -m pip install -r requirements.txt"
-    if place.pyproject_has("project") or (place.folder / "setup.py").exists():
+    if place.is_package:
         return "python -m pip install -e ."
     return None
