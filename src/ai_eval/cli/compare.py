@@ -5,6 +5,7 @@ from ai_eval.cli.options import RUN_HELP, Parser, RunOptions, add_verdict_argume
 from ai_eval.cli.publishing import publish
 from ai_eval.cli.run import exit_code
 from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.records import alterations, seal
 from ai_eval.gate.verdict import Gate
 
 
@@ -23,7 +24,13 @@ def main(argv: list[str]) -> int:
         raise EvalError(
             Problem(f"run {run.id} is one shard of a run", fix="Join the shards with `ai-eval merge`.")
         )
-    run.excuse, run.notes = options.excuse, []
+    run.notes = []
+    if run.finished and any(suite.record for suite in run.suites) and any(alterations(run)):
+        run.notes.append(
+            "This run was altered before it was compared: `ai-eval verify` on its file says how."
+        )
+    run.excuse = options.excuse
     Gate(find_run(options.baseline_name), recheck=False).assess(run)
-    publish(run, options)
+    seal(run)
+    publish(run, options, is_new=False)
     return exit_code(run, options)

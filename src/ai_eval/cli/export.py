@@ -6,20 +6,25 @@ from pathlib import Path
 from ai_eval.cli.history import find_run
 from ai_eval.cli.options import RUN_HELP, Parser
 from ai_eval.cli.output import writing
+from ai_eval.cli.publishing import send_to_braintrust
 from ai_eval.core.run import write_file
 from ai_eval.report.formats import FORMATS
 
 
 def main(argv: list[str]) -> int:
-    parser = Parser("export", "Write a run to standard output, or to a file.")
+    parser = Parser("export", "Write a run to standard output or to a file, or send it to Braintrust.")
     parser.add_argument("run", metavar="RUN", help=RUN_HELP)
-    parser.add_argument("--format", choices=FORMATS, default="json", help="default: json")
+    parser.add_argument("--format", choices=FORMATS, help="default: json")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE")
+    parser.add_argument(
+        "--braintrust", metavar="PROJECT", help="send it to this project; exit 1 if that fails"
+    )
     arguments = parser.parse_args(argv)
-    data = FORMATS[arguments.format][1](find_run(arguments.run))
+    run = find_run(arguments.run)
+    render = FORMATS[arguments.format or "json"][1]
     if arguments.output:
-        write_file(arguments.output, data)
-    else:
+        write_file(arguments.output, render(run))
+    elif arguments.format or not arguments.braintrust:
         with writing():
-            sys.stdout.buffer.write(data)
-    return 0
+            sys.stdout.buffer.write(render(run))
+    return int(bool(arguments.braintrust) and not send_to_braintrust(run, arguments.braintrust))

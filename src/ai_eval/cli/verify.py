@@ -1,0 +1,70 @@
+"""`ai-eval verify`."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ai_eval.cli.history import find_run
+from ai_eval.cli.options import RUN_HELP, Parser
+from ai_eval.cli.output import say
+from ai_eval.core.canonical import parse
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.record_format import RecordError, check_record
+from ai_eval.core.records import alterations
+from ai_eval.core.run import MAX_DOCUMENT_BYTES, Run, decode_run
+from ai_eval.core.values import counted
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser(
+        "verify",
+        "Check that a run or a result record has not been altered. This shows integrity, not authorship.",
+        "Exits 0 if it is intact, 1 if it is not, and 2 if it can't be read.",
+    )
+    parser.add_argument("file", metavar="FILE", help=f"a record's JSON file, or {RUN_HELP}")
+    name = parser.parse_args(argv).file
+    is_file = name != "latest" and os.path.exists(name)  # noqa: PTH110 - never raises
+    found = _read(name) if is_file else find_run(name)
+    if not isinstance(found, Run):
+        try:
+            check_record(found)
+        except RecordError as error:
+            return _refuse(name, [str(error)])
+        say(f"{name}: the record of {found['suiteId']} is intact (digest {found['digest']}).")
+    elif not found.finished:
+        return _refuse(name, ["the run did not finish, so it has no final records. Finish it with --resume."])
+    elif faults := list(alterations(found)):
+        return _refuse(name, faults)
+    else:
+        say(f"{name}: run {found.id} is intact ({counted(len(found.suites), 'record')}).")
+    return 0
+
+
+def _refuse(name: str, faults: Iterable[str]) -> int:
+    say("\n  - ".join([f"{name}: NOT VERIFIED", *faults]))
+    return 1
+
+
+def _read(name: str) -> Any:
+    """A `Run`, or else whatever JSON the file holds."""
+    try:
+        if Path(name).stat().st_size > MAX_DOCUMENT_BYTES:
+            raise EvalError(Problem("it is over the limit of 1 GiB", name))
+        data = Path(name).read_bytes()
+        text = data.decode("utf-8-sig")
+        return decode_run(data, name) if _is_run(text) else parse(text)
+    except OSError as error:
+        raise EvalError(Problem(f"can't be read: {error.strerror}", name)) from None
+    except ValueError as error:
+        fix = "Give a record, or a file that `ai-eval --json` wrote."
+        raise EvalError(Problem(f"it is not JSON in UTF-8 ({error})", name, fix=fix)) from None
+
+
+def _is_run(text: str) -> bool:
+    try:
+        return "suites" in msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+    except (msgspec.DecodeError, RecursionError):  # `parse` tells the line of a fault, and has no depth limit
+        return False

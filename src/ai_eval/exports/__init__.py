@@ -1,0 +1,1 @@
+"""Runs, sent to other services."""

@@ -1,0 +1,62 @@
+"""CSV: a row for each grade of each trial. No cell can act as a formula."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ai_eval.core.results import Grade, SuiteResult, Usage
+from ai_eval.core.run import Run
+from ai_eval.core.values import text_of
+from ai_eval.report.words import visible
+
+_COLUMNS = (
+    "run suite variant case label attempt in_mean metric grade threshold status comment error "
+    "input expected output seconds input_tokens output_tokens cost"
+).split()
+# Excel holds 32,767 UTF-16 units in a cell, and spills the rest into a row that we have not guarded.
+_MOST_UNITS = 32_000
+_FORMULA = re.compile(r"[\s\ufeff\u200b]*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+# Where the list separator is a semicolon, Excel starts a cell after each one and after each line break,
+# quoted or not. A list's dash is left alone unless a call follows it.
+_INNER_FORMULA = re.compile(r'(?<=[;\t\n])(?=[ "]*(?:[=@]|[+-][^;\t\n]*?(?:\w\(|\|)))')
+
+
+def render_csv(run: Run) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(_COLUMNS)
+    for suite in run.suites:
+        writer.writerows(_rows(run, suite))
+    return text.getvalue().encode("utf-8-sig")  # without the BOM, Excel assumes a legacy code page
+
+
+def _rows(run: Run, suite: SuiteResult) -> Iterator[list[Any]]:
+    cases = {case.id: case for case in suite.cases}
+    thresholds = {metric.key: metric.threshold for metric in suite.metrics}
+    statuses = {(finding.case, finding.metric): finding.status for finding in suite.findings}
+    for trial in suite.trials:
+        case, usage = cases[trial.case], trial.usage or Usage()
+        which = [*map(_cell, (run.id, suite.name, suite.variant, case.id, case.label)), trial.attempt]
+        which.append("true" if trial.attempt <= suite.rounds else "false")
+        texts = [*map(_cell, (trial.error, case.input, case.expected, trial.output))]
+        spent = [trial.seconds, usage.input_tokens, usage.output_tokens, usage.cost]
+        for grade in trial.scores or [Grade("", None, None)]:
+            graded = [
+                _cell(grade.key),
+                grade.grade,
+                thresholds.get(grade.key),
+                statuses.get((case.id, grade.key)),
+            ]
+            yield [*which, *graded, _cell(grade.comment), *texts, *spent]
+
+
+def _cell(value: Any) -> str:
+    text = "" if value is None else _INNER_FORMULA.sub("'", visible(text_of(value)))
+    if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
+        text = f"'{text}"
+    if len(text) > _MOST_UNITS // 2 and len(units := text.encode("utf-16-le")) > 2 * _MOST_UNITS:
+        return units[: 2 * _MOST_UNITS].decode("utf-16-le", "ignore") + "…"
+    return text
