@@ -31,6 +31,8 @@ def _grade(result: Any, grader: Grader) -> Grade:
         key = valid_text(result.key) if grader.bare and result.key else grader.key
         comment = None if result.comment is None else text_of(result.comment)
         label = None if result.label is None else text_of(result.label)
+        if result.passed not in (None, True, False):
+            raise CallError(f"a score's `passed` is true or false, not {brief(result.passed)}")
         passed = None if result.passed is None else bool(result.passed)
         grade = Grade(key, _number(result.grade), comment, passed, label, result.details)
     else:
@@ -47,7 +49,14 @@ def _from_openevals(result: Mapping[str, Any]) -> Score:
     value = result.get("score", result.get("grade"))
     if value is None:  # a judge's `null` is a malformed reply, not a skip
         raise CallError(f"it returned {brief(result)}, which has no score")
-    return Score(result.get("key", ""), value, result.get("comment"), details=result.get("metadata"))
+    return Score(
+        result.get("key", ""),
+        value,
+        result.get("comment"),
+        passed=result.get("passed"),
+        label=result.get("label"),
+        details=result.get("details", result.get("metadata")),
+    )
 
 
 def _number(value: Any) -> float | None:
@@ -85,10 +94,11 @@ def weighted(entries: list[tuple[Grader, Grade]]) -> Grade:
         total += 0 if missed else grader.weight * grade.grade
         weights += grader.weight
         bar = f", under its threshold of {grader.threshold:g}" if missed else ""
-        lines.append(
-            f"{grader.key}: {grade.grade:.3g}{bar}" + (f" ({grade.comment})" if grade.comment else "")
-        )
+        told = ": ".join(filter(None, (grade.label, grade.comment)))
+        lines.append(f"{grader.key}: {grade.grade:.3g}{bar}" + (f" ({told})" if told else ""))
     comment = "\n".join(lines) or None
     if any(grade.error for _, grade in entries):
         return Grade(SCORE, 0.0, comment, error=True)
-    return Grade(SCORE, min(total / weights, 1.0) if weights else None, comment, flagged=flagged)
+    mean = min(total / weights, 1.0) if weights else None
+    details = [{grader.key: grade.details} for grader, grade in entries if grade.details is not None]
+    return Grade(SCORE, mean, comment, details=details or None, flagged=flagged)

@@ -1,6 +1,40 @@
 """The built-in methods. Call one for an evaluator with options: `contains("Lima", weight=2)`."""
 
-from ai_eval.evaluators.structured import json_match
-from ai_eval.evaluators.text import contains, exact_match, regex
+from ai_eval.evaluators.embedding import similarity
+from ai_eval.evaluators.function import scorer
+from ai_eval.evaluators.judge import llm_judge
+from ai_eval.evaluators.limits import max_cost, max_latency, max_tokens
+from ai_eval.evaluators.numeric import number
+from ai_eval.evaluators.schemas import json_schema
+from ai_eval.evaluators.structured import is_json, json_match, object_exact_match, object_fuzzy_match
+from ai_eval.evaluators.text import (
+    contains,
+    contains_all,
+    contains_any,
+    exact_match,
+    regex,
+    string_exact_match,
+    string_fuzzy_match,
+)
 
-__all__ = ["contains", "exact_match", "json_match", "regex"]
+__all__ = [
+    "contains",
+    "contains_all",
+    "contains_any",
+    "exact_match",
+    "is_json",
+    "json_match",
+    "json_schema",
+    "llm_judge",
+    "max_cost",
+    "max_latency",
+    "max_tokens",
+    "number",
+    "object_exact_match",
+    "object_fuzzy_match",
+    "regex",
+    "scorer",
+    "similarity",
+    "string_exact_match",
+    "string_fuzzy_match",
+]

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ai_eval.core.errors import choose_from
 from ai_eval.core.plan import Graded
-from ai_eval.core.signatures import Signature
+from ai_eval.core.signatures import Signature, name_of
 from ai_eval.core.suite import Evaluator
 from ai_eval.core.values import copied_containers, isolated
+from ai_eval.evaluators.method import refuse
 
 _GIVEN: dict[str, Callable[[Graded], Any]] = {
     "input": lambda graded: isolated(graded.case.input),
@@ -36,15 +38,19 @@ def scorer(
     return Evaluator("python", {"function": function, **options})
 
 
-def bind(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[[Graded], Any]:
-    """Raises `EvalError` if the function names something that neither a trial nor `options` has."""
+def bind(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[..., Any]:
+    """Raises `EvalError` if the function names what it can't be given, or does not take an option."""
     signature = Signature.of(function)
+    for name in () if signature.takes_any else options:
+        if name not in signature.names:
+            own = [each for each in signature.names if each not in _GIVEN]
+            raise refuse(f"'{name_of(function)}' has no option '{name}'", choose_from(name, own))
     signature.require([*_GIVEN, *options], "evaluator")
     names = [*signature.names, *(_OPENEVALS if signature.takes_any else ())]
     getters = {name: _GIVEN[name] for name in names if name in _GIVEN and name not in options}
 
-    def grade(graded: Graded) -> Any:
+    def grade(graded: Graded, **value: Any) -> Any:
         given = {name: get(graded) for name, get in getters.items()}
-        return signature.call(**given, **(copied_containers(dict(options)) if options else {}))
+        return signature.call(**given, **(copied_containers(dict(options)) | value if options else {}))
 
     return grade

@@ -2,34 +2,43 @@
 
 import json
 import re
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from typing import Annotated, Any, NoReturn
 
-from ai_eval.core.jsonpath import follow, parse_path
+from msgspec import Meta
+
+from ai_eval.core.jsonpath import follow, parse_path, show_path
 from ai_eval.core.plan import Graded
-from ai_eval.core.suite import Score
+from ai_eval.core.suite import KeyPath, Score
 from ai_eval.core.values import brief, is_message, text_of, to_json
-from ai_eval.evaluators.method import method, refuse, verdict
+from ai_eval.evaluators.method import failure, likeness, listed, method, refuse, verdict
 
-_FENCE = re.compile(r"```[ \t]*(?:json5?|jsonc)?", re.IGNORECASE)
+Path = Annotated[str, Meta(description="A field of the JSON output, such as items[0].name.")]
+
+_FENCE = re.compile(r"```[ \t]*(?:json[5c]?)?", re.IGNORECASE)
+_FUZZY_BAR = 0.85
 
 
 def _not_json(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not a JSON value")
 
 
-def parsed(output: Any) -> Any:
+_DECODER = json.JSONDecoder(parse_constant=_not_json)
+
+
+def parsed(output: Any, fenced: bool = True) -> Any:
     """The output as JSON values. Text is parsed, also inside a Markdown fence. Raises `ValueError`."""
     if not isinstance(output, str | bytes) and not is_message(output):
         return to_json(output)
     text = text_of(output)
     try:
         try:
-            return to_json(json.loads(text, parse_constant=_not_json))
+            return to_json(_DECODER.decode(text))
         except ValueError:
-            if not (fence := _FENCE.search(text)):
+            if not fenced or not (fence := _FENCE.search(text)):
                 raise
             inside = text[fence.end() :].lstrip()
-            value, end = json.JSONDecoder(parse_constant=_not_json).raw_decode(inside)
+            value, end = _DECODER.raw_decode(inside)
             if not inside[end:].lstrip().startswith("```"):
                 raise
             return to_json(value)
@@ -37,30 +46,109 @@ def parsed(output: Any) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
-def equal(left: Any, right: Any) -> bool:
-    """Equality of JSON values, where `true` is not `1`."""
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(equal(left[key], right[key]) for key in left)
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(equal, left, right))
-    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+def structure(value: Any) -> Any:
+    """A wanted value as JSON values. A spreadsheet's cell can hold an object or a list only as text."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        try:
+            return parsed(value, fenced=False)
+        except ValueError:
+            pass
+    return to_json(value)
 
 
-def _check_path(path: str = "$", **_: Any) -> None:
+def field_at(output: Any, path: str) -> Any:
+    """Raises `ValueError`, with words that can stand as a comment."""
+    try:
+        return follow(parsed(output), parse_path(path))
+    except ValueError as error:
+        raise ValueError(f"not JSON: {error}") from None
+    except LookupError as missing:
+        raise ValueError(f"there is no {missing}") from None
+
+
+def check_path(path: str = "$", **_: Any) -> None:
     try:
         parse_path(path)
     except ValueError as error:
         raise refuse(str(error), "Write it like items[0].name.") from None
 
 
-@method(check=_check_path)
-def json_match(graded: Graded, value: Any = None, *, path: str = "$") -> Score:
-    """The field at `path` of the JSON output equals the value."""
+def _leaves(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+    """An empty list or object is a leaf too."""
+    if isinstance(value, dict | list) and value:
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(item, (*path, step))
+    else:
+        yield path, value
+
+
+def _differences(actual: Any, wanted: Any, at: KeyPath) -> tuple[list[str], int]:
+    """What differs, leaf by leaf, and how many paths the two sides have between them."""
+    ours, theirs = dict(_leaves(actual, at)), dict(_leaves(wanted, at))
+    found = []
+    for path, leaf in theirs.items():
+        if path not in ours:
+            found.append(
+                f"{show_path(path)} should be {brief(leaf)}, and {_instead(actual, path[len(at) :])}"
+            )
+        elif ours[path] != leaf or isinstance(ours[path], bool) != isinstance(leaf, bool):
+            found.append(f"{show_path(path)} is {brief(ours[path])}, not {brief(leaf)}")
+    extra = [f"{show_path(path)} is {brief(ours[path])}, unexpected" for path in ours if path not in theirs]
+    return found + extra, len(theirs) + len(extra)
+
+
+def _instead(actual: Any, path: KeyPath) -> str:
     try:
-        found = follow(parsed(graded.output), parse_path(path))
+        return f"is {brief(follow(actual, path))}"
+    except LookupError:
+        return "is missing"
+
+
+def _matching(output: Any, value: Any, path: str) -> tuple[float, str]:
+    """The share of equal leaves, and the comment on it."""
+    try:
+        actual = field_at(output, path)
     except ValueError as error:
-        return verdict(False, f"not JSON: {error}", "")
-    except LookupError as missing:
-        return verdict(False, f"there is no {missing}", "")
-    matches = equal(found, to_json(value))
-    return verdict(matches, f"{path} is {brief(found)}, not {brief(value)}", f"{path} is {brief(found)}")
+        if path != "$" or output != value or not isinstance(value, str):
+            return 0.0, str(error)
+        actual = output  # a function may well return plain text where plain text is wanted
+    wanted = to_json(value) if isinstance(actual, str) else structure(value)
+    at = parse_path(path)
+    differences, paths = _differences(actual, wanted, at)
+    return 1 - len(differences) / paths, listed(differences, "; ") or f"{show_path(at)} is {brief(actual)}"
+
+
+@method(check=check_path, null_is_a_value=True)
+def json_match(graded: Graded, value: Any = None, *, path: Path = "$") -> Score:
+    """The field at `path` of the JSON output equals the value."""
+    share, comment = _matching(graded.output, value, path)
+    return verdict(share == 1, comment, comment)
+
+
+@method()
+def object_exact_match(graded: Graded, value: Any = None) -> Score:
+    """The output deeply equals the value, where true is not 1."""
+    share, comment = _matching(graded.output, value, "$")
+    return verdict(share == 1, comment, comment)
+
+
+@method(default_threshold=_FUZZY_BAR)
+def object_fuzzy_match(graded: Graded, value: Any = None) -> Score:
+    """Equal leaves ÷ all paths of either side. Passes at 0.85."""
+    share, comment = _matching(graded.output, value, "$")
+    return likeness(share, _FUZZY_BAR, comment)
+
+
+@method()
+def is_json(
+    graded: Graded, *, fenced: Annotated[bool, Meta(description="Allow a Markdown fence around it.")] = False
+) -> Score:
+    """The whole output is JSON."""
+    if graded.output is None:
+        return failure("there is no output")
+    try:
+        parsed(graded.output, fenced)
+    except ValueError as error:
+        hint = "; to allow a Markdown fence, set `fenced`" if "```" in graded.text and not fenced else ""
+        return failure(f"not JSON: {error}{hint}")
+    return verdict(True, "", "it is JSON")

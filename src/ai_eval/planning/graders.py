@@ -3,15 +3,16 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.plan import Graded, Grader
-from ai_eval.core.signatures import name_of
+from ai_eval.core.signatures import Signature, name_of
 from ai_eval.core.suite import Case, Evaluator, EvaluatorLike
 from ai_eval.core.values import brief, isolated
 from ai_eval.evaluators import function as own_function
-from ai_eval.evaluators.method import Method
+from ai_eval.evaluators.method import Method, without_addresses
 from ai_eval.evaluators.registry import METHODS
 from ai_eval.loading.code import resolve
 from ai_eval.models.catalog import Models
@@ -23,7 +24,7 @@ _COMMON_OPTIONS = ("key", "threshold", "weight", "gate", "negate")
 @dataclass(frozen=True)
 class Bound:
     grader: Grader
-    # Set when the method takes its value from each case's `expected`.
+    # Raises `EvalError` for a case that lacks what the method takes from it.
     check_case: Callable[[Case[Any, Any]], None] | None = None
 
 
@@ -37,13 +38,21 @@ def bind(entry: EvaluatorLike, models: Models, own_methods: Mapping[str, str]) -
         grade = own_function.bind(entry, {})
         return Bound(Grader(_name_of_bare(entry), grade, fingerprint(entry), bare=True))
 
-    options = {name: value for name, value in entry.options.items() if value is not None}
+    method = None if entry.method in own_methods else METHODS.get(entry.method)
+    nullable = "value" if method and method.null_is_a_value else None
+    options = {name: value for name, value in entry.options.items() if value is not None or name == nullable}
     common = {name: options.pop(name) for name in _COMMON_OPTIONS if name in options}
-    if entry.method in own_methods or entry.method == "python":
-        bound = _bind_function(entry.method, options, own_methods)
+    negate = common.get("negate")
+    if method:
+        if negate and "negate" in method.parameters:
+            options["negate"] = common.pop("negate")
+        bound = _bind_method(method, options, models)
+    elif entry.method in own_methods:
+        bound = _bind_own_method(entry.method, _function(own_methods[entry.method]), options)
     else:
-        bound = _bind_method(METHODS[entry.method], options, models)
-    if common.get("negate"):
+        function = _function(options["function"])
+        bound = Bound(_grader_of(name_of(function), function, options.get("options", {})))
+    if negate:
         common |= {"digest": fingerprint(["not", bound.grader.digest]), "default_threshold": None}
     return replace(bound, grader=replace(bound.grader, **common))
 
@@ -55,42 +64,60 @@ def _name_of_bare(function: Callable[..., Any]) -> str:
     return str(key or name_of(function))
 
 
-def _bind_function(method: str, options: dict[str, Any], own_methods: Mapping[str, str]) -> Bound:
-    target = own_methods[method] if method in own_methods else options.pop("function")
-    function = resolve(target) if isinstance(target, str) else target
-    if not callable(function):
+def _function(target: Any) -> Callable[..., Any]:
+    function: Callable[..., Any] = resolve(target) if isinstance(target, str) else target
+    if isinstance(function, Method | Evaluator) or not callable(function):
         raise EvalError(f"{brief(target)} is not a function")
-    arguments = options if method in own_methods else options.get("options", {})
-    key = method if method in own_methods else name_of(function)
-    return Bound(Grader(key, own_function.bind(function, arguments), fingerprint([function, arguments])))
+    return function
+
+
+def _grader_of(key: str, function: Callable[..., Any], options: Mapping[str, Any]) -> Grader:
+    digest = fingerprint([function, without_addresses(options)])
+    return Grader(key, own_function.bind(function, options), digest)
+
+
+def _bind_own_method(name: str, function: Callable[..., Any], options: dict[str, Any]) -> Bound:
+    if "value" in options or "value" not in Signature.of(function).required:
+        return Bound(_grader_of(name, function, options))
+    grader = _grader_of(name, function, {**options, "value": None})
+    return Bound(replace(grader, grade=_with_expected(grader.grade)), _require_expected)
 
 
 def _bind_method(method: Method, options: dict[str, Any], models: Models) -> Bound:
+    parameters = method.parameters
     defining = {
-        name: value
-        for name, value in options.items()
-        if name != "endpoint" and value != method.parameters[name].default
+        name: each for name, each in options.items() if each is None or each != parameters[name].default
     }
-    if "models" in method.parameters:
+    digest = fingerprint([method.name, without_addresses(defining)])
+    if "models" in parameters:
         options["models"] = models
-    uses_expected = "value" in method.parameters and "value" not in options
-
-    def grade(graded: Graded) -> Any:
-        value = {"value": isolated(graded.case.expected)} if uses_expected else {}
-        return method.grade(graded, **options, **value)
+    if method.check:
+        method.check(**options)
+    if method.check_value and "value" in options:
+        method.check_value(options["value"])
+    uses_expected = "value" in parameters and "value" not in options
 
     def check_case(case: Case[Any, Any]) -> None:
-        if case.expected is None or callable(case.expected):
-            fix = "Give the method a `value`, or the case an `expected`."
-            raise EvalError(Problem("there is nothing to compare the output with", fix=fix))
-        if method.check:
-            method.check(**options, value=case.expected)
+        if uses_expected:
+            _require_expected(case)
+            if method.check_value:
+                method.check_value(case.expected)
+        if method.check_case:
+            method.check_case(case, **options)
 
-    if method.check and not uses_expected:
-        method.check(**options)
-    digest = fingerprint([method.name, defining])
-    grader = Grader(method.name, grade, digest, default_threshold=method.default_threshold)
-    return Bound(grader, check_case if uses_expected else None)
+    grade: Callable[..., Any] = partial(method.grade, **options)
+    grade = _with_expected(grade) if uses_expected else grade
+    return Bound(Grader(method.name, grade, digest, default_threshold=method.default_threshold), check_case)
+
+
+def _with_expected(grade: Callable[..., Any]) -> Callable[[Graded], Any]:
+    return lambda graded: grade(graded, value=isolated(graded.case.expected))
+
+
+def _require_expected(case: Case[Any, Any]) -> None:
+    if case.expected is None or callable(case.expected):
+        fix = "Give the method a `value`, or the case an `expected`."
+        raise EvalError(Problem("there is nothing to compare the output with", fix=fix))
 
 
 def predicate() -> Bound:

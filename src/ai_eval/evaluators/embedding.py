@@ -1,0 +1,51 @@
+"""Nearness in meaning, by an embedding model."""
+
+import math
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from ai_eval.core.plan import Graded
+from ai_eval.core.results import is_below
+from ai_eval.core.settings import Share
+from ai_eval.core.suite import Score
+from ai_eval.core.values import brief, text_of
+from ai_eval.evaluators.method import NonEmpty, failure, method, refuse, verdict
+from ai_eval.models.catalog import Models
+from ai_eval.models.embeddings import embedding_model
+
+_DEFAULT_MODEL = "text-embedding-3-small"
+
+
+def _check(models: Models, model: str = _DEFAULT_MODEL, endpoint: str | None = None, **_: Any) -> None:
+    embedding_model(models, model, endpoint)
+
+
+def _check_value(value: Any) -> None:
+    if not text_of(value).strip():
+        raise refuse("the value is empty, so it has no meaning to compare with", "Give the text.")
+
+
+def _cosine(left: list[float], right: list[float]) -> float:
+    product = math.fsum(a * b for a, b in zip(left, right, strict=True))
+    return product / math.hypot(*left) / math.hypot(*right)
+
+
+@method(check=_check, check_value=_check_value)
+def similarity(
+    graded: Graded,
+    value: Any = None,
+    *,
+    model: Annotated[NonEmpty, Meta(description="An embedding model.")] = _DEFAULT_MODEL,
+    endpoint: Annotated[NonEmpty, Meta(description="By default the suite's.")] | None = None,
+    min: Annotated[Share, Meta(description="Pass or fail at this similarity.")] | None = None,
+    models: Models,
+) -> Score:
+    """The cosine similarity of the embeddings of the output and the value."""
+    if graded.output is None or not graded.text.strip():
+        return failure("the output is empty")  # and endpoints refuse to embed that
+    cosine = round(_cosine(*embedding_model(models, model, endpoint).embed([graded.text, text_of(value)])), 9)
+    comment = f"similarity {cosine:.4g} to {brief(value)}"
+    if min is None:
+        return Score("", max(cosine, 0.0), comment)
+    return verdict(not is_below(cosine, min), f"{comment}, under {min:g}", f"{comment}, at least {min:g}")

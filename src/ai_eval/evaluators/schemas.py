@@ -1,0 +1,101 @@
+"""A JSON Schema as the check. Nothing is ever fetched."""
+
+import difflib
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from ai_eval.core.jsonpath import parse_path, show_path
+from ai_eval.core.plan import Graded
+from ai_eval.core.suite import Score
+from ai_eval.core.values import brief, to_json
+from ai_eval.evaluators.method import failure, listed, method, refuse, verdict
+from ai_eval.evaluators.structured import Path, check_path, field_at
+from ai_eval.evaluators.text import search
+from ai_eval.models.catalog import Models
+
+_MAX_COMPLAINTS = 100
+
+
+def _draft(schema: dict[str, Any]) -> Any:
+    from jsonschema import Draft202012Validator, validators
+
+    return validators.validator_for(schema, default=Draft202012Validator)
+
+
+def _check(schema: dict[str, Any], path: str = "$", **_: Any) -> None:
+    from jsonschema import SchemaError
+    from referencing import Registry
+    from referencing.jsonschema import specification_with
+
+    check_path(path)
+    schema = to_json(schema)
+    draft = _draft(schema if isinstance(schema.get("$schema"), str) else {})
+    try:
+        draft.check_schema(schema)
+    except SchemaError as error:
+        where = show_path(tuple(error.absolute_path))
+        raise refuse(f"the schema is not valid at {where}: {error.message[:200]}") from None
+    root = specification_with(draft.ID_OF(draft.META_SCHEMA)).create_resource(schema)
+    _check_parts(root, Registry().resolver_with_root(root), list(draft.VALIDATORS))
+    if draft.VALIDATORS.keys().isdisjoint(schema):
+        fix = "Write it like {type: object, required: [name]}."
+        raise refuse("the schema asks for nothing, and any JSON would meet it", fix)
+
+
+def _check_parts(part: Any, resolver: Any, keywords: list[str]) -> None:
+    from referencing.exceptions import Unresolvable
+
+    for key, value in part.contents.items() if isinstance(part.contents, dict) else ():
+        if key in ("$ref", "$dynamicRef"):
+            try:
+                resolver.lookup(value)
+            except Unresolvable:
+                fix = "Nothing is fetched: put what it names under $defs."
+                raise refuse(f"{key} {brief(value)} is not in the schema", fix) from None
+        # A validator ignores what it does not know, so a misspelt keyword would pass everything.
+        elif key not in keywords and (near := difflib.get_close_matches(key, keywords, 1, cutoff=0.85)):
+            raise refuse(f"'{key}' is not a keyword of JSON Schema", f"Did you mean '{near[0]}'?")
+    for inner in part.subresources():
+        _check_parts(inner, resolver.in_subresource(inner), keywords)
+
+
+def _validator(schema: dict[str, Any], models: Models) -> Any:
+    from jsonschema import ValidationError, validators
+    from referencing import Registry
+
+    def pattern(_validator: Any, wanted: str, instance: Any, _schema: Any) -> Iterator[ValidationError]:
+        if isinstance(instance, str) and search(wanted, instance, models) is None:
+            yield ValidationError(f"{brief(instance)} does not match /{wanted}/")
+
+    timed = validators.extend(_draft(schema), {"pattern": pattern})  # type: ignore[no-untyped-call]
+    # With `$schema` left in, a reference to the root would go back to the draft's own validator.
+    return timed({key: part for key, part in schema.items() if key != "$schema"}, registry=Registry())
+
+
+def _complaint(error: Any, path: str) -> str:
+    from jsonschema.exceptions import best_match
+
+    error = best_match([error])
+    message = error.message.replace(repr(error.instance), brief(error.instance), 1)
+    return f"{show_path((*parse_path(path), *error.absolute_path))}: {message[:300]}"
+
+
+@method(check=_check)
+def json_schema(
+    graded: Graded,
+    schema: Annotated[dict[str, Any], Meta(description="Draft 2020-12, unless its $schema says.")],
+    *,
+    path: Path = "$",
+    models: Models,
+) -> Score:
+    """The JSON output meets the schema."""
+    try:
+        value = field_at(graded.output, path)
+    except ValueError as error:
+        return failure(str(error))
+    errors = islice(_validator(to_json(schema), models).iter_errors(value), _MAX_COMPLAINTS)
+    complaints = [_complaint(error, path) for error in errors]
+    return verdict(not complaints, listed(complaints, "; "), "it meets the schema")
