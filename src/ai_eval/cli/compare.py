@@ -5,6 +5,7 @@ from ai_eval.cli.options import RUN_HELP, Parser, RunOptions, add_verdict_argume
 from ai_eval.cli.publishing import publish
 from ai_eval.cli.run import exit_code
 from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.privacy import without_text
 from ai_eval.core.records import alterations, seal
 from ai_eval.gate.verdict import Gate
 
@@ -31,6 +32,7 @@ def main(argv: list[str]) -> int:
         )
     run.excuse = options.excuse
     Gate(find_run(options.baseline_name), recheck=False).assess(run)
+    run = without_text(run) if run.private else run  # findings quote the baseline's outputs
     seal(run)
     publish(run, options, is_new=False)
     return exit_code(run, options)

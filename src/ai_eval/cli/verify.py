@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -49,22 +50,21 @@ def _refuse(name: str, faults: Iterable[str]) -> int:
 
 
 def _read(name: str) -> Any:
-    """A `Run`, or else whatever JSON the file holds."""
+    """A `Run`, or else the JSON object that the file holds."""
     try:
         if Path(name).stat().st_size > MAX_DOCUMENT_BYTES:
             raise EvalError(Problem("it is over the limit of 1 GiB", name))
         data = Path(name).read_bytes()
         text = data.decode("utf-8-sig")
-        return decode_run(data, name) if _is_run(text) else parse(text)
+        with suppress(RecursionError):  # only a record may be that deep
+            keys = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+            if "suites" in keys:
+                return decode_run(data, name)
+            if not keys.keys() & {"suiteId", "digest"}:
+                raise ValueError("it has neither `suites` nor `suiteId`")
+        return parse(text)
     except OSError as error:
         raise EvalError(Problem(f"can't be read: {error.strerror}", name)) from None
-    except ValueError as error:
-        fix = "Give a record, or a file that `ai-eval --json` wrote."
-        raise EvalError(Problem(f"it is not JSON in UTF-8 ({error})", name, fix=fix)) from None
-
-
-def _is_run(text: str) -> bool:
-    try:
-        return "suites" in msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-    except (msgspec.DecodeError, RecursionError):  # `parse` tells the line of a fault, and has no depth limit
-        return False
+    except (ValueError, msgspec.DecodeError) as error:
+        fix = "Give a record as JSON in UTF-8, or a file that `ai-eval --json` wrote."
+        raise EvalError(Problem(f"it is not a record or a run ({error})", name, fix=fix)) from None

@@ -79,7 +79,7 @@ class SuiteCases(SuiteDumps):
                 summary = say("{}", name((errors[0].error or "").partition("\n")[0], quiet=True, limit=120))
             elif finding:
                 fate = finding.status
-                is_low = fate in (*_WORSE, "failing", "already_failing", "flaky")
+                is_low = fate in (*_WORSE, "failing", "already_failing", "flaky") or self._is_under(finding)
                 result = "fail" if case.id in blamed else "warn" if is_low else "pass"
                 summary = say("{}: {}", name(finding.metric, quiet=True), counts(finding, self._baseline))
             else:
@@ -88,12 +88,15 @@ class SuiteCases(SuiteDumps):
             yield Outcome(case, trials, result, fate, summary, means, finding)
 
     def _decides(self, finding: Finding) -> bool:
-        if not (metric := self._red.get(finding.metric)) or not finding.after:
+        if not (metric := self._red.get(finding.metric)):
             return False
         if finding.status in _WORSE and finding.case in self._regressed:
             return True
         fell = bool(metric.change and metric.change.fell) and finding.status in (*_WORSE, "failing")
-        return fell or (metric.under and is_below(mean(finding.after), metric.threshold))
+        return fell or (metric.under and self._is_under(finding))
+
+    def _is_under(self, finding: Finding) -> bool:
+        return bool(finding.after) and is_below(mean(finding.after), self._thresholds[finding.metric])
 
     def _is_counted(self, trial: Trial) -> bool:
         """Whether this error is among those that are too many."""

@@ -25,6 +25,10 @@ _MEANINGS: dict[Result, str] = {
     "info": "does not decide",
 }
 _RESULTS = {emoji: result for result, emoji in MARKS.items()}
+_TRENDS = {
+    "🔻": '<span class="trend worse" role="img" aria-label="worse">▼</span>',
+    "⬆️": '<span class="trend better" role="img" aria-label="better">▲</span>',
+}
 # All the raw HTML that the Markdown report writes. It escapes foreign text itself; this is a second wall.
 _FOREIGN_TAG = re.compile(r"<(?!(?:/?(?:details|summary|code)|details open|br)>)")
 
@@ -103,8 +107,10 @@ def _parser() -> MarkdownIt:
 def _render(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
     token = tokens[index]
     match token.type:
-        case "text":
-            return mark(_RESULTS[token.content]) if token.content in _RESULTS else escape(token.content)
+        case "text":  # emoji depend on the reader's fonts, and follow no theme
+            first, space, rest = token.content.partition(" ")
+            drawn = mark(_RESULTS[first]) if first in _RESULTS else _TRENDS.get(first, escape(first))
+            return drawn + space + escape(rest)
         case "table_open":  # a keyboard can scroll only what it can focus
             return '<div class="scroll" tabindex="0" role="group" aria-label="Table"><table>'
         case "table_close":

@@ -90,13 +90,18 @@ def _cases(run: Run, suite: SuiteResult, index: int, view: View) -> Iterator[dic
                 [name(key).text, *_grade(mean, thresholds.get(key, 0))] for key, mean in outcome.means.items()
             ],
             "trials": list(_trials(outcome, thresholds)),
-            "sections": [[plain(each.title), each.body, each.language] for each in dump.sections],
+            "sections": [
+                [plain(each.title), each.body, each.language] for each in dump.sections if each.body
+            ],
             "command": dump.command,
         }
 
 
 def _grade(grade: float, threshold: float) -> tuple[str, str]:
-    return f"{grade:.3g}", "fail" if is_below(grade, threshold) else "pass"
+    short = f"{grade:.3g}"
+    if not is_below(grade, threshold):
+        return short, "pass"
+    return short if is_below(float(short), threshold) else f"{grade:.9g}", "fail"
 
 
 def _trials(outcome: Outcome, thresholds: dict[str, float]) -> Iterator[tuple[str, list[tuple[str, str]]]]:

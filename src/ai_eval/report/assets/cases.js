@@ -27,7 +27,7 @@
       }
     }
     const isWide = language !== "text" || body.length > 600 || title === "Error";
-    return make("div", isWide ? "block wide" : "block", make("h3", "", title), body && text);
+    return make("div", isWide ? "block wide" : "block", make("h3", "", title), text);
   }
 
   function details(item) {
