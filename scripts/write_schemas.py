@@ -9,6 +9,7 @@ import msgspec
 from ai_eval.core.run import Run
 from ai_eval.core.settings import MAX_REPEATS, Reference, Settings, Share
 from ai_eval.evaluators.registry import METHODS
+from ai_eval.replay import Cassette
 
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 TEXT = {"type": "string", "minLength": 1}
@@ -103,6 +104,19 @@ def defaults_schema():
     )
 
 
+def http_schema():
+    properties = {
+        "url": described("It may hold placeholders and ${VARIABLES}.", TEXT),
+        "method": {"enum": ["POST", "PUT", "PATCH", "GET"]},
+        "headers": described(
+            "Values may hold ${VARIABLES}.", {"type": "object", "additionalProperties": {"type": "string"}}
+        ),
+        "body": described('JSON with placeholders; by default {"input": "{input}"}.', {}),
+        "path": described("Where the output is in the reply, such as choices[0].text.", TEXT),
+    }
+    return closed(properties, ["url"])
+
+
 def suite_schema():
     axis = {"type": ["array", "object"], "minItems": 1, "minProperties": 1}
     properties = {
@@ -115,6 +129,7 @@ def suite_schema():
         "prompt": described("A template, or a list of messages.", {"type": ["string", "array"]}),
         "task": described("A function of the input, in place of `model`.", REFERENCE),
         "runnable": described("A LangChain Runnable or a factory of one, in place of `model`.", REFERENCE),
+        "http": described("A JSON endpoint, in place of `model`.", http_schema()),
         "cases": list_of({"$ref": "#/$defs/case"}),
         "dataset": described("A file of cases, relative to the module, in place of `cases`.", TEXT),
         "columns": described(
@@ -129,6 +144,10 @@ def suite_schema():
         "params": described("For the task, the factory or the prompt.", {"type": "object"}),
         "matrix": described(
             "Params to cross with every case.", {"type": "object", "additionalProperties": axis}
+        ),
+        "pairwise": described(
+            "A judge of which variant's output is better. It decides nothing.",
+            closed(dict.fromkeys(("rubric", "model", "endpoint"), TEXT), ["rubric"]),
         ),
         "gate": described("With false, the suite is reported but decides nothing.", {"type": "boolean"}),
     }
@@ -145,12 +164,13 @@ def schemas():
     config = from_struct(Settings, "ai-eval config")
     for key in ("setup", "teardown", "tracing"):
         del config["properties"][key]["default"]  # the empty text stands for "none", and is no reference
-    return {"suite": suite_schema(), "config": config, "run": from_struct(Run, "ai-eval run")}
+    stored = {"run": from_struct(Run, "ai-eval run"), "cassette": from_struct(Cassette, "ai-eval cassette")}
+    return {"suite": suite_schema(), "config": config, **stored}
 
 
 if __name__ == "__main__":
     for name, schema in schemas().items():
         path = Path(__file__).parent.parent / "schema" / f"{name}.schema.json"
         text = json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
-        if path.read_text(encoding="utf-8") != text:
+        if not path.exists() or path.read_text(encoding="utf-8") != text:
             path.write_text(text, encoding="utf-8")

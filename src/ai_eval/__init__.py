@@ -8,6 +8,8 @@ from ai_eval.evaluators.function import scorer
 from ai_eval.evaluators.judge import llm_judge
 from ai_eval.library import arun, plan, run
 from ai_eval.subjects.chat import chat
+from ai_eval.subjects.http import http
+from ai_eval.summary import summarize
 
 __all__ = [
     "Case",
@@ -18,8 +20,10 @@ __all__ = [
     "TrialContext",
     "arun",
     "chat",
+    "http",
     "llm_judge",
     "plan",
     "run",
     "scorer",
+    "summarize",
 ]

@@ -11,14 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from ai_eval import pipeline
+from ai_eval.batches import Execution
+from ai_eval.cassettes.cassette import Cassette
+from ai_eval.cassettes.sources import Record, Replay, Reuse, Source
 from ai_eval.core.errors import EvalError
+from ai_eval.core.originals import Originals
 from ai_eval.core.run import Run, Selection
 from ai_eval.core.suite import Place, Suite
 from ai_eval.core.values import brief, to_json
 from ai_eval.engine import threads
 from ai_eval.engine.loops import Host
 from ai_eval.gate.verdict import Gate
-from ai_eval.loading.project import open_project
+from ai_eval.loading.project import Project, open_project
 from ai_eval.loading.schema import validate
 from ai_eval.planning.context import Overrides, PlanningContext
 from ai_eval.planning.planner import Planner
@@ -34,12 +38,17 @@ def run(
     baseline: Baseline = None,
     concurrency: int | None = None,
     threshold: float | None = None,
+    record: bool | Cassette = False,
+    replay: bool | Cassette = False,
+    reuse: bool | Cassette = False,
 ) -> Run:
     """Run one suite or several, against `baseline` (a run, or its file) if given.
 
     A failing eval is a `Run` whose verdict says so. `EvalError` means that the run could not start.
+    `record` and `replay` use the cassette beside each suite's file, and `reuse` the baseline's replies,
+    unless they are given a cassette.
     """
-    return _evaluate(suites, Overrides(threshold, repeats), baseline, concurrency)
+    return _Request(suites, repeats, baseline, concurrency, threshold, record, replay, reuse).evaluate()
 
 
 async def arun(
@@ -49,17 +58,15 @@ async def arun(
     baseline: Baseline = None,
     concurrency: int | None = None,
     threshold: float | None = None,
+    record: bool | Cassette = False,
+    replay: bool | Cassette = False,
+    reuse: bool | Cassette = False,
 ) -> Run:
     """`run`, with async tasks and evaluators on the caller's event loop."""
+    request = _Request(suites, repeats, baseline, concurrency, threshold, record, replay, reuse)
     host, stop, context = Host(asyncio.get_running_loop()), threading.Event(), copy_context()
     future: Future[Run] = Future()
-
-    def evaluate() -> Run:
-        return context.run(
-            _evaluate, suites, Overrides(threshold, repeats), baseline, concurrency, host, stop
-        )
-
-    threads.start(lambda: threads.settle(future, evaluate))
+    threads.start(lambda: threads.settle(future, lambda: context.run(request.evaluate, host, stop)))
     try:
         return await asyncio.wrap_future(future)
     finally:
@@ -82,45 +89,67 @@ def plan(suites: Suites, *, repeats: int | None = None) -> list[PlannedTrial]:
     """Validate the suites and list their trials, without running any. Raises `EvalError`."""
     return [
         PlannedTrial(suite.name, suite.variant, case.record.id, attempt, case.case.input, dict(case.params))
-        for suite in _prepare(suites, Overrides(repeats=repeats), live=False).suites
+        for suite in _Request(suites, repeats).prepare(_project(), live=False).suites
         for case in suite.cases
         for attempt in range(1, suite.repeats + 1)
     ]
 
 
-def _evaluate(
-    suites: Suites,
-    overrides: Overrides,
-    baseline: Baseline,
-    concurrency: int | None,
-    host: Host | None = None,
-    stop: threading.Event | None = None,
-) -> Run:
-    execution = _prepare(suites, overrides, concurrency, host)
-    recorded = baseline if baseline is None or isinstance(baseline, Run) else Run.load(baseline)
-    gate = Gate(recorded, execution.settings.gate.recheck)
-    return pipeline.complete(pipeline.new_run(execution, Selection()), gate, lambda: execution, stop=stop)
+@dataclass(frozen=True)
+class _Request:
+    suites: Suites
+    repeats: int | None = None
+    baseline: Baseline = None
+    concurrency: int | None = None
+    threshold: float | None = None
+    record: bool | Cassette = False
+    replay: bool | Cassette = False
+    reuse: bool | Cassette = False
+
+    def evaluate(self, host: Host | None = None, stop: threading.Event | None = None) -> Run:
+        project, given = _project(), self.baseline
+        baseline = given if given is None or isinstance(given, Run) else Run.load(given)
+        source = self._source(project, baseline)
+        execution = self.prepare(project, host)
+        run = pipeline.new_run(execution, Selection())
+        vars(run)["_originals"] = execution.originals
+        gate = Gate(baseline, execution.settings.gate.recheck and not self.replay)
+        return pipeline.complete(run, gate, lambda: execution, stop=stop, source=source)
+
+    def _source(self, project: Project, baseline: Run | None) -> Source:
+        asked = [each for each in (self.record, self.replay, self.reuse) if each]
+        if len(asked) > 1:
+            raise EvalError("`record`, `replay` and `reuse` exclude each other")
+        given = asked[0] if asked and isinstance(asked[0], Cassette) else None
+        if self.record:
+            return Record(project.root, given)
+        if self.replay or given:
+            return Replay(project.root, given, strict=bool(self.replay))
+        if self.reuse and not baseline:
+            raise EvalError("`reuse` needs a `baseline` to take replies from")
+        return Reuse(baseline) if self.reuse and baseline else Source()
+
+    def prepare(self, project: Project, host: Host | None = None, live: bool = True) -> Execution:
+        _check_arguments("suite", name="run", threshold=self.threshold, repeats=self.repeats)
+        _check_arguments("config", concurrency=self.concurrency)
+        project, suites = project.with_settings(concurrency=self.concurrency), self.suites
+        overrides = Overrides(self.threshold, self.repeats, replay=bool(self.replay))
+        mask = project.masker(os.environ)
+        planner = Planner(PlanningContext(project, os.environ, mask, overrides, live, host=host))
+        for suite in suites if isinstance(suites, Iterable) and not isinstance(suites, str) else [suites]:
+            if not isinstance(suite, Suite):
+                raise EvalError(f"{brief(suite)} is not a Suite")
+            planner.add(suite)
+        if not (planned := planner.finish()):
+            raise EvalError("there is no suite to run")
+        originals = Originals(mask)
+        for case in (case for each in planned for case in each.cases):
+            originals.keep(case.record, input=case.case.input, expected=case.case.expected)
+        return Execution(planned, project.settings, mask, host=host, originals=originals)
 
 
-def _prepare(
-    suites: Suites,
-    overrides: Overrides,
-    concurrency: int | None = None,
-    host: Host | None = None,
-    live: bool = True,
-) -> pipeline.Execution:
-    _check_arguments("suite", name="run", threshold=overrides.threshold, repeats=overrides.repeats)
-    _check_arguments("config", concurrency=concurrency)
-    project = open_project(Path.cwd(), os.environ).with_concurrency(concurrency)
-    context = PlanningContext(project, os.environ, project.masker(os.environ), overrides, live, host=host)
-    planner = Planner(context)
-    for suite in suites if isinstance(suites, Iterable) and not isinstance(suites, str) else [suites]:
-        if not isinstance(suite, Suite):
-            raise EvalError(f"{brief(suite)} is not a Suite")
-        planner.add(suite)
-    if not (planned := planner.finish()):
-        raise EvalError("there is no suite to run")
-    return pipeline.Execution(planned, project.settings, context.mask, host=host)
+def _project() -> Project:
+    return open_project(Path.cwd(), os.environ)
 
 
 def _check_arguments(schema: str, **arguments: Any) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from ai_eval.batches import Finished, Observer
 from ai_eval.cli.output import warn
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.run import Run
 from ai_eval.gate.verdict import Gate
 from ai_eval.loading.project import find_root
-from ai_eval.pipeline import Finished, Observer
 from ai_eval.store.database import Store
 
 

@@ -20,6 +20,7 @@ COMMANDS = {
     "export": "write a run in another format",
     "compare": "compare two runs, without running anything",
     "merge": "join the shards of a run, and give its verdict",
+    "cassette": "show a cassette's calls, or how two differ",
     "verify": "check that a run or a result record has not been altered",
     "import": "turn a promptfoo config into a module, or traces into cases",
     "github": "run as the GitHub Action does",

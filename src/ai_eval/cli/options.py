@@ -71,8 +71,14 @@ def add_execution_arguments(parser: argparse.ArgumentParser) -> None:
     add("-j", "--jobs", type=limit, metavar="N", help="modules open at once (default: the concurrency)")
     add("--model", help="in place of each suite's model")
     add("--endpoint", help="in place of each suite's: a name from the config, or a base URL")
+    add("--max-cost", type=bounded(float, 1e-9, 1e9), metavar="DOLLARS", help="stop the run at this cost")
+    add("--requests-per-minute", type=bounded(float, 0.1, 1e9), metavar="N", help="slow the run to this rate")
     add("--no-recheck", action="store_true", help="compare grades as they stand, with no further trials")
     add("--no-tui", action="store_true", help="plain lines in place of the live dashboard")
+    add = parser.add_argument_group("recorded answers").add_mutually_exclusive_group().add_argument
+    add("--record", action="store_true", help="write each module's model calls to a cassette beside it")
+    add("--replay", action="store_true", help="answer from the cassettes, with no network and no key")
+    add("--reuse", action="store_true", help="answer from the baseline where the request is the same")
 
 
 def add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
@@ -98,6 +104,11 @@ class RunOptions:
     jobs: int | None = None
     model: str | None = None
     endpoint: str | None = None
+    max_cost: float | None = None
+    requests_per_minute: float | None = None
+    record: bool = False
+    replay: bool = False
+    reuse: bool = False
     no_recheck: bool = False
     no_tui: bool = False
     no_fail: bool = False

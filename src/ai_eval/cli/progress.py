@@ -4,11 +4,11 @@ import sys
 import time
 from dataclasses import dataclass
 
+from ai_eval.batches import Finished, Observer
 from ai_eval.cli.output import say
 from ai_eval.core.results import Trial, is_below
 from ai_eval.core.run import Run
 from ai_eval.core.values import counted
-from ai_eval.pipeline import Finished, Observer
 from ai_eval.report.words import name
 
 _SECONDS_BETWEEN_LINES = 15
@@ -91,8 +91,9 @@ class PlainProgress(Progress):
 
     def scheduled(self, trials: dict[int, int], rechecking: bool) -> None:
         first_recheck = rechecking and not any(tally.rechecks for tally in self.tallies.values())
+        is_first = not any(tally.total for tally in self.tallies.values())
         super().scheduled(trials, rechecking)
-        if not rechecking:
+        if is_first and not rechecking:
             size = counted(sum(trials.values()), "trial")
             say(f"Run {self.run.id}: {size} in {counted(len(self.tallies), 'module')}")
         elif first_recheck:

@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 
 from ai_eval import pipeline
+from ai_eval.batches import Execution, check_unchanged
+from ai_eval.cassettes.sources import Record, Replay, Reuse, Source
 from ai_eval.cli import inspecting
 from ai_eval.cli.history import Recorder, find_run, latest_interrupted, open_store
 from ai_eval.cli.main import COMMANDS
@@ -49,6 +51,8 @@ def main(argv: list[str]) -> int:
     options = RunOptions.from_arguments(arguments)
     if arguments.no_import and not arguments.check:
         parser.error("--no-import goes with --check")
+    if options.reuse and options.baseline_name is None:
+        parser.error("--reuse needs a --baseline to take replies from")
     if arguments.version:
         from importlib.metadata import version
 
@@ -82,7 +86,11 @@ def exit_code(run: Run, options: RunOptions) -> int:
 
 def run_project(options: RunOptions) -> Run:
     """Run, store and report. Raises `EvalError` if it can't start, and `Interrupted` if it is cut off."""
-    project = open_project(Path.cwd(), os.environ).with_concurrency(options.concurrency)
+    project = open_project(Path.cwd(), os.environ).with_settings(
+        concurrency=options.concurrency,
+        max_cost=options.max_cost,
+        requests_per_minute=options.requests_per_minute,
+    )
     baseline = options.baseline or (
         None if options.baseline_name is None else find_run(options.baseline_name)
     )
@@ -95,20 +103,29 @@ def run_project(options: RunOptions) -> Run:
         run.excuse = options.excuse or run.excuse
         run.origin = options.origin or run.origin
         run.notes = list(options.notes)
-        gate = Gate(None if run.selection.shard else baseline, run.gate.recheck and not options.no_recheck)
+        recheck = run.gate.recheck and not options.no_recheck and not options.replay
+        gate = Gate(None if run.selection.shard else baseline, recheck)
+        source = _source(project, options, baseline)
         with closing(progress_for(options.no_tui)) as progress, _stop_on_signal() as stop:
-            pipeline.complete(run, gate, execution, [Recorder(store), progress], stop)
+            pipeline.complete(run, gate, execution, [Recorder(store), progress], stop, source)
     run = without_text(run) if options.private else run
     publish(run, options)
     if not run.finished:
         warn("Finished trials are kept. Add --resume to the same command to run the rest.")
-        raise Interrupted(run)
+        if not run.stopped:
+            raise Interrupted(run)
     return run
+
+
+def _source(project: Project, options: RunOptions, baseline: Run | None) -> Source:
+    if options.record or options.replay:
+        return Record(project.root) if options.record else Replay(project.root)
+    return Reuse(baseline) if options.reuse and baseline and not options.record_baseline else Source()
 
 
 def _starting_point(
     project: Project, options: RunOptions, store: Store, session: ExitStack
-) -> tuple[Run, Callable[[], pipeline.Execution]]:
+) -> tuple[Run, Callable[[], Execution]]:
     if options.shards or options.resume:
         run = join(options.shards) if options.shards else latest_interrupted(store)
         modules = [
@@ -116,7 +133,7 @@ def _starting_point(
         ]
         later = cache(lambda: session.enter_context(prepared(project, modules, run.selection, options)))
         if options.resume:
-            pipeline.check_unchanged(run, later())
+            check_unchanged(run, later())
         return run, later
     selection = Selection(options.all, tuple(options.cases), tuple(options.tags), options.shard)
     modules = chosen_modules(project, options.selectors)  # also with --all, so that a typo is caught

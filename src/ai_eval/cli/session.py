@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ai_eval.batches import Execution
 from ai_eval.cli.options import RunOptions
 from ai_eval.cli.output import warn
 from ai_eval.core.errors import EvalError, Problem, Problems
@@ -16,7 +17,6 @@ from ai_eval.loading.code import Siblings, add_to_path, resolve, user_code
 from ai_eval.loading.modules import load_module
 from ai_eval.loading.project import Project
 from ai_eval.models.catalog import PLACEHOLDER_KEY, PROVIDER_KEYS
-from ai_eval.pipeline import Execution
 from ai_eval.planning.context import Overrides, PlanningContext
 from ai_eval.planning.planner import Planner
 from ai_eval.planning.selection import select_cases
@@ -39,7 +39,7 @@ def prepared(
         add_to_path(project.root / folder)
     try:
         _call_hook(project, "setup")
-        if not live:
+        if not live or options.replay or options.reuse:
             for variable in PROVIDER_KEYS:
                 os.environ[variable] = os.environ.get(variable) or PLACEHOLDER_KEY
         yield _plan(project, modules, selection, options, live)
@@ -75,7 +75,12 @@ def _plan(
     # Only now: a module may have put keys in the environment as it loaded.
     mask = project.masker(os.environ, options.secrets)
     overrides = Overrides(
-        options.threshold, options.repeats, options.model, options.endpoint, options.record_baseline
+        options.threshold,
+        options.repeats,
+        options.model,
+        options.endpoint,
+        options.record_baseline,
+        options.replay,
     )
     planner = Planner(PlanningContext(project, os.environ, mask, overrides, live, bool(callbacks)), problems)
     for path, suites in loaded:

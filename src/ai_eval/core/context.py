@@ -2,18 +2,30 @@
 
 import math
 from collections import deque
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 from ai_eval.core.results import Usage
+from ai_eval.core.tape import Entry, Recordings, Take
 
 MAX_LOG_CHARACTERS = 100_000
+
+Pricing = Callable[[Sequence[str], int, int, int], float | None]
+"""From a model's names and its input, output and cached tokens to dollars, if they are known."""
 
 
 class TrialState:
     """Collects what happens during one trial, from whichever thread or task it happens in."""
 
-    def __init__(self, case: str, attempt: int) -> None:
+    def __init__(
+        self, mask: Callable[[str], str], price: Pricing, recordings: Recordings, case: str, attempt: int
+    ) -> None:
+        self.mask = mask
+        self.price = price
+        self.recordings = recordings
+        self.entries: list[Entry] = []
+        self.take = Take(self.entries)
         self.case = case
         self.attempt = attempt
         self.seconds = 0.0
@@ -22,13 +34,18 @@ class TrialState:
         self.grading = False
         self.subject_calls: list[Usage] = []
         self.judge_calls: list[Usage] = []
+        self.paid_calls: list[Usage] = []
         self.stated_usage: Usage | None = None
         self.served: set[str] = set()
         self.reply_cut_off = False
         self._log: deque[str] = deque()
         self._logged = 0
 
-    def count_call(self, usage: Usage, served: str | None = None, cut_off: bool = False) -> None:
+    def count_call(
+        self, usage: Usage, served: str | None = None, cut_off: bool = False, replayed: bool = False
+    ) -> None:
+        if not replayed:
+            self.paid_calls.append(usage)
         (self.judge_calls if self.grading else self.subject_calls).append(usage)
         self.reply_cut_off = cut_off
         if served and not self.grading:
@@ -37,6 +54,14 @@ class TrialState:
     @property
     def usage(self) -> Usage | None:
         return self.stated_usage or total(self.subject_calls)
+
+    @property
+    def paid(self) -> Usage | None:
+        """The live calls, if any call was answered from a recording."""
+        if len(self.paid_calls) == len(self.subject_calls) + len(self.judge_calls):
+            return None
+        unseen = [self.stated_usage] if self.stated_usage and not self.subject_calls else []
+        return sum(self.paid_calls + unseen, Usage())
 
     def log(self, text: str) -> None:
         """Keeps the end of the log, so that a subject which prints for ever can't fill memory."""
@@ -90,11 +115,22 @@ class TrialContext:
         self._state.fields = {**(fields or {}), **named}
 
     def set_usage(
-        self, *, input_tokens: int = 0, output_tokens: int = 0, cost: float | None = None, calls: int = 1
+        self,
+        *,
+        input_tokens: int = 0,
+        output_tokens: int = 0,
+        cost: float | None = None,
+        calls: int = 1,
+        model: str | None = None,
     ) -> None:
-        """State what the subject used, where we can't see its calls. The last call wins."""
+        """State what the subject used, where we can't see its calls. The last call wins.
+
+        Without a `cost`, it is worked out from the price of `model`.
+        """
         amounts = (calls, input_tokens, output_tokens, cost or 0)
         if not all(math.isfinite(amount) and 0 <= amount < 1e12 for amount in amounts):
             raise ValueError("tokens, calls and cost must be numbers of 0 or more")
         dollars = None if cost is None else float(cost)
+        if dollars is None and model:
+            dollars = self._state.price([model], int(input_tokens), int(output_tokens), 0)
         self._state.stated_usage = Usage(int(calls), int(input_tokens), int(output_tokens), dollars)

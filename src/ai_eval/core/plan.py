@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ai_eval.core.context import TrialContext
+from ai_eval.core.errors import EvalError, Problem, choose_from
 from ai_eval.core.results import CaseRecord, Metric
-from ai_eval.core.suite import Case
+from ai_eval.core.suite import Case, Score
+from ai_eval.core.template import placeholders
 from ai_eval.core.values import text_of
 
 SCORE = "score"
@@ -53,6 +55,13 @@ class PlannedCase:
     def template_values(self) -> dict[str, Any]:
         return {**self.params, "input": self.case.input, **fields_of(self.case)}
 
+    def require_placeholder(self, template: Any, what: str) -> None:
+        own = ["input", *fields_of(self.case), *(self.case.params or ())]
+        wanted = placeholders(template)
+        if wanted.isdisjoint(own):
+            fix = choose_from(min(wanted), own) if wanted else "Put {input} in it."
+            raise EvalError(Problem(f"{what} has no placeholder for the case, so none is sent", fix=fix))
+
 
 def fields_of(case: Case[Any, Any]) -> dict[str, Any]:
     """What a template can name: a case's metadata, and the keys of its input if that is a mapping."""
@@ -90,6 +99,7 @@ class PlannedSuite:
     cases: list[PlannedCase]
     graders: tuple[Grader, ...]
     metrics: list[Metric]
+    pairwise: Callable[[Graded, Any], Score] | None
     repeats: int
     timeout: float
     gate: bool

@@ -7,7 +7,7 @@ from ai_eval.core.run import Run
 
 
 def without_text(run: Run) -> Run:
-    """Leaves out inputs, expected values, labels, outputs, comments and logs. It can still be a baseline."""
+    """Leaves out all text of cases, models and evaluators. It can still be a baseline."""
     return replace(run, private=True, suites=[_suite(suite) for suite in run.suites])
 
 
@@ -16,6 +16,7 @@ def _suite(suite: SuiteResult) -> SuiteResult:
         suite,
         cases=[replace(case, input=None, expected=None, label=None) for case in suite.cases],
         trials=[_trial(trial) for trial in suite.trials],
+        preferences=[_trial(trial) for trial in suite.preferences],
         findings=[replace(finding, output_before=None) for finding in suite.findings],
     )
 
@@ -23,7 +24,9 @@ def _suite(suite: SuiteResult) -> SuiteResult:
 def _trial(trial: Trial) -> Trial:
     error = trial.error and trial.error.partition(":")[0]  # the message may quote the case
     scores = [_grade(grade) for grade in trial.scores]
-    return replace(trial, output=None, error=error, scores=scores, logs="", traceback="", fields=None)
+    return replace(
+        trial, output=None, error=error, scores=scores, logs="", traceback="", fields=None, replies=()
+    )
 
 
 def _grade(grade: Grade) -> Grade:

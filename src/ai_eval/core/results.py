@@ -52,6 +52,19 @@ class Grade(Struct, omit_defaults=True, gc=False):
     unkeyed: Annotated[bool, Meta(description="That function gave no key, so its name stands in.")] = False
 
 
+class Reply(Struct, omit_defaults=True, gc=False):
+    """What a model answered, kept so that the same request need not be paid for again."""
+
+    digest: Annotated[str, Meta(description="Of the whole request.")]
+    value: Any
+    seconds: Amount
+    usage: Usage
+    served: str | None = None
+    overlap: Annotated[Amount, Meta(description="Seconds of its wait shared with earlier calls.")] = 0.0
+    judge: Annotated[bool, Meta(description="An evaluator asked, not the subject.")] = False
+    partial: Annotated[bool, Meta(description="A stream that was not read to its end.")] = False
+
+
 class Trial(Struct, omit_defaults=True, gc=False):
     """One attempt at one case. Attempts count from 1."""
 
@@ -63,11 +76,22 @@ class Trial(Struct, omit_defaults=True, gc=False):
     seconds: Annotated[Amount, Meta(description="The subject's latency.")] = 0.0
     usage: Annotated[Usage | None, Meta(description="The subject's model calls.")] = None
     judge_usage: Usage | None = None
+    paid: Annotated[Usage | None, Meta(description="The live calls, if any call was not live.")] = None
     served: Annotated[tuple[str, ...], Meta(description="The models that answered the subject.")] = ()
     retries: Count = 0
     logs: str = ""
     traceback: str = ""
     fields: dict[str, Any] | None = None
+    replies: tuple[Reply, ...] = ()
+
+    @property
+    def used(self) -> Usage:
+        """All model calls, live or not."""
+        return (self.usage or Usage()) + (self.judge_usage or Usage())
+
+    @property
+    def spent(self) -> Usage:
+        return self.used if self.paid is None else self.paid
 
     def grade(self, key: str) -> Grade | None:
         return next((each for each in self.scores if each.key == key), None)
@@ -159,14 +183,25 @@ class SuiteResult(Struct, omit_defaults=True):
     cases: list[CaseRecord]
     trials: list[Trial]
     repeats: Annotated[Count, Meta(description="Trials a case before any recheck.")]
-    rounds: Annotated[Count, Meta(description="Attempts that every case has. Only these enter a mean.")]
+    rounds: Annotated[Count, Meta(description="Attempts that enter a mean, but for `replayed` cases.")]
     module: str | None = None
     line: Count | None = None
     gate: bool = True
     findings: list[Finding] = []
     comparison: Comparison | None = None
+    replayed: Annotated[
+        dict[str, Count], Meta(description="Cases that replay the baseline's attempts, with how many.")
+    ] = {}
+    pairwise: Annotated[bool, Meta(description="The suite has a pairwise judge.")] = False
+    preferences: Annotated[
+        list[Trial], Meta(description="The pairwise judge, against the first variant.")
+    ] = []
     subject_digest: Annotated[str, Meta(description="Of the subject's code or request, and its params.")] = ""
     record: Annotated[dict[str, Any] | None, Meta(description="What `ai-eval verify` checks.")] = None
+
+    def rounds_of(self, case: str) -> int:
+        """The attempts of a case that enter a mean. Later ones were made because it looked suspect."""
+        return max(self.repeats, self.replayed[case]) if case in self.replayed else self.rounds
 
     def sort_trials(self) -> None:
         position = {case.id: case.index for case in self.cases}

@@ -3,19 +3,23 @@
 import os
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from ai_eval.core.errors import EvalError, NewerFormatError, Problem
 from ai_eval.core.results import Amount, Count, Edit, SuiteResult
 from ai_eval.core.settings import GateSettings, ReportSettings
+from ai_eval.core.values import Serializer
 
 FORMAT = 1
 MAX_DOCUMENT_BYTES = 1024**3
 
 Verdict = Literal["pass", "fail", "error"]
+Answers = Literal["live", "record", "replay", "reuse"]
+Document = TypeVar("Document")
 Moment = Annotated[datetime, Meta(tz=True)]
 
 
@@ -46,7 +50,7 @@ class Selection(Struct, frozen=True, omit_defaults=True):
         return bool(self.cases or self.tags or self.shard)
 
 
-class Run(Struct, kw_only=True, omit_defaults=True):
+class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
     """All trials of one invocation, with their assessment and verdict."""
 
     format: Literal[1]
@@ -55,6 +59,8 @@ class Run(Struct, kw_only=True, omit_defaults=True):
     started: Moment
     seconds: Amount = 0.0
     finished: Annotated[bool, Meta(description="False when it was cut off.")] = True
+    stopped: Annotated[str, Meta(description="Why we cut it off, if we did.")] = ""
+    answers: Annotated[Answers, Meta(description="Where model calls got their replies.")] = "live"
     origin: Origin = Origin()
     selection: Selection = Selection()
     plan_digest: Annotated[str, Meta(description="Equal in shards of one run, and on a resume.")] = ""
@@ -82,20 +88,24 @@ class Run(Struct, kw_only=True, omit_defaults=True):
         document: dict[str, Any] = msgspec.json.decode(encode_run(self))
         return document
 
-    def save(self, path: str | os.PathLike[str], *, indent: int | None = None) -> None:
-        """Write the run document."""
-        data = encode_run(self)
+    def save(
+        self, path: str | os.PathLike[str], *, indent: int | None = None, serializer: Serializer | None = None
+    ) -> None:
+        """Write the run document.
+
+        `serializer` is like the `default` of `json.dumps`, for inputs, expected values, outputs and fields
+        that are not JSON. Only a run that `ai_eval.run` has just made still has those objects.
+        """
+        run, originals = self, getattr(self, "_originals", None)
+        if serializer and originals:
+            run = replace(self, suites=[originals.serialized(suite, serializer) for suite in self.suites])
+        data = encode_run(run)
         write_file(Path(path), msgspec.json.format(data, indent=indent) if indent else data)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Run":
         """Read a run document, or raise `EvalError`."""
-        try:
-            if Path(path).stat().st_size > MAX_DOCUMENT_BYTES:
-                raise EvalError(Problem("it is over the limit of 1 GiB for a run", str(path)))
-            return decode_run(Path(path).read_bytes(), str(path))
-        except OSError as error:
-            raise EvalError(Problem(f"can't be read: {error.strerror}", str(path))) from None
+        return decode_run(read_file(Path(path)), str(path))
 
 
 def new_run_id() -> str:
@@ -110,15 +120,19 @@ def encode_run(run: Run) -> bytes:
     return msgspec.json.encode(run)
 
 
+def decode_document(data: bytes, source: str, kind: type[Document], newest_format: int) -> Document:
+    text = data.decode("utf-8-sig")
+    version = msgspec.json.decode(text, type=_Versioned).format
+    if version > newest_format:
+        message = f"it has format {version}, and this ai-eval reads up to {newest_format}"
+        raise NewerFormatError(Problem(message, source, fix="Upgrade ai-eval."))
+    return msgspec.json.decode(text, type=kind)
+
+
 def decode_run(data: bytes, source: str) -> Run:
     """Validate a run document from anywhere; `source` names it in errors."""
     try:
-        text = data.decode("utf-8-sig")
-        version = msgspec.json.decode(text, type=_Versioned).format
-        if version > FORMAT:
-            message = f"it has format {version}, and this ai-eval reads up to {FORMAT}"
-            raise NewerFormatError(Problem(message, source, fix="Upgrade ai-eval."))
-        run = msgspec.json.decode(text, type=Run)
+        run = decode_document(data, source, Run, FORMAT)
         for suite in run.suites:
             _check_references(suite)
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:
@@ -128,11 +142,20 @@ def decode_run(data: bytes, source: str) -> Run:
 
 
 def _check_references(suite: SuiteResult) -> None:
-    named = {trial.case for trial in suite.trials} | {finding.case for finding in suite.findings}
+    named = {each.case for part in (suite.trials, suite.preferences, suite.findings) for each in part}
     if named.union(suite.regressed) - {case.id for case in suite.cases}:
         raise ValueError("a result names a case that the suite lacks")
     if {finding.metric for finding in suite.findings} - {metric.key for metric in suite.metrics}:
         raise ValueError("a finding names a metric that the suite lacks")
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_DOCUMENT_BYTES:
+            raise EvalError(Problem("it is over the limit of 1 GiB", str(path)))
+        return path.read_bytes()
+    except OSError as error:
+        raise EvalError(Problem(f"can't be read: {error.strerror}", str(path))) from None
 
 
 def write_file(path: Path, data: bytes) -> None:

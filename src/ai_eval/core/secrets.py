@@ -27,13 +27,17 @@ class Masker:
             if _SECRET_NAME.search(name) and not _NOT_THE_SECRET_ITSELF.search(name):
                 values.add(value.strip())
             values.update(_URL_PASSWORD.findall(value))
+        self._secrets: list[str] = []
+        self.add(values)
+
+    def add(self, values: Iterable[str]) -> None:
         spellings = {
             spelling
             for value in map(valid_text, values)
             if len(value) >= MIN_LENGTH
             for spelling in (value, json.dumps(value)[1:-1], quote(value, safe=""))
         }
-        self._secrets = sorted(spellings, key=len, reverse=True)
+        self._secrets = sorted({*self._secrets, *spellings}, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         text = valid_text(text)

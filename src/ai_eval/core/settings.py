@@ -38,6 +38,11 @@ class Endpoint(_Table, frozen=True):
     api_key_env: Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", examples=["STAGING_KEY"])] = ""
 
 
+class Price(_Table, frozen=True):
+    input: Annotated[float, Meta(ge=0, le=1e6, description="Dollars for a million input tokens.")]
+    output: Annotated[float, Meta(ge=0, le=1e6, description="Dollars for a million output tokens.")]
+
+
 class BraintrustSettings(_Table, frozen=True):
     project: Annotated[str, Meta(description="Send each run to this project.")] = ""
     send: Annotated[
@@ -58,6 +63,8 @@ class Settings(_Table, frozen=True):
     retries: Annotated[
         int, Meta(ge=0, le=20, description="After a time-out, a lost connection or a malformed judgement.")
     ] = 2
+    max_cost: Annotated[float, Meta(gt=0, description="Dollars at which a run stops.")] | None = None
+    requests_per_minute: Annotated[float, Meta(ge=0.1, description="Across all modules.")] | None = None
     fail: Annotated[bool, Meta(description="Exit 1 when the verdict is not a pass.")] = True
     pythonpath: Annotated[tuple[str, ...], Meta(description="Folders to import from.")] = (".", "src")
     exclude: Annotated[tuple[str, ...], Meta(description="Patterns of paths that hold no modules.")] = ()
@@ -68,6 +75,9 @@ class Settings(_Table, frozen=True):
     gate: GateSettings = GateSettings()
     braintrust: BraintrustSettings = BraintrustSettings()
     endpoints: Annotated[dict[str, Endpoint], Meta(description="OpenAI-compatible APIs, by name.")] = field(
+        default_factory=dict
+    )
+    prices: Annotated[dict[str, Price], Meta(description="By model; these beat the listed ones.")] = field(
         default_factory=dict
     )
     methods: Annotated[dict[str, Reference], Meta(description="The project's own methods, by name.")] = field(

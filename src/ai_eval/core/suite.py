@@ -82,6 +82,17 @@ class Chat:
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Http:
+    """A JSON endpoint as a subject; see `http`."""
+
+    url: str
+    body: Any = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    path: str = "$"
+    method: str = "POST"
+
+
 Cases = Iterable[Case[Input, Output] | Mapping[str, Any]]
 Dataset = (
     Cases[Input, Output]
@@ -104,7 +115,7 @@ class Suite(Generic[Input, Output]):
     dataset: Dataset[Input, Output] = field(repr=False)
     _: KW_ONLY
     columns: Mapping[str, str] | None = None
-    task: Callable[..., Output | Awaitable[Output]] | Chat | None = None
+    task: Callable[..., Output | Awaitable[Output]] | Chat | Http | None = None
     runnable: (
         Runnable[Input, Output]
         | Callable[..., Runnable[Input, Output] | Awaitable[Runnable[Input, Output]]]
@@ -117,6 +128,7 @@ class Suite(Generic[Input, Output]):
     timeout: float | None = None
     params: Mapping[str, Any] | None = None
     matrix: Mapping[str, Sequence[Any] | Mapping[str, Any]] | None = None
+    pairwise: Mapping[str, Any] | None = None
     gate: bool = True
     _place: Place = field(default_factory=_place_of_construction, repr=False)
     _module: str | None = field(default=None, repr=False)

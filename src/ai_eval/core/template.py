@@ -31,3 +31,14 @@ def fill(template: Any, values: Mapping[str, Any], show: Callable[[Any], str] = 
     if isinstance(template, list | tuple):
         return [fill(item, values, show) for item in template]
     return template
+
+
+def fill_json(template: Any, values: Mapping[str, Any]) -> Any:
+    """Like `fill`, but a string that is one placeholder becomes the value itself: a number stays one."""
+    if isinstance(template, Mapping):
+        return {key: fill_json(item, values) for key, item in template.items()}
+    if isinstance(template, list | tuple):
+        return [fill_json(item, values) for item in template]
+    whole = _PLACEHOLDER.fullmatch(template) if isinstance(template, str) else None
+    name = whole and (whole[1] or whole[2])
+    return values[name] if name and name in values else fill(template, values)

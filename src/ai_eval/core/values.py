@@ -85,12 +85,13 @@ def _convert(value: Any, clean: Callable[[str], str], serializer: Serializer | N
     if serializer:
         return _convert(serializer(value), clean, serializer, inside)
     try:
-        return _convert(_simpler(value), clean, None, inside)
+        return _convert(simpler(value), clean, None, inside)
     except Exception:  # the object's own code failed; that must not lose the trial
         return f"<{type(value).__name__}>"
 
 
-def _simpler(value: Any) -> Any:
+def simpler(value: Any) -> Any:
+    """One step from an object toward JSON."""
     if is_message(value):
         calls = [{"name": call["name"], "args": call["args"]} for call in getattr(value, "tool_calls", ())]
         return {"content": value.content, "tool_calls": calls} if calls else value.content

@@ -7,22 +7,35 @@ from typing import Any
 
 from ai_eval.core.context import TrialContext, TrialState, current_trial, total
 from ai_eval.core.errors import CallError
+from ai_eval.core.originals import Originals
 from ai_eval.core.plan import SCORE, Graded, Grader, PlannedCase, PlannedSuite
 from ai_eval.core.results import Grade, Trial
-from ai_eval.core.secrets import Masker
 from ai_eval.core.values import to_json
 from ai_eval.engine import failures
+from ai_eval.engine.caller import Caller
 from ai_eval.engine.grades import errored, grades_of, weighted
 from ai_eval.engine.loops import OutOfTime
-from ai_eval.engine.pool import Call, Outcome, Steps
+from ai_eval.engine.pool import Steps
 
 MAX_STORED_LOG = 20_000
-MAX_STORED_ERROR = 2_000
-# A suite is given up after this many trials met a wrong key, model or address before any trial worked.
+# A suite is given up after this many trials met a wrong key, model or address before any call worked.
 HOPELESS_AFTER = 3
 
-Wrapper = Callable[[str, Any, Callable[[], Any]], Callable[[], Any]]
-"""Gets a call's name, its input and the call, and gives the call to make in its place."""
+
+@dataclass
+class _Attempt:
+    """A trial in the making."""
+
+    case: PlannedCase
+    state: TrialState
+    context: Context
+    # Each with its prefix, and with whether it can decide the verdict.
+    errors: list[tuple[str, BaseException, bool]] = field(default_factory=list)
+
+    def graded(self, output: Any) -> Graded:
+        self.state.grading = True
+        case = self.case
+        return Graded(output, case.case, case.record.index, case.params, TrialContext(self.state))
 
 
 @dataclass
@@ -30,55 +43,63 @@ class SuiteRunner:
     """Makes the trials of one suite."""
 
     suite: PlannedSuite
-    retries: int
-    mask: Masker
+    caller: Caller
     context: Context
-    wrap: Wrapper
+    new_state: Callable[[str, int], TrialState]
+    originals: Originals | None = None
     _refusals: list[str] = field(default_factory=list)
     _has_worked: bool = False
 
-    def trial(self, case: PlannedCase, attempt: int) -> Steps[Trial]:
-        state = TrialState(case.record.id, attempt)
+    def _begin(self, case: PlannedCase, number: int) -> _Attempt:
+        attempt = _Attempt(case, self.new_state(case.record.id, number), self.context.copy())
+        attempt.context.run(current_trial.set, attempt.state)
+        return attempt
+
+    def trial(self, case: PlannedCase, number: int) -> Steps[Trial]:
         if len(self._refusals) >= HOPELESS_AFTER and not self._has_worked:
-            return Trial(state.case, attempt, None, self._refusals[0], self._zeros(case))
-        context = self.context.copy()
-        context.run(current_trial.set, state)
-        handle = TrialContext(state)
-        call = self.wrap(self.suite.name, case.case.input, lambda: self.suite.subject(case, handle))
-        answer = yield from self._call(call, state, context)
+            return Trial(case.record.id, number, None, self._refusals[0], self._zeros(case))
+        attempt = self._begin(case, number)
+        state, handle = attempt.state, TrialContext(attempt.state)
+        answer = yield from self.caller.call(
+            self.suite.name, case.case.input, lambda: self.suite.subject(case, handle), state, attempt.context
+        )
         state.seconds = answer.seconds
         if answer.error is not None:
             kind = "timeout" if isinstance(answer.error, OutOfTime) else "subject_error"
-            return self._record(state, None, self._zeros(case), [(f"{kind}: ", answer.error, True)])
+            attempt.errors.append((f"{kind}: ", answer.error, True))
+            return self._record(attempt, None, self._zeros(case))
+        scores = yield from self._scores(attempt, attempt.graded(answer.value))
+        return self._record(attempt, answer.value, scores)
 
-        state.grading = True
-        graded = Graded(answer.value, case.case, case.record.index, case.params, handle)
-        errors: list[tuple[str, BaseException, bool]] = []
+    def preference(self, case: PlannedCase, outputs: tuple[Any, Any]) -> Steps[Trial]:
+        """The pairwise judge's view of this variant's output beside another's, as a trial with one grade."""
+        judge, (ours, theirs) = self.suite.pairwise, outputs
+        assert judge
+        attempt = self._begin(case, 1)
+        grader = Grader("pairwise", lambda graded: judge(graded, theirs), "", gate=False)
+        return self._record(attempt, None, (yield from self._grade(attempt, grader, attempt.graded(ours))))
+
+    def _scores(self, attempt: _Attempt, graded: Graded) -> Steps[list[Grade]]:
         entries = []
-        for grader in case.scoring:
-            (grade,) = yield from self._grade(grader, graded, state, context, errors, set())
+        for grader in attempt.case.scoring:
+            (grade,) = yield from self._grade(attempt, grader, graded)
             entries.append((grader, grade))
         scores = [weighted(entries)] if entries else []
         for grader in self.suite.graders:
-            taken = self._keys_of_others(grader, scores) if grader.bare else set()
-            scores += yield from self._grade(grader, graded, state, context, errors, taken)
-        return self._record(state, answer.value, scores, errors)
+            taken = self._keys_taken(scores) if grader.bare else frozenset()
+            scores += yield from self._grade(attempt, grader, graded, taken)
+        return scores
 
-    def _keys_of_others(self, grader: Grader, scores: list[Grade]) -> set[str]:
-        declared = {metric.key for metric in self.suite.metrics if metric.by is None}
+    def _keys_taken(self, scores: list[Grade]) -> frozenset[str]:
+        declared = frozenset(metric.key for metric in self.suite.metrics if metric.by is None)
         return declared.union(grade.key for grade in scores if not grade.unkeyed)
 
     def _grade(
-        self,
-        grader: Grader,
-        graded: Graded,
-        state: TrialState,
-        context: Context,
-        errors: list[tuple[str, BaseException, bool]],
-        taken: set[str],
+        self, attempt: _Attempt, grader: Grader, graded: Graded, taken: frozenset[str] = frozenset()
     ) -> Steps[list[Grade]]:
-        call = self.wrap(grader.key, graded.output, lambda: grader.grade(graded))
-        outcome = yield from self._call(call, state, context)
+        outcome = yield from self.caller.call(
+            grader.key, graded.output, lambda: grader.grade(graded), attempt.state, attempt.context
+        )
         error = outcome.error
         if error is None:
             try:
@@ -88,50 +109,29 @@ class SuiteRunner:
                 return grades
             except CallError as refused:
                 error = refused
-        errors.append((f"scorer_error: {grader.key}: ", error, grader.gate))
-        return [errored(grader, self._describe(error))]
-
-    def _call(self, function: Callable[[], Any], state: TrialState, context: Context) -> Steps[Outcome]:
-        call = Call(function, self.suite.timeout, context)
-        tried: list[BaseException] = []
-        while (outcome := (yield call)).error is not None:
-            wait = failures.wait_before_retry(outcome.error, tried, self.retries)
-            if wait is None:
-                break
-            tried.append(outcome.error)
-            state.retries += 1
-            state.log(f"ai-eval: trying again in {wait:.1f} s: {self._describe(outcome.error)}\n")
-            yield wait
-        return outcome
+        attempt.errors.append((f"scorer_error: {grader.key}: ", error, grader.gate))
+        return [errored(grader, self.caller.describe(error))]
 
     def _zeros(self, case: PlannedCase) -> list[Grade]:
         scoring = [Grade(SCORE, 0.0, None, error=True)] if case.scoring else []
         return scoring + [errored(grader) for grader in self.suite.graders]
 
-    def _describe(self, error: BaseException) -> str:
-        if isinstance(error, OutOfTime):
-            return f"no answer within the time limit of {self.suite.timeout:g} s"
-        return self.mask(failures.describe(error))[:MAX_STORED_ERROR]
-
-    def _record(
-        self,
-        state: TrialState,
-        output: Any,
-        scores: list[Grade],
-        errors: list[tuple[str, BaseException, bool]],
-    ) -> Trial:
-        mask = self.mask
+    def _record(self, attempt: _Attempt, output: Any, scores: list[Grade]) -> Trial:
+        state, errors, mask = attempt.state, attempt.errors, self.caller.mask
         for grade in scores:
             grade.comment = grade.comment and mask(grade.comment)
             grade.label = grade.label and mask(grade.label)
             grade.details = None if grade.details is None else to_json(grade.details, mask)
-        message = "\n".join(prefix + self._describe(error) for prefix, error, _ in errors) or None
+        message = "\n".join(prefix + self.caller.describe(error) for prefix, error, _ in errors) or None
         if message and any(gates and failures.will_recur(error) for _, error, gates in errors):
             self._refusals.append(message)
         else:
             self._has_worked = True
+        kept = [(entry.request, entry.reply) for entry in state.entries if entry.reply]
+        if state.recordings.record:
+            state.recordings.record(state.case, state.attempt, [(to_json(a, mask), b) for a, b in kept])
         logs = mask(state.logs)
-        return Trial(
+        trial = Trial(
             state.case,
             state.attempt,
             to_json(output, mask),
@@ -140,9 +140,14 @@ class SuiteRunner:
             seconds=round(state.seconds, 4),
             usage=state.usage,
             judge_usage=total(state.judge_calls),
+            paid=state.paid,
             served=tuple(sorted(map(mask, state.served))),
             retries=state.retries,
             logs=logs if len(logs) <= MAX_STORED_LOG else "…" + logs[-MAX_STORED_LOG:],
             traceback=mask(failures.trace(errors[0][1])) if errors else "",
             fields=state.fields and to_json(state.fields, mask),
+            replies=tuple(reply for _, reply in kept),
         )
+        if self.originals:
+            self.originals.keep(trial, output=output, fields=state.fields)
+        return trial

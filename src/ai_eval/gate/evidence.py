@@ -22,7 +22,7 @@ class Evidence:
         self.trials: dict[str, list[Trial]] = defaultdict(list)
         for trial in suite.trials:
             self.trials[trial.case].append(trial)
-            in_round = trial.attempt <= suite.rounds
+            in_round = trial.attempt <= suite.rounds_of(trial.case)
             for grade in trial.scores:
                 if grade.grade is None:
                     continue

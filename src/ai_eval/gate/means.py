@@ -30,7 +30,9 @@ def describe_change(
 
 
 def smallest_visible_drop(pairs: list[Pair], trials: int, mean_drop: float, level: float) -> float | None:
-    visible = visible_drop([before for before, _ in pairs], trials, level)
+    recorded = max(len(before) for before, _ in pairs)
+    grades = [list(before) * recorded if before is after else before for before, after in pairs]
+    visible = visible_drop(grades, trials, level)
     return visible if visible > mean_drop else None
 
 
@@ -61,7 +63,7 @@ def _surprise(pairs: list[Pair]) -> float:
     centres, spreads = [mean(before) for before, _ in pairs], [variance(before) for before, _ in pairs]
     overall, usual_spread = mean(centres), mean(spreads) + 1e-4
     # Five passes in five does not mean that a case never fails: both figures lean toward the suite's.
-    lean = min(1.0, usual_spread / len(pairs[0][0]) / (variance(centres) + 1e-9))
+    lean = min(1.0, usual_spread / max(len(before) for before, _ in pairs) / (variance(centres) + 1e-9))
     shortfall = information = 0.0
     for (before, after), centre, spread in zip(pairs, centres, spreads, strict=True):
         predicted = centre + lean * (overall - centre)

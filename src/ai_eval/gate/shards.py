@@ -34,6 +34,7 @@ def _joined(parts: Sequence[SuiteResult]) -> SuiteResult:
         parts[0],
         cases=sorted((case for part in parts for case in part.cases), key=lambda case: case.index),
         trials=[trial for part in parts for trial in part.trials],
+        replayed={case: attempts for part in parts for case, attempts in part.replayed.items()},
     )
 
 

@@ -94,7 +94,15 @@ class SuiteAssessment:
 
     def _pairs(self, key: str) -> list[Pair]:
         theirs = self._theirs.fair[key] if self._theirs else {}
-        return [(theirs[id], self._ours.fair[key][id]) for id in self._comparable.get(key, ())]
+        pairs = []
+        for id in self._comparable.get(key, ()):
+            before, after = theirs[id], self._ours.fair[key][id]
+            if id in self.suite.replayed and before == after:
+                before = after = [
+                    mean(after)
+                ]  # the same replies are no sample: it is known not to have changed
+            pairs.append((before, after))
+        return list(pairs)
 
     def conclude(self, settings: GateSettings, levels: Levels, recheck: bool) -> None:
         suite = self.suite
@@ -126,7 +134,12 @@ class SuiteAssessment:
         if pairs:
             means.describe_change(change, pairs, metric.threshold, settings.mean_drop, levels.mean)
             most = max(self.suite.rounds, *means.LOOKS) if recheck else self.suite.rounds
-            change.visible_drop = means.smallest_visible_drop(pairs, most, settings.mean_drop, levels.mean)
+            if all(before is after for before, after in pairs):
+                change.interval = (0.0, 0.0)
+            else:
+                change.visible_drop = means.smallest_visible_drop(
+                    pairs, most, settings.mean_drop, levels.mean
+                )
         return change
 
     def _read_cases(self, metric: Metric, settings: GateSettings, level: float | None) -> None:

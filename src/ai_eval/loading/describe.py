@@ -3,22 +3,25 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ai_eval.core.suite import Case, Chat, Evaluator, Suite
+from ai_eval.core.suite import Case, Chat, Evaluator, Http, Suite
 from ai_eval.core.values import to_json
 from ai_eval.evaluators.method import Method
 
 _AN_OBJECT = "python:object"
 _FREE_FORM = ("input", "expected")
 _CASE_FIELDS = ("id", "label", "metadata", "tags", "params", "scoring")
-_SUITE_FIELDS = ("name", "columns", "scoring", "threshold", "repeats", "timeout", "params", "matrix", "gate")
+SUITE_OPTIONS = "columns evaluators scoring threshold repeats timeout params matrix pairwise gate".split()
+"""What a `Suite` and a data module spell alike."""
 
 
 def describe_suite(suite: Suite[Any, Any]) -> dict[str, Any]:
     """Everything but the cases, which may not have been fetched yet."""
-    given = {name: getattr(suite, name) for name in _SUITE_FIELDS}
+    given = {name: getattr(suite, name) for name in ("name", *SUITE_OPTIONS)}
     given["evaluators"] = suite.evaluators or None
     if isinstance(suite.task, Chat):
         given |= {**vars(suite.task), "defaults": suite.task.defaults or None}
+    if isinstance(suite.task, Http):
+        given["http"] = {name: value for name, value in vars(suite.task).items() if value is not None}
     return _described(given)
 
 

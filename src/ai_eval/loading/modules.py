@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from ai_eval.core.errors import EvalError, Problem, Problems
-from ai_eval.core.suite import Chat, KeyPath, Place, Suite
+from ai_eval.core.suite import Chat, Http, KeyPath, Place, Suite
 from ai_eval.loading.cases import case_from
 from ai_eval.loading.code import Siblings, import_file, resolve, user_code
+from ai_eval.loading.describe import SUITE_OPTIONS
 from ai_eval.loading.document import Document, read_document
 from ai_eval.loading.project import Project
 from ai_eval.loading.schema import problems_in
 
-SUBJECT_KEYS = ("model", "task", "runnable")
+SUBJECT_KEYS = ("model", "task", "runnable", "http")
 _CHAT_KEYS = ("endpoint", "defaults", "prompt")
-_SHARED_KEYS = "columns evaluators scoring threshold repeats timeout params matrix gate".split()
 
 
 def load_module(path: Path, project: Project, siblings: Siblings) -> list[Suite[Any, Any]]:
@@ -74,7 +74,7 @@ def _choices_not_made(module: dict[str, Any], locate: Callable[[KeyPath], Place]
     """The schema could say this with `oneOf`, but nobody could read its messages."""
     matrix = module["matrix"] if isinstance(module.get("matrix"), dict) else {}
     subjects = [key for key in SUBJECT_KEYS if key in module] or [
-        key for key in SUBJECT_KEYS[::-1] if key in matrix
+        key for key in ("runnable", "task", "model") if key in matrix
     ][:1]
     sources = [key for key in ("cases", "dataset") if key in module]
     problems = []
@@ -104,7 +104,7 @@ def _data_suite(path: Path, document: Document, project: Project) -> Suite[Any, 
         with problems.gathered(), user_code(project, place, f"'{reference}' can't be loaded"):
             return resolve(str(reference))
 
-    fields = {key: module[key] for key in _SHARED_KEYS if key in module}
+    fields = {key: module[key] for key in SUITE_OPTIONS if key in module}
     matrix = fields.get("matrix", {})
     for key in ("task", "runnable"):
         if key in module:
@@ -113,7 +113,9 @@ def _data_suite(path: Path, document: Document, project: Project) -> Suite[Any, 
             matrix[key] = {name: imported(each, "matrix", key) for name, each in axis.items()}
         elif axis:
             matrix[key] = {str(each).rpartition(":")[2]: imported(each, "matrix", key) for each in axis}
-    if not {"task", "runnable"} & {*module, *matrix}:
+    if "http" in module:
+        fields["task"] = Http(**module["http"])
+    elif not {"task", "runnable"} & {*module, *matrix}:
         fields["task"] = Chat(
             module.get("model", ""), **{key: module[key] for key in _CHAT_KEYS if key in module}
         )

@@ -40,9 +40,9 @@ class Project:
         full = Path(os.path.normpath(Path(path).absolute()))
         return (full.relative_to(self.root) if full.is_relative_to(self.root) else full).as_posix()
 
-    def with_concurrency(self, concurrency: int | None) -> "Project":
-        settings = replace(self.settings, concurrency=concurrency or self.settings.concurrency)
-        return Project(self.root, settings, self.config_line)
+    def with_settings(self, **flags: object) -> "Project":
+        given = {name: value for name, value in flags.items() if value is not None}
+        return Project(self.root, replace(self.settings, **given), self.config_line)
 
     def masker(self, environ: Mapping[str, str], secrets: Sequence[str] = ()) -> Masker:
         keys = [environ.get(each.api_key_env, "").strip() for each in self.settings.endpoints.values()]

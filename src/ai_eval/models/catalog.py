@@ -5,12 +5,12 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from ai_eval.core.errors import EvalError, Problem, choose_from
 from ai_eval.core.settings import Endpoint
 from ai_eval.core.suite import Chat
 from ai_eval.models.reply import ChatModel
+from ai_eval.models.urls import check_url
 
 if TYPE_CHECKING:
     from ai_eval.models.http import JsonClient
@@ -106,13 +106,13 @@ class Models:
 
         endpoint = self._endpoint(endpoint_name)
         variable = endpoint.api_key_env
-        key = self.environ.get(variable, "").strip()
+        key = self.environ.get(variable, "").strip().replace(PLACEHOLDER_KEY, "")
         base, mark, query = endpoint.base_url.partition("?")
         url = f"{base.rstrip('/').removesuffix('/' + path)}/{path}{mark}{query}"
         advice = f"Check the key in {variable}." if variable else "Name its key with `api_key_env`."
         needs_key = endpoint.base_url == OPENAI_URL or (variable and endpoint_name in self.endpoints)
         unusable = ""
-        if key == PLACEHOLDER_KEY or (needs_key and not key):
+        if needs_key and not key:
             unusable = f"{variable} is not set, and {endpoint_name or 'OpenAI'} needs it"
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         return JsonClient(url, headers, self.timeout, advice, unusable)
@@ -131,16 +131,6 @@ class Models:
             raise EvalError(Problem(f"'{name}' is neither a URL nor an endpoint of the config", fix=fix))
         check_url(endpoint.base_url)
         return endpoint
-
-
-def check_url(url: str) -> None:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid:
-        raise EvalError(Problem(f"'{url}' is not a URL", fix="Write it like http://127.0.0.1:8080/v1."))
 
 
 def _is_provider(chat: Chat) -> bool:

@@ -1,13 +1,45 @@
-"""A chat model at an OpenAI-compatible endpoint."""
+"""A model at an OpenAI-compatible endpoint."""
 
+from collections.abc import Callable
 from typing import Any
 
-from ai_eval.core.context import current_trial
+from ai_eval.core.calls import Codec, ModelCall, Receipt, is_watched
 from ai_eval.core.errors import TransientError
-from ai_eval.core.results import Usage
 from ai_eval.core.values import brief
 from ai_eval.models.http import JsonClient
-from ai_eval.models.reply import Messages, Reply, served_by
+from ai_eval.models.reply import Answer, Messages
+
+
+def call_endpoint(client: JsonClient, request: dict[str, Any], read: Callable[[Any], Any]) -> Any:
+    """`read` takes from the reply's body the JSON values that matter, and those are what is recorded."""
+    receipt = Receipt()
+
+    def live() -> Any:
+        nonlocal receipt
+        body = client.send(request)
+        try:
+            receipt = receipt_of(body)
+            return read(body)
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise TransientError(f"the reply is not what that API gives: {brief(body, 10_000)}") from None
+
+    if not is_watched():
+        return live()
+    codec = Codec(lambda value: value, lambda value: value, lambda _: receipt)
+    return ModelCall({**request, "endpoint": client.address}, codec).make(live)
+
+
+def receipt_of(body: dict[str, Any]) -> Receipt:
+    """From a reply of OpenAI's shape, or of Anthropic's."""
+    used = body.get("usage") or {}
+    return Receipt(
+        used.get("prompt_tokens", used.get("input_tokens")),
+        used.get("completion_tokens", used.get("output_tokens")),
+        (used.get("prompt_tokens_details") or {}).get("cached_tokens"),
+        body.get("model"),
+        body.get("system_fingerprint"),
+        any(choice.get("finish_reason") == "length" for choice in body.get("choices") or ()),
+    )
 
 
 class EndpointModel:
@@ -15,26 +47,17 @@ class EndpointModel:
         self._client = client
         self.model = model
 
-    def complete(self, messages: Messages, options: dict[str, Any]) -> Reply:
-        body = self._client.send({"model": self.model, "messages": messages, **options})
-        try:
-            reply = _reply(body["choices"][0])
-            tokens = body.get("usage") or {}
-            usage = Usage(1, _count(tokens.get("prompt_tokens")), _count(tokens.get("completion_tokens")))
-        except (LookupError, TypeError, AttributeError):
-            raise TransientError(f"the reply is not a chat completion: {brief(body, 10_000)}") from None
-        if trial := current_trial.get():
-            served = served_by(body.get("model"), body.get("system_fingerprint"))
-            trial.count_call(usage, served, reply.cut_off)
-        return reply
+    def complete(self, messages: Messages, options: dict[str, Any]) -> Answer:
+        message = call_endpoint(
+            self._client, {"model": self.model, "messages": messages, **options}, _message
+        )
+        return Answer(message["content"], message.get("tool_calls", []), "cut_off" in message)
 
 
-def _reply(choice: dict[str, Any]) -> Reply:
+def _message(body: dict[str, Any]) -> dict[str, Any]:
+    choice = body["choices"][0]
     message = choice["message"]
     content = message.get("content") or message.get("refusal") or ""
     text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-    return Reply(text, message.get("tool_calls") or [], choice.get("finish_reason") == "length")
-
-
-def _count(tokens: object) -> int:
-    return tokens if isinstance(tokens, int) and 0 <= tokens < 10**12 else 0
+    extras = {"tool_calls": message.get("tool_calls"), "cut_off": choice.get("finish_reason") == "length"}
+    return {"content": text, **{key: value for key, value in extras.items() if value}}

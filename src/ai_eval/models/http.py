@@ -5,13 +5,13 @@ import json
 import time
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
 
 from ai_eval.core.errors import BusyError, CallError, RefusedError, TransientError, UnreachableError
 from ai_eval.core.settings import MAX_CONCURRENCY
+from ai_eval.models.urls import address_of
 
 MAX_REPLY_BYTES = 50 * 1024**2
 
@@ -27,27 +27,25 @@ class JsonClient:
         self._headers = {"Content-Type": "application/json", "Accept": "application/json", **headers}
         self._timeout = timeout
         self._advice = advice
-        parts = urlsplit(url)
-        self._name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        self.address = address_of(url)
+        self._name = self.address.partition("?")[0]
         self._adapter = HTTPAdapter(pool_maxsize=MAX_CONCURRENCY)
         # Reading proxies from the environment costs more than a call, so it is done once.
         self._transport: dict[str, Any] = dict(
             requests.Session().merge_environment_settings(url, {}, True, None, None)
         )
 
-    def send(self, body: Any, method: str = "POST") -> Any:
+    def send(self, body: Any, method: str = "POST", url: str | None = None) -> Any:
         if self._unusable:
             raise RefusedError(self._unusable)
         try:
-            data = json.dumps(body).encode()
-            request = requests.Request(method, self._url, self._headers, data=data).prepare()
+            data = None if body is None else json.dumps(body).encode()
+            request = requests.Request(method, url or self._url, self._headers, data=data).prepare()
             # The engine enforces the limit; the socket's only frees a thread that was left behind.
             with self._adapter.send(request, timeout=self._timeout + 1, **self._transport) as response:
                 content = self._read(response)
-        except requests.exceptions.InvalidHeader:
-            raise RefusedError(
-                f"a header for {self._name} holds a line break or starts with a space"
-            ) from None
+        except (requests.exceptions.InvalidHeader, UnicodeEncodeError):
+            raise RefusedError(f"a header for {self._name} holds a character that HTTP forbids") from None
         except requests.RequestException as error:
             raise self._lost(error) from None
         if response.status_code >= 300:
@@ -87,7 +85,7 @@ class JsonClient:
         if status < 400:
             return RefusedError(f"{self._name} redirects to {response.headers.get('Location')}; use that URL")
         if status == 404 or b"model_not_found" in content:
-            return RefusedError(f"{message} Check the URL and the model's name.")
+            return RefusedError(f"{message} Check the URL, and any model's name.")
         return TransientError(message) if status == 408 else CallError(message)
 
 

@@ -15,32 +15,31 @@ from langchain_core.runnables.config import (
 )
 from langchain_core.tracers.context import register_configure_hook
 
+from ai_eval.core.calls import Receipt, count, is_watched, refuse
 from ai_eval.core.context import current_trial
 from ai_eval.core.plan import OnOurLoop
-from ai_eval.core.results import Usage
-from ai_eval.models.reply import ChatModel, Messages, Reply, served_by
-
-_COUNTED = "counted_by_ai_eval"
+from ai_eval.models.reply import Answer, ChatModel, Messages
 
 
 class _UsageCounter(BaseCallbackHandler):
-    """Adds every model call to the trial in which it was made."""
+    """Counts the calls of completion models, which unlike those of chat models can't be recorded."""
 
-    run_inline = True
+    run_inline = raise_error = True
 
-    def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
-        trial = current_trial.get()
-        if trial is None or _COUNTED in (response.llm_output or {}):
-            return
-        generation = next((each for batch in response.generations for each in batch), None)
-        message = getattr(generation, "message", None)
-        tokens = getattr(message, "usage_metadata", None) or {}
-        about = getattr(message, "response_metadata", {})
-        trial.count_call(
-            Usage(1, tokens.get("input_tokens", 0), tokens.get("output_tokens", 0)),
-            served_by(about.get("model_name") or about.get("model"), about.get("system_fingerprint")),
-            cut_off=(about.get("finish_reason") or about.get("stop_reason")) in ("length", "max_tokens"),
-        )
+    def on_chat_model_start(self, *_: Any, **__: Any) -> None:
+        """Without this, LangChain would call `on_llm_start` for chat models too."""
+
+    def on_llm_start(self, *_: Any, **__: Any) -> None:
+        if is_watched() and (trial := current_trial.get()) and trial.recordings.explain_miss:
+            refuse(trial, "only chat models can be replayed; wrap this call with `ai_eval.replay.recorded`")
+
+    def on_llm_end(self, response: LLMResult, **_: Any) -> None:
+        is_chat = any(hasattr(each, "message") for batch in response.generations for each in batch)
+        if is_watched() and (trial := current_trial.get()) and not is_chat:
+            about = response.llm_output or {}
+            used = about.get("token_usage") or {}
+            tokens = used.get("prompt_tokens"), used.get("completion_tokens")
+            count(trial, Receipt(*tokens, model=about.get("model_name")))
 
 
 _counter: ContextVar[BaseCallbackHandler | None] = ContextVar("ai_eval_usage", default=None)
@@ -61,9 +60,9 @@ class ProviderModel:
 
         self.chat_model = init_chat_model(name, **options)
 
-    def complete(self, messages: Messages, options: dict[str, Any]) -> Reply:
+    def complete(self, messages: Messages, options: dict[str, Any]) -> Answer:
         message = self.chat_model.invoke(messages)  # providers take their options when they are built
-        return Reply(str(message.text), [dict(call) for call in message.tool_calls])
+        return Answer(str(message.text), [dict(call) for call in message.tool_calls])
 
 
 def traced(callbacks: list[Any], name: str, input: Any, call: Callable[[], Any]) -> Any:
@@ -101,7 +100,7 @@ class TracedModel:
         self._model = model
         self._name = name
 
-    def complete(self, messages: Messages, options: dict[str, Any]) -> Reply:
+    def complete(self, messages: Messages, options: dict[str, Any]) -> Answer:
         manager = get_callback_manager_for_config(ensure_config())
         (run,) = manager.on_chat_model_start(
             {"name": self._name},
@@ -115,5 +114,5 @@ class TracedModel:
             run.on_llm_error(error)
             raise
         generation = ChatGeneration(message=AIMessage(reply.text))
-        run.on_llm_end(LLMResult(generations=[[generation]], llm_output={_COUNTED: True}))
+        run.on_llm_end(LLMResult(generations=[[generation]]))
         return reply

@@ -1,4 +1,4 @@
-"""What every chat model is to us: messages and options in, a reply out."""
+"""What every chat model is to us: messages and options in, an answer out."""
 
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -7,18 +7,15 @@ Messages = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Reply:
+class Answer:
     text: str
     tool_calls: list[dict[str, Any]] = field(default_factory=list)
     cut_off: bool = False
 
 
 class ChatModel(Protocol):
-    def complete(self, messages: Messages, options: dict[str, Any]) -> Reply: ...
+    def complete(self, messages: Messages, options: dict[str, Any]) -> Answer: ...
 
 
 def served_by(model: object, fingerprint: object) -> str | None:
-    """How a trial names what answered it."""
-    if not model:
-        return None
-    return f"{model} ({fingerprint})" if fingerprint else str(model)
+    return str(model)

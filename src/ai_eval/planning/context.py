@@ -18,6 +18,7 @@ class Overrides:
     model: str | None = None
     endpoint: str | None = None
     record_baseline: bool = False
+    replay: bool = False
 
 
 @dataclass(frozen=True)

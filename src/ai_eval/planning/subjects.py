@@ -7,13 +7,14 @@ from typing import Any
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.plan import Subject
 from ai_eval.core.signatures import Signature, name_of
-from ai_eval.core.suite import Chat
+from ai_eval.core.suite import Chat, Http
 from ai_eval.core.values import brief, copied_containers
 from ai_eval.engine.loops import resolved
 from ai_eval.models.catalog import Models
 from ai_eval.planning.context import PlanningContext
 from ai_eval.subjects.chat import ChatSubject, with_params
 from ai_eval.subjects.function import FunctionSubject
+from ai_eval.subjects.http import HttpSubject
 from ai_eval.subjects.runnable import RunnableSubject, is_runnable
 
 
@@ -36,6 +37,11 @@ def build_subject(
     if isinstance(task, Chat):
         models.prepare(task)
         return ChatSubject(task, models)
+    if isinstance(task, Http):
+        if context.overrides.replay:
+            fix = "It is the thing under test, not a model. Leave this module out."
+            raise EvalError(Problem("an `http` subject can't be replayed", fix=fix))
+        return HttpSubject(task, context.environ, context.mask, models.timeout, context.live)
     if task is None:
         return RunnableSubject(_runnable_from(runnable, params, context))
     if is_runnable(task):

@@ -191,7 +191,7 @@ class SuiteDumps:
             return self._section("Output", now)
         if (before := _shown(finding.output_before)) == now:
             return Section(say("Output (the same on {})", self._baseline), self._cut(now))
-        return Section(say("Output: − {}, + here", self._baseline), self._diff(before, now), "diff")
+        return Section(say("Output (− {}, + here)", self._baseline), self._diff(before, now), "diff")
 
     def _diff(self, before: str, now: str) -> str:
         def lines(text: str) -> list[str]:

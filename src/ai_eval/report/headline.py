@@ -3,7 +3,7 @@
 from ai_eval.core.causes import Cause, causes
 from ai_eval.core.run import Run
 from ai_eval.core.values import counted
-from ai_eval.report.words import Sentence, bar, joined, percent, points, say
+from ai_eval.report.words import Sentence, bar, from_prose, joined, percent, points, say
 
 _MOST_CAUSES = 2
 
@@ -35,7 +35,12 @@ def _of_causes(run: Run, found: list[Cause]) -> Sentence:
 def _of_cause(run: Run, cause: Cause) -> Sentence:
     suite, metric = cause.suite, cause.metric
     if cause.kind == "unfinished":
-        return say(f"interrupted after {counted(sum(len(each.trials) for each in run.suites), 'trial')}")
+        after = f"after {counted(sum(len(each.trials) for each in run.suites), 'trial')}"
+        return (
+            say(f"stopped {after}: {{}}", from_prose(run.stopped))
+            if run.stopped
+            else say(f"interrupted {after}")
+        )
     if cause.kind == "errors":
         erring = [each for each in run.suites if each.gate and any(trial.error for trial in each.trials)]
         place = say("{}", erring[0].title) if len(erring) == 1 else say(counted(len(erring), "suite"))

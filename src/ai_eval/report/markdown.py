@@ -9,6 +9,7 @@ from ai_eval.core.values import counted
 from ai_eval.report.dumps import Dump
 from ai_eval.report.markup import cell, fenced, in_html, inline
 from ai_eval.report.rows import Result, Row
+from ai_eval.report.variants import HEADINGS, LEGEND, SideBySide
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import joined, visible
 
@@ -68,6 +69,7 @@ def render_markdown(
         _Part(3, [inline(each) for each in view.warnings], "> ", separator="\n>\n> "),
         *_tables(view),
         *_dumps(view),
+        *map(_variants, view.side_by_side),
         _Part(3, [inline(each) for each in view.edits], f"**{view.edits_title}:**\n\n- ", separator="\n- "),
         *_groups(view),
         _Part(2, [footer] if footer else []),
@@ -142,6 +144,14 @@ def _tables(view: View) -> list[_Part]:
     ]
 
 
+def _variants(table: SideBySide) -> _Part:
+    head = (
+        f"**{inline(table.title)}**\n\n| {' | '.join(HEADINGS)} |\n|---|---|{'--:|' * (len(HEADINGS) - 2)}\n"
+    )
+    lines = [f"| {' | '.join([cell(row.variant), cell(row.metric), *row.figures])} |" for row in table.rows]
+    return _Part(6, lines, head, f"\n\n<sub>{LEGEND}</sub>", "\n")
+
+
 def _dumps(view: View) -> list[_Part]:
     notable = [
         dump for dump in view.dumps if dump.result != "info" and (view.result != "pass" or view.against)
@@ -181,11 +191,8 @@ def _groups(view: View) -> list[_Part]:
     entries = []
     for group in others:
         more = [f"- and {group.size - 30:,} more"] if group.size > 30 else []
-        entries.append(
-            "\n".join(
-                [f"**{inline(group.title)}**\n", *(f"- {inline(each)}" for each in group.items[:30]), *more]
-            )
-        )
+        title = [f"**{inline(group.title)}**\n"] if len(others) > 1 else []
+        entries.append("\n".join([*title, *(f"- {inline(each)}" for each in group.items[:30]), *more]))
     opening, closing = _folded(in_html(joined([group.title for group in others], " · ")))
     parts.append(_Part(4, entries, opening, closing))
     opening, closing = _folded("What this comparison can see")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ai_eval.core.results import Edit, Usage
+from ai_eval.core.results import Edit, SuiteResult, Usage
 from ai_eval.core.run import Run
 from ai_eval.core.values import counted
 from ai_eval.report.dumps import case_name, counts, worst_findings
@@ -24,21 +24,27 @@ class Group:
 
 
 def facts(run: Run) -> list[str]:
-    trials = [trial for suite in run.suites for trial in suite.trials]
-    rechecks = [trial for suite in run.suites for trial in suite.trials if trial.attempt > suite.repeats]
+    trials = [trial for suite in run.suites for trial in (*suite.trials, *suite.preferences)]
+    rechecks = [
+        trial
+        for suite in run.suites
+        for trial in suite.trials
+        if trial.attempt > max(suite.repeats, suite.replayed.get(trial.case, 0))
+    ]
     cases = sum(len(suite.cases) for suite in run.suites)
-    usage = sum((part for trial in trials for part in (trial.usage, trial.judge_usage) if part), Usage())
     told = [counted(cases, "case")]
-    if len(trials) - len(rechecks) > cases:
-        told.append(counted(len(trials) - len(rechecks), "trial"))
+    if (first_trials := sum(len(suite.trials) for suite in run.suites) - len(rechecks)) > cases:
+        told.append(counted(first_trials, "trial"))
     if rechecks:
-        spent = sum(
-            (part for trial in rechecks for part in (trial.usage, trial.judge_usage) if part), Usage()
-        )
-        price = ", ".join(_spending(spent))
+        price = ", ".join(_spending(sum((trial.spent for trial in rechecks), Usage())))
         told.append(counted(len(rechecks), "recheck") + (f" ({price})" if price else ""))
     told.append(duration(run.seconds))
-    told += _spending(usage)
+    spent = sum((trial.spent for trial in trials if trial.usage or trial.judge_usage), Usage())
+    told += _spending(spent)
+    told += ["cost unknown"] if spent.calls and spent.cost is None else []
+    if free := sum(trial.used.calls - trial.paid.calls for trial in trials if trial.paid):
+        told += [] if spent.calls else ["no model call"]
+        told.append(f"{counted(free, 'call')} {'replayed' if run.answers == 'replay' else 'reused'}")
     if retries := sum(trial.retries for trial in trials):
         told.append(counted(retries, "retry", "retries"))
     return told
@@ -123,8 +129,22 @@ def warnings(run: Run, baseline: Name) -> Iterator[Sentence]:
             if suite.gate and metric.gate and metric.under and metric.change and metric.change.under_before:
                 template = "{} in {} is under its threshold on {} too. Fix it, or lower the threshold."
                 yield say(template, metric.key, suite.title, baseline)
+    if run.answers != "live" and (unseen := [suite.title for suite in run.suites if _calls_unseen(suite)]):
+        done = {"record": "recorded", "replay": "replayed", "reuse": "reused"}[run.answers]
+        yield say(
+            f"No model call of {{}} was seen, so none was {done}. Wrap a provider's SDK with {{}}.",
+            _few(unseen, 10),
+            "ai_eval.replay.recorded",
+        )
     if run.private:
         yield say("Case text and model replies are left out.")
+
+
+def _calls_unseen(suite: SuiteResult) -> bool:
+    answered = [trial for trial in suite.trials if trial.answered]
+    return bool(answered) and not any(
+        trial.served or not all(each.judge for each in trial.replies) for trial in answered
+    )
 
 
 def asides(run: Run) -> Iterator[Sentence]:

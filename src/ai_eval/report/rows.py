@@ -80,11 +80,7 @@ def _result(run: Run, suite: SuiteResult, metric: Metric, fails: bool, erring: b
 
 def _row(run: Run, suite: SuiteResult, metric: Metric, title: Name, result: Result, worse: bool) -> Row:
     change = metric.change
-    difference = (
-        change.after - change.before
-        if change and change.after is not None and change.before is not None
-        else 0
-    )
+    difference = _difference(change) if change else 0
     return Row(
         result,
         title,
@@ -93,7 +89,7 @@ def _row(run: Run, suite: SuiteResult, metric: Metric, title: Name, result: Resu
         if not change or change.before is None
         else percent(change.before, metric.threshold if change.under_before else None),
         "–" if metric.mean is None else percent(metric.mean, metric.threshold if metric.under else None),
-        _change(change, difference, metric, worse and run.rechecked) if change else "new",
+        _change(change, metric, worse and run.rechecked) if change else "new",
         (-1 if difference < 0 else 1)
         if change and (change.beyond_noise or (worse and difference < 0))
         else 0,
@@ -102,13 +98,24 @@ def _row(run: Run, suite: SuiteResult, metric: Metric, title: Name, result: Resu
     )
 
 
-def _change(change: Change, difference: float, metric: Metric, has_broken_cases: bool) -> str:
+def _difference(change: Change) -> float:
+    return (change.after or 0) - (change.before or 0)
+
+
+def _change(change: Change, metric: Metric, has_broken_cases: bool) -> str:
+    text = change_text(change)
+    if has_broken_cases and not change.beyond_noise:
+        text = text.removesuffix(", noise")  # beside a confirmed break, that would mislead
+    return text if change.compared in (metric.n, 0) else f"{text}, on {change.compared:,} shared"
+
+
+def change_text(change: Change) -> str:
     if not change.interval:
         return "not comparable"
-    low, high = (points(end, 0 if abs(end) >= 0.03 else 1) for end in change.interval)
-    text = f"{points(difference)} ({low} to {high})"
-    if change.beyond_noise:
-        text += ", beyond noise"
-    elif abs(difference) > 1e-9 and not has_broken_cases:  # beside a confirmed break, "noise" would mislead
-        text += ", noise"
-    return text if change.compared == metric.n else f"{text}, on {change.compared:,} shared"
+    text, (low, high) = points(_difference(change)), change.interval
+    if low != high:
+        decimals = 0 if high - low >= 0.05 else 1
+        text += f" ({points(low, decimals)} to {points(high, decimals)})"
+    return text + (
+        ", beyond noise" if change.beyond_noise else ", noise" if abs(_difference(change)) > 1e-9 else ""
+    )

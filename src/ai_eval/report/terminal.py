@@ -12,6 +12,7 @@ from rich.text import Text
 from ai_eval.core.run import Run
 from ai_eval.report.dumps import Dump
 from ai_eval.report.rows import Result, Row
+from ai_eval.report.variants import HEADINGS, LEGEND, SideBySide
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import Sentence, for_log, plain
 
@@ -39,6 +40,9 @@ def print_report(run: Run, console: Console) -> None:
     for _, rows in itertools.groupby(view.rows, key=lambda row: row.suite):
         line()
         _print_table(list(rows), view, console)
+    for table in view.side_by_side:
+        line()
+        _print_variants(table, console)
     for dump in view.dumps:
         line()
         for text in _dump_lines(dump):
@@ -67,13 +71,16 @@ def print_report(run: Run, console: Console) -> None:
     if against := view.against:
         at = f" at {against.commit[:7]}" if against.commit else ""
         facts = [f"against {against.name.text}{at}", *facts]
-    verdict = Text(f"\n{(run.verdict or 'shard').upper()}: ", f"bold {_STYLES[view.result]}")
-    line(Text.assemble(verdict, _text(view.headline, "bold"), _text([" · ", " · ".join(facts)], "dim")))
+    verdict = Text(f"\n{(run.verdict or 'shard').upper()}", f"bold {_STYLES[view.result]}")
+    cause = (
+        plain(view.headline).removeprefix("passed") if run.verdict == "pass" else f": {plain(view.headline)}"
+    )
+    line(Text.assemble(verdict, _text([cause], "bold"), _text([" · ", " · ".join(facts)], "dim")))
 
 
 def _print_table(rows: list[Row], view: View, console: Console) -> None:
     before, now = view.sides
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = _table()
     table.add_column("Metric", overflow="fold")
     for heading in [*([before.text, now, "Change"] if view.against else [now]), "Scored", "Needs"]:
         table.add_column(_text([heading]), justify="right", no_wrap=heading != "Change")
@@ -85,6 +92,19 @@ def _print_table(rows: list[Row], view: View, console: Console) -> None:
         table.add_row(_text([row.metric]), *scores, row.scored, row.needs, result)
     console.print(_text([rows[0].suite], "bold"), soft_wrap=True)
     console.print(table)
+
+
+def _print_variants(variants: SideBySide, console: Console) -> None:
+    table = _table()
+    for position, heading in enumerate(HEADINGS):
+        table.add_column(heading, justify="right" if position > 1 else "left", overflow="fold")
+    for row in variants.rows:
+        table.add_row(_text([row.variant]), _text([row.metric]), *row.figures)
+    console.print(_text(variants.title, "bold"), table, Text(LEGEND, "dim"), sep="\n")
+
+
+def _table() -> Table:
+    return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
 
 
 def _dump_lines(dump: Dump) -> Iterable[Text]:

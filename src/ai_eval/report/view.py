@@ -7,6 +7,7 @@ from ai_eval.report import remarks
 from ai_eval.report.dumps import Dump, SuiteDumps
 from ai_eval.report.headline import headline
 from ai_eval.report.rows import Result, Row, rows
+from ai_eval.report.variants import SideBySide, side_by_side
 from ai_eval.report.words import Name, Sentence, age, from_prose, name
 
 
@@ -29,6 +30,7 @@ class View:
     sides: tuple[Name, str]
     """The headings of the baseline's column and of ours."""
     rows: list[Row]
+    side_by_side: list[SideBySide]
     dumps: list[Dump]
     dumps_left_out: int
     groups: list[remarks.Group]
@@ -62,6 +64,7 @@ def view_of(run: Run) -> View:
         warnings=[*map(from_prose, run.notes), *remarks.warnings(run, baseline)],
         sides=(baseline if branch else name("Baseline", quiet=True), ours if run.baseline else "Mean"),
         rows=rows(run),
+        side_by_side=side_by_side(run),
         dumps=sorted(dumps, key=lambda dump: dump.rank),
         dumps_left_out=left_out,
         groups=remarks.groups(run, baseline),

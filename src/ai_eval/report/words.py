@@ -1,5 +1,6 @@
 """Sentences in which what came from users or models is marked, so that each format can keep it inert."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -83,6 +84,8 @@ def points(difference: float, decimals: int = 1) -> str:
 
 
 def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
     if seconds < 90:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
@@ -102,10 +105,6 @@ def compact(number: int) -> str:
 
 
 def dollars(amount: float) -> str:
-    return (
-        f"${amount:,.2f}"
-        if amount >= 0.01 or not amount
-        else f"${amount:.2g}"
-        if amount >= 1e-4
-        else "<$0.0001"
-    )
+    """With two significant digits where it is under a cent, so that nothing paid for shows as $0."""
+    decimals = 2 if amount >= 0.01 or not amount else 1 - math.floor(math.log10(amount))
+    return f"${amount:,.{min(decimals, 12)}f}"

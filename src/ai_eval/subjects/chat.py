@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ai_eval.core.context import TrialContext
-from ai_eval.core.errors import EvalError, Problem, choose_from
-from ai_eval.core.plan import PlannedCase, fields_of
+from ai_eval.core.plan import PlannedCase
 from ai_eval.core.suite import Chat
-from ai_eval.core.template import fill, placeholders
+from ai_eval.core.template import fill
 from ai_eval.core.values import text_of, to_json
 from ai_eval.models.catalog import Models
 from ai_eval.models.reply import Messages
@@ -50,13 +49,8 @@ class ChatSubject:
     def check(self, case: PlannedCase) -> None:
         chat = with_params(self._chat, case.params)
         self._models.prepare(chat)
-        if chat.prompt is None:
-            return
-        own = ["input", *fields_of(case.case), *(case.case.params or ())]
-        wanted = placeholders(chat.prompt)
-        if wanted.isdisjoint(own):
-            fix = choose_from(min(wanted), own) if wanted else "Put {input} in it."
-            raise EvalError(Problem("the prompt has no placeholder for the case, so none is sent", fix=fix))
+        if chat.prompt is not None:
+            case.require_placeholder(chat.prompt, "the prompt")
 
     def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
         chat = with_params(self._chat, case.params)

@@ -1,0 +1,205 @@
+"""Makes the trials that a run lacks, a batch at a time."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import copy_context
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+from ai_eval.cassettes.sources import Source
+from ai_eval.cassettes.watching import start_watching, watched
+from ai_eval.core.context import TrialState
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.originals import Originals
+from ai_eval.core.plan import PlannedCase, PlannedSuite
+from ai_eval.core.results import SuiteResult, Trial
+from ai_eval.core.run import Run
+from ai_eval.core.secrets import Masker
+from ai_eval.core.settings import Settings
+from ai_eval.engine.caller import Caller
+from ai_eval.engine.capture import captured
+from ai_eval.engine.limits import Budget, Pace
+from ai_eval.engine.loops import Host
+from ai_eval.engine.pool import Pool, Steps
+from ai_eval.engine.trial import SuiteRunner
+from ai_eval.gate.suite import Wanted
+from ai_eval.gate.variants import families
+from ai_eval.models.prices import Prices
+from ai_eval.planning.selection import plan_digest
+from ai_eval.subjects.function import FunctionSubject
+
+Job = TypeVar("Job")
+Finished = tuple[int, Trial]
+"""A trial, with the position of its suite in the run."""
+
+
+class Observer:
+    """Is told of a run's progress, always on the thread that called `complete`."""
+
+    def began(self, run: Run) -> None: ...
+
+    def scheduled(self, trials: dict[int, int], rechecking: bool) -> None:
+        """A batch starts, with this many trials for each suite's position."""
+
+    def finished(self, trials: list[Finished]) -> None: ...
+
+    def ended(self, run: Run) -> None: ...
+
+
+@dataclass(frozen=True)
+class Execution:
+    """What it takes to make trials."""
+
+    suites: list[PlannedSuite]
+    settings: Settings
+    mask: Masker
+    jobs: int | None = None
+    callbacks: list[Any] = field(default_factory=list)
+    host: Host | None = None
+    originals: Originals | None = None
+
+    @cached_property
+    def digest(self) -> str:
+        return plan_digest(self.suites)
+
+
+def check_unchanged(run: Run, execution: Execution) -> None:
+    """Trials of other cases, subjects or evaluators must not join a run."""
+    if execution.digest != run.plan_digest:
+        message = f"the suites have changed since run {run.id} made its trials"
+        raise EvalError(Problem(message, fix="Use the same code and options, or start a new run."))
+
+
+@dataclass
+class Batches:
+    run: Run
+    get_execution: Callable[[], Execution]
+    source: Source
+    observers: Sequence[Observer]
+    stop: threading.Event
+
+    @cached_property
+    def _execution(self) -> Execution:
+        execution = self.get_execution()
+        check_unchanged(self.run, execution)
+        return execution
+
+    @cached_property
+    def _budget(self) -> Budget:
+        made = (trial for suite in self.run.suites for trial in (*suite.trials, *suite.preferences))
+        return Budget(self._execution.settings.max_cost, made)
+
+    @cached_property
+    def _runners(self) -> list[SuiteRunner]:
+        execution, settings = self._execution, self._execution.settings
+        has_functions = any(isinstance(suite.subject, FunctionSubject) for suite in execution.suites)
+        start_watching(surely=has_functions and self.source.answers in ("record", "replay"))
+        wrap, mask = partial(watched, execution.callbacks), execution.mask
+        pace, prices, context = Pace(settings.requests_per_minute), Prices(settings.prices), copy_context()
+        return [
+            SuiteRunner(
+                suite,
+                Caller(suite.timeout, settings.retries, mask, wrap, pace),
+                context,
+                partial(TrialState, mask, prices, self.source.recordings(suite)),
+                execution.originals,
+            )
+            for suite in execution.suites
+        ]
+
+    def make(self, wanted: Mapping[int, Wanted], rechecking: bool) -> bool:
+        """False if the run was cut off first."""
+        suites = self.run.suites
+        lacking = {index: jobs for index, each in wanted.items() if (jobs := _lacking(suites[index], each))}
+
+        def keep(finished: list[Finished]) -> None:
+            for index, trial in finished:
+                suites[index].trials.append(trial)
+            for observer in self.observers:
+                observer.finished(finished)
+
+        for observer in self.observers if lacking else ():
+            observer.scheduled({index: len(jobs) for index, jobs in lacking.items()}, rechecking)
+        finished = self._run(lacking, SuiteRunner.trial, keep)
+        for index, each in wanted.items():
+            suites[index].rounds = each.rounds if finished else suites[index].rounds
+            suites[index].sort_trials()
+        return finished
+
+    def judge_pairs(self) -> bool:
+        """Has the pairwise judge compare each variant's first outputs with the first variant's."""
+        run = self.run
+        if run.private or run.selection.shard:
+            return True
+        position = {suite.identity: index for index, suite in enumerate(run.suites)}
+        lacking = {
+            position[suite.identity]: jobs
+            for first, *others in families(run.suites)
+            for suite in others
+            if suite.pairwise and (jobs := _unjudged(suite, first))
+        }
+
+        def keep(finished: list[Finished]) -> None:
+            for index, trial in finished:
+                run.suites[index].preferences.append(trial)
+
+        finished = not lacking or self._run(lacking, SuiteRunner.preference, keep)
+        for index in lacking:
+            run.suites[index].preferences.sort(key=lambda trial: trial.case)
+        return finished
+
+    def _run(
+        self,
+        jobs: Mapping[int, Sequence[tuple[str, Job]]],
+        start: Callable[[SuiteRunner, PlannedCase, Job], Steps[Trial]],
+        keep: Callable[[list[Finished]], None],
+    ) -> bool:
+        if not jobs:
+            return not self.stop.is_set()
+        runners, execution, budget = self._runners, self._execution, self._budget
+        by_module: dict[str | None, list[int]] = defaultdict(list)
+        for index in jobs:
+            by_module[self.run.suites[index].module].append(index)
+
+        def paid_for(index: int, steps: Steps[Trial]) -> Steps[Finished]:
+            trial = yield from steps
+            budget.add(trial)
+            return index, trial
+
+        def trials(positions: list[int]) -> Iterator[Steps[Finished]]:
+            for index in positions:
+                cases = {case.record.id: case for case in runners[index].suite.cases}
+                for id, job in jobs[index]:
+                    if budget.exceeded:
+                        self.run.stopped = budget.exceeded
+                        return
+                    yield paid_for(index, start(runners[index], cases[id], job))
+
+        concurrency = execution.settings.concurrency
+        workers = min(concurrency, sum(map(len, jobs.values())))
+        modules = list(map(trials, by_module.values()))
+        with captured():
+            Pool(modules, workers, execution.jobs or concurrency, execution.host).run(keep, self.stop)
+        return not self.stop.is_set() and not self.run.stopped
+
+
+def _lacking(suite: SuiteResult, wanted: Wanted) -> list[tuple[str, int]]:
+    """Round by round, so that a run which is cut off has seen as many cases as it could."""
+    made = {(trial.case, trial.attempt) for trial in suite.trials}
+    jobs = []
+    for case in suite.cases:
+        rounds = suite.rounds_of(case.id) if case.id in suite.replayed else wanted.rounds
+        attempts = range(1, max(rounds, wanted.attempts.get(case.id, 0)) + 1)
+        jobs += [(case.id, attempt) for attempt in attempts if (case.id, attempt) not in made]
+    return sorted(jobs, key=lambda job: job[1])
+
+
+def _unjudged(suite: SuiteResult, first: SuiteResult) -> list[tuple[str, tuple[Any, Any]]]:
+    ours, theirs = (
+        {trial.case: trial.output for trial in each.trials if trial.attempt == 1 and trial.answered}
+        for each in (suite, first)
+    )
+    judged = {trial.case for trial in suite.preferences}
+    return [(id, (ours[id], theirs[id])) for id in ours if id in theirs and id not in judged]

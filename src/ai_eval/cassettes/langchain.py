@@ -1,0 +1,199 @@
+"""Sends the calls of every LangChain chat model through `ModelCall`, wherever in a chain the model sits.
+
+LangChain's cache would be the polite seam, but it is not asked for streams or for a model with
+`cache=False`, and its key holds headers and misses a changed schema. So the methods that a provider
+implements are wrapped instead. Outside a trial the wrappers only pass the call on.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.globals import get_llm_cache
+from langchain_core.language_models.chat_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+
+from ai_eval.cassettes.describing import described, of_message
+from ai_eval.core.calls import Codec, ModelCall, Receipt, is_watched
+from ai_eval.core.errors import RefusedError
+from ai_eval.core.tape import Request
+from ai_eval.core.values import simpler, to_json
+from ai_eval.models.catalog import PLACEHOLDER_KEY
+from ai_eval.planning.fingerprint import fingerprint
+
+# `i` is the position of LangChain's own fake models in their list of answers.
+_NOT_SETTINGS = {*BaseChatModel.model_fields, "i", "stream_usage", "streaming"} - {"output_version"}
+
+
+def _request(model: BaseChatModel, method: str, arguments: dict[str, Any]) -> Request:
+    kind = type(model)
+    own_classes = [each for each in kind.__mro__ if _is_the_projects(each)]
+    fields = {
+        name: value
+        for name, field in kind.model_fields.items()
+        if name not in _NOT_SETTINGS and (value := getattr(model, name, None)) not in ({}, [])
+        # A library's defaults are left out, so that an upgrade which adds a field keeps its recordings.
+        if own_classes or value != field.default
+    }
+    request = described({**fields, **arguments.pop("kwargs", {}), "stop_at": arguments.get("stop")})
+    name = request.pop("model_name", None) or getattr(model, "model_name", None) or request.get("model")
+    request |= {"model": request.get("model", name), "class": kind.__name__}
+    if "stream" in method:
+        request["stream"] = "events" if "events" in method else True
+    if own_classes:  # its code is part of the request, as a change to it can change the answer
+        request["code"] = fingerprint([_methods_of(each) for each in own_classes])
+    return {**request, "messages": [of_message(message) for message in arguments["messages"]]}
+
+
+@functools.cache
+def _is_the_projects(kind: type) -> bool:
+    functions = _methods_of(kind).values()
+    return issubclass(kind, BaseChatModel) and any(
+        "site-packages" not in each.__code__.co_filename for each in functions
+    )
+
+
+def _methods_of(kind: type) -> dict[str, Any]:
+    functions = {name: each for name, each in vars(kind).items() if inspect.isfunction(each)}
+    return {name: inspect.unwrap(each) for name, each in functions.items() if not name.startswith("__")}
+
+
+def _plain(value: Any) -> Any:
+    def of_object(each: Any) -> Any:
+        return each.model_dump(mode="json", by_alias=True) if hasattr(each, "model_dump") else simpler(each)
+
+    return to_json(value, serializer=of_object)
+
+
+def _without_headers(values: dict[str, Any] | None) -> dict[str, Any]:
+    return {key: value for key, value in (values or {}).items() if key not in ("headers", "ResponseMetadata")}
+
+
+def _encode(generation: ChatGeneration) -> dict[str, Any]:
+    message = generation.message
+    fields = {name: getattr(message, name) for name in type(message).model_fields if name != "type"}
+    fields["response_metadata"] = _without_headers(message.response_metadata)
+    fields["generation_info"] = _without_headers(generation.generation_info)
+    return dict(_plain({name: value for name, value in fields.items() if value or name == "content"}))
+
+
+def _encode_result(result: ChatResult) -> dict[str, Any]:
+    first, *others = map(_encode, result.generations)
+    extras = {"other_choices": others, "llm_output": _plain(_without_headers(result.llm_output))}
+    return {**first, **{key: value for key, value in extras.items() if value}}
+
+
+def _decode_result(value: dict[str, Any]) -> ChatResult:
+    others, llm_output = value.pop("other_choices", []), value.pop("llm_output", None)
+    generations = [
+        ChatGeneration(generation_info=each.pop("generation_info", None), message=AIMessage(**each))
+        for each in (value, *others)
+    ]
+    return ChatResult(generations=generations, llm_output=llm_output)
+
+
+def _decode_chunks(value: dict[str, Any]) -> list[ChatGenerationChunk]:
+    return [
+        ChatGenerationChunk(generation_info=each.pop("generation_info", None), message=AIMessageChunk(**each))
+        for each in value.get("chunks", [value])
+    ]
+
+
+def _receipt(generations: list[Any], llm_output: dict[str, Any] | None = None) -> Receipt:
+    about = dict(llm_output or {})
+    for each in generations:
+        about |= {**(each.generation_info or {}), **each.message.response_metadata}
+    used = [getattr(each.message, "usage_metadata", None) or {} for each in generations]
+    return Receipt(
+        sum(each.get("input_tokens") or 0 for each in used),
+        sum(each.get("output_tokens") or 0 for each in used),
+        sum((each.get("input_token_details") or {}).get("cache_read") or 0 for each in used),
+        about.get("model_name") or about.get("model"),
+        about.get("system_fingerprint"),
+        (about.get("finish_reason") or about.get("stop_reason")) in ("length", "max_tokens"),
+    )
+
+
+_RESULT = Codec(
+    _encode_result, _decode_result, lambda result: _receipt(result.generations[:1], result.llm_output)
+)
+_CHUNKS = Codec(lambda chunks: {"chunks": list(map(_encode, chunks))}, _decode_chunks, _receipt)
+_EVENTS = Codec(lambda events: {"chunks": _plain(events)}, lambda value: value["chunks"], lambda _: Receipt())
+_METHODS: dict[str, tuple[Codec, Callable[..., Any]]] = {
+    "_generate": (_RESULT, ModelCall.make),
+    "_agenerate": (_RESULT, ModelCall.amake),
+    "_stream": (_CHUNKS, ModelCall.stream),
+    "_astream": (_CHUNKS, ModelCall.astream),
+    "_stream_chat_model_events": (_EVENTS, ModelCall.stream),
+    "_astream_chat_model_events": (_EVENTS, ModelCall.astream),
+}
+
+
+def _watched(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    codec, through = _METHODS[name]
+
+    @functools.wraps(method)
+    def watched(model: BaseChatModel, *positional: Any, **named: Any) -> Any:
+        if not is_watched():
+            return method(model, *positional, **named)
+
+        def live() -> Any:
+            _refuse_placeholder(model)
+            return method(model, *positional, **named)
+
+        options = dict(named)
+        arguments: dict[str, Any] = {key: options.pop(key) for key in ("messages", "stop") if key in options}
+        arguments |= {**dict(zip(["messages", "stop"], positional, strict=False)), "kwargs": options}
+        return through(ModelCall(_request(model, name, arguments), codec), live)
+
+    return watched
+
+
+def _refuse_placeholder(model: BaseChatModel) -> None:
+    for name, value in vars(model).items():
+        if hasattr(value, "get_secret_value") and value.get_secret_value() == PLACEHOLDER_KEY:
+            raise RefusedError(f"this call must go live, and {type(model).__name__} has no {name}")
+
+
+def _uncached(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A repeat must be a fresh call, so no cache of the user's may answer within a trial."""
+
+    @functools.wraps(method)
+    def uncached(model: BaseChatModel, *positional: Any, **named: Any) -> Any:
+        if is_watched() and model.cache is not False and (model.cache or get_llm_cache()):
+            model = model.model_copy(update={"cache": False})
+        return method(model, *positional, **named)
+
+    return uncached
+
+
+_wrapped: set[type] = set()
+
+
+def _wrap(kind: type) -> None:
+    if kind not in _wrapped:
+        _wrapped.add(kind)
+        # A mixin's methods too, but not LangChain's defaults: it compares those by identity.
+        for name in _METHODS:
+            owner = next((each for each in kind.__mro__ if name in vars(each)), BaseChatModel)
+            if owner is kind or not issubclass(owner, BaseChatModel):
+                setattr(kind, name, _watched(name, getattr(kind, name)))
+    subclasses: list[type] = kind.__subclasses__()
+    for subclass in subclasses:
+        _wrap(subclass)
+
+
+@functools.cache
+def watch_chat_models() -> None:
+    for name in ("_generate_with_cache", "_agenerate_with_cache"):
+        setattr(BaseChatModel, name, _uncached(getattr(BaseChatModel, name)))
+
+    def on_subclass(kind: type[BaseChatModel], /, **options: Any) -> None:
+        super(BaseChatModel, kind).__pydantic_init_subclass__(**options)
+        _wrap(kind)
+
+    setattr(BaseChatModel, "__pydantic_init_subclass__", classmethod(on_subclass))  # noqa: B010
+    for subclass in BaseChatModel.__subclasses__():
+        _wrap(subclass)

@@ -1,0 +1,67 @@
+"""Says how a request differs from the nearest recorded one."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from typing import Any
+
+from ai_eval.cassettes.cassette import Call
+from ai_eval.core.jsonpath import show_path
+from ai_eval.core.suite import KeyPath
+from ai_eval.core.tape import Request
+from ai_eval.core.values import brief, counted, text_of
+
+_MOST_COMPARED, _MOST_SHOWN = 200, 8
+_ABSENT = object()
+
+
+def explain(calls: Sequence[Call], file: str, request: Request, case: str, attempt: int) -> str:
+    own = [call for call in calls if call.case == case] or calls
+    if not own:
+        return f"{file} has no recording of this suite. Run with --record."
+    if same := [call for call in own if call.request == request]:
+        if times := sum(call.attempt == attempt for call in same):
+            lack = f"it was recorded {counted(times, 'time')} in this trial, and is now made once more"
+            return f"no recording in {file}: {lack}. Run with --record."
+        return f"no recording in {file} of attempt {attempt}. Run with --record --repeats {attempt}."
+    candidates = sorted(own, key=lambda call: call.attempt != attempt)[:_MOST_COMPARED]
+    nearest = min(candidates, key=lambda call: _distance(call.request, request))
+    lines = "\n".join(f"  {line}" for line in differences(nearest.request, request))
+    return (
+        f"no recording in {file} matches this request. Run with --record.\nAgainst the nearest one:\n{lines}"
+    )
+
+
+def differences(before: Any, after: Any) -> list[str]:
+    found = list(_differing(before, after, ()))
+    lines = [f"{show_path(path)}: {_contrast(was, now)}" for path, was, now in found[:_MOST_SHOWN]]
+    return lines + ([f"and {len(found) - _MOST_SHOWN:,} more"] if len(found) > _MOST_SHOWN else [])
+
+
+def _differing(before: Any, after: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any, Any]]:
+    if isinstance(before, list) and isinstance(after, list):
+        before, after = dict(enumerate(before)), dict(enumerate(after))
+    elif not (isinstance(before, dict) and isinstance(after, dict)):
+        if before != after or type(before) is not type(after):
+            yield path, before, after
+        return
+    for key in {**before, **after}:
+        yield from _differing(before.get(key, _ABSENT), after.get(key, _ABSENT), (*path, key))
+
+
+def _distance(before: Request, after: Request) -> float:
+    def unlikeness(was: Any, now: Any) -> float:
+        if _ABSENT in (was, now):
+            return 1
+        return 1.1 - difflib.SequenceMatcher(None, text_of(was)[:2000], text_of(now)[:2000]).quick_ratio()
+
+    return sum(unlikeness(was, now) for _, was, now in _differing(before, after, ()))
+
+
+def _contrast(was: Any, now: Any) -> str:
+    if isinstance(was, str) and isinstance(now, str):
+        shared = sum(takewhile(bool, (left == right for left, right in zip(was, now, strict=False))))
+        if shared > 30:
+            was, now = "…" + was[shared - 30 :], "…" + now[shared - 30 :]
+    was, now = ("nothing" if each is _ABSENT else brief(each, 100) for each in (was, now))
+    return f"was {was}, is {now}"

@@ -1,0 +1,51 @@
+"""Limits on a whole run: what it may cost, and how fast it may ask."""
+
+import threading
+import time
+from collections.abc import Iterable
+
+from ai_eval.core.results import Trial
+
+
+class Budget:
+    """Once `exceeded` says why, no further trial starts. Those in flight finish, since they are paid for."""
+
+    def __init__(self, dollars: float | None, made: Iterable[Trial]) -> None:
+        self.exceeded = ""
+        self._dollars = dollars
+        self._spent = 0.0
+        self._lock = threading.Lock()
+        for trial in made if dollars is not None else ():
+            self.add(trial)
+
+    def add(self, trial: Trial) -> None:
+        if self._dollars is None:
+            return
+        spent = trial.spent
+        with self._lock:
+            self._spent += spent.cost or 0
+            if spent.calls and spent.cost is None:
+                self.exceeded = (
+                    "a model's price is unknown, so `--max-cost` can't hold; add it under `[prices]`"
+                )
+            elif self._spent and self._spent >= self._dollars:
+                self.exceeded = f"it reached its `--max-cost` of {self._dollars:g} dollars"
+
+
+class Pace:
+    """Spaces requests evenly. A call books one before it starts, and any more that it made afterwards."""
+
+    def __init__(self, per_minute: float | None) -> None:
+        self._gap = 60 / per_minute if per_minute else 0.0
+        self._next = 0.0
+        self._lock = threading.Lock()
+
+    def book(self, requests: int = 1) -> float:
+        """Seconds to wait for the first of them."""
+        if not self._gap or requests <= 0:
+            return 0.0
+        with self._lock:
+            now = time.monotonic()
+            slot = max(now, self._next)
+            self._next = slot + requests * self._gap
+        return slot - now

@@ -1,0 +1,99 @@
+"""Recorded model calls: cassettes, ways to look into them, and trying their requests on another model."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from ai_eval.cassettes.cassette import Call, Cassette, create, load, parse, save, serialize
+from ai_eval.cassettes.functions import recorded
+from ai_eval.cassettes.travel import TimeTravel
+from ai_eval.core.errors import EvalError
+from ai_eval.core.suite import Case, Chat, Suite
+from ai_eval.core.values import text_of
+from ai_eval.library import run
+from ai_eval.subjects.chat import REQUEST_OPTIONS
+
+__all__ = [
+    "Call",
+    "Cassette",
+    "Rerun",
+    "TimeTravel",
+    "compare",
+    "create",
+    "load",
+    "parse",
+    "recorded",
+    "save",
+    "serialize",
+]
+
+
+@dataclass(frozen=True)
+class Rerun:
+    """Another model's answer to a recorded request, or its `error`."""
+
+    call: Call
+    text: str | None
+    error: str | None
+    seconds: float
+
+    @property
+    def same(self) -> bool:
+        return self.text is not None and self.text.split() == self.call.text.split()
+
+
+def compare(cassette: Cassette, model: str | Chat) -> list[Rerun]:
+    """Send the subject's recorded chat requests to another model: a name, or a `chat(...)`."""
+    calls = [
+        each for each in cassette.calls if not each.judge and isinstance(each.request.get("messages"), list)
+    ]
+    if not calls:
+        raise EvalError("the cassette holds no chat request of a subject")
+    (suite,) = run(_as_suite(calls, model if isinstance(model, Chat) else Chat(model))).suites
+    return [
+        Rerun(
+            call,
+            None if trial.error else Call(request={}, reply=trial.output).text,
+            trial.error,
+            trial.seconds,
+        )
+        for call, trial in zip(calls, suite.trials, strict=True)
+    ]
+
+
+def _as_suite(calls: list[Call], model: Chat) -> Suite[Any, Any]:
+    """Each request is a case, so that it is made like any other: with retries, limits and a cap."""
+    options = REQUEST_OPTIONS - {"system", *model.defaults}
+    cases: list[Case[Any, Any]] = [
+        Case(
+            [_for_the_api(message) for message in call.request["messages"]],
+            id=str(position),
+            params={name: _as_option(name, value) for name, value in call.request.items() if name in options},
+        )
+        for position, call in enumerate(calls)
+    ]
+    return Suite("rerun", cases, task=model, gate=False)
+
+
+def _as_option(name: str, value: Any) -> Any:
+    if name == "response_format" and isinstance(value, dict) and value.get("type") == "object":
+        return {"type": "json_schema", "json_schema": {"name": value.get("title", "reply"), "schema": value}}
+    return value
+
+
+def _for_the_api(message: Any) -> Any:
+    """LangChain's tool calls in OpenAI's shape."""
+    if not isinstance(message, dict):
+        return {"role": "user", "content": text_of(message)}
+    kept = {key: message[key] for key in ("role", "content", "name", "tool_call_id") if key in message}
+    calls = [
+        call
+        if "function" in call
+        else {
+            "id": call["id"],
+            "type": "function",
+            "function": {"name": call["name"], "arguments": json.dumps(call["args"])},
+        }
+        for call in message.get("tool_calls") or ()
+    ]
+    return {**kept, "tool_calls": calls} if calls else kept
