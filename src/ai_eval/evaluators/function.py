@@ -47,6 +47,8 @@ def bind(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[.
             raise refuse(f"'{name_of(function)}' has no option '{name}'", choose_from(name, own))
     signature.require([*_GIVEN, *options], "evaluator")
     names = [*signature.names, *(_OPENEVALS if signature.takes_any else ())]
+    if getattr(function, "__module__", None) == "openevals.json.match" and "inputs" not in signature.names:
+        names = list(signature.names)  # it takes **kwargs, but fails when `inputs` is among them
     getters = {name: _GIVEN[name] for name in names if name in _GIVEN and name not in options}
 
     def grade(graded: Graded, **value: Any) -> Any:

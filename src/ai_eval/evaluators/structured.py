@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Any, NoReturn
 
 from msgspec import Meta
 
 from ai_eval.core.jsonpath import follow, parse_path, show_path
 from ai_eval.core.plan import Graded
-from ai_eval.core.suite import KeyPath, Score
+from ai_eval.core.suite import Case, KeyPath, Score
 from ai_eval.core.values import brief, is_message, text_of, to_json
 from ai_eval.evaluators.method import failure, likeness, listed, method, refuse, verdict
 
@@ -49,10 +50,8 @@ def parsed(output: Any, fenced: bool = True) -> Any:
 def structure(value: Any) -> Any:
     """A wanted value as JSON values. A spreadsheet's cell can hold an object or a list only as text."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        try:
+        with suppress(ValueError):
             return parsed(value, fenced=False)
-        except ValueError:
-            pass
     return to_json(value)
 
 
@@ -104,38 +103,48 @@ def _instead(actual: Any, path: KeyPath) -> str:
         return "is missing"
 
 
-def _matching(output: Any, value: Any, path: str) -> tuple[float, str]:
+def _wanted(value: Any, actual: Any, case: Case[Any, Any]) -> Any:
+    """A spreadsheet's cell has no type, so there 42 and TRUE are read as the output has them."""
+    if isinstance(actual, str):
+        return to_json(value)
+    is_cell = value is case.expected and str(case._place.file).lower().endswith((".csv", ".tsv"))
+    if is_cell and not isinstance(actual, dict | list):
+        with suppress(ValueError):
+            return parsed(text_of(value).lower(), fenced=False)
+    return structure(value)
+
+
+def _matching(graded: Graded, value: Any, path: str) -> tuple[float, str]:
     """The share of equal leaves, and the comment on it."""
+    output = graded.output
+    is_wanted_text = path == "$" and isinstance(output, str) and output == value  # JSON or not
     try:
-        actual = field_at(output, path)
+        actual = output if is_wanted_text else field_at(output, path)
     except ValueError as error:
-        if path != "$" or output != value or not isinstance(value, str):
-            return 0.0, str(error)
-        actual = output  # a function may well return plain text where plain text is wanted
-    wanted = to_json(value) if isinstance(actual, str) else structure(value)
+        return 0.0, str(error)
     at = parse_path(path)
-    differences, paths = _differences(actual, wanted, at)
+    differences, paths = _differences(actual, _wanted(value, actual, graded.case), at)
     return 1 - len(differences) / paths, listed(differences, "; ") or f"{show_path(at)} is {brief(actual)}"
 
 
 @method(check=check_path, null_is_a_value=True)
 def json_match(graded: Graded, value: Any = None, *, path: Path = "$") -> Score:
     """The field at `path` of the JSON output equals the value."""
-    share, comment = _matching(graded.output, value, path)
+    share, comment = _matching(graded, value, path)
     return verdict(share == 1, comment, comment)
 
 
 @method()
 def object_exact_match(graded: Graded, value: Any = None) -> Score:
     """The output deeply equals the value, where true is not 1."""
-    share, comment = _matching(graded.output, value, "$")
+    share, comment = _matching(graded, value, "$")
     return verdict(share == 1, comment, comment)
 
 
 @method(default_threshold=_FUZZY_BAR)
 def object_fuzzy_match(graded: Graded, value: Any = None) -> Score:
     """Equal leaves ÷ all paths of either side. Passes at 0.85."""
-    share, comment = _matching(graded.output, value, "$")
+    share, comment = _matching(graded, value, "$")
     return likeness(share, _FUZZY_BAR, comment)
 
 
