@@ -148,6 +148,15 @@ def test_foreign_text_stays_text_even_without_the_policy(show):
         assert run.suites[0].cases[0].input[:40] in page.locator(".case").last.inner_text()
 
 
+def test_variants_stand_side_by_side_and_no_tag_of_ours_shows_as_text(show):
+    cases = [Case(input="a", expected="ab")]
+    page = show(
+        ai_eval.run(Suite(name="s", task=lambda x, end: x + end, dataset=cases, matrix={"end": ["b", "c"]}))
+    )
+    expect(page.get_by_role("table")).to_have_count(2)
+    assert "<" not in page.locator(".report").text_content()
+
+
 def test_raw_html_in_markdown_is_inert():
     html = from_markdown(
         '<details ontoggle="x()"><script>x()</script>\n\na <b onclick=x>b</b> [c](d) ![e](f)'

@@ -79,6 +79,14 @@ ALTERATIONS = [
     ("suites.0.record", {}, "needs `suiteId`"),
     ("suites.0.trials.1.output", "queue 1", "the text"),
     ("suites.0.trials.1.scores.0.comment", "fine", "the text"),
+    ("suites.0.trials.1.replies", [{"digest": "d", "value": "v", "seconds": 0, "usage": {}}], "the text"),
+    (
+        "suites.0.preferences",
+        [{"case": "c1", "attempt": 1, "output": 0, "error": None, "scores": []}],
+        "a trial",
+    ),
+    ("suites.0.replayed", {"c1": 5}, "comparison or findings"),
+    ("answers", "replay", "settings"),
     ("suites.0.cases.1.expected", "general", "the text"),
 ]
 
@@ -116,6 +124,15 @@ def test_odd_values_survive_the_document(library, capsys):
     for run in (ai_eval.run(suite), *map(saying, HOSTILE)):
         run.save("odd.json")
         assert command(capsys, "verify", "odd.json")[0] == 0
+
+
+def test_a_run_with_a_models_replies_and_one_that_reuses_them(project, server, library, capsys):
+    project.write("a.eval.yaml", "name: s\nmodel: gpt-4.1-mini\ncases: [{input: Lima, expected: Lima}]")
+    env = {"OPENAI_BASE_URL": server.url}
+    assert project.run("--repeats", 3, env=env, save="main.json").trials[0]["replies"]
+    assert project.run("--reuse", "--baseline", "main.json", env=env).suite["replayed"]
+    for name in ("main.json", "run.json", "latest"):
+        assert command(capsys, "verify", name)[0] == 0, name
 
 
 def test_a_run_of_the_first_release_still_verifies(library, capsys):

@@ -15,7 +15,7 @@ from ai_eval.core.canonical import parse
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.record_format import RecordError, check_record
 from ai_eval.core.records import alterations
-from ai_eval.core.run import MAX_DOCUMENT_BYTES, Run, decode_run
+from ai_eval.core.run import Run, decode_run, read_file
 from ai_eval.core.values import counted
 
 
@@ -51,10 +51,8 @@ def _refuse(name: str, faults: Iterable[str]) -> int:
 
 def _read(name: str) -> Any:
     """A `Run`, or else the JSON object that the file holds."""
+    data = read_file(Path(name))
     try:
-        if Path(name).stat().st_size > MAX_DOCUMENT_BYTES:
-            raise EvalError(Problem("it is over the limit of 1 GiB", name))
-        data = Path(name).read_bytes()
         text = data.decode("utf-8-sig")
         with suppress(RecursionError):  # only a record may be that deep
             keys = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
@@ -63,8 +61,6 @@ def _read(name: str) -> Any:
             if not keys.keys() & {"suiteId", "digest"}:
                 raise ValueError("it has neither `suites` nor `suiteId`")
         return parse(text)
-    except OSError as error:
-        raise EvalError(Problem(f"can't be read: {error.strerror}", name)) from None
     except (ValueError, msgspec.DecodeError) as error:
         fix = "Give a record as JSON in UTF-8, or a file that `ai-eval --json` wrote."
         raise EvalError(Problem(f"it is not a record or a run ({error})", name, fix=fix)) from None

@@ -1,14 +1,14 @@
 """The records of a run's suites, and what no longer agrees with them.
 
 Stored runs depend on what each digest takes in, and on its order. Ids and times are left out, so the same
-results give the same digest.
+results give the same digest. A field that a later release adds may enter a digest only when it is set.
 """
 
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from msgspec import to_builtins
@@ -102,40 +102,39 @@ def _grounds(run: Run) -> list[Any]:
         [gate.regression_threshold, gate.regression_rate, gate.mean_drop, gate.recheck, str(gate.max_errors)],
         run.baseline and [run.baseline.id, run.baseline.origin.commit],
         [run.finished, run.fail, run.selection, run.rechecked, run.excuse, run.errors, run.lost_suites],
-        run.edits,
+        [run.answers, run.edits],
     ]
 
 
 def _trials(suite: SuiteResult) -> Iterator[Any]:
-    for trial in suite.trials:
+    yield len(suite.trials)
+    for trial in chain(suite.trials, suite.preferences):
         grades = [
-            (
-                each.key,
-                None if each.grade is None else float(each.grade),
-                each.passed,
-                each.error,
-                each.flagged,
-            )
-            for each in trial.scores
+            (each.key, _number(each.grade), each.passed, each.error, each.flagged) for each in trial.scores
         ]
         kind = trial.error and trial.error.partition(":")[0]
-        yield (
-            trial.case,
-            trial.attempt,
-            kind,
-            grades,
-            trial.served,
-            _spent(trial.usage),
-            _spent(trial.judge_usage),
-        )
+        usage = _spent(trial.usage), _spent(trial.judge_usage), _spent(trial.paid)
+        yield trial.case, trial.attempt, kind, grades, trial.served, usage
+
+
+def _number(value: float | None) -> float | None:
+    """As it is once it has been stored and read, when 1 has become 1.0."""
+    return None if value is None else float(value)
 
 
 def _spent(usage: Usage | None) -> Any:
-    return usage and (usage.calls, usage.input_tokens, usage.output_tokens, float(usage.cost or 0))
+    return usage and (usage.calls, usage.input_tokens, usage.output_tokens, _number(usage.cost))
 
 
 def _assessment(suite: SuiteResult) -> Iterator[Any]:
-    yield suite.gate, suite.repeats, suite.rounds, suite.regressed, to_builtins(suite.comparison)
+    yield (
+        suite.gate,
+        suite.repeats,
+        suite.rounds,
+        suite.replayed,
+        suite.regressed,
+        to_builtins(suite.comparison),
+    )
     for each in suite.findings:
         yield each.case, each.metric, each.status, [*map(float, each.after)], [*map(float, each.before)]
 
@@ -143,9 +142,10 @@ def _assessment(suite: SuiteResult) -> Iterator[Any]:
 def _texts(suite: SuiteResult) -> Iterator[Any]:
     for case in suite.cases:
         yield case.input, case.expected, case.label
-    for trial in suite.trials:
+    for trial in chain(suite.trials, suite.preferences):
+        replies = [(reply.digest, reply.value) for reply in trial.replies]
         told = [(grade.comment, grade.label, grade.details) for grade in trial.scores]
-        yield trial.output, trial.error, trial.fields, trial.logs, trial.traceback, told
+        yield trial.output, trial.error, trial.fields, trial.logs, trial.traceback, told, replies
     for finding in suite.findings:
         yield finding.output_before
 

@@ -80,7 +80,7 @@ def _obstacle(run: Run, environ: Mapping[str, str]) -> str | None:
 def _rows(suite: SuiteResult, settings: BraintrustSettings) -> Iterator[dict[str, Any]]:
     cases = {case.id: case for case in suite.cases}
     for trial in suite.trials:
-        if trial.attempt > suite.rounds:
+        if trial.attempt > suite.rounds_of(trial.case):
             continue  # only suspects get these, so they would drag Braintrust's means below ours
         case = cases[trial.case]
         row: dict[str, Any] = {

@@ -111,7 +111,7 @@ class SuiteCases(SuiteDumps):
     def _means(self, trials: list[Trial]) -> dict[str, float]:
         grades: dict[str, list[float]] = defaultdict(list)
         for trial in trials:
-            for grade in trial.scores if trial.attempt <= self._suite.rounds else ():
+            for grade in trial.scores if trial.attempt <= self._suite.rounds_of(trial.case) else ():
                 if grade.grade is not None:
                     grades[grade.key].append(grade.grade)
         return {key: mean(each) for key, each in grades.items()}

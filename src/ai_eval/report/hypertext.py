@@ -30,7 +30,7 @@ _TRENDS = {
     "⬆️": '<span class="trend better" role="img" aria-label="better">▲</span>',
 }
 # All the raw HTML that the Markdown report writes. It escapes foreign text itself; this is a second wall.
-_FOREIGN_TAG = re.compile(r"<(?!(?:/?(?:details|summary|code)|details open|br)>)")
+_FOREIGN_TAG = re.compile(r"<(?!(?:/?(?:details|summary|code|sub)|details open)>)")
 
 
 @cache

@@ -40,7 +40,7 @@ def _rows(run: Run, suite: SuiteResult) -> Iterator[list[Any]]:
     for trial in suite.trials:
         case, usage = cases[trial.case], trial.usage or Usage()
         which = [*map(_cell, (run.id, suite.name, suite.variant, case.id, case.label)), trial.attempt]
-        which.append("true" if trial.attempt <= suite.rounds else "false")
+        which.append("true" if trial.attempt <= suite.rounds_of(case.id) else "false")
         texts = [*map(_cell, (trial.error, case.input, case.expected, trial.output))]
         spent = [trial.seconds, usage.input_tokens, usage.output_tokens, usage.cost]
         for grade in trial.scores or [Grade("", None, None)]:
