@@ -4,7 +4,7 @@ import json
 
 import pytest
 from evaluators_support import judgement
-from support import REPOSITORY
+from support import REPOSITORY, completion
 
 from ai_eval import evaluators
 
@@ -73,6 +73,18 @@ def test_every_method_runs_from_yaml(project, server):
     assert result.code == 0, result.out + result.err
     assert result.metrics.keys() == methods_in_schema() - {"python"} | {"short"}
     assert [key for key, metric in result.metrics.items() if metric["mean"] != 1] == ["string_fuzzy_match"]
+
+
+@pytest.mark.parametrize(("finish_reason", "code"), [("stop", 0), ("length", 1)])
+def test_a_replay_asks_no_judge_and_ends_as_the_recording_did(project, server, finish_reason, code):
+    vectors = {"data": [{"embedding": [1, 2]}] * 2}
+    server.answer = lambda request: vectors if "input" in request else completion(judgement(1), finish_reason)
+    project.write("checks.py", CHECKS)
+    project.write("all.eval.yaml", EVERY_METHOD)
+    recorded = project.run("--record", env={"OPENAI_BASE_URL": server.url})
+    server.requests.clear()
+    replayed = project.run("--replay", env={"OPENAI_BASE_URL": server.url})
+    assert (recorded.code, replayed.code, server.requests) == (code, code, [])
 
 
 def test_checking_imports_neither_langchain_nor_openevals_and_calls_nothing(project, server):

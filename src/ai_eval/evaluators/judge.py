@@ -183,17 +183,12 @@ def ask(messages: Messages, model: Any, endpoint: str | None, continuous: bool, 
                 f"the judge's reply is malformed ({type(error).__name__}: {error})"
             ) from None
         raise
-    _refuse_if_cut_off()
+    if trial and trial.reply_cut_off:  # what is left may still parse, as `"score": 0.` does in LangChain
+        raise TransientError(_CUT_OFF)
     score = result["score"]
     if not isinstance(score, int | float) or not 0 <= score <= 1:
         raise TransientError(f"the judge's score is {brief(score)}, which is not a grade from 0 to 1")
     return Score("", score, result["comment"])
-
-
-def _refuse_if_cut_off() -> None:
-    """What is left of such a reply may still parse, as `"score": 0.` does."""
-    if (trial := current_trial.get()) and trial.reply_cut_off:
-        raise TransientError(_CUT_OFF)
 
 
 def _with_system(messages: Messages, system: str) -> Messages:
@@ -209,14 +204,15 @@ def _as_openai_client(model: ChatModel, chat: Chat) -> SimpleNamespace:
     def create(messages: Messages, response_format: Any, **_: Any) -> SimpleNamespace:
         options = {name: value for name, value in chat.defaults.items() if name != "system"}
         options |= options.pop("extra_body", {})
-        text = model.complete(messages, to_json({**options, "response_format": response_format})).text
-        _refuse_if_cut_off()
+        answer = model.complete(messages, to_json({**options, "response_format": response_format}))
+        if answer.cut_off:
+            raise TransientError(_CUT_OFF)
         try:
-            judgement = parsed(text)
+            judgement = parsed(answer.text)
             content = json.dumps({"score": judgement["score"], "reasoning": judgement.get("reasoning")})
         except (ValueError, LookupError, TypeError):
             raise TransientError(
-                f"the judge's reply is not JSON with a score: {brief(text, 10_000)}"
+                f"the judge's reply is not JSON with a score: {brief(answer.text, 10_000)}"
             ) from None
         return SimpleNamespace(choices=[SimpleNamespace(message=SimpleNamespace(content=content))])
 
