@@ -31,6 +31,9 @@ inputs:
   require-baseline:
     description: Fail when there is no baseline or it has expired, in place of letting thresholds decide.
     default: "false"
+  reuse:
+    description: Give a request that the baseline made too the baseline's reply, in place of calling the model.
+    default: "false"
   shard:
     description: I/N runs one share of the cases. `join` joins the shares and gives the verdict.
     default: ""
@@ -67,15 +70,16 @@ runs:
     - name: Install ai-eval
       id: install
       shell: bash
-      working-directory: ${{ inputs.working-directory }}
+      env:
+        AI_EVAL_FOLDER: ${{ inputs.working-directory }}
       run: exec "$(command -v python || command -v python3)" "$GITHUB_ACTION_PATH/action/install.py"
 
     - name: Run the evals
       id: run
       shell: bash
-      working-directory: ${{ inputs.working-directory }}
       env:
         GITHUB_TOKEN: ${{ inputs.token }}
+        AI_EVAL_FOLDER: ${{ inputs.working-directory }}
         AI_EVAL_PYTHON: ${{ steps.install.outputs.python }}
         AI_EVAL_INSTALL_NOTE: ${{ steps.install.outputs.note }}
         AI_EVAL_SELECTORS: ${{ inputs.selectors }}
@@ -85,6 +89,7 @@ runs:
         AI_EVAL_BASELINE_BRANCH: ${{ inputs.baseline-branch }}
         AI_EVAL_BASELINE_FILE: ${{ inputs.baseline-file }}
         AI_EVAL_REQUIRE_BASELINE: ${{ inputs.require-baseline }}
+        AI_EVAL_REUSE: ${{ inputs.reuse }}
         AI_EVAL_SHARD: ${{ inputs.shard }}
         AI_EVAL_PRIVATE: ${{ inputs.private }}
         AI_EVAL_COMMENT: ${{ inputs.comment }}

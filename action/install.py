@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -174,6 +175,8 @@ def one_line(text: object) -> str:
 
 
 def main() -> int:
+    with suppress(OSError):  # The next step reports it, in the comment too.
+        os.chdir(os.environ.get("AI_EVAL_FOLDER") or ".")
     try:
         python, note = prepare()
     except (InstallError, OSError) as error:

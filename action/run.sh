@@ -10,20 +10,23 @@ option() { # FLAG VALUE
   if [ -n "$2" ]; then arguments+=("$1=$2"); fi
 }
 
+refuse() { # WHY, which ai-eval reports like any other reason not to start
+  option --cannot-start "$1"
+}
+
 switch() { # INPUT VALUE FLAG-IF-TRUE FLAG-IF-FALSE
-  local flag
+  local flag=""
   case "$2" in
     true | True | TRUE) flag=$3 ;;
     false | False | FALSE) flag=$4 ;;
-    "") flag="" ;;
-    *)
-      echo "::error title=AI eval::The input $1 must be true or false."
-      exit 2
-      ;;
+    "") ;;
+    *) refuse "The input $1 must be true or false, not '$2'" ;;
   esac
   if [ -n "$flag" ]; then arguments+=("$flag"); fi
 }
 
+cd -- "${AI_EVAL_FOLDER:-.}" 2> /dev/null ||
+  refuse "The input working-directory names no folder: '$AI_EVAL_FOLDER'"
 option --name "$AI_EVAL_NAME"
 option --concurrency "$AI_EVAL_CONCURRENCY"
 option --threshold "$AI_EVAL_THRESHOLD"
@@ -32,15 +35,16 @@ option --note "$AI_EVAL_INSTALL_NOTE"
 for branch in $AI_EVAL_BASELINE_BRANCH; do option --baseline-branch "$branch"; done
 if [ "$AI_EVAL_SHARD" = join ]; then arguments+=(--join); else option --shard "$AI_EVAL_SHARD"; fi
 switch require-baseline "$AI_EVAL_REQUIRE_BASELINE" --require-baseline ""
+switch reuse "$AI_EVAL_REUSE" --reuse ""
 switch private "$AI_EVAL_PRIVATE" --private ""
 switch comment "$AI_EVAL_COMMENT" "" --no-comment
 switch fail "$AI_EVAL_FAIL" "" --no-fail
 for selector in $AI_EVAL_SELECTORS; do
   if [[ $selector == -* ]]; then
-    echo "::error title=AI eval::The input selectors takes paths, not options. Leave it empty to run all modules."
-    exit 2
+    refuse "The input selectors takes paths, not options. Leave it empty to run all modules"
+  else
+    arguments+=("$selector")
   fi
-  arguments+=("$selector")
 done
 
 # Commands that the evals start should find the project's environment, as if it were activated.

@@ -91,10 +91,9 @@ class Steps:
     def _start(self, step_id: str) -> subprocess.Popen[str]:
         [step] = [each for each in ACTION["runs"]["steps"] if each["id"] == step_id]
         variables = {name: self._evaluate(expression) for name, expression in step["env"].items()}
-        folder = Path(self.environment["GITHUB_WORKSPACE"], self._evaluate(step.get("working-directory", "")))
         return subprocess.Popen(
             ["bash", "-c", step["run"]],
-            cwd=folder,
+            cwd=self.environment["GITHUB_WORKSPACE"],
             env=self.environment | variables,
             stdout=subprocess.PIPE,
             encoding="utf-8",
@@ -132,3 +131,9 @@ def run_pull(world, files=None, **inputs):
 
 def last_upload(world):
     return b"".join(unzipped(world.api.archives[world.api.artifacts[-1]["id"]]).values()).decode()
+
+
+def run_shards(world, trigger, count, **inputs):
+    for number in range(1, count + 1):
+        assert run_job(world, trigger, shard=f"{number}/{count}", **inputs).result == (0, "")
+    return run_job(world, trigger, shard="join", **inputs)

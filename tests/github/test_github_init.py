@@ -43,6 +43,14 @@ def test_the_docs_show_the_workflow_that_it_writes(repository):
     assert "python-version" in differing and written.count("\n") == documented.count("\n")
 
 
+def test_a_reader_that_goes_away_does_not_stop_it(repository):
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run(["ai-eval", "init"], cwd=repository, env=BASE_ENVIRONMENT, stdout=writing)
+    os.close(writing)
+    assert done.returncode == 0 and all((repository / name).exists() for name in WRITTEN)
+
+
 def test_it_overwrites_nothing(repository):
     write_files(repository, dict.fromkeys(WRITTEN, "# mine\n"))
     done = run(repository, "ai-eval", "init")
@@ -117,7 +125,7 @@ def test_in_a_subfolder_the_workflow_and_the_hook_go_to_the_top(repository):
     write_files(folder, {"requirements.txt": ""})
     run(folder, "ai-eval", "init", "--action", "acme/evals@v1.2")
     workflow = repository / ".github/workflows/ai-eval-services-help-desk.yml"
-    place = {"name": "services/help desk", "working-directory": "services/help desk"}
+    place = {"name": "services/help desk", "working-directory": "services/help desk", "reuse": True}
     assert steps(workflow)[-1] == {"uses": "acme/evals@v1.2", "with": place}
     git(repository, "add", "--all")
     assert run(repository, program("pre-commit"), "run").returncode == 0

@@ -68,12 +68,13 @@ class Machine:
             **{"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": wheels, "PIP_CONFIG_FILE": os.devnull},
             **{"UV_OFFLINE": "1", "UV_FIND_LINKS": wheels, "UV_CONFIG_FILE": str(self.folder / "uv.toml")},
             "PATH": self.path,
+            "AI_EVAL_FOLDER": "service",
             "UV_CACHE_DIR": str(self.folder / "cache"),
             "GITHUB_WORKSPACE": str(self.folder / "workspace"),
             "GITHUB_OUTPUT": str(self.folder / "output"),
         }
         command = [sys.executable, self.action / "action/install.py"]
-        cwd = self.folder / "workspace/service"
+        cwd = self.folder / "workspace"
         done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
         self.outputs = dict(line.split("=", 1) for line in (self.folder / "output").read_text().splitlines())
         return done
@@ -118,7 +119,7 @@ def test_the_projects_own_ai_eval_is_used(tmp_path):
 @pytest.mark.parametrize("machine", ["uv"], indirect=True)
 def test_an_earlier_jobs_copy_is_replaced_and_an_unused_pin_pointed_out(machine):
     machine.install()
-    write_files(machine.folder, {"workspace/uv.lock": 'name = "ai-eval-action"\n'})
+    write_files(machine.folder, {"workspace/service/uv.lock": 'name = "ai-eval-action"\n'})
     assert "Installing ai-eval" in machine.install().stdout
     assert "`uv.lock` names `ai-eval-action`" in machine.outputs["note"]
 

@@ -1,9 +1,9 @@
 """One job at a time, through the Action's own scripts."""
 
 import math
-import os
 import signal
 import subprocess
+import time
 from collections import Counter
 
 import pytest
@@ -36,6 +36,9 @@ def test_a_module_that_cannot_load_replaces_a_green_comment(world):
         ({"baseline_file": "missing.json"}, "missing.json"),
         ({"require_baseline": "true"}, "and one is required"),
         ({"shard": "join"}, "no shards to join"),
+        ({"private": "yes"}, "The input private must be true or false"),
+        ({"selectors": "--list"}, "The input selectors takes paths"),
+        ({"working_directory": "ap"}, "The input working-directory names no folder"),
     ],
     ids=str,
 )
@@ -43,13 +46,6 @@ def test_a_run_that_cannot_start_says_why_in_the_comment(world, inputs, words):
     job, comment = run_pull(world, project(), **inputs)
     assert job.result == (2, "error")
     assert words in as_github_renders(comment) and words in job.log
-
-
-@pytest.mark.parametrize("inputs", [{"fail": "no"}, {"selectors": "--list"}], ids=str)
-def test_a_mistyped_input_is_refused(world, inputs):
-    job, _ = run_pull(world, project(), **inputs)
-    assert job.result == (2, "error")
-    assert f"The input {next(iter(inputs))}" in job.commands[0]
 
 
 def test_project_code_that_ends_the_process_with_0_is_not_green(world):
@@ -180,11 +176,12 @@ def test_a_main_whose_trials_error_records_no_baseline(world):
 
 @pytest.mark.parametrize("cancel", [signal.SIGINT, signal.SIGTERM])
 def test_a_cancelled_main_records_no_baseline(world, tmp_path, cancel):
-    os.mkfifo(started := tmp_path / "started")
+    started = tmp_path / "started"
     stuck = f"import time\ndef answer(question): open({str(started)!r}, 'w').close(); time.sleep(60)"
     world.commit(project() | {"doubler.py": stuck})
     steps = Steps(world, world.on_branch())
-    started.read_text()
+    while not started.exists() and steps.process.poll() is None:
+        time.sleep(0.02)
     steps.process.send_signal(cancel)
     job = steps.finish()
     assert (job.result, job.outputs["artifact-name"]) == ((130, "error"), "ai-eval-run")

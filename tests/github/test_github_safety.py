@@ -2,10 +2,12 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 from github_job import last_upload, program, project, run_job, run_pull
 from github_stand_in import WRITE_TOKEN
+from github_tools import SCRIPTS
 from support import as_github_renders
 
 
@@ -102,6 +104,13 @@ def test_no_field_of_a_case_or_a_trial_gives_it_away(world, settings, words):
     assert job.result == (1, "error")
     for text in (comment, job.summary, job.log, last_upload(world)):
         assert "talkative" in text and words not in text
+
+
+@pytest.mark.parametrize("private", ["true", "false"])
+def test_the_uploaded_run_verifies(world, private):
+    world.commit({"a.eval.py": TALKATIVE})
+    job = run_job(world, world.on_branch(), private=private)
+    subprocess.run([SCRIPTS / "ai-eval", "verify", job.outputs["run-file"]], check=True)
 
 
 def test_private_keeps_back_the_text_of_a_baseline_that_was_not_private(world, recorded):

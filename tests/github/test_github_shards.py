@@ -4,8 +4,9 @@ import re
 
 import pytest
 from github_documents import zipped
-from github_job import MODULE, last_upload, program, project, run_job
+from github_job import MODULE, last_upload, program, project, run_job, run_shards
 
+TIMES = ("started", "seconds", "timestamp")
 SECOND_SUITE = """
 from ai_eval import Case, Score, Suite
 from doubler import answer
@@ -20,16 +21,10 @@ suite = Suite(
 """
 
 
-def run_shards(world, trigger, count, **inputs):
-    for number in range(1, count + 1):
-        assert run_job(world, trigger, shard=f"{number}/{count}", **inputs).result == (0, "")
-    return run_job(world, trigger, shard="join", **inputs)
-
-
 def timeless(value):
     """A run document without what differs between any two runs."""
     if isinstance(value, dict):
-        return {key: timeless(each) for key, each in value.items() if key not in ("started", "seconds")}
+        return {key: timeless(each) for key, each in value.items() if key not in TIMES}
     return list(map(timeless, value)) if isinstance(value, list) else value
 
 

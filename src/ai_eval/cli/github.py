@@ -19,7 +19,7 @@ from ai_eval.core.run import Run
 from ai_eval.core.secrets import Masker
 from ai_eval.github.annotations import annotations_for
 from ai_eval.github.artifacts import Contents, JobRecord, Names
-from ai_eval.github.baseline import Wanted, unfit_reason
+from ai_eval.github.baseline import Wanted, find_baseline, unfit_reason
 from ai_eval.github.client import Client
 from ai_eval.github.comment import Stamp
 from ai_eval.github.context import Context, read_context
@@ -66,7 +66,7 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, EvalError | None]:
     add("--join", action="store_true", help="join the shards that this workflow run uploaded")
     # How the Action's own scripts get a word into the report.
     add("--note", action="append", default=[], help=argparse.SUPPRESS)
-    add("--report-no-result", action="store_true", help=argparse.SUPPRESS)
+    add("--cannot-start", action="append", default=[], help=argparse.SUPPRESS)
     try:
         arguments = parser.parse_intermixed_args(argv)
         if arguments.join and arguments.shard:
@@ -120,7 +120,9 @@ class _Job:
             options = self._options()
             run = run_project(options)
             selectors = () if options.all else tuple(options.selectors)
-            return Contents(run, replace(record, selectors=selectors)), exit_code(run, options)
+            reused = options.baseline.id if options.reuse and options.baseline else None
+            record = replace(record, selectors=selectors, reused_baseline=reused)
+            return Contents(run, record), exit_code(run, options)
         except Interrupted as interrupted:
             return Contents(interrupted.run, record), INTERRUPTED
         except KeyboardInterrupt:
@@ -138,37 +140,46 @@ class _Job:
 
     def _options(self) -> RunOptions:
         context, arguments = self.context, self.arguments
-        if arguments.report_no_result:
-            raise EvalError(
-                Problem("ai-eval ended without a result", fix="The job's log shows how far it got.")
-            )
+        if arguments.cannot_start:
+            raise EvalError(*arguments.cannot_start)
         if context.event_name == "pull_request_target":
             message = "On `pull_request_target` the evals would measure the base, or give a fork the secrets"
             raise EvalError(Problem(message, fix="Use `pull_request`; see ai-eval's docs/action-forks.md."))
-        options = RunOptions.from_arguments(arguments)
-        if arguments.join:
-            joining = Joining(context.origin.commit, options.selectors, options.threshold, options.private)
-            shards, selectors = collect_shards(self.repository, context.run_id, self.names, joining)
-            options = replace(options, shards=shards, selectors=selectors, all=False)
         options = replace(
-            options,
-            all=options.all or not options.selectors,
+            RunOptions.from_arguments(arguments),
             record_baseline=context.records_baseline,
             origin=context.origin,
             notes=arguments.note,
             secrets=[context.token],
         )
-        return options if options.shard else self._with_grounds(options)
+        options = self._joining(options) if arguments.join else self._with_grounds(options)
+        # Reuse puts a placeholder in place of a missing key, which a run that is all live must not get.
+        has_replies = options.baseline is not None and not options.baseline.private
+        return replace(options, reuse=options.reuse and has_replies and not options.record_baseline)
+
+    def _joining(self, options: RunOptions) -> RunOptions:
+        context = self.context
+        joining = Joining(context.origin.commit, options.selectors, options.threshold, options.private)
+        shards = collect_shards(self.repository, context.run_id, self.names, joining)
+        reuse = bool(shards.reused_baselines)
+        options = replace(options, shards=shards.runs, selectors=shards.selectors, all=False, reuse=reuse)
+        options = self._with_grounds(options)
+        shards.check_compared_with(options.baseline)
+        return options
 
     def _with_grounds(self, options: RunOptions) -> RunOptions:
+        options = replace(options, all=options.all or not options.selectors)
+        if options.shard and (options.record_baseline or not options.reuse):
+            return options
         branches = tuple(self.arguments.baseline_branch or [self.context.default_branch])
+        wanted = Wanted(self.names.baseline, branches, () if options.all else tuple(options.selectors))
+        given = None if options.baseline_name is None else find_run(options.baseline_name)
+        if options.shard:  # It gives no verdict, and wants only the baseline's replies.
+            found = given or find_baseline(self.context, self.repository, wanted, say).run
+            return replace(options, baseline=found)
+        required = self.arguments.require_baseline
         grounds = gather_grounds(
-            self.context,
-            self.repository,
-            Wanted(self.names.baseline, branches, () if options.all else tuple(options.selectors)),
-            given=None if options.baseline_name is None else find_run(options.baseline_name),
-            required=self.arguments.require_baseline,
-            log=say,
+            self.context, self.repository, wanted, given=given, required=required, log=say
         )
         notes = [*options.notes, *grounds.notes]
         return replace(

@@ -9,6 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 from ai_eval.cli.options import Parser
+from ai_eval.cli.output import say
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.values import counted
 from ai_eval.github.acceptance import LABEL
@@ -39,13 +40,13 @@ def main(argv: list[str]) -> int:
         f"In the repository's settings, make `{place.title}` a required check.",
         f"Create the label `{LABEL}`, with which a pull request accepts an intended drop.",
     ]
-    print("\nNext:", *(f"{number}. {step}" for number, step in enumerate(steps, 1)), sep="\n")
+    say("\n".join(["", "Next:", *(f"{number}. {step}" for number, step in enumerate(steps, 1))]))
     return 0
 
 
 def _write_config(place: Place) -> None:
     if "ai-eval" in place.pyproject.get("tool", {}):
-        print("kept   pyproject.toml, which holds the config")
+        say("kept   pyproject.toml, which holds the config")
     else:
         _create(place.folder / CONFIG_FILE, fill("config"))
 
@@ -53,7 +54,7 @@ def _write_config(place: Place) -> None:
 def _write_example(place: Place) -> str:
     """Like the two below, it gives what the user should do next."""
     if modules := open_project(place.folder, {}).modules():
-        print(f"kept   {counted(len(modules), 'eval module')}, so there is no need of an example")
+        say(f"kept   {counted(len(modules), 'eval module')}, so there is no need of an example")
         return "Run `ai-eval --all`."
     _create(place.example_file, fill("example"))
     return f"Run `ai-eval --all`, then put your own program and cases in {_shown(place.example_file)}."
@@ -73,8 +74,8 @@ def _write_hook(place: Place) -> str:
     config, entry = place.repository / ".pre-commit-config.yaml", _hook_entry(place)
     _create(config, f"repos:\n{textwrap.indent(entry, '  ')}")
     text = _read(config)
-    has_our_manifests_hook = "/ai-eval-action" in text and not place.subfolder
-    if quoted(place.title) in text or has_our_manifests_hook:
+    uses_published_hook = "/ai-eval-action" in text and not place.subfolder
+    if quoted(place.title) in text or uses_published_hook:
         return "Run `pre-commit install`, to check the modules at each commit."
     # YAML wants the entries of one list at one depth.
     first = re.search(r"(?m)^( *)- +repo:", text)
@@ -122,7 +123,7 @@ def _hook_entry(place: Place) -> str:
 
 def _create(path: Path, text: str) -> bool:
     if os.path.lexists(path):
-        print(f"kept   {_shown(path)}, which was there already")
+        say(f"kept   {_shown(path)}, which was there already")
         return False
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -131,7 +132,7 @@ def _create(path: Path, text: str) -> bool:
     except OSError as error:
         fix = "Mend that and run `ai-eval init` again; it keeps what it has written."
         raise EvalError(Problem(f"can't be written: {error.strerror}", _shown(path), fix=fix)) from None
-    print(f"wrote  {_shown(path)}")
+    say(f"wrote  {_shown(path)}")
     return True
 
 

@@ -65,6 +65,7 @@ class JobRecord:
 
     selectors: tuple[str, ...] = ()
     pull: int | None = None
+    reused_baseline: str | None = None
     problems: tuple[Problem, ...] = ()
 
 

@@ -29,10 +29,21 @@ class Joining:
         return "private" if run.private != self.private else None
 
 
-def collect_shards(
-    repository: Repository, run_id: int, names: Names, joining: Joining
-) -> tuple[list[Run], tuple[str, ...]]:
-    """The shards, and the selectors that they ran. Whether they make a whole is for `join` to say."""
+@dataclass(frozen=True)
+class Shards:
+    runs: list[Run]
+    selectors: tuple[str, ...]
+    reused_baselines: set[str]
+
+    def check_compared_with(self, baseline: Run | None) -> None:
+        """The gate pairs a reused reply with the baseline's own, so it must be that very baseline."""
+        if self.reused_baselines - {baseline.id if baseline else None}:
+            message = "The baseline has changed since the shards reused its replies"
+            raise EvalError(Problem(message, fix="Re-run all jobs."))
+
+
+def collect_shards(repository: Repository, run_id: int, names: Names, joining: Joining) -> Shards:
+    """Whether they make a whole is for `join` to say."""
     try:
         # A re-run job leaves a second artifact of its name; the newest counts.
         newest = {each.name: each for each in reversed(repository.artifacts_of(run_id))}
@@ -44,7 +55,8 @@ def collect_shards(
     if not shards:
         fix = "See the logs of the shard jobs. This job must come after them (`needs`), with the same `name`."
         raise EvalError(Problem("This workflow run has no shards to join", fix=fix))
-    return [run for run, _ in shards], shards[0][1].selectors
+    reused = {job.reused_baseline for _, job in shards if job.reused_baseline}
+    return Shards([run for run, _ in shards], shards[0][1].selectors, reused)
 
 
 def _read(repository: Repository, artifact: Artifact, joining: Joining) -> tuple[Run, JobRecord]:

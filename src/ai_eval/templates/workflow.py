@@ -60,9 +60,7 @@ def quoted(text: str) -> str:
 def render_workflow(place: Place, action: str) -> str:
     if not re.search(r"@[0-9a-f]{40}$", action):
         action += " # zizmor: ignore[unpinned-uses]"
-    if place.subfolder:
-        folder = quoted(place.subfolder)
-        action += f"\n        with:\n          name: {folder}\n          working-directory: {folder}"
+    inputs = ("name", "working-directory") if place.subfolder else ()
     return fill(
         "workflow",
         title=quoted(place.title),
@@ -70,6 +68,7 @@ def render_workflow(place: Place, action: str) -> str:
         python=f"{sys.version_info.major}.{sys.version_info.minor}",
         install=_install_step(place),
         action=action,
+        inputs="".join(f"\n          {name}: {quoted(place.subfolder or '')}" for name in inputs),
     )
 
 
