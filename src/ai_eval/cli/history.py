@@ -8,15 +8,20 @@ from pathlib import Path
 from ai_eval.batches import Finished, Observer
 from ai_eval.cli.output import warn
 from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.records import seal
 from ai_eval.core.run import Run
 from ai_eval.gate.verdict import Gate
 from ai_eval.loading.project import find_root
 from ai_eval.store.database import Store
 
 
-def open_store() -> "closing[Store]":
+def data_folder(root: Path | None = None) -> Path:
     folder = os.environ.get("EVAL_DATA_DIR")
-    return closing(Store(Path(folder).absolute() if folder else find_root(Path.cwd())[0] / ".ai-eval"))
+    return Path(folder).absolute() if folder else (root or find_root(Path.cwd())[0]) / ".ai-eval"
+
+
+def open_store() -> "closing[Store]":
+    return closing(Store(data_folder()))
 
 
 def find_run(name: str) -> Run:
@@ -35,6 +40,7 @@ def find_run(name: str) -> Run:
         raise EvalError(Problem(cause, fix="`ai-eval runs` lists the stored ones."))
     if not run.finished:
         Gate(None, recheck=False).assess(run)  # a run that was killed has trials, but no means yet
+        seal(run)
     return run
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ai_eval.batches import Execution
+from ai_eval.cli.history import data_folder
 from ai_eval.cli.options import RunOptions
 from ai_eval.cli.output import warn
 from ai_eval.core.errors import EvalError, Problem, Problems
@@ -20,6 +21,7 @@ from ai_eval.models.catalog import PLACEHOLDER_KEY, PROVIDER_KEYS
 from ai_eval.planning.context import Overrides, PlanningContext
 from ai_eval.planning.planner import Planner
 from ai_eval.planning.selection import select_cases
+from ai_eval.store.endpoints import stored_endpoints
 
 
 def chosen_modules(project: Project, selectors: Sequence[str]) -> list[Path]:
@@ -82,7 +84,9 @@ def _plan(
         options.record_baseline,
         options.replay,
     )
-    planner = Planner(PlanningContext(project, os.environ, mask, overrides, live, bool(callbacks)), problems)
+    stored = stored_endpoints(data_folder(project.root), os.environ, mask, keys=live and not options.replay)
+    context = PlanningContext(project, os.environ, mask, overrides, live, bool(callbacks), stored=stored)
+    planner = Planner(context, problems)
     for path, suites in loaded:
         siblings.enter(path.parent)
         for suite in suites:

@@ -1,12 +1,13 @@
 """What planning needs besides the suites."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ai_eval.core.secrets import Masker
 from ai_eval.core.suite import KeyPath, Place, Suite
 from ai_eval.engine.loops import Host
 from ai_eval.loading.project import Project
+from ai_eval.models.catalog import StoredEndpoints
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class PlanningContext:
     live: bool = True
     traced: bool = False
     host: Host | None = None
+    stored: StoredEndpoints = field(default_factory=StoredEndpoints)
 
     def place(self, place: Place) -> Place:
         return Place(place.file and self.project.shown(place.file), place.line)

@@ -38,6 +38,7 @@ class VariantPlanner:
             flags.endpoint,
             context.live,
             context.traced,
+            context.stored,
         )
         if isinstance(self._task, Chat):
             self._task = judge = overridden(self._task, self._params, context)

@@ -23,6 +23,7 @@ _MIGRATIONS = (
             run INTEGER NOT NULL REFERENCES runs, suite INTEGER NOT NULL, case_id TEXT NOT NULL,
             attempt INTEGER NOT NULL, document BLOB NOT NULL, UNIQUE (run, suite, case_id, attempt))""",
     ),
+    ("CREATE TABLE endpoints (name TEXT PRIMARY KEY, base_url TEXT NOT NULL, sealed_key BLOB)",),
 )
 
 
@@ -37,13 +38,17 @@ class Listed:
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self._file = folder / "runs.db"
         self._connection: sqlite3.Connection | None = None
         self._claims: dict[str, sqlite3.Connection] = {}
 
+    @property
+    def exists(self) -> bool:
+        return self._file.exists()
+
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self) -> Iterator[sqlite3.Connection]:
         try:
             self._connection = self._connection or self._open()
             with self._connection:
@@ -59,9 +64,9 @@ class Store:
             ) from None
 
     def _open(self) -> sqlite3.Connection:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        if not any(self._folder.iterdir()):  # never in a folder that holds other things
-            (self._folder / ".gitignore").write_text("*\n")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if not any(self.folder.iterdir()):  # never in a folder that holds other things
+            (self.folder / ".gitignore").write_text("*\n")
         connection = sqlite3.connect(self._file, timeout=30)
         try:
             if connection.execute("PRAGMA user_version").fetchone()[0] != len(_MIGRATIONS):
@@ -74,7 +79,7 @@ class Store:
 
     def _migrate(self, connection: sqlite3.Connection) -> None:
         # Under a lock of its own: SQLite does not wait for another process when it switches to WAL.
-        with closing(sqlite3.connect(self._folder / "migration.lock", timeout=60)) as lock, connection:
+        with closing(sqlite3.connect(self.folder / "migration.lock", timeout=60)) as lock, connection:
             lock.execute("BEGIN EXCLUSIVE")
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             if version > len(_MIGRATIONS):
@@ -96,11 +101,11 @@ class Store:
         self._connection, self._claims = None, {}
 
     def _claim_file(self, id: str) -> Path:
-        return self._folder / f"{id}.lock"
+        return self.folder / f"{id}.lock"
 
     def claim(self, id: str) -> bool:
         """Mark a run as in progress until `close`, or until the process dies. False if it already is."""
-        with self._transaction():
+        with self.transaction():
             if id not in self._claims and (lock := _locked(self._claim_file(id))):
                 self._claims[id] = lock
         return id in self._claims
@@ -116,7 +121,7 @@ class Store:
         """Write all of a run but its trials, and those that are given. A finished run never changes."""
         bare = replace(run, suites=[replace(suite, trials=[]) for suite in run.suites])
         names = msgspec.json.encode(list(dict.fromkeys(suite.name for suite in run.suites))).decode()
-        with self._transaction() as database:
+        with self.transaction() as database:
             written = database.execute(
                 """INSERT INTO runs (id, started, finished, verdict, suites, document)
                 VALUES (?, ?, ?, ?, ?, ?)
@@ -129,13 +134,24 @@ class Store:
                 _write_trials(database, run.id, trials)
 
     def put_trials(self, id: str, trials: Iterable[tuple[int, Trial]]) -> None:
-        with self._transaction() as database:
+        with self.transaction() as database:
             _write_trials(database, id, trials)
 
+    def delete(self, ids: Iterable[str]) -> None:
+        """Forget these runs, and give their room back."""
+        with self.transaction() as database:
+            for id in ids:
+                database.execute(
+                    "DELETE FROM trials WHERE run = (SELECT number FROM runs WHERE id = ?)", (id,)
+                )
+                database.execute("DELETE FROM runs WHERE id = ?", (id,))
+        with self.transaction() as database:
+            database.execute("VACUUM")
+
     def get(self, id: str) -> Run | None:
-        if not self._file.exists():
+        if not self.exists:
             return None
-        with self._transaction() as database:
+        with self.transaction() as database:
             row = database.execute("SELECT number, document FROM runs WHERE id = ?", (id,)).fetchone()
             if not row:
                 return None
@@ -151,9 +167,9 @@ class Store:
 
     def listing(self, limit: int, *, unfinished: bool = False) -> list[Listed]:
         """The newest runs first."""
-        if not self._file.exists():
+        if not self.exists:
             return []
-        with self._transaction() as database:
+        with self.transaction() as database:
             rows = database.execute(
                 """SELECT id, started, finished, verdict, suites,
                     (SELECT count(*) FROM trials WHERE run = number)

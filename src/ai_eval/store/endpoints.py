@@ -1,0 +1,145 @@
+"""Stored endpoints. Their keys are encrypted, and are read only to be sent to their own URL."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import parse_qsl, urlsplit
+
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.secrets import Masker
+from ai_eval.models.catalog import StoredEndpoints
+from ai_eval.models.urls import address_of, check_url
+from ai_eval.store.database import Store
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+KEY_VARIABLE = "EVAL_ENCRYPTION_KEY"
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+_NONCE_BYTES = 12
+
+
+@dataclass(frozen=True)
+class ListedEndpoint:
+    name: str
+    base_url: str
+    has_key: bool
+
+
+@dataclass(frozen=True)
+class Endpoints:
+    store: Store
+    environ: Mapping[str, str]
+
+    def all(self) -> list[ListedEndpoint]:
+        if not self.store.exists:
+            return []
+        with self.store.transaction() as database:
+            rows = database.execute("SELECT name, base_url, sealed_key FROM endpoints ORDER BY name")
+            return [ListedEndpoint(name, url, sealed is not None) for name, url, sealed in rows]
+
+    def get(self, name: str) -> ListedEndpoint | None:
+        return next((each for each in self.all() if each.name == name), None)
+
+    def put(self, name: str, base_url: str, key: str | None = None) -> ListedEndpoint:
+        """With no `key`, the stored one is kept, unless the URL changes. An empty one removes it."""
+        base_url, key = base_url.strip(), key and key.strip()
+        _check(name, base_url, key)
+        sealed = self._seal(ListedEndpoint(name, base_url, True), key) if key else None
+        with self.store.transaction() as database:
+            (has_key,) = database.execute(
+                """INSERT INTO endpoints VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET
+                    base_url = excluded.base_url,
+                    sealed_key = iif(? AND base_url = excluded.base_url, sealed_key, excluded.sealed_key)
+                RETURNING sealed_key IS NOT NULL""",
+                (name, base_url, sealed, key is None),
+            ).fetchone()
+        return ListedEndpoint(name, base_url, bool(has_key))
+
+    def remove(self, name: str) -> bool:
+        if not self.get(name):
+            return False
+        with self.store.transaction() as database:
+            database.execute("DELETE FROM endpoints WHERE name = ?", (name,))
+        return True
+
+    def key_of(self, endpoint: ListedEndpoint) -> str:
+        with self.store.transaction() as database:
+            row = database.execute(
+                "SELECT sealed_key FROM endpoints WHERE name = ? AND base_url = ? AND sealed_key NOT NULL",
+                (endpoint.name, endpoint.base_url),
+            ).fetchone()
+        if not row:
+            return ""
+        cipher, nonce, sealed = self._cipher(), row[0][:_NONCE_BYTES], row[0][_NONCE_BYTES:]
+        from cryptography.exceptions import InvalidTag
+
+        try:
+            return cipher.decrypt(nonce, sealed, _bound_to(endpoint)).decode()
+        except InvalidTag:
+            message = f"{KEY_VARIABLE} is not the one that the key of '{endpoint.name}' was stored with"
+            fix = "Nothing was changed. Set the right one, or remove that endpoint and add it again."
+            raise EvalError(Problem(message, fix=fix)) from None
+
+    def _seal(self, endpoint: ListedEndpoint, key: str) -> bytes:
+        # A wrong encryption key must neither replace a good key nor leave the store with two of them.
+        for other in self.all():
+            self.key_of(other)
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._cipher().encrypt(nonce, key.encode(), _bound_to(endpoint))
+
+    def _cipher(self) -> "AESGCM":
+        given = self.environ.get(KEY_VARIABLE, "").strip()
+        if not re.fullmatch(r"[0-9a-fA-F]{64}", given):
+            cause = "is not 64 hex digits" if given else "is not set, and an endpoint's key needs it"
+            fix = "Use the one that keys were stored with, or make the first with `openssl rand -hex 32`."
+            raise EvalError(Problem(f"{KEY_VARIABLE} {cause}", fix=fix))
+        try:
+            from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+        except ImportError:
+            fix = "Install ai-eval-action[server]."
+            raise EvalError(Problem("stored keys need the `cryptography` package", fix=fix)) from None
+        return AESGCM(bytes.fromhex(given))
+
+
+def stored_endpoints(
+    folder: Path, environ: Mapping[str, str], mask: Masker, *, keys: bool = True, only: bool = False
+) -> StoredEndpoints:
+    """For a run. The database is opened only when a name is asked for, and `mask` learns each key."""
+
+    @cache
+    def find(name: str) -> tuple[str, str] | None:
+        with closing(Store(folder)) as store:
+            endpoints = Endpoints(store, environ)
+            if not (endpoint := endpoints.get(name)):
+                return None
+            key = endpoints.key_of(endpoint) if keys else ""
+        mask.add([key])
+        return endpoint.base_url, key
+
+    return StoredEndpoints(find, only)
+
+
+def _bound_to(endpoint: ListedEndpoint) -> bytes:
+    """A key that is moved to another row or URL no longer decrypts."""
+    return f"{endpoint.name} {endpoint.base_url}".encode()
+
+
+def _check(name: str, base_url: str, key: str | None) -> None:
+    if not re.fullmatch(NAME_PATTERN, name):
+        fix = "Use up to 64 letters, digits, dots, dashes and underscores."
+        raise EvalError(Problem(f"'{name}' can't be an endpoint's name", fix=fix))
+    if not re.fullmatch(r"[!-~]{1,2000}", base_url):
+        raise EvalError(Problem("the URL is empty, too long, or holds a space or an unusual character"))
+    check_url(base_url)
+    parts = urlsplit(base_url)
+    if "@" in parts.netloc or parse_qsl(parts.query) != parse_qsl(urlsplit(address_of(base_url)).query):
+        fix = "Give it as the key, which is encrypted."
+        raise EvalError(Problem("the URL holds a credential, which would be shown", fix=fix))
+    if key and not re.fullmatch(r"[!-~]{1,8000}", key):
+        raise EvalError(Problem("the key is too long, or holds a space or an unusual character"))
