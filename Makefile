@@ -18,6 +18,7 @@ demo: $(VENV)/installed
 	@sh examples/demo.sh
 
 test: $(VENV)/installed-dev
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses auto
 
 lint: $(VENV)/installed-dev

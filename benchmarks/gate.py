@@ -15,24 +15,32 @@ from simulated import CHANGES, CONTINUOUS, PROFILES, Subject, draw
 
 import ai_eval
 from ai_eval.gate.verdict import Gate
+from ai_eval.replay import recorded
 
 SIZES = (20, 50, 200)
 
 
 @dataclass(frozen=True)
 class Row:
-    """`most` and `least` are targets for what an experiment measures: red, named or trials."""
+    """`most` and `least` are targets for what an experiment measures: red, named or live trials."""
 
     change: str
     profile: str = "typical"
     cases: int = 50
     threshold_under_mean: float | None = None
+    requests_changed: float | None = None
+    """With a share here the PR reuses the baseline's replies, and that share of its requests is new."""
     most: dict[str, float] = field(default_factory=dict)
     least: dict[str, float] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
-        return self.change + (", threshold 3 points under the mean" if self.threshold_under_mean else "")
+        title = self.change + ("; threshold 3 points under the mean" if self.threshold_under_mean else "")
+        return (
+            title
+            if self.requests_changed is None
+            else f"{title}; {self.requests_changed:.0%} of requests new"
+        )
 
 
 HEADLINE = [
@@ -45,6 +53,17 @@ HEADLINE = [
     Row("every case breaks", most={"trials": 3}),
     Row("none", threshold_under_mean=0.03, most={"red": 0.02}),
 ]
+REUSE = [
+    Row("none", requests_changed=0, most={"red": 0, "trials": 0}),
+    Row("none", "noisy", requests_changed=0, most={"red": 0, "trials": 0}),
+    Row("none", requests_changed=0.5, most={"red": 0.01}),
+    Row("none", "noisy", requests_changed=0.5, most={"red": 0.01}),
+    Row("none", requests_changed=0.5, threshold_under_mean=0.03, most={"red": 0.02}),
+    Row("one solid case breaks", requests_changed=0, least={"named": 0.99}),
+    Row("three break", requests_changed=0, least={"red": 0.99}),
+    Row("three break", requests_changed=0.5, least={"red": 0.99}),
+    Row("the mean falls 10 points", requests_changed=1, least={"red": 0.9}),
+]
 OTHER_SUITES = [
     Row(change, profile, cases, most={"red": 0.01} if change == "none" else {})
     for change in ("none", "the mean falls 10 points")
@@ -54,11 +73,23 @@ OTHER_SUITES = [
 ]
 
 
-def suite_of(subject: Subject, threshold: float = 0) -> ai_eval.Suite:
+def suite_of(subject: Subject, threshold: float = 0, new_prompts: float | None = None) -> ai_eval.Suite:
+    """With `new_prompts`, grades come from a model call, and that share of the cases sends a new request."""
+
+    @recorded
+    def model(case: int, attempt: int, is_new_prompt: bool) -> float:
+        return subject.grade(case, attempt)
+
+    def task(case: int, trial: ai_eval.TrialContext) -> float:
+        if new_prompts is None:
+            return subject.grade(case, trial.attempt)
+        grade = model(case, trial.attempt, case < new_prompts * len(subject.means))
+        return grade if subject.means[case] else 0  # a break in the code after the call
+
     return ai_eval.Suite(
         "simulated",
         [ai_eval.Case(case, id=str(case)) for case in range(len(subject.means))],
-        task=lambda case, trial: subject.grade(case, trial.attempt),
+        task=task,
         evaluators=[ai_eval.scorer("grade", lambda output: output)],
         threshold=threshold,
     )
@@ -67,14 +98,17 @@ def suite_of(subject: Subject, threshold: float = 0) -> ai_eval.Suite:
 def experiment(row: Row, number: int) -> dict[str, float]:
     main, pr = CHANGES[row.change].sides(draw(row.profile, row.cases, f"{row.profile}/{row.cases}/{number}"))
     threshold = fmean(main.means) - row.threshold_under_mean if row.threshold_under_mean else 0
-    baseline = ai_eval.run(suite_of(main, threshold), repeats=5, concurrency=1)
-    run = ai_eval.run(suite_of(pr, threshold), baseline=baseline, concurrency=1)
+    reuse = row.requests_changed is not None
+    baseline = ai_eval.run(suite_of(main, threshold, 0 if reuse else None), repeats=5, concurrency=1)
+    run = ai_eval.run(
+        suite_of(pr, threshold, row.requests_changed), baseline=baseline, concurrency=1, reuse=reuse
+    )
     assert run.verdict != "error"
     (suite,) = run.suites
     return {
         "red": run.verdict == "fail",
         "named": "0" in suite.regressed,
-        "trials": len(suite.trials) / row.cases,
+        "trials": sum(trial.paid is None for trial in suite.trials) / row.cases,
         **{name: rule(main, pr) for name, rule in RULES.items()},
     }
 
@@ -122,7 +156,9 @@ def main() -> int:
         with ProcessPoolExecutor() as pool:
             missed = measure(HEADLINE, arguments.experiments, pool)
             if not arguments.headline:
-                missed += measure(OTHER_SUITES, arguments.experiments, pool) + time_assessment()
+                for rows in (OTHER_SUITES, REUSE):
+                    missed += measure(rows, arguments.experiments, pool)
+                missed += time_assessment()
     print("\n" + ("\n".join(f"Missed: {each}" for each in missed) or "Every target is met."))
     return bool(missed)
 

@@ -8,6 +8,7 @@ import msgspec
 
 from ai_eval.core.run import Run
 from ai_eval.core.settings import MAX_REPEATS, Reference, Settings, Share
+from ai_eval.evaluators.method import GIVEN
 from ai_eval.evaluators.registry import METHODS
 from ai_eval.replay import Cassette
 
@@ -51,16 +52,19 @@ def method_rule(name, description, options, required=()):
 def evaluator_schema():
     rules = []
     for name, method in METHODS.items():
-        parameters = [each for each in method.parameters.values() if each.name != "models"]
+        parameters = [each for each in method.parameters.values() if each.name not in GIVEN]
         options = {each.name: msgspec.json.schema(each.annotation) for each in parameters}
         required = [each.name for each in parameters if each.default is each.empty]
         rules.append(method_rule(name, inspect.getdoc(method.grade), options, required))
     options = {"function": REFERENCE, "options": described("More arguments for it.", {"type": "object"})}
     rules.append(method_rule("python", "A function of the project's.", options, ["function"]))
+    short = {**dict.fromkeys(COMMON_OPTIONS, True), "python": REFERENCE, "options": options["options"]}
     return {
         "type": "object",
         "properties": {"method": {"enum": [*METHODS, "python"]}, **COMMON_OPTIONS},
-        "required": ["method"],
+        "if": {"required": ["python"]},
+        "then": described("Short for `method: python` with a `function`.", closed(short)),
+        "else": {"required": ["method"]},
         "allOf": rules,
     }
 

@@ -1,11 +1,14 @@
 """A project on disk that runs the real command line, and a chat endpoint on loopback."""
 
+import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -164,3 +167,19 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def terminal_output(descriptor):
+    """All that was drawn on a pseudo-terminal, without its escape codes."""
+    drawn = b""
+    with os.fdopen(descriptor, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
+        while chunk := terminal.read(65536):
+            drawn += chunk
+    return re.sub(r"\x1b\[[\d;?]*\w", "", drawn.decode())

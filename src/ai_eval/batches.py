@@ -182,6 +182,8 @@ class Batches:
         modules = list(map(trials, by_module.values()))
         with captured():
             Pool(modules, workers, execution.jobs or concurrency, execution.host).run(keep, self.stop)
+        for file in filter(None, (suite.snapshots for suite in execution.suites)):
+            file.save()
         return not self.stop.is_set() and not self.run.stopped
 
 

@@ -102,7 +102,7 @@ def summarize(
 def _cases(suite: SuiteResult, thresholds: dict[str, float]) -> Iterator[_Case]:
     trials = defaultdict(list)
     for trial in suite.trials:
-        if trial.attempt <= suite.rounds:  # only suspects get the later attempts, which would skew a mean
+        if trial.attempt <= suite.rounds_of(trial.case):
             trials[trial.case].append(trial)
     return (_Case(record, trials[record.id], thresholds) for record in suite.cases)
 

@@ -71,7 +71,7 @@ def test_every_method_runs_from_yaml(project, server):
     project.write("all.eval.yaml", EVERY_METHOD)
     result = project.run(env={"OPENAI_BASE_URL": server.url})
     assert result.code == 0, result.out + result.err
-    assert result.metrics.keys() == methods_in_schema() - {"python"} | {"short"}
+    assert result.metrics.keys() == methods_in_schema() - {"python", "snapshot"} | {"short"}
     assert [key for key, metric in result.metrics.items() if metric["mean"] != 1] == ["string_fuzzy_match"]
 
 

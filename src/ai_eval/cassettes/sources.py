@@ -1,6 +1,5 @@
 """Where a run's model calls get their answers from, and where they are recorded."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,8 +8,7 @@ from pathlib import Path
 
 from ai_eval.cassettes import cassette, misses
 from ai_eval.cassettes.cassette import Call, Cassette
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.plan import PlannedSuite
+from ai_eval.core.plan import PlannedSuite, file_beside
 from ai_eval.core.results import Reply, SuiteResult
 from ai_eval.core.run import Answers, Run
 from ai_eval.core.tape import Recordings, Request
@@ -58,13 +56,6 @@ class Reuse(Source):
         return wholly_reused(suite, theirs) if theirs else {}
 
 
-def _file_of(module: str | None, name: str) -> str:
-    if module is None or not module.lower().endswith((".py", ".yaml", ".yml", ".toml", ".json")):
-        fix = "Give a cassette from `ai_eval.replay` in place of True."
-        raise EvalError(Problem(f"'{name}' is not defined in a file, so it has no cassette", fix=fix))
-    return re.sub(r"(?i)(\.eval)?\.\w+$", ".cassette.json", module)
-
-
 @dataclass
 class _Cassettes(Source):
     """`given` takes the place of the files beside the modules."""
@@ -76,7 +67,7 @@ class _Cassettes(Source):
     def _open(self, suite: PlannedSuite | SuiteResult) -> tuple[str, Cassette]:
         if self.given is not None:
             return "the cassette", self.given
-        file = _file_of(suite.module, suite.name)
+        file = file_beside(suite.module, ".cassette.json")
         if file not in self._opened:
             path = self.root / file
             self._opened[file] = cassette.load(path) if path.exists() else cassette.create()

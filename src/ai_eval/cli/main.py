@@ -23,6 +23,9 @@ COMMANDS = {
     "cassette": "show a cassette's calls, or how two differ",
     "verify": "check that a run or a result record has not been altered",
     "import": "turn a promptfoo config into a module, or traces into cases",
+    "serve": "start the dashboard (needs the [server] extra)",
+    "suite": "import and list the dashboard's stored suites",
+    "endpoint": "add, list and remove stored endpoints",
     "github": "run as the GitHub Action does",
 }
 CANT_START, INTERRUPTED = 2, 130

@@ -58,6 +58,7 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
         "--tag", dest="tags", action="append", metavar="TAG", help="only cases with this tag; may be repeated"
     )
     add("--shard", type=_shard, metavar="I/N", help="one of N even parts, for `ai-eval merge` to join")
+    add("--update-snapshots", action="store_true", help="approve this run's outputs as the snapshots")
     add("--repeats", type=bounded(int, 1, MAX_REPEATS), metavar="N", help="trials a case")
     add("-t", "--threshold", type=bounded(float, 0, 1), metavar="X", help="the mean that every metric needs")
     add_execution_arguments(parser)
@@ -106,6 +107,7 @@ class RunOptions:
     endpoint: str | None = None
     max_cost: float | None = None
     requests_per_minute: float | None = None
+    update_snapshots: bool = False
     record: bool = False
     replay: bool = False
     reuse: bool = False
@@ -128,6 +130,10 @@ class RunOptions:
 
     @classmethod
     def from_arguments(cls, arguments: argparse.Namespace) -> "RunOptions":
-        given: dict[str, Any] = {name: value for name, value in vars(arguments).items() if value is not None}
+        given: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in vars(arguments).items()
+            if value is not None
+        }
         files = {name: given[name] for name in FORMATS if name in given}
         return cls(**{each.name: given[each.name] for each in fields(cls) if each.name in given}, files=files)

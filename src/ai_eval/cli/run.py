@@ -72,11 +72,15 @@ def run_and_exit(options: RunOptions) -> int:
     try:
         return exit_code(run_project(options), options)
     except EvalError as error:
-        if file := options.files.get("markdown"):  # or a later step would post an earlier run's pass
-            from ai_eval.report.markdown import render_problems
+        from ai_eval.report.markdown import render_problems
 
-            with suppress(EvalError):
-                write_file(file, render_problems(error.problems).encode())
+        # Or a later step would post an earlier run's pass. A JSON file stays: it may be the baseline.
+        for name, file in options.files.items():
+            with suppress(EvalError, OSError):
+                if name == "markdown":
+                    write_file(file, render_problems(error.problems).encode())
+                elif name != "json" and file.is_file():
+                    file.unlink()
         raise
 
 

@@ -83,6 +83,7 @@ def _plan(
         options.endpoint,
         options.record_baseline,
         options.replay,
+        options.update_snapshots,
     )
     stored = stored_endpoints(data_folder(project.root), os.environ, mask, keys=live and not options.replay)
     context = PlanningContext(project, os.environ, mask, overrides, live, bool(callbacks), stored=stored)

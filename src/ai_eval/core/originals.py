@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ai_eval.core.results import SuiteResult
+from ai_eval.core.records import seal
+from ai_eval.core.run import Run
 from ai_eval.core.values import Serializer, simpler, to_json
 
 Part = TypeVar("Part", bound=Struct)
@@ -27,7 +28,7 @@ class Originals:
         if objects:
             self._values[id(part)] = objects
 
-    def serialized(self, suite: SuiteResult, serializer: Serializer) -> SuiteResult:
+    def serialized(self, run: Run, serializer: Serializer) -> Run:
         def theirs_else_ours(value: Any) -> Any:
             try:
                 converted = serializer(value)
@@ -41,4 +42,9 @@ class Originals:
                 part, **{name: to_json(each, self._mask, theirs_else_ours) for name, each in values.items()}
             )
 
-        return replace(suite, cases=list(map(redone, suite.cases)), trials=list(map(redone, suite.trials)))
+        suites = [
+            replace(suite, cases=list(map(redone, suite.cases)), trials=list(map(redone, suite.trials)))
+            for suite in run.suites
+        ]
+        seal(copy := replace(run, suites=suites))
+        return copy

@@ -1,5 +1,6 @@
 """A validated suite, ready to run: what planning hands to the engine."""
 
+import re
 from collections.abc import Awaitable, Callable, Generator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -7,6 +8,7 @@ from typing import Any, Protocol
 from ai_eval.core.context import TrialContext
 from ai_eval.core.errors import EvalError, Problem, choose_from
 from ai_eval.core.results import CaseRecord, Metric
+from ai_eval.core.snapshots import SnapshotFile
 from ai_eval.core.suite import Case, Score
 from ai_eval.core.template import placeholders
 from ai_eval.core.values import text_of
@@ -100,6 +102,14 @@ class PlannedSuite:
     graders: tuple[Grader, ...]
     metrics: list[Metric]
     pairwise: Callable[[Graded, Any], Score] | None
+    snapshots: SnapshotFile | None
     repeats: int
     timeout: float
     gate: bool
+
+
+def file_beside(module: str | None, ending: str) -> str:
+    """For `evals/a.eval.py` and `.cassette.json`, it is `evals/a.cassette.json`."""
+    if module is None or not module.lower().endswith((".py", ".yaml", ".yml", ".toml", ".json")):
+        raise EvalError(Problem(f"the suite is not defined in a file, so it can have no {ending} beside it"))
+    return re.sub(r"(?i)(\.eval)?\.\w+$", ending, module)

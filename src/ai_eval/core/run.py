@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import replace
 
 from ai_eval.core.errors import EvalError, NewerFormatError, Problem
 from ai_eval.core.results import Amount, Count, Edit, SuiteResult
@@ -98,7 +97,7 @@ class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
         """
         run, originals = self, getattr(self, "_originals", None)
         if serializer and originals:
-            run = replace(self, suites=[originals.serialized(suite, serializer) for suite in self.suites])
+            run = originals.serialized(self, serializer)
         data = encode_run(run)
         write_file(Path(path), msgspec.json.format(data, indent=indent) if indent else data)
 

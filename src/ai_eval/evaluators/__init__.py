@@ -6,6 +6,7 @@ from ai_eval.evaluators.judge import llm_judge
 from ai_eval.evaluators.limits import max_cost, max_latency, max_tokens
 from ai_eval.evaluators.numeric import number
 from ai_eval.evaluators.schemas import json_schema
+from ai_eval.evaluators.snapshots import snapshot
 from ai_eval.evaluators.structured import is_json, json_match, object_exact_match, object_fuzzy_match
 from ai_eval.evaluators.text import (
     contains,
@@ -35,6 +36,7 @@ __all__ = [
     "regex",
     "scorer",
     "similarity",
+    "snapshot",
     "string_exact_match",
     "string_fuzzy_match",
 ]

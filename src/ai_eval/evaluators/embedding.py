@@ -12,13 +12,12 @@ from ai_eval.core.suite import Score
 from ai_eval.core.values import brief, text_of
 from ai_eval.evaluators.method import NonEmpty, failure, method, refuse, verdict
 from ai_eval.models.catalog import Models
-from ai_eval.models.embeddings import embedding_model
 
 _DEFAULT_MODEL = "text-embedding-3-small"
 
 
 def _check(models: Models, model: str = _DEFAULT_MODEL, endpoint: str | None = None, **_: Any) -> None:
-    embedding_model(models, model, endpoint)
+    models.embedding_model(model, endpoint)
 
 
 def _check_value(value: Any) -> None:
@@ -44,7 +43,7 @@ def similarity(
     """The cosine similarity of the embeddings of the output and the value."""
     if graded.output is None or not graded.text.strip():
         return failure("the output is empty")  # and endpoints refuse to embed that
-    cosine = round(_cosine(*embedding_model(models, model, endpoint).embed([graded.text, text_of(value)])), 9)
+    cosine = round(_cosine(*models.embedding_model(model, endpoint).embed([graded.text, text_of(value)])), 9)
     comment = f"similarity {cosine:.4g} to {brief(value)}"
     if min is None:
         return Score("", max(cosine, 0.0), comment)

@@ -13,14 +13,15 @@ from ai_eval.core.results import is_below
 from ai_eval.core.suite import Evaluator, Score
 
 NonEmpty = Annotated[str, Meta(min_length=1)]
+GIVEN = ("models", "snapshots")
 
 
 @dataclass(frozen=True)
 class Method:
     """`grade` takes a `Graded`, then its options.
 
-    An option named `value` falls back on the case's `expected`. A parameter named `models` is no option:
-    it gets the suite's `Models`. A method that names `negate` does its own negating.
+    An option named `value` falls back on the case's `expected`. A parameter named in `GIVEN` is no option:
+    it gets the suite's object of that name. A method that names `negate` does its own negating.
 
     The checks raise `EvalError` before the run. `check` takes the options, `check_value` the value from
     either source, and `check_case` a case and then the options.

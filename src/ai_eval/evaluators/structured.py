@@ -81,7 +81,7 @@ def _leaves(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
         yield path, value
 
 
-def _differences(actual: Any, wanted: Any, at: KeyPath) -> tuple[list[str], int]:
+def differing_leaves(actual: Any, wanted: Any, at: KeyPath) -> tuple[list[str], int]:
     """What differs, leaf by leaf, and how many paths the two sides have between them."""
     ours, theirs = dict(_leaves(actual, at)), dict(_leaves(wanted, at))
     found = []
@@ -123,7 +123,7 @@ def _matching(graded: Graded, value: Any, path: str) -> tuple[float, str]:
     except ValueError as error:
         return 0.0, str(error)
     at = parse_path(path)
-    differences, paths = _differences(actual, _wanted(value, actual, graded.case), at)
+    differences, paths = differing_leaves(actual, _wanted(value, actual, graded.case), at)
     return 1 - len(differences) / paths, listed(differences, "; ") or f"{show_path(at)} is {brief(actual)}"
 
 

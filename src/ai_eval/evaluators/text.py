@@ -36,31 +36,35 @@ def _compared(actual: str, wanted: str) -> str:
     return f"expected {brief(lead + wanted[start:])}, got {brief(lead + actual[start:])}"
 
 
-def _same_text(actual: str, wanted: str) -> Score:
+def same_text(actual: str, wanted: str) -> Score:
     return likeness(actual == wanted, 1, _compared(actual, wanted))
 
 
 @method()
 def exact_match(graded: Graded, value: Any = None) -> Score:
     """The output equals the value, ignoring case and extra whitespace."""
-    return _same_text(normalized(graded.text), normalized(text_of(value)))
+    return same_text(normalized(graded.text), normalized(text_of(value)))
 
 
 @method()
 def string_exact_match(graded: Graded, value: Any = None) -> Score:
     """The output equals the value, character for character."""
-    return _same_text(graded.text, text_of(value))
+    return same_text(graded.text, text_of(value))
 
 
 @method(default_threshold=_FUZZY_BAR)
 def string_fuzzy_match(graded: Graded, value: Any = None) -> Score:
     """1 − Levenshtein distance ÷ the longer length, ignoring case and extra whitespace. Passes at 0.9."""
+    return fuzzy_likeness(graded.text, text_of(value), _FUZZY_BAR)
+
+
+def fuzzy_likeness(actual: str, wanted: str, bar: float) -> Score:
     from rapidfuzz.distance import Levenshtein
 
     # Not casefold, which changes lengths: it would count ß as two characters.
-    actual, wanted = (" ".join(text.split()).lower() for text in (graded.text, text_of(value)))
+    actual, wanted = (" ".join(text.split()).lower() for text in (actual, wanted))
     share = Levenshtein.normalized_similarity(actual, wanted)
-    return likeness(share, _FUZZY_BAR, f"{share:.1%} alike: {_compared(actual, wanted)}")
+    return likeness(share, bar, f"{share:.1%} alike: {_compared(actual, wanted)}")
 
 
 def check_needle(value: Any) -> None:

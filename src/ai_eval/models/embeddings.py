@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ai_eval.core.errors import EvalError, Problem, TransientError
+from ai_eval.core.errors import TransientError
 from ai_eval.core.values import brief
-from ai_eval.models.catalog import Models, _is_provider
 
 if TYPE_CHECKING:
     from ai_eval.models.http import JsonClient
@@ -45,17 +44,3 @@ def _vectors(body: Any, count: int) -> list[list[float]]:
     if not all(0 < math.hypot(*each) < math.inf for each in vectors):
         raise TransientError("the reply holds an embedding that is zero or not finite")
     return vectors
-
-
-def embedding_model(models: Models, model: str, endpoint: str | None) -> EmbeddingModel:
-    """Found as a judge's model is, and built once a variant. Raises `EvalError`."""
-    chat = models.judge(model, endpoint)
-    if _is_provider(chat):
-        fix = "Name an OpenAI-compatible `endpoint` that serves it."
-        raise EvalError(Problem(f"there is no endpoint for the embedding model '{model}'", fix=fix))
-    models.used = True
-    key = f"embeddings at {chat.endpoint}"
-    with models._lock:
-        if key not in models._built:
-            models._built[key] = models.client(chat.endpoint, "embeddings")
-        return EmbeddingModel(models._built[key], model.removeprefix("openai:"))

@@ -15,7 +15,3 @@ class Answer:
 
 class ChatModel(Protocol):
     def complete(self, messages: Messages, options: dict[str, Any]) -> Answer: ...
-
-
-def served_by(model: object, fingerprint: object) -> str | None:
-    return str(model)

@@ -15,7 +15,6 @@ from ai_eval.evaluators import function as own_function
 from ai_eval.evaluators.method import Method, without_addresses
 from ai_eval.evaluators.registry import METHODS
 from ai_eval.loading.code import resolve
-from ai_eval.models.catalog import Models
 from ai_eval.planning.fingerprint import fingerprint
 
 _COMMON_OPTIONS = ("key", "threshold", "weight", "gate", "negate")
@@ -28,12 +27,13 @@ class Bound:
     check_case: Callable[[Case[Any, Any]], None] | None = None
 
 
-def bind(entry: EvaluatorLike, models: Models, own_methods: Mapping[str, str]) -> Bound:
-    """Raises `EvalError` if the entry could not grade."""
+def bind(entry: EvaluatorLike, given: Mapping[str, Any], own_methods: Mapping[str, str]) -> Bound:
+    """`given` has what methods may name besides options. Raises `EvalError` if the entry could not grade."""
     if isinstance(entry, Method):
         entry = entry()
     if isinstance(entry, Mapping):
-        entry = Evaluator(entry["method"], {name: value for name, value in entry.items() if name != "method"})
+        fields = {"function" if name == "python" else name: value for name, value in entry.items()}
+        entry = Evaluator(fields.pop("method", "python"), fields)
     if not isinstance(entry, Evaluator):
         grade = own_function.bind(entry, {})
         return Bound(Grader(_name_of_bare(entry), grade, fingerprint(entry), bare=True))
@@ -46,7 +46,7 @@ def bind(entry: EvaluatorLike, models: Models, own_methods: Mapping[str, str]) -
     if method:
         if negate and "negate" in method.parameters:
             options["negate"] = common.pop("negate")
-        bound = _bind_method(method, options, models)
+        bound = _bind_method(method, options, given)
     elif entry.method in own_methods:
         bound = _bind_own_method(entry.method, _function(own_methods[entry.method]), options)
     else:
@@ -83,14 +83,13 @@ def _bind_own_method(name: str, function: Callable[..., Any], options: dict[str,
     return Bound(replace(grader, grade=_with_expected(grader.grade)), _require_expected)
 
 
-def _bind_method(method: Method, options: dict[str, Any], models: Models) -> Bound:
+def _bind_method(method: Method, options: dict[str, Any], given: Mapping[str, Any]) -> Bound:
     parameters = method.parameters
     defining = {
         name: each for name, each in options.items() if each is None or each != parameters[name].default
     }
     digest = fingerprint([method.name, without_addresses(defining)])
-    if "models" in parameters:
-        options["models"] = models
+    options |= {name: each for name, each in given.items() if name in parameters}
     if method.check:
         method.check(**options)
     if method.check_value and "value" in options:

@@ -1,7 +1,7 @@
 """Decides what grades each case of a variant, and which metrics come of it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,6 @@ from ai_eval.core.suite import Case, EvaluatorLike, KeyPath, Suite
 from ai_eval.core.values import brief, digest
 from ai_eval.evaluators.text import contains
 from ai_eval.loading.code import user_code
-from ai_eval.models.catalog import Models
 from ai_eval.planning.context import PlanningContext
 from ai_eval.planning.graders import Bound, bind, predicate
 
@@ -29,15 +28,15 @@ class _List:
 
 class Scoring:
     def __init__(
-        self, suite: Suite[Any, Any], models: Models, context: PlanningContext, problems: Problems
+        self, suite: Suite[Any, Any], given: Mapping[str, Any], context: PlanningContext, problems: Problems
     ) -> None:
         self._suite = suite
-        self._models = models
+        self._given = given
         self._context = context
         self._problems = problems
         self._evaluators = self._with_distinct_keys(self._bind(suite.evaluators or (), ("evaluators",)))
         self._shared = self._list(suite.scoring or (), ("scoring",))
-        self._by_expected = _List([bind(contains(), models, {})])
+        self._by_expected = _List([bind(contains(), given, {})])
         self._by_predicate = _List([predicate()])
         self._has_score = False
         self.graders = tuple(entry.grader for entry in self._evaluators)
@@ -57,7 +56,7 @@ class Scoring:
                 self._problems.gathered(),
                 user_code(context.project, place, "the evaluator can't be loaded"),
             ):
-                bound.append(bind(entry, self._models, context.project.settings.methods))
+                bound.append(bind(entry, self._given, context.project.settings.methods))
         return bound
 
     def _list(

@@ -1,5 +1,6 @@
 """Plans one variant of a suite: its subject, its cases and what grades them."""
 
+import dataclasses
 from typing import Any
 
 from msgspec.structs import replace
@@ -7,8 +8,9 @@ from msgspec.structs import replace
 from ai_eval.core.errors import EvalError, Problem, Problems
 from ai_eval.core.plan import PlannedCase, PlannedSuite, Subject
 from ai_eval.core.results import CaseRecord
+from ai_eval.core.snapshots import Snapshots
 from ai_eval.core.suite import Case, Chat, Http, Suite
-from ai_eval.core.values import counted
+from ai_eval.core.values import counted, digest
 from ai_eval.loading.code import user_code
 from ai_eval.models.catalog import Models
 from ai_eval.planning.context import PlanningContext
@@ -50,8 +52,12 @@ class VariantPlanner:
     def plan(self, name: str | None, module: str | None, cases: RecordedCases) -> PlannedSuite | None:
         suite, context = self._suite, self._context
         subject = self._subject()
-        scoring = Scoring(suite, self.models, context, self._problems)
+        snapshots = context.snapshots_of(module, suite.name if name is None else f"{suite.name} [{name}]")
+        scoring = Scoring(suite, {"models": self.models, "snapshots": snapshots}, context, self._problems)
         planned_cases = self._cases(cases, scoring, subject)
+        if snapshots.file:
+            snapshots.keep_only({record.id for _, record in cases})
+            planned_cases = [_with_snapshot(case, snapshots) for case in planned_cases]
         metrics = scoring.metrics()
         pairwise = None
         with self._problems.gathered(context.locate(suite, "pairwise")):
@@ -71,6 +77,7 @@ class VariantPlanner:
             graders=scoring.graders,
             metrics=metrics,
             pairwise=pairwise,
+            snapshots=snapshots.file,
             repeats=self._repeats(),
             timeout=self.models.timeout,
             gate=suite.gate,
@@ -91,8 +98,8 @@ class VariantPlanner:
         failed: dict[Problem, list[Case[Any, Any]]] = {}
         for case, record in cases:
             try:
-                graders, digest = scoring.for_case(case, record.index)
-                record = replace(record, scoring_digest=digest) if digest else record
+                graders, scored_by = scoring.for_case(case, record.index)
+                record = replace(record, scoring_digest=scored_by) if scored_by else record
                 params = {**self._params, **case.params} if case.params else self._params
                 planned_cases.append(PlannedCase(case, record, params, graders))
                 if subject:
@@ -112,3 +119,12 @@ class VariantPlanner:
         is_baseline = flags.record_baseline and not flags.replay
         least = self._context.project.settings.gate.baseline_repeats if is_baseline else 1
         return flags.repeats or max(own, least)
+
+
+def _with_snapshot(case: PlannedCase, snapshots: Snapshots) -> PlannedCase:
+    """A snapshot is an expected value, so a PR that changes one is seen to."""
+    record = case.record
+    if record.id not in snapshots.approved:
+        return case
+    expected = digest([record.expected_digest, snapshots.approved[record.id]])
+    return dataclasses.replace(case, record=replace(record, expected_digest=expected))

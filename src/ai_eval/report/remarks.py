@@ -129,26 +129,28 @@ def warnings(run: Run, baseline: Name) -> Iterator[Sentence]:
             if suite.gate and metric.gate and metric.under and metric.change and metric.change.under_before:
                 template = "{} in {} is under its threshold on {} too. Fix it, or lower the threshold."
                 yield say(template, metric.key, suite.title, baseline)
-    if run.answers != "live" and (unseen := [suite.title for suite in run.suites if _calls_unseen(suite)]):
-        done = {"record": "recorded", "replay": "replayed", "reuse": "reused"}[run.answers]
-        yield say(
-            f"No model call of {{}} was seen, so none was {done}. Wrap a provider's SDK with {{}}.",
-            _few(unseen, 10),
-            "ai_eval.replay.recorded",
-        )
+    if run.answers in ("record", "replay"):
+        yield from _unseen_calls(run)
     if run.private:
         yield say("Case text and model replies are left out.")
 
 
-def _calls_unseen(suite: SuiteResult) -> bool:
-    answered = [trial for trial in suite.trials if trial.answered]
-    return bool(answered) and not any(
-        trial.served or not all(each.judge for each in trial.replies) for trial in answered
-    )
+def _unseen_calls(run: Run) -> Iterator[Sentence]:
+    def is_unseen(suite: SuiteResult) -> bool:
+        answered = [trial for trial in suite.trials if trial.answered]
+        seen = (trial.served or not all(each.judge for each in trial.replies) for trial in answered)
+        return bool(answered) and not any(seen)
+
+    if unseen := [suite.title for suite in run.suites if is_unseen(suite)]:
+        done = {"record": "recorded", "replay": "replayed"}.get(run.answers, "reused")
+        template = f"No model call of {{}} was seen, so none was {done}. Wrap a provider's SDK with {{}}."
+        yield say(template, _few(unseen, 10), "ai_eval.replay.recorded")
 
 
 def asides(run: Run) -> Iterator[Sentence]:
     """What this comparison can and can't see."""
+    if run.answers == "reuse":
+        yield from _unseen_calls(run)
     compared = [
         suite for suite in run.suites if suite.gate and suite.comparison and suite.comparison.compared
     ]

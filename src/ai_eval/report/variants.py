@@ -50,7 +50,9 @@ def _rows(variants: list[SuiteResult]) -> Iterator[VariantRow]:
             errors = sum(trial.error is not None for trial in suite.preferences)
             change, record = _outcome(judged)
             note = f", {errors:,} errored" if errors else ""
-            lines.append(("pairwise judge", _score(judged and judged.change.after), change, record + note))
+            lines.append(
+                ("pairwise judge", _score(judged.change.after if judged else None), change, record + note)
+            )
         for position, (key, *figures) in enumerate(lines or [("none", "–", "", "")]):
             variant = name(suite.variant or "", quiet=True)
             yield VariantRow(
