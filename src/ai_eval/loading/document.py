@@ -3,8 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -31,23 +31,56 @@ def read_text(path: Path, shown: str) -> str:
         raise EvalError(Problem(f"can't be read: {error.strerror}", shown)) from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise EvalError(Problem("the file is not UTF-8", shown, line, "Save it as UTF-8.")) from None
+        raise _not_utf8(path, shown, line) from None
     if "\0" in text:
-        raise EvalError(Problem("the file is not UTF-8 text", shown, fix="Save it as UTF-8."))
+        raise _not_utf8(path, shown, text.count("\n", 0, text.index("\0")) + 1)
     return text
 
 
-def read_document(path: Path, shown: str) -> Document:
+def _not_utf8(path: Path, shown: str, line: int) -> EvalError:
+    in_excel = ' In Excel, that is Save As, "CSV UTF-8".' if path.suffix.lower() in (".csv", ".tsv") else ""
+    return EvalError(Problem("the file is not UTF-8 text", shown, line, f"Save it as UTF-8.{in_excel}"))
+
+
+def read_data(path: Path, shown: str) -> str:
+    """The text of a file that is to be parsed."""
     text = read_text(path, shown)
-    match path.suffix.lower():
+    if text.startswith("```"):
+        raise EvalError(Problem("the file starts with a Markdown fence", shown, 1, "Remove the ``` lines."))
+    return text
+
+
+def read_document(path: Path, shown: str, text_keys: Collection[str] = ()) -> Document:
+    """`text_keys` are more keys under which YAML is likely to hold prose."""
+    text = read_data(path, shown)
+    try:
+        return _parsed(text, path.suffix.lower(), shown, text_keys)
+    except EvalError as error:
+        raise EvalError(_with_unseen_cause(error.problems[0], text)) from None
+
+
+def _with_unseen_cause(problem: Problem, text: str) -> Problem:
+    """Text that was pasted from a web page may fail to parse for a reason that no editor shows."""
+    nearby = text.split("\n")[max((problem.line or 1) - 2, 0) : problem.line]
+    if problem.message.startswith("not valid") and any(
+        re.search("(^ *|[:=,] ?)\xa0", each) for each in nearby
+    ):
+        return replace(problem, fix="There is a no-break space (U+00A0) here; type a plain space instead.")
+    return problem
+
+
+def _parsed(text: str, suffix: str, shown: str, text_keys: Collection[str]) -> Document:
+    match suffix:
         case ".toml":
             return _read_toml(text, shown)
-        case ".json":
+        case ".json" if text.strip():
             return Document(parse_json(text, shown), _json_lines(text))
+        case ".json":
+            return Document(None, lambda path: 1)
         case _:
             from ai_eval.loading.yaml import read_yaml
 
-            return Document(*read_yaml(text, shown))
+            return Document(*read_yaml(text, shown, text_keys))
 
 
 def _number(spelling: str) -> float | str:
@@ -63,9 +96,9 @@ def _check_depth(value: Any, shown: str, line: int | None = None) -> None:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
         containers = [each for each in level if isinstance(each, list | dict)]
-        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
-        if not level:
+        if not containers:
             return
+        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
     raise _too_deep(shown, line)
 
 
@@ -90,34 +123,83 @@ def parse_json(text: str, shown: str, line: int | None = None) -> Any:
     try:
         value = _JSON.decode(text)
     except json.JSONDecodeError as error:
-        before = text[: error.pos].rstrip()[-1:]
-        fix = (
-            "JSON allows no comma after the last item."
-            if before == "," and text[error.pos :][:1] in "]}"
-            else None
-        )
-        raise EvalError(Problem(f"not valid JSON: {error.msg}", shown, line or error.lineno, fix)) from None
+        message = f"not valid JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}"
+        raise EvalError(Problem(message, shown, line or error.lineno, _json_fix(error, line))) from None
     except ValueError:
         raise EvalError(Problem("a number has too many digits", shown, line, "Quote it.")) from None
     except RecursionError:
         raise _too_deep(shown, line) from None
     except _RepeatedKey as repeated:
+        line = line or text.count("\n", 0, _repeat_in(text, _skip(text, 0))) + 1
         raise EvalError(Problem(f"the key '{repeated}' is repeated", shown, line, "Keep one.")) from None
     _check_depth(value, shown, line)
     return value
 
 
+def _json_fix(error: json.JSONDecodeError, line: int | None) -> str | None:
+    before, after = error.doc[: error.pos].rstrip()[-1:], error.doc[error.pos : error.pos + 1]
+    if "trailing comma" in error.msg or (before == "," and after in ("]", "}")):
+        return "JSON allows no comma after the last item."
+    if after in ("/", "#"):
+        return "JSON allows no comments."
+    if after in ("'", "“"):
+        return 'Put text in straight double quotes: ".'
+    if line:
+        return "Each line must hold one whole JSON value; a file that is one list is named .json."
+    return "A file with a value on each line is named .jsonl." if error.msg == "Extra data" else None
+
+
+_BETWEEN_VALUES = re.compile(r"[ \t\r\n,:]*")
+
+
+def _skip(text: str, position: int) -> int:
+    return _BETWEEN_VALUES.match(text, position).end()  # type: ignore[union-attr]
+
+
+def _members(text: str, start: int) -> Iterator[tuple[str | int, int, int]]:
+    """For the JSON list or object at `start`: each key or index, its position, and that of its value."""
+    position, index = _skip(text, start + 1), 0
+    while text[start] in "[{" and text[position] not in "]}":
+        step, end = _JSON.raw_decode(text, position) if text[start] == "{" else (index, position)
+        yield step, position, (value := _skip(text, end))
+        position, index = _skip(text, _JSON.raw_decode(text, value)[1]), index + 1
+
+
+def _repeat_in(text: str, start: int) -> int:
+    """The position of the first repeated key."""
+    for _ in range(MAX_DEPTH):
+        seen = set()
+        try:
+            for step, position, start in _members(text, start):  # noqa: B007, B020 - the next level starts there
+                if step in seen:
+                    return position
+                seen.add(step)
+        except _RepeatedKey:
+            continue
+    return start
+
+
 def _json_lines(text: str) -> Callable[[KeyPath], int | None]:
     @cache
-    def as_yaml() -> Callable[[KeyPath], int | None]:
-        from ai_eval.loading.yaml import read_yaml
+    def members(start: int, line: int) -> dict[str | int, tuple[int, int]]:
+        found, last = {}, start
+        for step, _, value in _members(text, start):
+            line, last = line + text.count("\n", last, value), value
+            found[step] = value, line
+        return found
 
-        try:  # JSON is YAML, but for some escapes and characters that make no difference to lines
-            return read_yaml(re.sub(r"\\u(?=[dD])|[\x7f-\x9f\u2028\u2029]", "_", text.expandtabs()), "")[1]
-        except EvalError:
-            return lambda path: None
+    first = _skip(text, 0)
+    top = first, text.count("\n", 0, first) + 1
 
-    return lambda path: as_yaml()(path)
+    def line_of(path: KeyPath) -> int:
+        place = top
+        for step in path:
+            if step not in members(*place):
+                break
+            place = members(*place)[step]
+        return place[1]
+
+    return line_of
 
 
 def _read_toml(text: str, shown: str) -> Document:

@@ -5,7 +5,8 @@ Values are built from the parser's events, which gives their lines, and bounds n
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,19 +19,20 @@ from ai_eval.core.values import MAX_DEPTH, TypedFloat
 MAX_ALIAS_GROWTH = 10_000_000
 """Characters that aliases may add to a file; each value counts for 10 besides its text."""
 
+_TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _FLOAT = re.compile(r"-?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?|[1-9][eE]-[0-9]+)")
 _CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
-# Under these keys `True` and `NULL` are more likely an answer than a constant.
-_TEXT_KEYS = ("input", "expected", "value", "id", "name", "label")
+# Under these keys `True` and `NULL` are more likely an answer than a constant, and `#42` than a comment.
+_TEXT_KEYS = frozenset("input expected value id name label prompt system content rubric".split())
+_HASH = re.compile(r"[ \t]+#[^\s#]")
+_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq")}
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
-def _scalar(event: yaml.ScalarEvent, key: str | None) -> Any:
-    text = event.value
-    if event.style or event.tag == "tag:yaml.org,2002:str":
-        return text
-    if (word := text if key in _TEXT_KEYS else text.lower()) in _CONSTANTS:
+def unquoted(text: str, is_prose: bool = False) -> Any:
+    """What the text stands for when it has no quotes."""
+    if (word := text if is_prose else text.lower()) in _CONSTANTS:
         return _CONSTANTS[word]
     if _INTEGER.fullmatch(text):
         return int(text)
@@ -45,14 +47,18 @@ class _Node:
     size: int = 10
     depth: int = 0
     key: str | None = None
+    is_merge: bool = False
+    is_prose: bool = False
     merged: list[Any] = field(default_factory=list)
 
 
 class _Builder:
-    def __init__(self, shown: str) -> None:
+    def __init__(self, text: str, shown: str, text_keys: Collection[str]) -> None:
         self.root = _Node([], 1)
         self.lines: dict[tuple[int, str | int], int] = {}
+        self._text = text
         self._shown = shown
+        self._text_keys = _TEXT_KEYS | {key.lower() for key in text_keys}
         self._open = [self.root]
         self._anchors: dict[str, _Node] = {}
         self._growth = 0
@@ -64,34 +70,44 @@ class _Builder:
         line = event.start_mark.line + 1
         parent = self._open[-1]
         wants_key = isinstance(parent.value, dict) and parent.key is None
-        if getattr(event, "tag", None) and not event.tag.endswith((":str", ":int", ":float", ":bool")):
+        if getattr(event, "tag", None) and event.tag not in _TAGS:
             raise self._refuse(f"the tag '{event.tag}' is not supported", line, "Quote the text.")
         if isinstance(event, yaml.CollectionEndEvent):
             self._close(self._open.pop())
         elif isinstance(event, yaml.ScalarEvent) and wants_key:
-            self._take_key(parent, event.value, line)
+            self._take_key(parent, event, line)
         elif wants_key:
             raise self._refuse("a key must be plain text", line, "Quote a value that starts with '{'.")
         elif isinstance(event, yaml.ScalarEvent):
-            self._add(_Node(_scalar(event, parent.key), line, event.anchor, 10 + len(event.value)))
+            self._add(_Node(self._scalar(event, parent, line), line, event.anchor, 10 + len(event.value)))
         elif isinstance(event, yaml.CollectionStartEvent):
             self._check_depth(1, line)
             empty: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
-            self._open.append(_Node(empty, line, event.anchor, depth=1))
+            self._open.append(_Node(empty, line, event.anchor, depth=1, is_prose=parent.is_prose))
         elif isinstance(event, yaml.AliasEvent):
             self._take_alias(str(event.anchor), line)
 
+    def _scalar(self, event: Any, parent: _Node, line: int) -> Any:
+        if event.style or event.tag:
+            return event.value
+        if parent.is_prose and _HASH.match(self._text, event.end_mark.index):
+            fix = "Quote the text, or put a space after the '#' of a comment."
+            raise self._refuse("'#' starts a comment here, which cuts the text short", line, fix)
+        return unquoted(event.value, parent.is_prose)
+
     def _check_depth(self, depth: int, line: int) -> None:
         if len(self._open) - 1 + depth > MAX_DEPTH:
-            raise self._refuse(f"it is nested deeper than the limit of {MAX_DEPTH} levels", line)
+            raise self._refuse(_TOO_DEEP, line)
 
-    def _take_key(self, mapping: _Node, key: str, line: int) -> None:
-        if key in mapping.value:
+    def _take_key(self, mapping: _Node, event: yaml.ScalarEvent, line: int) -> None:
+        if (key := event.value) in mapping.value:
             first = self.lines[id(mapping.value), key]
             raise self._refuse(
                 f"the key '{key}' is repeated", line, f"Keep this one or that of line {first}."
             )
         mapping.key = key
+        mapping.is_merge = key == "<<" and not event.style
+        mapping.is_prose = key.lower() in self._text_keys
         mapping.size += len(key)
         self.lines[id(mapping.value), key] = line
 
@@ -121,35 +137,38 @@ class _Builder:
         if isinstance(parent.value, list):
             self.lines[id(parent.value), len(parent.value)] = node.line
             parent.value.append(node.value)
-        elif parent.key == "<<":
+        elif parent.is_merge:
             parent.merged += node.value if isinstance(node.value, list) else [node.value]
         else:
             parent.value[parent.key] = node.value
         parent.key = None
 
 
-def read_yaml(text: str, shown: str) -> tuple[Any, Callable[[KeyPath], int | None]]:
-    builder = _Builder(shown)
+def read_yaml(
+    text: str, shown: str, text_keys: Collection[str] = ()
+) -> tuple[Any, Callable[[KeyPath], int | None]]:
+    builder = _Builder(text, shown, text_keys)
     try:
         for event in yaml.parse(text, Loader=_LOADER):
             builder.take(event)
     except yaml.YAMLError as error:
         raise EvalError(_syntax_problem(error, text, shown)) from None
-    documents = [each for each in builder.root.value if each is not None]
+    documents = [
+        (each, builder.lines[id(builder.root.value), index])
+        for index, each in enumerate(builder.root.value)
+        if each is not None
+    ]
     if len(documents) > 1:
-        line = builder.lines[id(builder.root.value), 1]
-        raise EvalError(
-            Problem("the file holds several YAML documents", shown, line, "Use one file for each.")
-        )
-    root = documents[0] if documents else None
+        fix = "Use one file for each, or make them one list."
+        raise EvalError(Problem("the file holds several YAML documents", shown, documents[1][1], fix))
+    root, first_line = documents[0] if documents else (None, 1)
 
     def line_of(path: KeyPath) -> int | None:
         value: Any = root
-        line = builder.lines.get((id(builder.root.value), 0), 1)
-        for step in path:
-            if (id(value), step) not in builder.lines or step == "<<":
-                break
-            line, value = builder.lines[id(value), step], value[step]
+        line = first_line
+        with suppress(LookupError, TypeError):
+            for step in path:
+                line, value = builder.lines[id(value), step], value[step]
         return line
 
     return root, line_of
@@ -159,6 +178,8 @@ def _syntax_problem(error: yaml.YAMLError, text: str, shown: str) -> Problem:
     mark = getattr(error, "problem_mark", None)
     cause = getattr(error, "problem", None) or getattr(error, "reason", "it can't be parsed")
     line = mark.line + 1 if mark else text.encode().count(b"\n", 0, getattr(error, "position", 0)) + 1
+    if "nesting depth" in cause:  # the parser looks ahead, and may meet its own limit first
+        return Problem(_TOO_DEEP, shown, line)
     fix = "Check the indentation, and quote text that holds ': ' or starts with a symbol."
     if "\t" in "".join(text.split("\n")[line - 1 : line]):
         fix = "Indent with spaces, not tabs."

@@ -1,19 +1,23 @@
 """Fetches a suite's cases, and gives each its identity."""
 
 import os
-from collections.abc import AsyncIterable, Iterable, Mapping
+from collections.abc import AsyncIterable, Collection, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem, Problems
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.plan import fields_of
 from ai_eval.core.results import CaseRecord
-from ai_eval.core.suite import Case, KeyPath, Place, Suite
+from ai_eval.core.suite import Case, Chat, Http, KeyPath, Place, Suite
+from ai_eval.core.template import placeholders
 from ai_eval.core.values import brief, digest, text_of, to_json
 from ai_eval.engine.loops import resolved
 from ai_eval.loading.cases import validated_cases
 from ai_eval.loading.code import user_code
-from ai_eval.loading.datasets import read_dataset
+from ai_eval.loading.columns import Columns, is_slip
+from ai_eval.loading.datasets import cases_by_columns, read_dataset
+from ai_eval.loading.schema import MAX_PROBLEMS
 from ai_eval.planning.context import PlanningContext
 from ai_eval.planning.fingerprint import fingerprint
 
@@ -21,13 +25,21 @@ from ai_eval.planning.fingerprint import fingerprint
 def cases_of(suite: Suite[Any, Any], context: PlanningContext) -> list[Case[Any, Any]]:
     place = context.locate(suite, "dataset")
     own_methods = context.project.settings.methods
+    asked = _placeholders_of(suite)
+    columns = Columns(suite.columns or {}, asked)
     if isinstance(suite.dataset, str | os.PathLike):
         path = Path(suite._place.file or "").parent / suite.dataset
         if not os.path.isfile(path):  # noqa: PTH113 - never raises
             fix = "The path is relative to the module."
             raise EvalError(Problem(f"there is no dataset at {context.project.shown(path)}", *place, fix))
-        cases = read_dataset(path, context.project.shown(path), own_methods)
+        cases = read_dataset(path, context.project.shown(path), columns, own_methods)
+        _check_placeholders(cases, asked, suite, context)
     elif suite._line_of:
+        if suite.columns:
+            fix = "Remove it, or move the cases to a file."
+            raise EvalError(
+                Problem("`columns` does nothing without `dataset`", *context.locate(suite, "columns"), fix)
+            )
         cases = list(suite.dataset)  # type: ignore[arg-type]
     else:
         with user_code(context.project, place, "the dataset failed"):
@@ -37,10 +49,42 @@ def cases_of(suite: Suite[Any, Any], context: PlanningContext) -> list[Case[Any,
             entry = entries[int(path[0])]
             return context.place(entry._place) if isinstance(entry, Case) else place
 
-        cases = validated_cases(entries, locate, own_methods)
+        if suite.columns:
+            cases = cases_by_columns(entries, columns, locate, own_methods)
+        else:
+            cases = validated_cases(entries, locate, own_methods)
     if not cases:
         raise EvalError(Problem(f"the dataset of '{suite.name}' is empty", *place, "Add a case."))
     return cases
+
+
+def _placeholders_of(suite: Suite[Any, Any]) -> list[str]:
+    """The names in the prompts and requests of all the suite's variants."""
+    matrix, params = suite.matrix or {}, suite.params or {}
+    tasks = matrix.get("task", ())
+    subjects = [suite.task, *(tasks.values() if isinstance(tasks, Mapping) else tasks)]
+    templates = [[each.url, each.body] for each in subjects if isinstance(each, Http)]
+    if chats := [each for each in subjects if isinstance(each, Chat)]:
+        templates += [[chat.prompt, chat.defaults.get("system")] for chat in chats]
+        templates += [[source.get("prompt"), source.get("system")] for source in (matrix, params)]
+    return sorted(placeholders(templates))
+
+
+def _check_placeholders(
+    cases: list[Case[Any, Any]], asked: Collection[str], suite: Suite[Any, Any], context: PlanningContext
+) -> None:
+    """A placeholder that nothing fills is sent as written. That is a slip if the dataset all but has it."""
+    unfilled = set(asked) - {"input", *(suite.params or ()), *(suite.matrix or ())}
+    given = [{*fields_of(case), *(case.params or ())} for case in cases] if unfilled else []
+    names = set().union(*given)
+    for name in sorted(unfilled & names):
+        if lacking := next((case for case, own in zip(cases, given, strict=True) if name not in own), None):
+            message = f"this case has no '{name}', which a placeholder asks for"
+            raise EvalError(Problem(message, *context.place(lacking._place), "Add it, empty if need be."))
+    for name in sorted(unfilled - names):
+        if meant := sorted(each for each in map(str, names - set(asked)) if is_slip(name, each)):
+            message = f"a placeholder asks for '{name}', and the dataset has no such column"
+            raise EvalError(Problem(message, *context.locate(suite, "prompt"), f"Did you mean '{meant[0]}'?"))
 
 
 def _fetch(dataset: Any, context: PlanningContext) -> list[Any]:
@@ -59,7 +103,7 @@ def records_of(cases: list[Case[Any, Any]], module: str | None, context: Plannin
     mask = context.mask
     shown = cache(lambda file: file and context.project.shown(context.project.root / file))
     records: dict[str, CaseRecord] = {}
-    problems = Problems()
+    problems: list[Problem] = []
     for index, case in enumerate(cases):
         input_digest = digest(case.input)
         file = shown(case._place.file)
@@ -80,8 +124,11 @@ def records_of(cases: list[Case[Any, Any]], module: str | None, context: Plannin
         if (first := records.setdefault(record.id, record)) is not record:
             shared = f"input {brief(record.input)}" if case.id is None else f"id '{record.id}'"
             other = f" (the other is on line {first.line})" if first.line != record.line else ""
-            problems.add(
+            problems.append(
                 Problem(f"two cases have the {shared}{other}", file, record.line, "Give each its own `id`.")
             )
-    problems.raise_any()
+            if len(problems) >= MAX_PROBLEMS:
+                break
+    if problems:
+        raise EvalError(*problems)
     return list(records.values())
