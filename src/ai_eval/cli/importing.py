@@ -1,0 +1,72 @@
+"""`ai-eval import`."""
+
+import argparse
+import os
+from pathlib import Path
+
+from ai_eval.cli.history import find_run
+from ai_eval.cli.options import RUN_HELP, Parser
+from ai_eval.cli.output import say, warn
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.secrets import MASK, Masker
+from ai_eval.core.values import counted, to_json
+from ai_eval.importers.promptfoo.modules import SUFFIX, import_promptfoo
+from ai_eval.importers.promptfoo.providers import Provider
+from ai_eval.importers.traces import import_run, import_traces
+from ai_eval.importers.writing import Imported, as_yaml, create_files
+
+_MAX_SHOWN = 50
+
+
+def _parser() -> Parser:
+    parser = Parser("import", "Bring over what another tool has. No file is overwritten.")
+    add = parser.add_argument
+    add("kind", choices=("promptfoo", "traces"), help="a config becomes a module; traces become a dataset")
+    add("file", metavar="FILE", help=f"the config; or a LangSmith or Langfuse export, or {RUN_HELP}")
+    add("-o", "--output", type=Path, metavar="FILE", help=f"default: promptfoo{SUFFIX} or FILE.cases.yaml")
+    add("--model", help="in place of the providers of a promptfoo config")
+    add("--endpoint", help="that model's: a name from the config, or a base URL")
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    arguments = _parser().parse_args(argv)
+    imported = _promptfoo(arguments) if arguments.kind == "promptfoo" else _traces(arguments)
+    mask = Masker(os.environ, imported.secrets)
+    if to_json(contents := list(imported.files.values()), mask) != to_json(contents):
+        imported.notes.append(Problem(f"some text held a secret, which is written as {MASK}"))
+    remarks = imported.remarks()
+    comments = [f"Imported from {Path(arguments.file).name}.", *remarks]
+    create_files({path: as_yaml(value, comments, mask) for path, value in imported.files.items()})
+    for remark in remarks[:_MAX_SHOWN]:
+        warn(mask(remark))
+    if len(remarks) > _MAX_SHOWN:
+        warn(f"… and {len(remarks) - _MAX_SHOWN:,} more, which are listed at the top of the file.")
+    say(f"Wrote {counted(imported.cases, 'case')} to {', '.join(map(str, imported.files))}.")
+    if imported.left_out:
+        say(f"{counted(len(imported.left_out), 'part')} could not be translated; see the top of the file.")
+    if arguments.kind == "traces":
+        say(f"Next: name {next(iter(imported.files))} as the `dataset` of a module.")
+    return 0
+
+
+def _target(given: Path | None, default: str, suffix: str) -> Path:
+    if given and not (given.name.endswith(suffix) and ".eval." not in given.name.removesuffix(suffix) + "."):
+        raise EvalError(Problem(f"--output can't be '{given}'", fix=f"Give a name like {default}."))
+    return given or Path(default)
+
+
+def _promptfoo(arguments: argparse.Namespace) -> Imported:
+    if arguments.endpoint and not arguments.model:
+        raise EvalError(Problem("--endpoint needs a model", fix="Name it with --model."))
+    instead = Provider(arguments.model, arguments.endpoint) if arguments.model else None
+    target = _target(arguments.output, f"promptfoo{SUFFIX}", SUFFIX)
+    return import_promptfoo(Path(arguments.file), target, instead)
+
+
+def _traces(arguments: argparse.Namespace) -> Imported:
+    if arguments.model or arguments.endpoint:
+        raise EvalError("--model and --endpoint are for `import promptfoo`")
+    path = Path(arguments.file)
+    target = _target(arguments.output, f"{path.name.partition('.')[0] or 'traces'}.cases.yaml", ".yaml")
+    return import_traces(path, target) if path.suffix else import_run(find_run(arguments.file), target)

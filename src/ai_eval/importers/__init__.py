@@ -1,0 +1,1 @@
+"""What other tools have written, turned into modules and datasets."""

@@ -1,0 +1,1 @@
+"""A promptfoo config as the data modules that pass and fail where it does."""
