@@ -12,3 +12,7 @@ status=0
 ROUTER_MAX_WORDS=6 ai-eval --all --baseline "$out/main.json" --markdown "$out/comment.md" || status=$?
 printf '\nai-eval exited %s, so the check is red. Its comment is in examples/router/%s\n' "$status" "$out/comment.md"
 [ "$status" = 1 ]
+
+printf "\n=== Two prompts side by side, from a real model's recorded answers\n"
+cd ../prompts
+ai-eval --all --replay

@@ -72,21 +72,23 @@ class Project:
         options = {"cwd": self.root, "env": clean_environment(**env or {}), **pipes, **options}
         return subprocess.Popen([*COMMAND, *map(str, arguments)], text=True, **options)
 
-    def cli(self, *arguments, env=None, **options):
+    def cli(self, *arguments, env=None, timeout=120, **options):
         with self.start(*arguments, env=env, **options) as process:
             try:
-                out, err = process.communicate(timeout=120)
+                out, err = process.communicate(timeout=timeout)
             finally:
                 process.kill()
         assert "Traceback (most recent call last)" not in err, err
         return Result(process.returncode, out, err)
 
-    def run(self, *arguments, env=None, save="run.json"):
+    def run(self, *arguments, env=None, save="run.json", **options):
         """Runs everything unless the first argument is a selector, and reads what it wrote."""
         document, report = self.root / save, self.root / "report.md"
         document.unlink(missing_ok=True)
         everything = [] if arguments and not str(arguments[0]).startswith("-") else ["--all"]
-        result = self.cli(*everything, *arguments, "--json", document, "--markdown", report, env=env)
+        result = self.cli(
+            *everything, *arguments, "--json", document, "--markdown", report, env=env, **options
+        )
         result.run = json.loads(document.read_bytes()) if document.exists() else None
         result.markdown = report.read_text() if report.exists() else None
         return result

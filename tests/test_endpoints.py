@@ -205,3 +205,10 @@ def test_http_without_the_path_is_an_error_and_is_never_reused(library, server):
 def test_a_request_that_could_not_work_is_refused(library, task, cause):
     with pytest.raises(EvalError, match=cause):
         run(Suite("s", cases(1), task=task))
+
+
+def test_a_column_can_be_both_the_id_and_the_prompts_only_placeholder(project, server):
+    project.write("cases.csv", "Country,Capital\nPeru,Peru\n")
+    module = "prompt: 'In {Country}?'\ndataset: cases.csv\ncolumns: {id: Country, expected: Capital}"
+    project.write("a.eval.yaml", f"name: a\nmodel: m\nendpoint: {server.url}\n{module}")
+    assert [(trial["case"], trial["output"]) for trial in project.run().trials] == [("Peru", "In Peru?")]

@@ -75,8 +75,9 @@ class Progress(Observer):
     def _fails(self, index: int, trial: Trial) -> bool:
         thresholds, other = self._thresholds[index], self._bare[index]
         return any(
-            each.flagged or (each.grade is not None and is_below(each.grade, thresholds.get(each.key, other)))
+            each.flagged or not each.grade or is_below(each.grade, thresholds.get(each.key, other))
             for each in trial.scores
+            if each.grade is not None
         )
 
     def close(self) -> None:

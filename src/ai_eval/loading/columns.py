@@ -62,7 +62,8 @@ class Columns:
             fields = _from_cells(fields, may_be_empty=bool(layout.placeholders.keys() - {"input"}))
         others = {column: record[column] for column in layout.others}
         if "input" not in layout.parts:
-            fields["input"] = others  # all of them, so that an edit of the prompt leaves it the same case
+            # All of them, so that an edit of the prompt leaves it the same case.
+            fields["input"] = others or record[layout.parts["id"]]
         elif fields["input"] is None:
             raise _refuse("the input is null", 'Fill it in; an empty text is written "".')
         if isinstance(tags := fields.get("tags"), str):
@@ -98,7 +99,8 @@ class Columns:
             parts["label"] = by_key["name"]  # as in a module; it stays metadata too
         self._check_slips(parts, [str(column) for column in others if column not in placeholders.values()])
         needs_input = "input" in self._renamed or "input" in self._placeholders
-        if "input" not in parts and (needs_input or set(others).isdisjoint(placeholders.values())):
+        fills_prompt = not {*others, parts.get("id")}.isdisjoint(placeholders.values())
+        if "input" not in parts and (needs_input or not fills_prompt):
             likely = difflib.get_close_matches(self._names.get("input", "input"), map(str, others), 1)
             fix = (
                 f"Add it, or name the one to use: `columns: {{input: {(likely or others or ['NAME'])[0]}}}`."

@@ -1,0 +1,104 @@
+"""The examples in the docs, the demo, and what the docs must keep in step with.
+
+A fenced block marked `file=NAME` is written to an empty project; one marked `run` is run there.
+"""
+
+import json
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+from markdown_it import MarkdownIt
+from support import REPOSITORY, clean_environment
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PATH = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+
+
+def examples(page):
+    blocks = [token for token in MarkdownIt().parse(page.read_text()) if token.type == "fence"]
+    return [(*block.info.split(maxsplit=1), block.content) for block in blocks if " " in block.info]
+
+
+def judge_or_echo(request):
+    schema = request.get("response_format", {}).get("json_schema", {}).get("schema")
+    if not schema:
+        return request["messages"][-1]["content"]
+    return json.dumps(
+        {"score": True if schema["properties"]["score"]["type"] == "boolean" else 1, "reasoning": "Fine."}
+    )
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, project, server):
+    server.answer = judge_or_echo
+    env = clean_environment(PATH=PATH, OPENAI_BASE_URL=server.url, OPENAI_API_KEY="stand-in")
+    for language, mark, text in examples(page):
+        if mark.startswith("file="):
+            project.write(mark.removeprefix("file="), text.encode())
+            continue
+        assert mark == "run"
+        command = ["sh", "-ec", text] if language == "sh" else [sys.executable, "-c", text]
+        done = subprocess.run(command, cwd=project.root, env=env, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, f"{text}\n{done.stdout}\n{done.stderr}"
+    if any(project.root.rglob("*.eval.*")):
+        checked = project.cli("--check", env={"OPENAI_BASE_URL": server.url})
+        assert checked.code == 0, checked.err
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text())
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_readme_lists_every_page():
+    listed = "".join(page.read_text() for page in (PAGES[0], REPOSITORY / "docs/action.md"))
+    assert [page.name for page in PAGES[1:] if page.name not in listed] == []
+
+
+def test_every_flag_command_and_setting_is_documented(project):
+    told = project.cli("--help").out
+    words = {
+        *re.findall(r"--[a-z][\w-]+", told),
+        *re.findall(r"(?m)^  ([a-z]+) ", told.partition("commands:")[2]),
+    }
+    page = (REPOSITORY / "docs/command-line.md").read_text()
+    assert sorted(word for word in words - {"--help"} if f"`{word}" not in page) == []
+    schema = json.loads((REPOSITORY / "schema/config.schema.json").read_text())
+    keys = {key for table in (schema, *schema["$defs"].values()) for key in table["properties"]}
+    page = (REPOSITORY / "docs/config.md").read_text()
+    assert sorted(key for key in keys if key not in page) == []
+
+
+def test_the_schemas_are_those_of_the_code():
+    for name, schema in runpy.run_path(str(REPOSITORY / "scripts/write_schemas.py"))["schemas"]().items():
+        written = json.loads((REPOSITORY / f"schema/{name}.schema.json").read_text())
+        assert written == json.loads(json.dumps(schema)), "run `make schemas`"
+
+
+def test_the_demo_needs_no_key_and_no_model(tmp_path):
+    shutil.copytree(REPOSITORY / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns(".ai-eval"))
+    done = subprocess.run(
+        ["sh", tmp_path / "examples/demo.sh"],
+        env=clean_environment(PATH=PATH),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    for words in (
+        "FAIL: 2 cases broke in router",
+        "The variants of capitals",
+        "no model call · 32 calls replayed",
+    ):
+        assert words in done.stdout
