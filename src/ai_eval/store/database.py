@@ -1,10 +1,12 @@
 """The runs of a project. Each trial is written as it finishes, so a run that is killed keeps its work."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from datetime import UTC
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -12,19 +14,12 @@ from msgspec.structs import replace
 from ai_eval.core.errors import EvalError, NewerFormatError, Problem
 from ai_eval.core.results import Trial
 from ai_eval.core.run import Run, decode_run, encode_run
+from ai_eval.store.migrations import FORGETTING, MIGRATIONS
+from ai_eval.store.summaries import write_summaries
 
-# One entry for each version of the database. Add to the end; never edit what was released.
-_MIGRATIONS = (
-    (
-        """CREATE TABLE runs (
-            number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, started TEXT NOT NULL,
-            finished INTEGER NOT NULL, verdict TEXT, suites TEXT NOT NULL, document BLOB NOT NULL)""",
-        """CREATE TABLE trials (
-            run INTEGER NOT NULL REFERENCES runs, suite INTEGER NOT NULL, case_id TEXT NOT NULL,
-            attempt INTEGER NOT NULL, document BLOB NOT NULL, UNIQUE (run, suite, case_id, attempt))""",
-    ),
-    ("CREATE TABLE endpoints (name TEXT PRIMARY KEY, base_url TEXT NOT NULL, sealed_key BLOB)",),
-)
+
+class StoreError(EvalError):
+    """The database can't be used, through no fault of the request."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +54,14 @@ class Store:
                 "Move it away to start afresh." if damaged else "Set EVAL_DATA_DIR to a folder that has room."
             )
             cause = getattr(error, "strerror", None) or error
-            raise EvalError(
+            raise StoreError(
                 Problem(f"the run database can't be used: {cause}", str(self._file), fix=fix)
             ) from None
+
+    def rows(self, statement: str, values: Sequence[Any] | Mapping[str, Any] = ()) -> list[tuple[Any, ...]]:
+        """One statement as a transaction of its own."""
+        with self.transaction() as database:
+            return database.execute(statement, values).fetchall()
 
     def _open(self) -> sqlite3.Connection:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -69,7 +69,7 @@ class Store:
             (self.folder / ".gitignore").write_text("*\n")
         connection = sqlite3.connect(self._file, timeout=30)
         try:
-            if connection.execute("PRAGMA user_version").fetchone()[0] != len(_MIGRATIONS):
+            if connection.execute("PRAGMA user_version").fetchone()[0] != len(MIGRATIONS):
                 self._migrate(connection)
             connection.execute("PRAGMA synchronous = NORMAL")
         except BaseException:
@@ -82,15 +82,15 @@ class Store:
         with closing(sqlite3.connect(self.folder / "migration.lock", timeout=60)) as lock, connection:
             lock.execute("BEGIN EXCLUSIVE")
             (version,) = connection.execute("PRAGMA user_version").fetchone()
-            if version > len(_MIGRATIONS):
-                message = f"it has version {version}, and this ai-eval reads up to {len(_MIGRATIONS)}"
+            if version > len(MIGRATIONS):
+                message = f"it has version {version}, and this ai-eval reads up to {len(MIGRATIONS)}"
                 raise NewerFormatError(Problem(message, str(self._file), fix="Upgrade ai-eval."))
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("BEGIN IMMEDIATE")
-            for statements in _MIGRATIONS[version:]:
+            for statements in MIGRATIONS[version:]:
                 for statement in statements:
                     connection.execute(statement)
-            connection.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")
+            connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
     def close(self) -> None:
         for id, claim in self._claims.items():
@@ -110,7 +110,7 @@ class Store:
                 self._claims[id] = lock
         return id in self._claims
 
-    def _is_claimed(self, id: str) -> bool:
+    def is_claimed(self, id: str) -> bool:
         if not self._claim_file(id).exists():
             return False
         if lock := _locked(self._claim_file(id)):
@@ -121,6 +121,7 @@ class Store:
         """Write all of a run but its trials, and those that are given. A finished run never changes."""
         bare = replace(run, suites=[replace(suite, trials=[]) for suite in run.suites])
         names = msgspec.json.encode(list(dict.fromkeys(suite.name for suite in run.suites))).decode()
+        started = run.started.astimezone(UTC).isoformat()
         with self.transaction() as database:
             written = database.execute(
                 """INSERT INTO runs (id, started, finished, verdict, suites, document)
@@ -128,23 +129,23 @@ class Store:
                 ON CONFLICT (id) DO UPDATE SET
                     finished = excluded.finished, verdict = excluded.verdict, document = excluded.document
                 WHERE NOT finished""",
-                (run.id, run.started.isoformat(), run.finished, run.verdict, names, encode_run(bare)),
+                (run.id, started, run.finished, run.verdict, names, encode_run(bare)),
             )
             if written.rowcount:
                 _write_trials(database, run.id, trials)
+                write_summaries(database, _number(database, run.id), run)
 
     def put_trials(self, id: str, trials: Iterable[tuple[int, Trial]]) -> None:
         with self.transaction() as database:
             _write_trials(database, id, trials)
 
     def delete(self, ids: Iterable[str]) -> None:
-        """Forget these runs, and give their room back."""
+        """Forget these runs and the votes on them, and give their room back."""
         with self.transaction() as database:
             for id in ids:
-                database.execute(
-                    "DELETE FROM trials WHERE run = (SELECT number FROM runs WHERE id = ?)", (id,)
-                )
-                database.execute("DELETE FROM runs WHERE id = ?", (id,))
+                for (number,) in database.execute("SELECT number FROM runs WHERE id = ?", (id,)).fetchall():
+                    for statement in FORGETTING:
+                        database.execute(statement, {"number": number})
         with self.transaction() as database:
             database.execute("VACUUM")
 
@@ -184,11 +185,15 @@ class Store:
     def _state(self, id: str, finished: bool, verdict: str | None) -> str:
         if finished:
             return verdict or "shard"
-        return "running" if self._is_claimed(id) else "interrupted"
+        return "running" if self.is_claimed(id) else "interrupted"
+
+
+def _number(database: sqlite3.Connection, id: str) -> int:
+    return int(database.execute("SELECT number FROM runs WHERE id = ?", (id,)).fetchone()[0])
 
 
 def _write_trials(database: sqlite3.Connection, id: str, trials: Iterable[tuple[int, Trial]]) -> None:
-    (number,) = database.execute("SELECT number FROM runs WHERE id = ?", (id,)).fetchone()
+    number = _number(database, id)
     rows = ((number, suite, trial.case, trial.attempt, msgspec.json.encode(trial)) for suite, trial in trials)
     database.executemany("INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?)", rows)
 

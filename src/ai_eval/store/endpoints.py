@@ -37,11 +37,9 @@ class Endpoints:
     environ: Mapping[str, str]
 
     def all(self) -> list[ListedEndpoint]:
-        if not self.store.exists:
-            return []
-        with self.store.transaction() as database:
-            rows = database.execute("SELECT name, base_url, sealed_key FROM endpoints ORDER BY name")
-            return [ListedEndpoint(name, url, sealed is not None) for name, url, sealed in rows]
+        query = "SELECT name, base_url, sealed_key NOT NULL FROM endpoints ORDER BY name"
+        rows = self.store.rows(query) if self.store.exists else []
+        return [ListedEndpoint(name, base_url, bool(has_key)) for name, base_url, has_key in rows]
 
     def get(self, name: str) -> ListedEndpoint | None:
         return next((each for each in self.all() if each.name == name), None)
@@ -51,32 +49,26 @@ class Endpoints:
         base_url, key = base_url.strip(), key and key.strip()
         _check(name, base_url, key)
         sealed = self._seal(ListedEndpoint(name, base_url, True), key) if key else None
-        with self.store.transaction() as database:
-            (has_key,) = database.execute(
-                """INSERT INTO endpoints VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET
-                    base_url = excluded.base_url,
-                    sealed_key = iif(? AND base_url = excluded.base_url, sealed_key, excluded.sealed_key)
-                RETURNING sealed_key IS NOT NULL""",
-                (name, base_url, sealed, key is None),
-            ).fetchone()
+        ((has_key,),) = self.store.rows(
+            """INSERT INTO endpoints VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE SET
+                base_url = excluded.base_url,
+                sealed_key = iif(? AND base_url = excluded.base_url, sealed_key, excluded.sealed_key)
+            RETURNING sealed_key NOT NULL""",
+            (name, base_url, sealed, key is None),
+        )
         return ListedEndpoint(name, base_url, bool(has_key))
 
-    def remove(self, name: str) -> bool:
-        if not self.get(name):
-            return False
-        with self.store.transaction() as database:
-            database.execute("DELETE FROM endpoints WHERE name = ?", (name,))
-        return True
+    def remove(self, name: str) -> None:
+        self.store.rows("DELETE FROM endpoints WHERE name = ?", (name,))
 
     def key_of(self, endpoint: ListedEndpoint) -> str:
-        with self.store.transaction() as database:
-            row = database.execute(
-                "SELECT sealed_key FROM endpoints WHERE name = ? AND base_url = ? AND sealed_key NOT NULL",
-                (endpoint.name, endpoint.base_url),
-            ).fetchone()
-        if not row:
+        rows = self.store.rows(
+            "SELECT sealed_key FROM endpoints WHERE name = ? AND base_url = ? AND sealed_key NOT NULL",
+            (endpoint.name, endpoint.base_url),
+        )
+        if not rows:
             return ""
-        cipher, nonce, sealed = self._cipher(), row[0][:_NONCE_BYTES], row[0][_NONCE_BYTES:]
+        cipher, nonce, sealed = self._cipher(), rows[0][0][:_NONCE_BYTES], rows[0][0][_NONCE_BYTES:]
         from cryptography.exceptions import InvalidTag
 
         try:

@@ -1,0 +1,116 @@
+"""Questions about many runs at once, answered from their summaries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from ai_eval.store.database import Store
+from ai_eval.store.summaries import Summary, Tally, write_summaries
+
+_SUMMARY = msgspec.json.Decoder(Summary)
+_MATCHING = """FROM runs WHERE (:state IS NULL OR :state = iif(finished, verdict, 'unfinished'))
+    AND (:suite IS NULL OR number IN (SELECT run FROM summaries WHERE suite = :suite))
+    AND (:text IS NULL OR instr(id, :text) OR number IN (
+        SELECT run FROM summaries WHERE instr(lower(branch), lower(:text)) OR instr(revision, :text) = 1))"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    started: datetime
+    state: str
+    trials: int
+    suites: list[Summary]
+
+
+@dataclass(frozen=True)
+class Archive:
+    store: Store
+
+    def catch_up(self) -> None:
+        """Summarise the runs that the first version of the database holds."""
+        query = "SELECT number, id FROM runs WHERE number NOT IN (SELECT run FROM summaries)"
+        for number, id in self.store.rows(query):
+            if run := self.store.get(id):
+                with self.store.transaction() as database:
+                    write_summaries(database, number, run)
+
+    def entries(
+        self, offset: int, limit: int, *, state: str | None, suite: str | None, text: str | None
+    ) -> tuple[list[Entry], int]:
+        """The newest first, and how many match in all."""
+        values = {"state": state, "suite": suite, "text": text, "limit": limit, "offset": offset}
+        ((total,),) = self.store.rows(f"SELECT count(*) {_MATCHING}", values)
+        ids = self.store.rows(
+            f"SELECT id {_MATCHING} ORDER BY started DESC, number DESC LIMIT :limit OFFSET :offset", values
+        )
+        return [entry for (id,) in ids if (entry := self.entry(id))], total
+
+    def entry(self, id: str) -> Entry | None:
+        # Asked first: a run that ends meanwhile is then seen as finished, and never as interrupted.
+        is_running = self.store.is_claimed(id)
+        for number, started, finished, verdict, trials in self.store.rows(
+            """SELECT number, started, finished, verdict, (SELECT count(*) FROM trials WHERE run = number)
+            FROM runs WHERE id = ?""",
+            (id,),
+        ):
+            state = (verdict or "shard") if finished else "running" if is_running else "interrupted"
+            suites = self._summaries("run = ? ORDER BY position", (number,))
+            return Entry(id, datetime.fromisoformat(started), state, trials, suites)
+        return None
+
+    def latest(self) -> list[tuple[Summary, int]]:
+        """For each suite, its newest whole run and its number of runs."""
+        rows = self.store.rows(
+            "SELECT suite, count(DISTINCT run) FROM summaries GROUP BY suite ORDER BY suite"
+        )
+        newest = "suite = ? ORDER BY whole DESC, started DESC, position LIMIT 1"
+        return [(each, runs) for suite, runs in rows for each in self._summaries(newest, (suite,))]
+
+    def suite_names(self) -> list[str]:
+        return [name for (name,) in self.store.rows("SELECT DISTINCT suite FROM summaries ORDER BY suite")]
+
+    def branches(self, suite: str) -> list[str]:
+        """The busiest first."""
+        rows = self.store.rows(
+            """SELECT branch FROM summaries WHERE suite = ? AND whole AND branch NOT NULL
+            GROUP BY branch ORDER BY count(*) DESC, branch LIMIT 100""",
+            (suite,),
+        )
+        return [branch for (branch,) in rows]
+
+    def history(
+        self, suite: str, runs: int, branch: str | None = None, judged: bool = False
+    ) -> list[Summary]:
+        """Of a suite's newest runs that took in all of its cases, the oldest first."""
+        return self._summaries(
+            """suite = :suite AND run IN (
+                SELECT run FROM summaries JOIN runs ON run = number
+                WHERE suite = :suite AND whole AND judged >= :judged AND (:branch IS NULL OR branch = :branch)
+                GROUP BY run ORDER BY started DESC, run DESC LIMIT :runs)
+            ORDER BY started, run, position""",
+            {"suite": suite, "runs": runs, "branch": branch, "judged": judged},
+        )
+
+    def tally(self, summary: Summary) -> Tally:
+        rows = self.store.rows(
+            "SELECT tally FROM summaries JOIN runs ON run = number WHERE id = ? AND position = ?",
+            (summary.run, summary.position),
+        )
+        return msgspec.json.decode(rows[0][0], type=Tally) if rows else Tally()
+
+    def stamp(self, id: str) -> tuple[Any, ...] | None:
+        """Tells a finished run from another that had its id before. None for any other."""
+        rows = self.store.rows(
+            "SELECT id, number, started, length(document) FROM runs WHERE id = ? AND finished", (id,)
+        )
+        return rows[0] if rows else None
+
+    def _summaries(self, condition: str, values: Sequence[Any] | dict[str, Any]) -> list[Summary]:
+        rows = self.store.rows(
+            f"SELECT summary FROM summaries JOIN runs ON run = number WHERE {condition}", values
+        )
+        return [_SUMMARY.decode(summary) for (summary,) in rows]

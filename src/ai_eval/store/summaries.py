@@ -1,0 +1,114 @@
+"""What is kept beside each suite of a run, so that lists and charts need not read its trials."""
+
+import sqlite3
+from collections import Counter
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from ai_eval.core.results import SuiteResult, is_below
+from ai_eval.core.run import Run
+
+
+class Mean(Struct, frozen=True):
+    key: str
+    mean: float | None
+    threshold: float
+
+
+class Summary(Struct, frozen=True):
+    """One variant of one suite in one run."""
+
+    run: str
+    position: int
+    suite: str
+    variant: str | None
+    started: datetime
+    seconds: float
+    verdict: str | None
+    commit: str | None
+    branch: str | None
+    pull_request: int | None
+    cases: int
+    planned: int
+    """Trials, before any recheck."""
+    subject_digest: str
+    served: list[str]
+    means: list[Mean]
+
+    @property
+    def side(self) -> str:
+        """Its name wherever two are compared."""
+        return f"{self.run}.{self.position}"
+
+
+class Tally(Struct, frozen=True, omit_defaults=True):
+    """How each case did. Errors are no evidence, and are left out."""
+
+    steady: list[str] = []
+    """The cases that passed every trial."""
+    others: dict[str, tuple[int, int]] = {}
+    """Passes and trials."""
+    preferred: dict[str, float] = {}
+    """The pairwise judge's grade, against the first variant."""
+
+
+def write_summaries(database: sqlite3.Connection, number: int, run: Run) -> None:
+    whole = run.finished and not run.selection.some_cases
+    for position, suite in enumerate(run.suites):
+        tally = _tally(suite) if run.finished else Tally()
+        database.execute(
+            "INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                *(number, position, suite.name, whole, bool(tally.preferred)),
+                *(run.origin.branch, run.origin.commit),
+                *map(msgspec.json.encode, (_summary(run, position, suite), tally)),
+            ),
+        )
+
+
+def _summary(run: Run, position: int, suite: SuiteResult) -> Summary:
+    return Summary(
+        run=run.id,
+        position=position,
+        suite=suite.name,
+        variant=suite.variant,
+        started=run.started,
+        seconds=run.seconds,
+        verdict=run.verdict,
+        commit=run.origin.commit,
+        branch=run.origin.branch,
+        pull_request=run.origin.pull_request,
+        cases=len(suite.cases),
+        planned=len(suite.cases) * suite.repeats,
+        subject_digest=suite.subject_digest,
+        served=sorted({model for trial in suite.trials for model in trial.served})[:3],
+        means=[Mean(metric.key, metric.mean, metric.threshold) for metric in suite.metrics],
+    )
+
+
+def _tally(suite: SuiteResult) -> Tally:
+    thresholds = {metric.key: metric.threshold for metric in suite.metrics}
+    trials: Counter[str] = Counter()
+    failures: Counter[str] = Counter()
+    for trial in suite.trials:
+        passes = [
+            not (each.flagged or is_below(each.grade, thresholds.get(each.key, 0)))
+            for each in trial.scores
+            if each.grade is not None
+        ]
+        if passes and not trial.error:
+            trials[trial.case] += 1
+            if not all(passes):
+                failures[trial.case] += 1
+    return Tally(
+        [id for id in trials if id not in failures],
+        {id: (trials[id] - failed, trials[id]) for id, failed in failures.items()},
+        {
+            trial.case: each.grade
+            for trial in suite.preferences
+            for each in trial.scores
+            if each.grade is not None and not each.error
+        },
+    )
