@@ -70,6 +70,10 @@ class Archive:
         newest = "suite = ? ORDER BY whole DESC, started DESC, position LIMIT 1"
         return [(each, runs) for suite, runs in rows for each in self._summaries(newest, (suite,))]
 
+    def recent(self, limit: int) -> list[Summary]:
+        """Of finished runs, the newest first."""
+        return self._summaries("finished ORDER BY started DESC, run DESC, position LIMIT ?", (limit,))
+
     def suite_names(self) -> list[str]:
         return [name for (name,) in self.store.rows("SELECT DISTINCT suite FROM summaries ORDER BY suite")]
 

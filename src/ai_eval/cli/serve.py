@@ -1,0 +1,51 @@
+"""`ai-eval serve`."""
+
+import os
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ai_eval.cli.history import data_folder, open_store
+from ai_eval.cli.options import Parser
+from ai_eval.cli.output import say
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.loading.project import open_project
+from ai_eval.server.settings import DEFAULT_PORT, ServerSettings
+from ai_eval.store.archive import Archive
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser("serve", "Start the dashboard and its API.")
+    parser.add_argument("--host", help="EVAL_HOST; default: 127.0.0.1. Any but loopback needs EVAL_TOKEN")
+    parser.add_argument("--port", help=f"EVAL_PORT; default: {DEFAULT_PORT}. 0 picks a free one")
+    arguments = parser.parse_args(argv)
+    flags = {"EVAL_HOST": arguments.host, "EVAL_PORT": arguments.port}
+    os.environ.update({name: value for name, value in flags.items() if value})  # where a reload finds them
+    settings = ServerSettings.read(os.environ)
+    if missing := [each for each in ("fastapi", "jinja2", "uvicorn") if not find_spec(each)]:
+        fix = "Install ai-eval-action[server]."
+        raise EvalError(Problem(f"the dashboard needs {', '.join(missing)}", fix=fix))
+    from ai_eval.server.serving import serve
+
+    with open_store() as store:
+        Archive(store).catch_up()
+    with suppress(KeyboardInterrupt):
+        serve(settings, f"{__name__}:application", _announce)
+    return 0
+
+
+def application() -> "FastAPI":
+    from ai_eval.server.app import create_app
+    from ai_eval.server.workspace import Workspace
+
+    project = open_project(Path.cwd(), os.environ)
+    workspace = Workspace(data_folder(project.root), project.settings, dict(os.environ))
+    return create_app(ServerSettings.read(os.environ), workspace)
+
+
+def _announce(urls: list[str]) -> None:
+    say(f"The dashboard is at {' and '.join(urls)}\nIts data is in {data_folder()}. Ctrl-C stops it.")

@@ -1,0 +1,271 @@
+"""The JSON API. The pages only read; their forms are sent here."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, ConfigDict, Field
+
+from ai_eval.core.errors import EvalError, Problem, choose_from
+from ai_eval.core.settings import MAX_REPEATS
+from ai_eval.report.formats import FORMATS
+from ai_eval.server.ballots import Ballot, Reveal
+from ai_eval.server.comparison import Compared, compare
+from ai_eval.server.connection import Connection, try_endpoint
+from ai_eval.server.errors import NotFoundError, UnauthorizedError
+from ai_eval.server.guard import COOKIE, is_same, session_of
+from ai_eval.server.leaderboard import Leaderboard, leaderboard
+from ai_eval.server.listing import ListedRun, list_runs, listed
+from ai_eval.server.parameters import PageNumber, Position, RunCount, Search, Served, Side, State
+from ai_eval.server.reading import Cases, Page
+from ai_eval.server.sides import paired
+from ai_eval.server.suites import import_suite
+from ai_eval.server.trends import Trend, trend
+from ai_eval.store.endpoints import Endpoints, ListedEndpoint
+from ai_eval.store.suites import Launch, StoredSuite, Suites
+from ai_eval.store.votes import Choice
+
+_FILES = {
+    "json": ("json", "application/json"),
+    "markdown": ("md", "text/markdown"),
+    "html": ("html", "text/html"),
+    "junit": ("xml", "application/xml"),
+    "csv": ("csv", "text/csv"),
+}
+_RUN_DOCUMENT = {"type": "object", "description": "What `ai-eval --json` writes: see schema/run.schema.json."}
+
+Text = Annotated[str, Field(min_length=1, max_length=2000)]
+
+
+@dataclass(frozen=True)
+class Refusal:
+    problems: list[Problem]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class NewRun(_Body):
+    suite: Text
+    model: Text | None = None
+    endpoint: Text | None = None
+    repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS)] | None = None
+    baseline: Text | None = None
+
+
+class NewSuite(_Body):
+    text: Annotated[str, Field(min_length=1)]
+    file_name: Annotated[Text, Field(description="Its ending gives the format.")] = "suite.eval.yaml"
+
+
+class NewEndpoint(_Body):
+    name: Text
+    base_url: Text
+    key: Annotated[str, Field(max_length=8000)] | None = Field(
+        None, description="Left out, the stored key is kept unless the URL changes. Empty removes it."
+    )
+
+
+class NewBallot(_Body):
+    a: Text
+    b: Text
+
+
+class NewVote(_Body):
+    choice: Choice
+
+
+class NewSession(_Body):
+    token: Text
+
+
+router = APIRouter(prefix="/api", responses={"4XX": {"model": Refusal}, 503: {"model": Refusal}})
+
+
+@router.get("/runs")
+def list_stored_runs(
+    served: Served,
+    page: PageNumber = 1,
+    state: State = "",
+    suite: str = "",
+    search: Annotated[str, Query(max_length=200, description="Part of an id or branch, or a commit.")] = "",
+) -> Page[ListedRun]:
+    """The runs, the newest first."""
+    return list_runs(served.workspace, page, state, suite, search)
+
+
+@router.post("/runs", status_code=202)
+def start_run(served: Served, body: NewRun) -> ListedRun:
+    """Start a run of a stored suite."""
+    return get_run(served, served.launcher.start(Launch(**body.model_dump())))
+
+
+@router.post(
+    "/uploads",
+    status_code=201,
+    responses={200: {"model": ListedRun, "description": "It was stored already."}},
+    openapi_extra={
+        "requestBody": {"required": True, "content": {"application/json": {"schema": _RUN_DOCUMENT}}}
+    },
+)
+async def upload_run(served: Served, request: Request, response: Response) -> ListedRun:
+    """Add a finished run's document to the history."""
+    id, is_new = await run_in_threadpool(served.workspace.upload, await request.body())
+    response.status_code = 201 if is_new else 200
+    return await run_in_threadpool(get_run, served, id)
+
+
+@router.get("/runs/{id}")
+def get_run(served: Served, id: str) -> ListedRun:
+    """A run's state, progress and means."""
+    return listed(served.workspace.entry(id))
+
+
+@router.get("/runs/{id}/cases")
+def list_cases(
+    served: Served,
+    id: str,
+    page: PageNumber = 1,
+    suite: Position = -1,
+    outcome: str = "",
+    search: Search = "",
+    case: str = "",
+) -> Cases:
+    """A run's cases with their dumps, the worst first."""
+    return served.workspace.reading(id).cases(page, suite, outcome, search, case)
+
+
+@router.get(
+    "/runs/{id}/export",
+    response_class=Response,
+    responses={200: {"content": {kind: {} for _, kind in _FILES.values()}}},
+)
+def export_run(
+    served: Served, id: str, format: Annotated[str, Query(json_schema_extra={"enum": [*FORMATS]})] = "json"
+) -> Response:
+    """A run as a file, in any format of `ai-eval export`."""
+    if format not in FORMATS:
+        raise EvalError(Problem(f"there is no format '{format}'", fix=choose_from(format, FORMATS)))
+    run, (ending, kind) = served.workspace.reading(id).run, _FILES.get(format, (format, "text/plain"))
+    headers = {"Content-Disposition": f'attachment; filename="{run.id}.{ending}"'}
+    return Response(FORMATS[format][1](run), media_type=kind, headers=headers)
+
+
+@router.post("/runs/{id}/cancel")
+def cancel_run(served: Served, id: str) -> ListedRun:
+    """Stop a run that was started here. Its finished trials are kept."""
+    served.launcher.cancel(id)
+    return get_run(served, id)
+
+
+@router.post("/runs/{id}/resume", status_code=202)
+def resume_run(served: Served, id: str) -> ListedRun:
+    """Make the trials that an interrupted run lacks."""
+    served.launcher.resume(id)
+    return get_run(served, id)
+
+
+@router.get("/comparison")
+def compare_sides(
+    served: Served, a: Side, b: Side, page: PageNumber = 1, outcome: str = "", search: Search = ""
+) -> Compared:
+    """Two runs or variants, side by side."""
+    return compare(*paired(served.workspace, a, b), page, outcome, search)
+
+
+@router.get("/history")
+def get_history(served: Served, suite: str, branch: str = "", runs: RunCount = 50) -> Trend:
+    """A suite's metrics run by run, and its flakiest cases."""
+    return trend(served.workspace, suite, branch, runs)
+
+
+@router.get("/suites")
+def list_suites(served: Served) -> list[StoredSuite]:
+    """The stored suites."""
+    with served.workspace.store() as store:
+        return Suites(store).all()
+
+
+@router.post("/suites")
+def store_suite(served: Served, body: NewSuite) -> StoredSuite:
+    """Check a data module and store it, in place of any suite of its name."""
+    with served.workspace.store() as store:
+        return import_suite(store, served.workspace.settings, body.file_name, body.text)
+
+
+@router.delete("/suites", status_code=204)
+def remove_suite(served: Served, name: str) -> None:
+    """Remove a stored suite. Its runs stay."""
+    with served.workspace.store() as store:
+        if not Suites(store).remove(name):
+            raise NotFoundError(f"there is no stored suite '{name}'")
+
+
+@router.get("/endpoints")
+def list_endpoints(served: Served) -> list[ListedEndpoint]:
+    """The stored endpoints. A key is never shown."""
+    with served.workspace.store() as store:
+        return Endpoints(store, {}).all()
+
+
+@router.post("/endpoints")
+def store_endpoint(served: Served, body: NewEndpoint) -> ListedEndpoint:
+    """Add an endpoint or change one. A new URL drops the stored key."""
+    with served.workspace.store() as store:
+        return Endpoints(store, served.workspace.environ).put(body.name, body.base_url, body.key)
+
+
+@router.delete("/endpoints/{name}", status_code=204)
+def remove_endpoint(served: Served, name: str) -> None:
+    """Remove an endpoint and its key."""
+    _require_endpoint(served, name)
+    with served.workspace.store() as store:
+        Endpoints(store, {}).remove(name)
+
+
+@router.post("/endpoints/{name}/test")
+def test_endpoint(served: Served, name: str) -> Connection:
+    """Ask an endpoint for its models, with its key."""
+    _require_endpoint(served, name)
+    return try_endpoint(served.workspace, name)
+
+
+def _require_endpoint(served: Served, name: str) -> None:
+    if all(each.name != name for each in list_endpoints(served)):
+        raise NotFoundError(f"there is no stored endpoint '{name}'")
+
+
+@router.post("/ballots", status_code=201)
+def draw_ballot(served: Served, body: NewBallot) -> Ballot:
+    """Two outputs for one case, unnamed and in random order."""
+    return served.ballots.draw(body.a, body.b)
+
+
+@router.post("/ballots/{id}/vote")
+def cast_vote(served: Served, id: str, body: NewVote) -> Reveal:
+    """Vote, and learn whose output was whose."""
+    return served.ballots.cast(id, body.choice)
+
+
+@router.get("/leaderboard")
+def get_leaderboard(served: Served, suite: str) -> Leaderboard:
+    """A suite's ratings from people's votes, those from its judge's, and how far the two agree."""
+    return leaderboard(served.workspace, suite)
+
+
+@router.post("/session", status_code=204)
+def sign_in(served: Served, body: NewSession, request: Request, response: Response) -> None:
+    """Trade the token for a browser's cookie."""
+    if not is_same(body.token.strip(), served.settings.token):
+        raise UnauthorizedError("that is not this server's token")
+    is_secure = request.headers.get("origin", "").startswith("https:")
+    session = session_of(served.settings.token)
+    response.set_cookie(COOKIE, session, max_age=30 * 86400, httponly=True, samesite="lax", secure=is_secure)
+
+
+@router.delete("/session", status_code=204)
+def sign_out(response: Response) -> None:
+    """Drop that cookie."""
+    response.delete_cookie(COOKIE)

@@ -1,0 +1,90 @@
+"""Puts the server together."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.staticfiles import StaticFiles
+from msgspec import json
+from starlette.exceptions import HTTPException
+
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.secrets import Masker
+from ai_eval.server import api, pages
+from ai_eval.server.ballots import BallotBox
+from ai_eval.server.errors import status_of
+from ai_eval.server.guard import Guard
+from ai_eval.server.launcher import Launcher
+from ai_eval.server.parameters import Services
+from ai_eval.server.rendering import compile_templates, render
+from ai_eval.server.settings import ServerSettings
+from ai_eval.server.workspace import Workspace
+
+_TOKEN = {"token": {"type": "http", "scheme": "bearer", "description": "EVAL_TOKEN, where it is set."}}
+
+
+def create_app(settings: ServerSettings, workspace: Workspace) -> FastAPI:
+    launcher = Launcher(workspace)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        await run_in_threadpool(launcher.close)
+
+    app = FastAPI(
+        title="ai-eval",
+        version=version("ai-eval-action"),
+        lifespan=lifespan,
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # both would load scripts from another site
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.services = Services(settings, workspace, launcher, BallotBox(workspace))
+    app.add_exception_handler(EvalError, _refuse)
+    app.add_exception_handler(HTTPException, _of_http)
+    app.add_exception_handler(RequestValidationError, _of_invalid)
+    app.add_middleware(Guard, settings=settings, refuse=_refuse)
+    app.include_router(api.router)
+    app.include_router(pages.router)
+    app.mount("/static", StaticFiles(packages=[("ai_eval.server", "static"), ("ai_eval.report", "assets")]))
+    described = app.openapi()
+    described["components"]["securitySchemes"] = _TOKEN
+    described["security"] = [{"token": []}] if settings.token else []
+    compile_templates()
+    return app
+
+
+def _refuse(request: Request, error: Any) -> Response:
+    status = status_of(error)
+    return _answer(request, error, status, {"WWW-Authenticate": "Bearer"} if status == 401 else {})
+
+
+def _of_http(request: Request, error: Any) -> Response:
+    message = "there is nothing at this address" if error.status_code == 404 else str(error.detail).lower()
+    return _answer(request, EvalError(message), error.status_code, error.headers or {})
+
+
+def _of_invalid(request: Request, error: Any) -> Response:
+    """The framework's own answer would quote the body, which may hold a key."""
+    problems = [
+        Problem(f"`{'.'.join(map(str, each['loc'][1:] or each['loc']))}`: {each['msg']}")
+        for each in error.errors()[:20]
+    ]
+    return _answer(request, EvalError(*problems), 422, {})
+
+
+def _answer(request: Request, error: EvalError, status: int, headers: Mapping[str, str]) -> Response:
+    problems = error.cleaned(Masker(request.app.state.services.workspace.environ)).problems
+    if request.scope["path"].startswith("/api/"):
+        return Response(json.encode(api.Refusal(problems)), status, headers, "application/json")
+    response = render(
+        request, "sign-in.html" if status == 401 else "error.html", status, problems=problems, code=status
+    )
+    response.headers.update(headers)
+    return response

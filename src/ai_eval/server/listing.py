@@ -1,0 +1,80 @@
+"""Runs as lists show them, without their cases."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from ai_eval.server.reading import PAGE_SIZE, Page, page_of
+from ai_eval.server.workspace import Workspace
+from ai_eval.store.archive import Archive, Entry
+from ai_eval.store.summaries import Summary
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One variant of one suite in one run."""
+
+    run: str
+    side: str
+    suite: str
+    variant: str | None
+    started: datetime
+    verdict: str | None
+    commit: str | None
+    branch: str | None
+    means: dict[str, float | None]
+    thresholds: dict[str, float]
+
+
+@dataclass(frozen=True)
+class ListedRun:
+    id: str
+    state: str
+    """A verdict, `running`, `interrupted` or `shard`."""
+    started: datetime
+    seconds: float
+    pull_request: int | None
+    trials: int
+    planned: int
+    """Trials, before any recheck."""
+    suites: list[Scores]
+
+
+def scores_of(summary: Summary) -> Scores:
+    return Scores(
+        run=summary.run,
+        side=summary.side,
+        suite=summary.suite,
+        variant=summary.variant,
+        started=summary.started,
+        verdict=summary.verdict,
+        commit=summary.commit,
+        branch=summary.branch,
+        means={each.key: each.mean for each in summary.means},
+        thresholds={each.key: each.threshold for each in summary.means},
+    )
+
+
+def listed(entry: Entry) -> ListedRun:
+    suites = entry.suites
+    return ListedRun(
+        id=entry.id,
+        state=entry.state,
+        started=entry.started,
+        seconds=suites[0].seconds if suites else 0,
+        pull_request=suites[0].pull_request if suites else None,
+        trials=entry.trials,
+        planned=sum(each.planned for each in suites),
+        suites=list(map(scores_of, suites)),
+    )
+
+
+def list_runs(workspace: Workspace, page: int, state: str, suite: str, search: str) -> Page[ListedRun]:
+    with workspace.store() as store:
+        entries, total = Archive(store).entries(
+            (page - 1) * PAGE_SIZE,
+            PAGE_SIZE,
+            state=state or None,
+            suite=suite or None,
+            text=search.strip() or None,
+        )
+    return page_of(list(map(listed, entries)), total, page)

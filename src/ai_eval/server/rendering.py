@@ -1,0 +1,89 @@
+"""Templates, and the words and figures that they use. Whatever is put in one is escaped and made visible."""
+
+import difflib
+import re
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from ai_eval.core.results import is_below
+from ai_eval.core.values import counted
+from ai_eval.report.hypertext import mark
+from ai_eval.report.words import bar, duration, name, percent, visible
+
+_TONES = {"pass": "pass", "fail": "fail", "error": "error", "interrupted": "warn"}
+_MOST_WORDS = 600
+
+
+def link(path: str, /, **query: object) -> str:
+    given = {key: value for key, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def _score(mean: float | None, threshold: float = 0) -> str:
+    return "–" if mean is None else percent(mean, threshold if is_below(mean, threshold) else None)
+
+
+def _grade(grade: float, threshold: float = 0) -> str:
+    """Rounding never lifts a failing grade to its threshold."""
+    short = f"{grade:.3g}"
+    return f"{grade:.9g}" if is_below(grade, threshold) and not is_below(float(short), threshold) else short
+
+
+def _unlike(text: str, other: str) -> list[tuple[bool, str]]:
+    """The text in stretches, each with whether the other lacks it. Unrelated texts get no marks."""
+    ours, theirs = (re.findall(r"\w+|\s+|.", each) for each in (text, other))
+    if max(len(ours), len(theirs)) > _MOST_WORDS:
+        return [(False, text)]
+    matcher = difflib.SequenceMatcher(None, ours, theirs)
+    if matcher.ratio() < 0.5:
+        return [(False, text)]
+    return [(kind != "equal", "".join(ours[a:b])) for kind, a, b, _, _ in matcher.get_opcodes() if a < b]
+
+
+def _finalize(value: object) -> object:
+    return visible(value) if type(value) is str else "" if value is None else value
+
+
+_templates = Environment(
+    loader=PackageLoader("ai_eval.server"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_finalize,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals.update(link=link, counted=counted, is_below=is_below)
+_templates.filters.update(
+    score=_score,
+    grade=_grade,
+    unlike=_unlike,
+    bar=bar,
+    duration=duration,
+    short=lambda text, limit=100: name(text, limit=limit).text,
+    number="{:,.0f}".format,
+    share="{:.2%}".format,
+    tone=lambda state: _TONES.get(state, "info"),
+    mark=lambda result: Markup(mark(result)),
+)
+
+
+def compile_templates() -> None:
+    """At the start, so that no page's first visitor waits for it."""
+    for each in _templates.list_templates():
+        _templates.get_template(each)
+
+
+def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    def here(**changed: object) -> str:
+        """This page with other parameters. Any change but of `page` starts from the first."""
+        return link(request.scope["path"], **{**request.query_params, "page": None, **changed})
+
+    has_token = bool(request.app.state.services.settings.token)
+    return HTMLResponse(
+        _templates.get_template(template).render(here=here, has_token=has_token, **values), status
+    )

@@ -1,0 +1,94 @@
+"""What every request shares: the store, the config, and the runs that were read lately."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.records import alterations
+from ai_eval.core.run import Run, decode_run
+from ai_eval.core.settings import Settings
+from ai_eval.history import reportable
+from ai_eval.server.errors import ConflictError, NotFoundError
+from ai_eval.server.reading import Reading
+from ai_eval.store.archive import Archive, Entry
+from ai_eval.store.database import Store
+
+_RUNS_KEPT_IN_MEMORY = 6
+_ALTERED = "This run was altered before it was uploaded: `ai-eval verify` on its file says how."
+
+
+class Workspace:
+    def __init__(self, folder: Path, settings: Settings, environ: Mapping[str, str]) -> None:
+        self.folder, self.settings, self.environ = folder, settings, environ
+        self._finished: Callable[[tuple[Any, ...]], Reading] = lru_cache(_RUNS_KEPT_IN_MEMORY)(
+            lambda stamp: Reading(self.run(stamp[0]))
+        )
+
+    def store(self) -> "closing[Store]":
+        """A connection of its own for each use, since requests come on many threads."""
+        return closing(Store(self.folder))
+
+    def entry(self, id: str) -> Entry:
+        with self.store() as store:
+            entry = Archive(store).entry(id) if re.fullmatch(r"[0-9A-Za-z-]{1,64}", id) else None
+        if not entry:
+            raise _no_run(id)
+        return entry
+
+    def run(self, id: str) -> Run:
+        """A copy that the caller may change."""
+        with self.store() as store:
+            run = store.get(id)
+        if not run:
+            raise _no_run(id)
+        return run
+
+    def reading(self, id: str) -> Reading:
+        """A finished run never changes, so it is read once. What this gives is shared."""
+        with self.store() as store:
+            stamp = Archive(store).stamp(id)
+        return self._finished(stamp) if stamp else Reading(reportable(self.run(id)))
+
+    def upload(self, document: bytes) -> tuple[str, bool]:
+        """The run's id, and whether it is new. A CI job that is run again may send the same one twice."""
+        run = decode_run(document, "the upload")
+        _check_upload(run)
+        if any(suite.record for suite in run.suites) and any(alterations(run)) and _ALTERED not in run.notes:
+            run.notes.append(_ALTERED)
+        for suite in run.suites:
+            suite.sort_trials()
+        with self.store() as store:
+            is_free = store.claim(run.id)
+            if (stored := store.get(run.id)) == run:
+                return run.id, False
+            if stored or not is_free:
+                raise ConflictError(f"another run with the id {run.id} is stored already")
+            store.put(run, [(index, trial) for index, each in enumerate(run.suites) for trial in each.trials])
+        return run.id, True
+
+
+def _no_run(id: str) -> NotFoundError:
+    return NotFoundError(f"there is no run '{id}'")
+
+
+def _check_upload(run: Run) -> None:
+    if not run.finished:
+        raise EvalError(Problem("the run did not finish", fix="Finish it with --resume where it ran."))
+    if run.selection.shard or not run.verdict:
+        raise EvalError(Problem("it is one shard of a run", fix="Join the shards with `ai-eval merge`."))
+    if not datetime(1970, 1, 2, tzinfo=UTC) < run.started < datetime(3000, 1, 1, tzinfo=UTC):
+        raise EvalError(f"the run can't have started in the year {run.started.year}")
+    if not run.suites:
+        raise EvalError("the run has no suite")
+    for suite in run.suites:
+        cases, trials = (
+            {case.id for case in suite.cases},
+            {(each.case, each.attempt) for each in suite.trials},
+        )
+        if len(cases) < len(suite.cases) or len(trials) < len(suite.trials):
+            raise EvalError(f"a case or a trial is in '{suite.title}' twice")
