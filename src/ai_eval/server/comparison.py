@@ -1,6 +1,6 @@
 """Two runs or variants side by side. This informs; a verdict comes from the gate alone."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,11 +33,11 @@ OUTCOMES: dict[str, Result] = {
     "error": "error",
     "worse": "fail",
     "better": "pass",
-    "reworded": "warn",
+    "other output": "warn",
     "changed": "info",
     "only in A": "info",
     "only in B": "info",
-    "same": "info",
+    "same output": "info",
 }
 """What can be said of a case in B against A, the most telling first."""
 
@@ -69,6 +69,8 @@ class CasePair:
     name: str
     outcome: str
     result: Result
+    moved: list[str]
+    """The metrics on which it changed by more than the gate's `regression_threshold`."""
     shared: list[Block]
     a: Column
     b: Column
@@ -155,18 +157,28 @@ class _Pair:
         told = change_text(change) + ("" if everywhere else f", on {change.compared:,} shared")
         return MetricPair(self._title, key, a, b, told, direction, contest.wins, contest.ties, contest.losses)
 
-    def outcomes(self) -> Iterator[tuple[CaseRecord, str]]:
-        (before, after), (a, b) = self._cases, self._evidence
-        shifts: Counter[str] = Counter()
+    @cached_property
+    def _moves(self) -> dict[str, dict[str, float]]:
+        """By case and metric."""
+        (a, b), least = self._evidence, -self._variants[1].run.gate.regression_threshold
+        moves: dict[str, dict[str, float]] = defaultdict(dict)
         for key in self._keys:
             theirs = a.fair[key]
             for id, grades in b.fair[key].items():
-                if (old := theirs.get(id, grades)) != grades:
-                    # A loss on any metric outweighs every gain.
-                    lost, won = is_below(mean(grades), mean(old)), is_below(mean(old), mean(grades))
-                    shifts[id] += won - lost * len(self._keys)
+                if (old := theirs.get(id, grades)) != grades and is_below(
+                    least, abs(move := mean(grades) - mean(old))
+                ):
+                    moves[id][key] = move
+        return {id: each for id, each in moves.items() if id not in self._changed}
+
+    def outcomes(self) -> Iterator[tuple[CaseRecord, str]]:
+        """Those that moved furthest first. A loss on one metric outweighs gains on others."""
+        (before, after), (a, b) = self._cases, self._evidence
+        shifts = {id: min(each.values()) for id, each in self._moves.items()}
+        cases = {**before, **after}
         erring = {trial.case for each in self._variants for trial in each.suite.trials if trial.error}
-        for id, case in {**before, **after}.items():
+        for id in {**dict.fromkeys(sorted(shifts, key=lambda id: -abs(shifts[id]))), **cases}:
+            case = cases[id]
             if id not in a.trials or id not in b.trials:
                 if id in a.trials or id in b.trials:
                     yield case, "only in A" if id in a.trials else "only in B"
@@ -175,7 +187,8 @@ class _Pair:
             elif shift := shifts.get(id):
                 yield case, "better" if shift > 0 else "worse"
             else:
-                yield case, "same" if a.trials[id][0].output == b.trials[id][0].output else "reworded"
+                is_same = a.trials[id][0].output == b.trials[id][0].output
+                yield case, "same output" if is_same else "other output"
 
     def text_of(self, case: CaseRecord) -> str:
         return searchable(case, [trial for each in self._evidence for trial in each.trials.get(case.id, ())])
@@ -189,7 +202,8 @@ class _Pair:
         a, b = (
             Column(each.means, [block for block in each.blocks if block not in shared]) for each in (a, b)
         )
-        return CasePair(self._title, case.id, case_name(case).text, outcome, OUTCOMES[outcome], shared, a, b)
+        name, moved = case_name(case).text, list(self._moves.get(case.id, ()))
+        return CasePair(self._title, case.id, name, outcome, OUTCOMES[outcome], moved, shared, a, b)
 
 
 def _column(variant: Variant, case: CaseRecord | None, trials: list[Trial]) -> Column:

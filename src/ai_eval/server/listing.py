@@ -21,6 +21,7 @@ class Scores:
     verdict: str | None
     commit: str | None
     branch: str | None
+    models: list[str]
     means: dict[str, float | None]
     thresholds: dict[str, float]
 
@@ -49,6 +50,7 @@ def scores_of(summary: Summary) -> Scores:
         verdict=summary.verdict,
         commit=summary.commit,
         branch=summary.branch,
+        models=summary.served,
         means={each.key: each.mean for each in summary.means},
         thresholds={each.key: each.threshold for each in summary.means},
     )

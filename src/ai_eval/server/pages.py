@@ -1,8 +1,9 @@
 """The pages. None of them changes anything that is stored."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import dropwhile, groupby
 
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
@@ -141,8 +142,7 @@ def compare_page(
     for id in {side.partition(".")[0] for side in (a, b) if side} - {each.run for each in summaries}:
         summaries += served.workspace.entry(id).suites
     choices = _choices(summaries, variants=True)
-    alone = {f"{id}.0": id for id, own in groupby(summaries, lambda each: each.run) if len(list(own)) == 1}
-    values = {"a": alone.get(a, a), "b": alone.get(b, b), "outcome": outcome, "search": search}
+    values = {"a": a, "b": b, "offered": _offered(summaries, a, b), "outcome": outcome, "search": search}
     return render(request, "compare.html", compared=compared, choices=choices, **values)
 
 
@@ -176,6 +176,20 @@ def settings_page(request: Request, served: Served, edit: str = "") -> HTMLRespo
 @router.get("/api")
 def api_page(request: Request) -> HTMLResponse:
     return render(request, "api.html", paths=request.app.openapi()["paths"], address=str(request.base_url))
+
+
+def _offered(summaries: list[Summary], a: str, b: str) -> list[str]:
+    """The two choices to select. Unless they are given: the newest run, and the one of its suite before it."""
+    b = b or (summaries[0].run if summaries else "")
+    run = b.partition(".")[0]
+    suites = {each.suite for each in summaries if each.run == run}
+    earlier = dropwhile(lambda each: each.run != run, summaries)
+    a = a or next(
+        (each.run for each in (*earlier, *summaries) if each.run != run and each.suite in suites), ""
+    )
+    parts = Counter(each.run for each in summaries)
+    sides = [a, b] if a else [f"{run}.0", f"{run}.1"]
+    return [whole if parts[whole := side.partition(".")[0]] == 1 else side for side in sides]
 
 
 def _choices(summaries: list[Summary], variants: bool) -> list[_Choice]:

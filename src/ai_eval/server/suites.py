@@ -43,14 +43,12 @@ def import_suite(store: Store, settings: Settings, file_name: str, text: str) ->
         planner = Planner(PlanningContext(project, {}, mask, overrides, live=False, stored=_ANY_NAME))
         planner.add(suite)
         planned = planner.finish()
-    model = module.get("model")
+    model, endpoint = (
+        None if key in (suite.matrix or {}) else module.get(key) for key in ("model", "endpoint")
+    )
+    first = planned[0]
     listed = StoredSuite(
-        planned[0].name,
-        len(planned[0].cases),
-        len(planned),
-        model and mask(model),
-        module.get("endpoint"),
-        file_name,
+        first.name, len(first.cases), len(planned), model and mask(model), endpoint, file_name
     )
     Suites(store).put(listed, text)
     return listed

@@ -30,7 +30,7 @@ class FlakyCase:
     mixed: int
     """Runs in which it both passed and failed."""
     flips: int
-    """Times that it went from passing to failing or back, with the subject unchanged."""
+    """Times that it went from passing to failing or back, on one branch and with one subject."""
     runs: list[Sighting]
 
 
@@ -73,7 +73,7 @@ def _flaky(tallies: list[tuple[Summary, Tally]]) -> list[FlakyCase]:
                 mixed[id] += 1
             else:
                 passed[id][index] = False
-    subjects = [summary.subject_digest for summary, _ in tallies]
+    subjects = [(summary.subject_digest, summary.branch or "") for summary, _ in tallies]
 
     def flips(id: str) -> int:
         seen = sorted(passed[id].items(), key=lambda each: subjects[each[0]])
