@@ -59,7 +59,8 @@ class Host:
     def is_turning(self) -> bool:
         turned = threading.Event()
         self._loop.call_soon_threadsafe(turned.set)
-        return not self.blocked and turned.wait(_GRACE_SECONDS)
+        # It also turns once another waiter has given up on it, and has stopped the call that held it.
+        return not self.blocked and turned.wait(_GRACE_SECONDS) and not self.blocked
 
     def give_up(self) -> None:
         was_blocked, self.blocked = self.blocked, True
