@@ -8,6 +8,7 @@ import msgspec
 
 from ai_eval.core.run import Run
 from ai_eval.core.settings import MAX_REPEATS, Reference, Settings, Share
+from ai_eval.evaluators.checkers import Arguments, Env
 from ai_eval.evaluators.method import GIVEN
 from ai_eval.evaluators.registry import METHODS
 from ai_eval.replay import Cassette
@@ -32,12 +33,14 @@ def list_of(items):
 
 
 EVALUATORS = list_of({"$ref": "#/$defs/evaluator"})
+FILES = {"type": "object", "additionalProperties": {"type": "string"}}
 COMMON_OPTIONS = {
     "key": described("The metric's name; by default the method's.", TEXT),
     "threshold": described("The mean that the metric needs. In `scoring`, a lower grade counts as 0.", SHARE),
     "weight": described("Its weight in a `scoring` list.", {"type": "number", "minimum": 0, "maximum": 1e6}),
     "gate": described("With false, the metric is reported but decides nothing.", {"type": "boolean"}),
     "negate": described("Pass where the method would fail.", {"type": "boolean"}),
+    "each_step": described("Grade the output of every step too, to find the best.", {"type": "boolean"}),
 }
 
 
@@ -81,6 +84,7 @@ def case_schema():
         "tags": described("For --tag.", {"type": "array", "items": {"type": "string"}}),
         "params": described("These beat the suite's and the matrix's.", {"type": "object"}),
         "scoring": described("Takes the place of the suite's `scoring`.", EVALUATORS),
+        "files": described("Texts by path, added to this case's copy of the workdir.", FILES),
     }
     return closed(properties, ["input"])
 
@@ -121,6 +125,37 @@ def http_schema():
     return closed(properties, ["url"])
 
 
+def workdir_schema():
+    properties = {
+        "path": described(
+            "A folder, relative to the module. With `git`, by default the repository's top.", TEXT
+        ),
+        "git": described("A revision to take it from, in place of the working copy.", TEXT),
+        "ignore": described(
+            "Names and patterns that are neither copied nor counted as changes.", list_of(TEXT)
+        ),
+    }
+    return {**closed(properties), **TEXT, "type": ["string", "object"]}
+
+
+def control_schema():
+    name = {"type": ["string", "number"], "minLength": 1}
+    step = closed({"output": {}, "tool": TEXT, "args": {}, "result": {}})
+    properties = {
+        "name": name,
+        "expect": described("Whether this work is known to be good, or bad.", {"enum": ["pass", "fail"]}),
+        "cases": described("Their ids; by default all.", list_of(name)),
+        "metrics": described("Those that must each pass or fail it.", list_of(TEXT)),
+        "params": described("For the suite's own subject, or for this one.", {"type": "object"}),
+        "task": described("A function in place of the subject.", REFERENCE),
+        "command": msgspec.json.schema(Arguments),
+        "output": described("An output in place of the subject's.", {}),
+        "files": described("Texts by path, written to the workdir.", FILES),
+        "steps": list_of(step),
+    }
+    return closed(properties, ["name", "expect"])
+
+
 def suite_schema():
     axis = {"type": ["array", "object"], "minItems": 1, "minProperties": 1}
     properties = {
@@ -134,6 +169,10 @@ def suite_schema():
         "task": described("A function of the input, in place of `model`.", REFERENCE),
         "runnable": described("A LangChain Runnable or a factory of one, in place of `model`.", REFERENCE),
         "http": described("A JSON endpoint, in place of `model`.", http_schema()),
+        "command": msgspec.json.schema(Arguments),
+        "env": msgspec.json.schema(Env),
+        "workdir": described("The folder that each trial gets a fresh copy of.", workdir_schema()),
+        "controls": described("Known-good and known-bad work, for --controls.", list_of(control_schema())),
         "cases": list_of({"$ref": "#/$defs/case"}),
         "dataset": described("A file of cases, relative to the module, in place of `cases`.", TEXT),
         "columns": described(

@@ -222,7 +222,8 @@ def test_reformatting_an_evaluator_is_no_change_and_rewriting_it_is(project):
     )
     assert (tidied.code, tidied.run.get("edits")) == (0, None)
     loosened = judged_by("LIMIT = 300\ndef right(output): return len(output)<LIMIT", **against)
-    assert (loosened.code, "the evaluator of `right`" in loosened.markdown) == (1, True)
+    assert (loosened.code, "the evaluator of `right`" in loosened.markdown) == (0, True)
+    assert loosened.suite["comparison"]["regraded"] == ["right"]
     assert loosened.metrics["same"]["change"]["compared"] == 1
 
 

@@ -6,8 +6,9 @@ from ai_eval.core.run import Run
 from ai_eval.core.suite import Case, Score, Suite
 from ai_eval.evaluators.function import scorer
 from ai_eval.evaluators.judge import llm_judge
-from ai_eval.library import arun, plan, run
+from ai_eval.library import arun, plan, regrade, run
 from ai_eval.subjects.chat import chat
+from ai_eval.subjects.command import command
 from ai_eval.subjects.http import http
 from ai_eval.summary import summarize
 
@@ -20,9 +21,11 @@ __all__ = [
     "TrialContext",
     "arun",
     "chat",
+    "command",
     "http",
     "llm_judge",
     "plan",
+    "regrade",
     "run",
     "scorer",
     "summarize",

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ai_eval.cassettes.sources import Source
 from ai_eval.cassettes.watching import start_watching, watched
@@ -14,7 +15,7 @@ from ai_eval.core.context import TrialState
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.originals import Originals
 from ai_eval.core.plan import PlannedCase, PlannedSuite
-from ai_eval.core.results import SuiteResult, Trial
+from ai_eval.core.results import SuiteResult, Trial, Usage
 from ai_eval.core.run import Run
 from ai_eval.core.secrets import Masker
 from ai_eval.core.settings import Settings
@@ -23,12 +24,16 @@ from ai_eval.engine.capture import captured
 from ai_eval.engine.limits import Budget, Pace
 from ai_eval.engine.loops import Host
 from ai_eval.engine.pool import Pool, Steps
-from ai_eval.engine.trial import SuiteRunner
+from ai_eval.engine.trial import Again, SuiteRunner
 from ai_eval.gate.suite import Wanted
 from ai_eval.gate.variants import families
+from ai_eval.gate.verdict import Gate
 from ai_eval.models.prices import Prices
 from ai_eval.planning.selection import plan_digest
 from ai_eval.subjects.function import FunctionSubject
+
+if TYPE_CHECKING:
+    from ai_eval.workdirs.bench import Workshop
 
 Job = TypeVar("Job")
 Finished = tuple[int, Trial]
@@ -59,6 +64,8 @@ class Execution:
     callbacks: list[Any] = field(default_factory=list)
     host: Host | None = None
     originals: Originals | None = None
+    archive: Path | None = None
+    """Where to keep the workdirs that trials start from, and to look for those of earlier runs."""
 
     @cached_property
     def digest(self) -> str:
@@ -79,6 +86,26 @@ class Batches:
     source: Source
     observers: Sequence[Observer]
     stop: threading.Event
+    _workshop: "Workshop | None" = field(default=None, init=False)
+
+    def close(self) -> None:
+        """Ends every process of the run's trials, and removes every folder."""
+        if self._workshop:
+            self._workshop.close()
+
+    def _open_workshop(self) -> "Workshop":
+        from ai_eval.workdirs.archive import Archive
+        from ai_eval.workdirs.bench import Workshop
+
+        execution = self._execution
+        archive = Archive(execution.archive) if execution.archive else None
+        for suite in execution.suites:
+            if archive and suite.workdir:
+                archive.keep(suite.workdir, execution.mask)
+        try:
+            return Workshop(archive)
+        except OSError as error:
+            raise EvalError(Problem(f"no workdir can be made: {error}", fix="Check TMPDIR.")) from None
 
     @cached_property
     def _execution(self) -> Execution:
@@ -98,6 +125,8 @@ class Batches:
         start_watching(surely=has_functions and self.source.answers in ("record", "replay"))
         wrap, mask = partial(watched, execution.callbacks), execution.mask
         pace, prices, context = Pace(settings.requests_per_minute), Prices(settings.prices), copy_context()
+        if any(suite.workdir for suite in execution.suites):
+            self._workshop = self._open_workshop()
         return [
             SuiteRunner(
                 suite,
@@ -105,6 +134,7 @@ class Batches:
                 context,
                 partial(TrialState, mask, prices, self.source.recordings(suite)),
                 execution.originals,
+                self._workshop,
             )
             for suite in execution.suites
         ]
@@ -126,6 +156,25 @@ class Batches:
         for index, each in wanted.items():
             suites[index].rounds = each.rounds if finished else suites[index].rounds
             suites[index].sort_trials()
+        return finished
+
+    def regrade_baseline(self, gate: Gate) -> bool:
+        """Has each evaluator that changed grade the baseline's outputs too."""
+        suites = self.run.suites
+        stale = {index: found for index, suite in enumerate(suites) if (found := gate.stale(suite))}
+        made: dict[int, list[Trial]] = defaultdict(list)
+
+        def keep(finished: list[Finished]) -> None:
+            for index, trial in finished:
+                made[index].append(trial)
+
+        jobs = {index: [(trial.case, Again(trial, keys)) for trial, keys in stale[index]] for index in stale}
+        finished = not jobs or self._run(jobs, SuiteRunner.regraded, keep)
+        spent = sum((trial.spent for trials in made.values() for trial in trials), Usage())
+        self.run.regrading = spent if spent.calls else None
+        for index in stale if finished else ():
+            made[index].sort(key=lambda trial: (trial.case, trial.attempt))
+            gate.take_regraded(suites[index], stale[index], made[index])
         return finished
 
     def judge_pairs(self) -> bool:

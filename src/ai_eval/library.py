@@ -26,6 +26,7 @@ from ai_eval.loading.project import Project, open_project
 from ai_eval.loading.schema import validate
 from ai_eval.planning.context import Overrides, PlanningContext
 from ai_eval.planning.planner import Planner
+from ai_eval.regrading import check_regradable, start_regrade
 
 Suites = Suite[Any, Any] | Iterable[Suite[Any, Any]]
 Baseline = Run | str | os.PathLike[str] | None
@@ -41,14 +42,29 @@ def run(
     record: bool | Cassette = False,
     replay: bool | Cassette = False,
     reuse: bool | Cassette = False,
+    controls: bool = False,
 ) -> Run:
     """Run one suite or several, against `baseline` (a run, or its file) if given.
 
     A failing eval is a `Run` whose verdict says so. `EvalError` means that the run could not start.
     `record` and `replay` use the cassette beside each suite's file, and `reuse` the baseline's replies,
-    unless they are given a cassette.
+    unless they are given a cassette. `controls` runs the suites' controls in place of their subjects.
     """
-    return _Request(suites, repeats, baseline, concurrency, threshold, record, replay, reuse).evaluate()
+    request = _Request(suites, repeats, baseline, concurrency, threshold, record, replay, reuse, controls)
+    return request.evaluate()
+
+
+def regrade(
+    source: Run | str | os.PathLike[str],
+    suites: Suites,
+    *,
+    baseline: Baseline = None,
+    concurrency: int | None = None,
+) -> Run:
+    """A new run, of the outputs of `source` (a run, or its file) under these suites' evaluators."""
+    stored = source if isinstance(source, Run) else Run.load(source)
+    check_regradable(stored)
+    return _Request(suites, baseline=baseline, concurrency=concurrency, stored=stored).evaluate()
 
 
 async def arun(
@@ -61,9 +77,10 @@ async def arun(
     record: bool | Cassette = False,
     replay: bool | Cassette = False,
     reuse: bool | Cassette = False,
+    controls: bool = False,
 ) -> Run:
     """`run`, with async tasks and evaluators on the caller's event loop."""
-    request = _Request(suites, repeats, baseline, concurrency, threshold, record, replay, reuse)
+    request = _Request(suites, repeats, baseline, concurrency, threshold, record, replay, reuse, controls)
     host, stop, context = Host(asyncio.get_running_loop()), threading.Event(), copy_context()
     future: Future[Run] = Future()
     threads.start(lambda: threads.settle(future, lambda: context.run(request.evaluate, host, stop)))
@@ -105,15 +122,22 @@ class _Request:
     record: bool | Cassette = False
     replay: bool | Cassette = False
     reuse: bool | Cassette = False
+    controls: bool = False
+    stored: Run | None = None
 
     def evaluate(self, host: Host | None = None, stop: threading.Event | None = None) -> Run:
         project, given = _project(), self.baseline
         baseline = given if given is None or isinstance(given, Run) else Run.load(given)
+        if self.controls and (baseline or self.record):
+            raise EvalError("`controls` takes no `baseline` and no `record`")
         source = self._source(project, baseline)
         execution = self.prepare(project, host)
-        run = pipeline.new_run(execution, Selection())
+        if self.stored:
+            run, execution = start_regrade(self.stored, execution)
+        else:
+            run = pipeline.new_run(execution, Selection())
         vars(run)["_originals"] = execution.originals
-        gate = Gate(baseline, execution.settings.gate.recheck and not self.replay)
+        gate = Gate(baseline, execution.settings.gate.recheck and not self.replay and not self.stored)
         return pipeline.complete(run, gate, lambda: execution, stop=stop, source=source)
 
     def _source(self, project: Project, baseline: Run | None) -> Source:
@@ -133,7 +157,13 @@ class _Request:
         _check_arguments("suite", name="run", threshold=self.threshold, repeats=self.repeats)
         _check_arguments("config", concurrency=self.concurrency)
         project, suites = project.with_settings(concurrency=self.concurrency), self.suites
-        overrides = Overrides(self.threshold, self.repeats, replay=bool(self.replay))
+        overrides = Overrides(
+            self.threshold,
+            self.repeats,
+            replay=bool(self.replay),
+            controls=self.controls,
+            regrade=bool(self.stored),
+        )
         mask = project.masker(os.environ)
         planner = Planner(PlanningContext(project, os.environ, mask, overrides, live, host=host))
         for suite in suites if isinstance(suites, Iterable) and not isinstance(suites, str) else [suites]:

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from ai_eval.planning.selection import shard_of
 def new_run(execution: Execution, selection: Selection) -> Run:
     """A run with its cases and metrics, and no trials yet."""
     suites = shard_of(execution.suites, *selection.shard) if selection.shard else execution.suites
+    controls = any(case.control for suite in execution.suites for case in suite.cases[:1])
     return Run(
         format=1,
         id=new_run_id(),
@@ -30,12 +32,16 @@ def new_run(execution: Execution, selection: Selection) -> Run:
         gate=execution.settings.gate,
         report=execution.settings.report,
         fail=execution.settings.fail,
+        controls=controls,
         suites=[
             SuiteResult(
                 name=suite.name,
                 variant=suite.variant,
                 regressed=[],
-                metrics=[replace(metric) for metric in suite.metrics],
+                # Of controls, a metric is how often its evaluator was right, and it has to be every time.
+                metrics=[
+                    replace(each, threshold=1.0 if controls else each.threshold) for each in suite.metrics
+                ],
                 cases=[case.record for case in suite.cases],
                 trials=[],
                 repeats=suite.repeats,
@@ -72,20 +78,26 @@ def complete(
     run.answers = run.answers if source.answers == "live" else source.answers
     for observer in observers:
         observer.began(run)
-    wanted = {index: Wanted(suite.rounds) for index, suite in enumerate(run.suites)}
-    run.finished = batches.make(wanted, rechecking=False)
-    for suite in run.suites:
-        suite.replayed |= source.free_attempts(suite)
-    if run.finished and any(suite.replayed for suite in run.suites):
-        run.finished = batches.make(wanted, rechecking=False)
-    while wanted := gate.assess(run):
-        run.finished = batches.make(wanted, rechecking=True)
-    if run.finished and not batches.judge_pairs():
-        run.finished = False
-        gate.assess(run)
+    with closing(batches):
+        _make_trials(run, gate, batches, source)
     run.seconds = round(time.monotonic() - clock, 3)
     seal(run)
     for observer in observers:
         observer.ended(run)
     source.finish(run)
     return run
+
+
+def _make_trials(run: Run, gate: Gate, batches: Batches, source: Source) -> None:
+    wanted = {index: Wanted(suite.rounds) for index, suite in enumerate(run.suites)}
+    run.finished = batches.make(wanted, rechecking=False)
+    for suite in run.suites:
+        suite.replayed |= source.free_attempts(suite)
+    if run.finished and any(suite.replayed for suite in run.suites):
+        run.finished = batches.make(wanted, rechecking=False)
+    run.finished = run.finished and batches.regrade_baseline(gate)
+    while wanted := gate.assess(run):
+        run.finished = batches.make(wanted, rechecking=True)
+    if run.finished and not batches.judge_pairs():
+        run.finished = False
+        gate.assess(run)

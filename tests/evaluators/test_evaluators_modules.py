@@ -11,6 +11,7 @@ from ai_eval import evaluators
 CHECKS = """
 def echo(input, trial):
     trial.set_usage(input_tokens=5, cost=0.01)
+    trial.step(tool="look")
     return input
 
 def short(output, limit=3):
@@ -39,6 +40,8 @@ evaluators:
   - {method: object_exact_match}
   - {method: object_fuzzy_match}
   - {method: is_json}
+  - {method: command, command: [grep, -q, version]}
+  - {method: tool_calls, value: [look]}
   - {method: json_schema, schema: {type: object, required: [version]}}
   - {method: number, value: 1, tolerance: 0.1}
   - {method: similarity, value: a version, model: small, min: 0.9}
@@ -71,7 +74,8 @@ def test_every_method_runs_from_yaml(project, server):
     project.write("all.eval.yaml", EVERY_METHOD)
     result = project.run(env={"OPENAI_BASE_URL": server.url})
     assert result.code == 0, result.out + result.err
-    assert result.metrics.keys() == methods_in_schema() - {"python", "snapshot"} | {"short"}
+    on_files = {"file_contains", "only_changed", "max_lines_changed", "changes_nothing"}
+    assert result.metrics.keys() == methods_in_schema() - {"python", "snapshot", *on_files} | {"short"}
     assert [key for key, metric in result.metrics.items() if metric["mean"] != 1] == ["string_fuzzy_match"]
 
 

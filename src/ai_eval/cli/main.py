@@ -19,6 +19,8 @@ COMMANDS = {
     "show": "print a run's report",
     "export": "write a run in another format",
     "compare": "compare two runs, without running anything",
+    "regrade": "grade a run's outputs with today's evaluators",
+    "prune": "say how much space the stored runs take, and remove old ones",
     "merge": "join the shards of a run, and give its verdict",
     "cassette": "show a cassette's calls, or how two differ",
     "verify": "check that a run or a result record has not been altered",

@@ -65,17 +65,22 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     add_verdict_arguments(parser)
 
 
-def add_execution_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("how to run it").add_argument
-    limit = bounded(int, 1, MAX_CONCURRENCY)
+def add_pace_arguments(group: argparse._ArgumentGroup) -> None:
+    add, limit = group.add_argument, bounded(int, 1, MAX_CONCURRENCY)
     add("-c", "--concurrency", type=limit, metavar="N", help="trials in flight, across all modules")
     add("-j", "--jobs", type=limit, metavar="N", help="modules open at once (default: the concurrency)")
-    add("--model", help="in place of each suite's model")
-    add("--endpoint", help="in place of each suite's: a name from the config, or a base URL")
     add("--max-cost", type=bounded(float, 1e-9, 1e9), metavar="DOLLARS", help="stop the run at this cost")
     add("--requests-per-minute", type=bounded(float, 0.1, 1e9), metavar="N", help="slow the run to this rate")
-    add("--no-recheck", action="store_true", help="compare grades as they stand, with no further trials")
     add("--no-tui", action="store_true", help="plain lines in place of the live dashboard")
+
+
+def add_execution_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("how to run it")
+    add_pace_arguments(group)
+    add = group.add_argument
+    add("--model", help="in place of each suite's model")
+    add("--endpoint", help="in place of each suite's: a name from the config, or a base URL")
+    add("--no-recheck", action="store_true", help="compare grades as they stand, with no further trials")
     add = parser.add_argument_group("recorded answers").add_mutually_exclusive_group().add_argument
     add("--record", action="store_true", help="write each module's model calls to a cassette beside it")
     add("--replay", action="store_true", help="answer from the cassettes, with no network and no key")
@@ -115,11 +120,13 @@ class RunOptions:
     no_tui: bool = False
     no_fail: bool = False
     resume: bool = False
+    controls: bool = False
     baseline_name: str | None = None
     excuse: Literal["accepted", "baseline"] | None = None
     files: dict[str, Path] = field(default_factory=dict)
     braintrust: str | None = None
-    # No flag sets these: they are for `merge` and `github`.
+    # No flag sets these: they are for `merge`, `regrade` and `github`.
+    regrade: Run | None = None
     baseline: Run | None = None
     shards: Sequence[Run] = ()
     record_baseline: bool = False

@@ -16,7 +16,7 @@ def publish(run: Run, options: RunOptions, *, is_new: bool = True) -> None:
     print_run(run)
     for name, file in options.files.items():
         write_file(file, FORMATS[name][1](run))
-    if options.braintrust or (is_new and run.finished and not run.selection.shard):
+    if options.braintrust or (is_new and run.finished and not run.selection.shard and not run.controls):
         send_to_braintrust(run, options.braintrust)
 
 

@@ -26,6 +26,7 @@ from ai_eval.core.run import Origin, Run, Selection, write_file
 from ai_eval.gate.shards import join
 from ai_eval.gate.verdict import Gate
 from ai_eval.loading.project import Project, open_project
+from ai_eval.regrading import check_regradable, start_regrade
 from ai_eval.store.database import Store
 
 
@@ -41,6 +42,7 @@ def main(argv: list[str]) -> int:
     )
     add_run_arguments(parser)
     add = parser.add_argument_group("in place of a new run").add_argument
+    add("--controls", action="store_true", help="test the evaluators on known-good and known-bad work")
     add("--resume", action="store_true", help="finish the latest interrupted run")
     add("--check", action="store_true", help="load and validate everything; call no model")
     add("--no-import", action="store_true", help="with --check: only the schema and Python's syntax")
@@ -53,6 +55,10 @@ def main(argv: list[str]) -> int:
         parser.error("--no-import goes with --check")
     if options.reuse and options.baseline_name is None:
         parser.error("--reuse needs a --baseline to take replies from")
+    if options.controls and (
+        options.baseline_name or options.record or options.shard or options.update_snapshots
+    ):
+        parser.error("--controls takes no --baseline, --record, --shard or --update-snapshots")
     if arguments.version:
         from importlib.metadata import version
 
@@ -61,7 +67,7 @@ def main(argv: list[str]) -> int:
         inspecting.check_without_import(options)
     elif arguments.check or arguments.list or arguments.plan:
         inspecting.inspect(options, "check" if arguments.check else "plan" if arguments.plan else "list")
-    elif options.selectors or options.all or options.resume:
+    elif options.selectors or options.all or options.resume or options.controls:
         return run_and_exit(options)
     else:
         inspecting.offer_modules(options)
@@ -106,7 +112,7 @@ def run_project(options: RunOptions) -> Run:
             raise EvalError(Problem(f"run {run.id} had a baseline", fix="Give the same --baseline again."))
         run.excuse = options.excuse or run.excuse
         run.origin = options.origin or run.origin
-        run.notes = list(options.notes)
+        run.notes = [*(run.notes if run.source else ()), *options.notes]
         recheck = run.gate.recheck and not options.no_recheck and not options.replay
         gate = Gate(None if run.selection.shard else baseline, recheck)
         source = _source(project, options, baseline)
@@ -130,11 +136,14 @@ def _source(project: Project, options: RunOptions, baseline: Run | None) -> Sour
 def _starting_point(
     project: Project, options: RunOptions, store: Store, session: ExitStack
 ) -> tuple[Run, Callable[[], Execution]]:
+    if options.regrade:
+        return _regrade(project, options.regrade, options, store, session)
     if options.shards or options.resume:
         run = join(options.shards) if options.shards else latest_interrupted(store)
-        modules = [
-            project.root / each for each in dict.fromkeys(suite.module for suite in run.suites) if each
-        ]
+        if run.source:
+            fix = f"Finish it with `ai-eval regrade {run.source} --resume`."
+            raise EvalError(Problem(f"run {run.id} is a regrade", fix=fix))
+        modules = _modules_of(run, project)
         later = cache(lambda: session.enter_context(prepared(project, modules, run.selection, options)))
         if options.resume:
             check_unchanged(run, later())
@@ -147,6 +156,26 @@ def _starting_point(
     run = pipeline.new_run(execution, selection)
     run.origin = options.origin or _checked_out(project)
     return run, lambda: execution
+
+
+def _regrade(
+    project: Project, source: Run, options: RunOptions, store: Store, session: ExitStack
+) -> tuple[Run, Callable[[], Execution]]:
+    check_regradable(source)
+    # The run may come from elsewhere, so it can name only what is a module here. One may have moved.
+    known, named = chosen_modules(project, ()), _modules_of(source, project)
+    modules = named if named and set(named) <= set(known) else known
+    run, execution = start_regrade(
+        source, session.enter_context(prepared(project, modules, Selection(), options))
+    )
+    if options.resume:
+        run = latest_interrupted(store)
+        check_unchanged(run, execution)
+    return run, lambda: execution
+
+
+def _modules_of(run: Run, project: Project) -> list[Path]:
+    return [project.root / each for each in dict.fromkeys(suite.module for suite in run.suites) if each]
 
 
 def _check_writable(file: Path) -> None:

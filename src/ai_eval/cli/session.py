@@ -41,7 +41,7 @@ def prepared(
         add_to_path(project.root / folder)
     try:
         _call_hook(project, "setup")
-        if not live or options.replay or options.reuse:
+        if not live or options.replay or options.reuse or options.regrade:
             for variable in PROVIDER_KEYS:
                 os.environ[variable] = os.environ.get(variable) or PLACEHOLDER_KEY
         yield _plan(project, modules, selection, options, live)
@@ -84,15 +84,25 @@ def _plan(
         options.record_baseline,
         options.replay,
         options.update_snapshots,
+        options.controls,
+        options.regrade is not None,
     )
-    stored = stored_endpoints(data_folder(project.root), os.environ, mask, keys=live and not options.replay)
-    context = PlanningContext(project, os.environ, mask, overrides, live, bool(callbacks), stored=stored)
+    data = data_folder(project.root)
+    stored = stored_endpoints(data, os.environ, mask, keys=live and not options.replay)
+    context = PlanningContext(
+        project, os.environ, mask, overrides, live, bool(callbacks), stored=stored, tokens=options.secrets
+    )
     planner = Planner(context, problems)
     for path, suites in loaded:
         siblings.enter(path.parent)
         for suite in suites:
             planner.add(suite)
-    return Execution(select_cases(planner.finish(), selection), settings, mask, options.jobs, callbacks)
+    planned = select_cases(planner.finish(), selection)
+    return Execution(planned, settings, mask, options.jobs, callbacks, archive=archive_folder(data))
+
+
+def archive_folder(data: Path) -> Path:
+    return data / "workdirs"
 
 
 def _call_hook(project: Project, name: str) -> None:

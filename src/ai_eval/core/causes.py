@@ -55,7 +55,7 @@ def _causes(run: Run) -> Iterator[Cause]:
         yield Cause("gone", name=title)
     unscored = False
     for suite in run.suites:
-        for cause in _of_suite(suite, run.selection.some_cases) if suite.gate else ():
+        for cause in _of_suite(suite, run.selection.some_cases or run.controls) if suite.gate else ():
             unscored |= cause.kind == "unscored"
             yield cause
     graded = (grade for suite in run.suites for trial in suite.trials for grade in trial.scores)

@@ -6,10 +6,13 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from ai_eval.core.results import Usage
+from ai_eval.core.errors import CallError
+from ai_eval.core.results import Step, Usage
 from ai_eval.core.tape import Entry, Recordings, Take
+from ai_eval.core.values import isolated
 
 MAX_LOG_CHARACTERS = 100_000
+MAX_STEPS = 10_000
 
 Pricing = Callable[[Sequence[str], int, int, int], float | None]
 """From a model's names and its input, output and cached tokens to dollars, if they are known."""
@@ -17,6 +20,9 @@ Pricing = Callable[[Sequence[str], int, int, int], float | None]
 
 class TrialState:
     """Collects what happens during one trial, from whichever thread or task it happens in."""
+
+    bench: Any = None
+    """Its folders and processes, if the suite has any: see `workdirs.current_bench`."""
 
     def __init__(
         self, mask: Callable[[str], str], price: Pricing, recordings: Recordings, case: str, attempt: int
@@ -26,7 +32,7 @@ class TrialState:
         self.recordings = recordings
         self.entries: list[Entry] = []
         self.take = Take(self.entries)
-        self.case = case
+        self.case = self.known_as = case
         self.attempt = attempt
         self.seconds = 0.0
         self.retries = 0
@@ -38,6 +44,8 @@ class TrialState:
         self.stated_usage: Usage | None = None
         self.served: set[str] = set()
         self.reply_cut_off = False
+        self.steps: list[Step] = []
+        self.messages: list[Any] = []
         self._log: deque[str] = deque()
         self._logged = 0
 
@@ -93,7 +101,7 @@ class TrialContext:
     @property
     def id(self) -> str:
         """The case's id."""
-        return self._state.case
+        return self._state.known_as
 
     @property
     def attempt(self) -> int:
@@ -109,6 +117,23 @@ class TrialContext:
     def usage(self) -> Usage | None:
         """The subject's model calls, tokens and cost, if any were seen."""
         return self._state.usage
+
+    @property
+    def steps(self) -> list[Step]:
+        """The subject's steps, each with its `output`, `tool`, `args` and `result`."""
+        return [isolated(step) for step in self._state.steps]
+
+    def step(
+        self, output: Any = None, *, tool: str | None = None, args: Any = None, result: Any = None
+    ) -> None:
+        """Report a step of the subject: its answer so far, a tool that it called, or both."""
+        if self._state.grading:
+            raise CallError("only the subject can report a step")
+        if len(self._state.steps) >= MAX_STEPS:
+            raise CallError(f"it reported more than the limit of {MAX_STEPS:,} steps")
+        if not isinstance(tool, str | None):
+            raise CallError("a step's `tool` is the tool's name")
+        self._state.steps.append(Step(isolated(output), tool, isolated(args), isolated(result)))
 
     def set_fields(self, fields: dict[str, Any] | None = None, /, **named: Any) -> None:
         """Attach values to the stored trial. The last call wins."""

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from ai_eval.core.context import TrialContext
 from ai_eval.core.errors import EvalError, Problem, choose_from
-from ai_eval.core.results import CaseRecord, Metric
+from ai_eval.core.results import CaseRecord, Metric, Trial
 from ai_eval.core.snapshots import SnapshotFile
 from ai_eval.core.suite import Case, Score
 from ai_eval.core.template import placeholders
@@ -26,6 +26,8 @@ class Graded:
     index: int
     params: Mapping[str, Any]
     trial: TrialContext
+    actual: bool = True
+    """False for a step, and for an output that the subject did not give just now."""
 
     @property
     def text(self) -> str:
@@ -45,6 +47,18 @@ class Grader:
     weight: float = 1.0
     threshold: float | None = None
     default_threshold: float | None = None
+    each_step: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Control:
+    """Work that is known to be good or bad: on all `metrics`, if it names any. The rest is the case's own."""
+
+    good: bool
+    metrics: tuple[str, ...]
+    subject: "Subject"
+    case: str
+    index: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +67,7 @@ class PlannedCase:
     record: CaseRecord
     params: Mapping[str, Any]
     scoring: tuple[Grader, ...]
+    control: Control | None = None
 
     def template_values(self) -> dict[str, Any]:
         return {**self.params, "input": self.case.input, **fields_of(self.case)}
@@ -106,6 +121,10 @@ class PlannedSuite:
     repeats: int
     timeout: float
     gate: bool
+    workdir: Any = None
+    """A `workdirs.tree.Workdir`, if its trials need folders."""
+    stored: Mapping[tuple[str, int], Trial] | None = None
+    """For a regrade: by case and attempt, the trials that answer in place of the subject."""
 
 
 def file_beside(module: str | None, ending: str) -> str:

@@ -17,6 +17,7 @@ def _suite(suite: SuiteResult) -> SuiteResult:
         cases=[replace(case, input=None, expected=None, label=None) for case in suite.cases],
         trials=[_trial(trial) for trial in suite.trials],
         preferences=[_trial(trial) for trial in suite.preferences],
+        comparison=suite.comparison and replace(suite.comparison, not_regraded=""),
         findings=[replace(finding, output_before=None) for finding in suite.findings],
     )
 
@@ -24,9 +25,8 @@ def _suite(suite: SuiteResult) -> SuiteResult:
 def _trial(trial: Trial) -> Trial:
     error = trial.error and trial.error.partition(":")[0]  # the message may quote the case
     scores = [_grade(grade) for grade in trial.scores]
-    return replace(
-        trial, output=None, error=error, scores=scores, logs="", traceback="", fields=None, replies=()
-    )
+    bare = replace(trial, output=None, error=error, scores=scores, logs="", traceback="", fields=None)
+    return replace(bare, replies=(), steps=(), stderr="", work=None)
 
 
 def _grade(grade: Grade) -> Grade:

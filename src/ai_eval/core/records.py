@@ -12,6 +12,7 @@ from itertools import chain, islice
 from typing import Any
 
 from msgspec import to_builtins
+from msgspec.structs import replace
 
 from ai_eval.core.canonical import canonical
 from ai_eval.core.privacy import without_text
@@ -103,7 +104,12 @@ def _grounds(run: Run) -> list[Any]:
         run.baseline and [run.baseline.id, run.baseline.origin.commit],
         [run.finished, run.fail, run.selection, run.rechecked, run.excuse, run.errors, run.lost_suites],
         [run.answers, run.edits],
+        *_if_set(run.source, run.controls, _spent(run.regrading)),
     ]
+
+
+def _if_set(*later_fields: Any) -> list[Any]:
+    return [later_fields] if any(later_fields) else []
 
 
 def _trials(suite: SuiteResult) -> Iterator[Any]:
@@ -115,6 +121,10 @@ def _trials(suite: SuiteResult) -> Iterator[Any]:
         kind = trial.error and trial.error.partition(":")[0]
         usage = _spent(trial.usage), _spent(trial.judge_usage), _spent(trial.paid)
         yield trial.case, trial.attempt, kind, grades, trial.served, usage
+        yield from _if_set(trial.loss, trial.exit_status is not None and str(trial.exit_status))
+        for each in trial.scores:
+            if each.steps or each.labelled:
+                yield each.key, [*map(_number, each.steps)], each.labelled
 
 
 def _number(value: float | None) -> float | None:
@@ -133,7 +143,7 @@ def _assessment(suite: SuiteResult) -> Iterator[Any]:
         suite.rounds,
         suite.replayed,
         suite.regressed,
-        to_builtins(suite.comparison),
+        suite.comparison and to_builtins(replace(suite.comparison, not_regraded="")),
     )
     for each in suite.findings:
         yield each.case, each.metric, each.status, [*map(float, each.after)], [*map(float, each.before)]
@@ -146,8 +156,11 @@ def _texts(suite: SuiteResult) -> Iterator[Any]:
         replies = [(reply.digest, reply.value) for reply in trial.replies]
         told = [(grade.comment, grade.label, grade.details) for grade in trial.scores]
         yield trial.output, trial.error, trial.fields, trial.logs, trial.traceback, told, replies
+        if trial.steps or trial.stderr or trial.work:
+            yield to_builtins([trial.steps, trial.stderr, trial.work])
     for finding in suite.findings:
         yield finding.output_before
+    yield from _if_set(suite.comparison and suite.comparison.not_regraded)
 
 
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode

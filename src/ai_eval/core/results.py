@@ -50,6 +50,8 @@ class Grade(Struct, omit_defaults=True, gc=False):
     flagged: Annotated[bool, Meta(description="A `scoring` entry missed its own threshold.")] = False
     by: Annotated[str | None, Meta(description="The bare function that gave it.")] = None
     unkeyed: Annotated[bool, Meta(description="That function gave no key, so its name stands in.")] = False
+    steps: Annotated[tuple[Share | None, ...], Meta(description="With `each_step`, each step's grade.")] = ()
+    labelled: Annotated[bool, Meta(description="A control says what this very metric should give.")] = False
 
 
 class Reply(Struct, omit_defaults=True, gc=False):
@@ -63,6 +65,49 @@ class Reply(Struct, omit_defaults=True, gc=False):
     overlap: Annotated[Amount, Meta(description="Seconds of its wait shared with earlier calls.")] = 0.0
     judge: Annotated[bool, Meta(description="An evaluator asked, not the subject.")] = False
     partial: Annotated[bool, Meta(description="A stream that was not read to its end.")] = False
+
+
+class Step(Struct, omit_defaults=True):
+    """One thing that a subject did on its way: an answer so far, a call of a tool, or both."""
+
+    output: Any = None
+    tool: str | None = None
+    args: Any = None
+    result: Any = None
+
+
+FileKind = Literal["file", "executable", "link", "folder"]
+
+
+class FileChange(Struct, omit_defaults=True, gc=False):
+    """A path that differs after a trial. Its content is in `text`, or in `data` if it is binary."""
+
+    path: str
+    change: Literal["added", "changed", "removed"]
+    kind: FileKind = "file"
+    lines_added: Count = 0
+    lines_removed: Count = 0
+    text: str = ""
+    data: bytes = b""
+
+
+class Work(Struct, omit_defaults=True, gc=False):
+    """What a subject did to its workdir."""
+
+    start: Annotated[str, Meta(description="A digest of the suite's workdir, which the changes apply to.")]
+    changed: Annotated[Count, Meta(description="How many files differ. `files` may be cut short.")]
+    files: list[FileChange]
+    diff: str
+
+
+Loss = Literal["masked", "large", "object", "uncalled"]
+NOT_REGRADED = "the trial can't be regraded: "
+LOSSES: dict[Loss, str] = {
+    "masked": "a secret in it was masked",
+    "large": "its changes or steps were too large to store",
+    "object": "it held an object that is not JSON",
+    "uncalled": "its suite was given up before the subject was called",
+}
 
 
 class Trial(Struct, omit_defaults=True, gc=False):
@@ -83,6 +128,13 @@ class Trial(Struct, omit_defaults=True, gc=False):
     traceback: str = ""
     fields: dict[str, Any] | None = None
     replies: tuple[Reply, ...] = ()
+    steps: tuple[Step, ...] = ()
+    exit_status: Annotated[int | None, Meta(description="A command's. Negative for a signal.")] = None
+    stderr: str = ""
+    work: Work | None = None
+    loss: Annotated[Loss | None, Meta(description="Why it is not stored whole, and can't be regraded.")] = (
+        None
+    )
 
     @property
     def used(self) -> Usage:
@@ -115,6 +167,9 @@ class CaseRecord(Struct, omit_defaults=True, gc=False):
     label: str | None = None
     file: Annotated[str | None, Meta(description="Where it is written, if not in the module.")] = None
     line: Count | None = None
+
+    def is_same_as(self, other: "CaseRecord") -> bool:
+        return self.input_digest == other.input_digest and self.expected_digest == other.expected_digest
 
 
 class Change(Struct, omit_defaults=True):
@@ -171,6 +226,8 @@ class Comparison(Struct, omit_defaults=True):
     too_many_broke: bool = False
     lost_metrics: Annotated[list[str], Meta(description="Gating metrics that are gone.")] = []
     served_before: Annotated[list[str], Meta(description="Set when other models answer now.")] = []
+    regraded: Annotated[list[str], Meta(description="Changed metrics, graded anew on the baseline.")] = []
+    not_regraded: Annotated[str, Meta(description="Why some of its trials could not be, if so.")] = ""
 
 
 class SuiteResult(Struct, omit_defaults=True):

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ai_eval.core.errors import EvalError, NewerFormatError, Problem
-from ai_eval.core.results import Amount, Count, Edit, SuiteResult
+from ai_eval.core.results import Amount, Count, Edit, SuiteResult, Usage
 from ai_eval.core.settings import GateSettings, ReportSettings
 from ai_eval.core.values import Serializer
 
@@ -19,6 +19,7 @@ MAX_DOCUMENT_BYTES = 1024**3
 Verdict = Literal["pass", "fail", "error"]
 Answers = Literal["live", "record", "replay", "reuse"]
 Document = TypeVar("Document")
+RunId = Annotated[str, Meta(pattern=r"^[0-9A-Za-z-]{1,64}(?![\s\S])")]
 Moment = Annotated[datetime, Meta(tz=True)]
 
 
@@ -53,7 +54,7 @@ class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
     """All trials of one invocation, with their assessment and verdict."""
 
     format: Literal[1]
-    id: Annotated[str, Meta(pattern=r"^[0-9A-Za-z-]{1,64}(?![\s\S])")]
+    id: RunId
     verdict: Annotated[Verdict | None, Meta(description="Null in a shard, which decides nothing.")]
     started: Moment
     seconds: Amount = 0.0
@@ -77,6 +78,11 @@ class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
     edits: list[Edit] = []
     notes: Annotated[list[str], Meta(description="Sentences for the report, such as on the baseline.")] = []
     private: Annotated[bool, Meta(description="Case text and replies were left out.")] = False
+    source: Annotated[RunId | None, Meta(description="For a regrade, the run whose outputs it graded.")] = (
+        None
+    )
+    controls: Annotated[bool, Meta(description="A grade says whether an evaluator was right.")] = False
+    regrading: Annotated[Usage | None, Meta(description="What it took to regrade the baseline.")] = None
     suites: list[SuiteResult]
 
     def __repr__(self) -> str:
@@ -109,6 +115,16 @@ class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
 
 def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
+
+
+def check_complete(run: Run, role: str) -> None:
+    """For a run whose trials another is to build on."""
+    if run.controls:
+        raise EvalError(Problem(f"{role} {run.id} is a run of controls", fix="Name a run of the subject."))
+    if not run.finished or run.selection.shard:
+        state = "is one shard of a run" if run.finished else "did not finish"
+        fix = "Join the shards with `ai-eval merge`." if run.finished else "Finish it with --resume."
+        raise EvalError(Problem(f"{role} {run.id} {state}", fix=fix))
 
 
 class _Versioned(Struct):

@@ -22,12 +22,16 @@ class Masker:
     """Makes text fit to store: valid Unicode, with no secret in it."""
 
     def __init__(self, environ: Mapping[str, str], secrets: Iterable[str] = ()) -> None:
-        values = set(secrets)
+        self._secrets: list[str] = []
+        self.add(secrets)
+        self.add_environment(environ)
+
+    def add_environment(self, environ: Mapping[str, str]) -> None:
+        values = set()
         for name, value in environ.items():
             if _SECRET_NAME.search(name) and not _NOT_THE_SECRET_ITSELF.search(name):
                 values.add(value.strip())
             values.update(_URL_PASSWORD.findall(value))
-        self._secrets: list[str] = []
         self.add(values)
 
     def add(self, values: Iterable[str]) -> None:

@@ -63,6 +63,7 @@ class Case(Generic[Input, Output]):
     tags: Sequence[str] = ()
     params: Mapping[str, Any] | None = None
     scoring: Sequence[EvaluatorLike] | None = None
+    files: Mapping[str, str] | None = None
     _place: Place = field(default_factory=_place_of_construction, repr=False, compare=False)
 
 
@@ -93,6 +94,17 @@ class Http:
     method: str = "POST"
 
 
+Environment = Sequence[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Command:
+    """An executable as a subject; see `command`."""
+
+    command: Sequence[str]
+    env: Environment | None = None
+
+
 Cases = Iterable[Case[Input, Output] | Mapping[str, Any]]
 Dataset = (
     Cases[Input, Output]
@@ -115,7 +127,7 @@ class Suite(Generic[Input, Output]):
     dataset: Dataset[Input, Output] = field(repr=False)
     _: KW_ONLY
     columns: Mapping[str, str] | None = None
-    task: Callable[..., Output | Awaitable[Output]] | Chat | Http | None = None
+    task: Callable[..., Output | Awaitable[Output]] | Chat | Http | Command | None = None
     runnable: (
         Runnable[Input, Output]
         | Callable[..., Runnable[Input, Output] | Awaitable[Runnable[Input, Output]]]
@@ -129,6 +141,8 @@ class Suite(Generic[Input, Output]):
     params: Mapping[str, Any] | None = None
     matrix: Mapping[str, Sequence[Any] | Mapping[str, Any]] | None = None
     pairwise: Mapping[str, Any] | None = None
+    workdir: str | os.PathLike[str] | Mapping[str, Any] | None = None
+    controls: Sequence[Mapping[str, Any]] | None = None
     gate: bool = True
     _place: Place = field(default_factory=_place_of_construction, repr=False)
     _module: str | None = field(default=None, repr=False)

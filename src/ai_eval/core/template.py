@@ -6,6 +6,7 @@ from typing import Any
 
 from ai_eval.core.values import text_of
 
+VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _PLACEHOLDER = re.compile(r"\{\{ ?(\w[\w .-]{0,80}?) ?\}\}|\{(\w[\w .-]{0,80})\}")
 
 

@@ -45,6 +45,8 @@ class Caller:
             state.retries += 1
             state.log(f"ai-eval: trying again in {wait:.1f} s: {self.describe(outcome.error)}\n")
             yield wait
+            if not state.grading:
+                state.steps, state.messages = [], []
         # After an error of the user's own code the replies are kept, so that a replay meets it too.
         if state.take.entries and not isinstance(outcome.error, CallError | OutOfTime):
             state.entries += state.take.answered()
@@ -57,7 +59,11 @@ class Caller:
             yield wait
         state.take = take = Take(state.entries)
         paid_before = len(state.paid_calls)
+        if state.bench and not state.grading:
+            state.bench.renew()
         outcome = yield call
+        if state.bench:
+            state.bench.end_process()
         requests = max(len(state.paid_calls) - paid_before, sum(not each.replayed for each in take.entries))
         self.pace.book(requests - booked)
         # A subject whose calls we can't see is taken to make one.

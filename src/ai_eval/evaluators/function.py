@@ -9,6 +9,7 @@ from ai_eval.core.signatures import Signature, name_of
 from ai_eval.core.suite import Evaluator
 from ai_eval.core.values import copied_containers, isolated
 from ai_eval.evaluators.method import refuse
+from ai_eval.workdirs import current_bench
 
 _GIVEN: dict[str, Callable[[Graded], Any]] = {
     "input": lambda graded: isolated(graded.case.input),
@@ -19,6 +20,10 @@ _GIVEN: dict[str, Callable[[Graded], Any]] = {
     "metadata": lambda graded: isolated(dict(graded.case.metadata or {})),
     "params": lambda graded: copied_containers(dict(graded.params)),
     "trial": lambda graded: graded.trial,
+    "steps": lambda graded: graded.trial.steps,
+    "workdir": lambda graded: current_bench().folder,
+    "diff": lambda graded: current_bench().changes.diff,
+    "changed_files": lambda graded: list(current_bench().changes.files),
 }
 _OPENEVALS = {"inputs": _GIVEN["input"], "outputs": _GIVEN["output"], "reference_outputs": _GIVEN["expected"]}
 _GIVEN |= _OPENEVALS
@@ -32,10 +37,11 @@ def scorer(
     gate: bool = True,
     weight: float = 1,
     negate: bool = False,
+    each_step: bool = False,
 ) -> Evaluator:
     """A metric that `function` grades. It gets what it names: `output`, `expected`, `input`, and so on."""
     options = {"key": key, "threshold": threshold, "gate": gate, "weight": weight, "negate": negate}
-    return Evaluator("python", {"function": function, **options})
+    return Evaluator("python", {"function": function, **options, "each_step": each_step or None})
 
 
 def bind(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[..., Any]:

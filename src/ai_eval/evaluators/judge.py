@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from types import SimpleNamespace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
+from msgspec.structs import asdict
 
 from ai_eval.core.context import current_trial
 from ai_eval.core.errors import TransientError
@@ -16,10 +17,13 @@ from ai_eval.core.results import is_below
 from ai_eval.core.suite import Chat, Evaluator, Score
 from ai_eval.core.values import brief, to_json
 from ai_eval.evaluators import judge_prompts
+from ai_eval.evaluators.files import require_files
 from ai_eval.evaluators.method import NonEmpty, failure, method, refuse
 from ai_eval.evaluators.structured import parsed
 from ai_eval.models.catalog import Models
 from ai_eval.models.reply import ChatModel, Messages
+from ai_eval.workdirs import current_bench
+from ai_eval.workdirs.program import Programs
 
 DISAGREEMENT = 0.3
 """A panel disagrees when its highest and lowest grades are at least this far apart."""
@@ -95,6 +99,8 @@ def _check(models: Models, rubric: str | None = None, prompt: str | None = None,
         raise refuse("a judge needs either a `rubric` or a `prompt`")
     if "model" in options and "panel" in options:
         raise refuse("`model` and `panel` exclude each other", "Keep one.")
+    if options.get("of") == "diff":
+        require_files(options["programs"])
     if prompt is not None:
         judge_prompts.check_prompt(prompt)
     for member in _members(models, **options):
@@ -115,6 +121,7 @@ def judge(
     rubric: Annotated[NonEmpty, Meta(description="What a good output is.")] | None = None,
     *,
     prompt: _Prompt | None = None,
+    of: Annotated[Literal["output", "diff", "steps"], Meta(description="What it is shown.")] = "output",
     model: Annotated[NonEmpty, Meta(description="By default the suite's.")] | None = None,
     panel: _Panel | None = None,
     endpoint: NonEmpty | None = None,
@@ -123,10 +130,14 @@ def judge(
     judge_empty: Annotated[bool, Meta(description="Ask about an empty output too, not give it 0.")] = False,
     negate: bool = False,
     models: Models,
+    programs: Programs,
 ) -> Score:
-    """A model, or a panel of them, grades the output by a rubric or a prompt."""
+    """A model, or a panel of them, grades the output, the diff or the steps by a rubric or a prompt."""
+    if of != "output":
+        graded = replace(graded, output=current_bench().changes.diff if of == "diff" else _path(graded))
     if not judge_empty and (graded.output is None or not judge_prompts.readable(graded.output).strip()):
-        return failure("the output is empty, so no judge was asked")  # negated too: silence earns nothing
+        # Negated too: silence earns nothing.
+        return failure(f"the {'path' if of == 'steps' else of} is empty, so no judge was asked")
     if prompt is None:
         messages = judge_prompts.by_rubric(graded, rubric or "", continuous)
     else:
@@ -139,6 +150,16 @@ def judge(
         why = "negated" if negate else f"1 − {prompt}"
         scores = [Score("", 1 - (each.grade or 0), f"{why}: {each.comment or each.grade}") for each in scores]
     return _averaged(members, scores) if panel else scores[0]
+
+
+def _path(graded: Graded) -> Any:
+    """As openevals' trajectory prompts expect it: from the request to the answer."""
+    steps = [
+        {name: part for name, part in asdict(each).items() if part is not None} for each in graded.trial.steps
+    ]
+    if not steps and not graded.trial.usage:
+        return None
+    return [{"request": graded.case.input}, *steps, {"final_answer": graded.output}]
 
 
 def _averaged(members: list[Any], scores: list[Score]) -> Score:

@@ -13,7 +13,7 @@ from ai_eval.core.results import is_below
 from ai_eval.core.suite import Evaluator, Score
 
 NonEmpty = Annotated[str, Meta(min_length=1)]
-GIVEN = ("models", "snapshots")
+GIVEN = ("models", "snapshots", "programs")
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,8 @@ class Method:
     it gets the suite's object of that name. A method that names `negate` does its own negating.
 
     The checks raise `EvalError` before the run. `check` takes the options, `check_value` the value from
-    either source, and `check_case` a case and then the options.
+    either source, and `check_case` a case and then the options. `also_defined_by` takes the options too, and
+    gives what else must stay the same for it to be the same evaluator.
     """
 
     name: str
@@ -32,6 +33,8 @@ class Method:
     check: Callable[..., object] | None = None
     check_value: Callable[[Any], object] | None = None
     check_case: Callable[..., object] | None = None
+    also_defined_by: Callable[..., object] | None = None
+    reads_output: bool = True
     default_threshold: float | None = None
     null_is_a_value: bool = False
 
@@ -40,7 +43,7 @@ class Method:
         return dict(list(inspect.signature(self.grade).parameters.items())[1:])
 
     def __call__(self, first: Any = None, /, **options: Any) -> Evaluator:
-        """The evaluator with these options, and any of `key`, `threshold`, `weight`, `gate` and `negate`."""
+        """The evaluator with these options, and any of those that every method takes, such as `key`."""
         if first is not None:
             options[next(iter(self.parameters))] = first
         return Evaluator(self.name, options)

@@ -46,7 +46,7 @@ def snapshot(
 ) -> Score:
     """The output matches the one that --update-snapshots wrote."""
     case, output = graded.trial.id, to_json(graded.output, snapshots.mask)
-    if snapshots.updating:
+    if snapshots.updating and graded.actual:
         if graded.trial.attempt > 1:
             return Score("", None)
         snapshots.approve(case, output)

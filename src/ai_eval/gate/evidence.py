@@ -13,10 +13,14 @@ ByCase = dict[str, list[float]]
 class Evidence:
     """`shown` has errors as 0. `fair` has none, and `rechecked` adds the trials that only suspects got."""
 
-    def __init__(self, suite: SuiteResult) -> None:
+    def __init__(self, suite: SuiteResult, original: "Evidence | None" = None) -> None:
+        """For a baseline that was regraded, `original` says which cases it ought to cover."""
         self.suite = suite
+        self.regraded: list[str] = []
+        self.not_regraded = ""
         self.shown: dict[str, ByCase] = defaultdict(lambda: defaultdict(list))
         self.fair: dict[str, ByCase] = defaultdict(lambda: defaultdict(list))
+        self.recorded: dict[str, ByCase] = original.recorded if original else self.fair
         self.rechecked: dict[str, ByCase] = defaultdict(lambda: defaultdict(list))
         self.flagged: set[tuple[str, str]] = set()
         self.trials: dict[str, list[Trial]] = defaultdict(list)

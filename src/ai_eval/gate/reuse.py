@@ -21,8 +21,11 @@ def wholly_reused(suite: SuiteResult, baseline: SuiteResult) -> dict[str, int]:
     def is_free(trial: Trial) -> bool:
         if trial.attempt != 1 or trial.error or trial.paid is None or trial.paid.calls:
             return False
+        if trial.exit_status is not None:
+            return False  # a command's own model calls are never seen, let alone reused
         # Only its judge was reused. A subject whose output varies must be calling a model that we can't see.
-        return bool(trial.usage) or all(each.output == trial.output for each in lent[trial.case])
+        made = (trial.output, trial.work)
+        return bool(trial.usage) or all((each.output, each.work) == made for each in lent[trial.case])
 
     return {
         trial.case: len(lent[trial.case]) for trial in suite.trials if lent[trial.case] and is_free(trial)

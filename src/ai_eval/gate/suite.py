@@ -48,12 +48,13 @@ class SuiteAssessment:
 
     def _line_up(self, baseline: Evidence) -> Comparison:
         comparison = Comparison(0, baseline.suite.rounds)
+        comparison.regraded, comparison.not_regraded = baseline.regraded, baseline.not_regraded
         old = {case.id: case for case in baseline.suite.cases}
         same, same_scoring = [], []
         for case in self.suite.cases:
             if not (was := old.pop(case.id, None)):
                 comparison.new.append(case.id)
-            elif (was.input_digest, was.expected_digest) != (case.input_digest, case.expected_digest):
+            elif not was.is_same_as(case):
                 comparison.changed.append(case.id)
             else:
                 same.append(case.id)
@@ -80,7 +81,7 @@ class SuiteAssessment:
 
     def _recorded(self, key: str) -> int:
         """How many of the baseline's cases this run ought to compare on a metric."""
-        theirs = self._theirs.fair[key] if self._theirs else {}
+        theirs = self._theirs.recorded[key] if self._theirs else {}
         return (
             sum(case.id in theirs for case in self.suite.cases) if self._selection.some_cases else len(theirs)
         )

@@ -1,25 +1,45 @@
 """Assesses a whole run."""
 
 from ai_eval.core.causes import causes, verdict_of
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.results import SuiteResult
-from ai_eval.core.run import BaselineRef, Run
+from ai_eval.core.results import NOT_REGRADED, SuiteResult, Trial
+from ai_eval.core.run import BaselineRef, Run, check_complete
 from ai_eval.gate import cases, means
 from ai_eval.gate.edits import edits, missing_suites
-from ai_eval.gate.evidence import Evidence
+from ai_eval.gate.evidence import Evidence, settle_keys
+from ai_eval.gate.regraded import Stale, stale_trials, with_new_grades
 from ai_eval.gate.suite import Levels, SuiteAssessment, Wanted
 
 
 class Gate:
     def __init__(self, baseline: Run | None, recheck: bool) -> None:
-        if baseline and (not baseline.finished or baseline.selection.shard):
-            state = "is one shard of a run" if baseline.finished else "did not finish"
-            fix = "Join the shards with `ai-eval merge`." if baseline.finished else "Finish it with --resume."
-            raise EvalError(Problem(f"the baseline {baseline.id} {state}", fix=fix))
+        if baseline:
+            check_complete(baseline, "the baseline")
         self._baseline = baseline
         self.against = BaselineRef(baseline.id, baseline.started, baseline.origin) if baseline else None
         self._recheck = recheck and baseline is not None
         self._recorded = {suite.identity: Evidence(suite) for suite in baseline.suites} if baseline else {}
+
+    def stale(self, suite: SuiteResult) -> Stale:
+        """The baseline's trials that have to be graded anew before this suite can be compared with them."""
+        if not self._baseline or not (recorded := self._recorded.get(suite.identity)):
+            return []
+        settle_keys(suite)
+        stale = stale_trials(suite, recorded.suite)
+        if stale and self._baseline.private:
+            recorded.not_regraded = "it is private, and holds no outputs"
+            return []
+        return stale
+
+    def take_regraded(self, suite: SuiteResult, stale: Stale, made: list[Trial]) -> None:
+        old = self._recorded[suite.identity]
+        new = self._recorded[suite.identity] = Evidence(with_new_grades(suite, old.suite, stale, made), old)
+        evaluators = {key for _, keys in stale for key in keys}
+        if errors := [trial.error for trial in made if trial.error]:
+            new.not_regraded = (
+                errors[0].removeprefix("scorer_error: ").removeprefix(NOT_REGRADED).partition("\n")[0]
+            )
+        if len(errors) < len(made):
+            new.regraded = [metric.key for metric in suite.metrics if (metric.by or metric.key) in evaluators]
 
     def assess(self, run: Run) -> dict[int, Wanted]:
         """Write the assessment into the run. Gives the trials that each unsettled suite needs, by position.

@@ -22,6 +22,7 @@ def case_from(fields: Mapping[str, Any], place: Place) -> Case[Any, Any]:
         tags=fields.get("tags") or (),
         params=fields.get("params"),
         scoring=fields.get("scoring"),
+        files=fields.get("files"),
         _place=place,
     )
 
@@ -58,7 +59,7 @@ def validated_cases(
 
 
 def _shape(case: dict[str, Any]) -> tuple[Any, ...] | None:
-    """All that the schema looks at in a case without `scoring`, so that a large dataset checks fast."""
-    if "scoring" in case or not isinstance(tags := case.get("tags", []), list):
+    """All that the schema looks at in a case without `scoring` or `files`, so that many check fast."""
+    if "scoring" in case or "files" in case or not isinstance(tags := case.get("tags", []), list):
         return None
     return *((key, type(value), value == "") for key, value in case.items()), *{type(tag) for tag in tags}

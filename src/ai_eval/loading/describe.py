@@ -1,16 +1,19 @@
 """A Python suite as the data module that it amounts to, so that one schema serves both."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
-from ai_eval.core.suite import Case, Chat, Evaluator, Http, Suite
+from ai_eval.core.suite import Case, Chat, Command, Evaluator, Http, Suite
 from ai_eval.core.values import to_json
 from ai_eval.evaluators.method import Method
 
 _AN_OBJECT = "python:object"
 _FREE_FORM = ("input", "expected")
-_CASE_FIELDS = ("id", "label", "metadata", "tags", "params", "scoring")
-SUITE_OPTIONS = "columns evaluators scoring threshold repeats timeout params matrix pairwise gate".split()
+_CASE_FIELDS = ("id", "label", "metadata", "tags", "params", "scoring", "files")
+SUITE_OPTIONS = (
+    "columns evaluators scoring threshold repeats timeout params matrix pairwise workdir controls gate"
+).split()
 """What a `Suite` and a data module spell alike."""
 
 
@@ -22,6 +25,8 @@ def describe_suite(suite: Suite[Any, Any]) -> dict[str, Any]:
         given |= {**vars(suite.task), "defaults": suite.task.defaults or None}
     if isinstance(suite.task, Http):
         given["http"] = {name: value for name, value in vars(suite.task).items() if value is not None}
+    if isinstance(suite.task, Command):
+        given |= vars(suite.task)
     return _described(given)
 
 
@@ -57,4 +62,6 @@ def _evaluator(entry: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    return to_json(value, serializer=lambda _: _AN_OBJECT)
+    return to_json(
+        value, serializer=lambda each: os.fspath(each) if isinstance(each, os.PathLike) else _AN_OBJECT
+    )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ai_eval.core.errors import EvalError, Problem, Problems
-from ai_eval.core.suite import Chat, Http, KeyPath, Place, Suite
+from ai_eval.core.suite import Chat, Command, Http, KeyPath, Place, Suite
 from ai_eval.loading.cases import case_from
 from ai_eval.loading.code import Siblings, import_file, resolve, user_code
 from ai_eval.loading.describe import SUITE_OPTIONS
@@ -13,7 +13,7 @@ from ai_eval.loading.document import Document, read_document
 from ai_eval.loading.project import Project
 from ai_eval.loading.schema import problems_in
 
-SUBJECT_KEYS = ("model", "task", "runnable", "http")
+SUBJECT_KEYS = ("model", "task", "runnable", "http", "command")
 _CHAT_KEYS = ("endpoint", "defaults", "prompt")
 
 
@@ -92,6 +92,9 @@ def _choices_not_made(module: dict[str, Any], locate: Callable[[KeyPath], Place]
         fix = "Remove it; a judge takes its own `model` and `endpoint`."
         unused = [key for key in _CHAT_KEYS if key in module]
         problems += [Problem(f"`{key}` does nothing without `model`", *locate((key,)), fix) for key in unused]
+    if "env" in module and "command" not in module:
+        fix = "Remove it; a checker takes its own `env`."
+        problems.append(Problem("`env` does nothing without `command`", *locate(("env",)), fix))
     return problems
 
 
@@ -115,6 +118,8 @@ def _data_suite(path: Path, document: Document, project: Project) -> Suite[Any, 
             matrix[key] = {str(each).rpartition(":")[2]: imported(each, "matrix", key) for each in axis}
     if "http" in module:
         fields["task"] = Http(**module["http"])
+    elif "command" in module:
+        fields["task"] = Command(module["command"], module.get("env"))
     elif not {"task", "runnable"} & {*module, *matrix}:
         fields["task"] = Chat(
             module.get("model", ""), **{key: module[key] for key in _CHAT_KEYS if key in module}

@@ -110,6 +110,8 @@ def _wrong_type(name: str, value: Any, rules: list[Any]) -> tuple[str, str | Non
     fix = None
     if "string" in types and isinstance(value, int | float):
         fix = "Quote it."
+    elif "array" in types and isinstance(value, str):
+        fix = "Write it like [first, second]."
     elif "number" in types and isinstance(value, str):
         fix = "Write it like 0.8, with no quotes, comma or percent sign."
     return f"{name} must be {wanted}, not {'empty' if value is None else brief(value)}", fix

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, convert_to_messages
+from langchain_core.messages import AIMessage, ToolMessage, convert_to_messages
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.runnables.config import (
     ensure_config,
@@ -22,7 +22,7 @@ from ai_eval.models.reply import Answer, ChatModel, Messages
 
 
 class _UsageCounter(BaseCallbackHandler):
-    """Counts the calls of completion models, which unlike those of chat models can't be recorded."""
+    """Notes an agent's messages, and counts the calls of completion models, which can't be recorded."""
 
     run_inline = raise_error = True
 
@@ -33,13 +33,24 @@ class _UsageCounter(BaseCallbackHandler):
         if is_watched() and (trial := current_trial.get()) and trial.recordings.explain_miss:
             refuse(trial, "only chat models can be replayed; wrap this call with `ai_eval.replay.recorded`")
 
+    def on_tool_end(self, output: Any, **_: Any) -> None:
+        if isinstance(output, ToolMessage):
+            _note([output])
+
     def on_llm_end(self, response: LLMResult, **_: Any) -> None:
-        is_chat = any(hasattr(each, "message") for batch in response.generations for each in batch)
-        if is_watched() and (trial := current_trial.get()) and not is_chat:
+        generations = [each for batch in response.generations for each in batch]
+        messages = [each.message for each in generations if isinstance(each, ChatGeneration)]
+        _note(messages)
+        if is_watched() and (trial := current_trial.get()) and not messages:
             about = response.llm_output or {}
             used = about.get("token_usage") or {}
             tokens = used.get("prompt_tokens"), used.get("completion_tokens")
             count(trial, Receipt(*tokens, model=about.get("model_name")))
+
+
+def _note(messages: list[Any]) -> None:
+    if (trial := current_trial.get()) and not trial.grading:
+        trial.messages += messages
 
 
 _counter: ContextVar[BaseCallbackHandler | None] = ContextVar("ai_eval_usage", default=None)

@@ -20,6 +20,7 @@ from ai_eval.loading.datasets import cases_by_columns, read_dataset
 from ai_eval.loading.schema import MAX_PROBLEMS
 from ai_eval.planning.context import PlanningContext
 from ai_eval.planning.fingerprint import fingerprint
+from ai_eval.planning.subjects import changes_files
 
 
 def cases_of(suite: Suite[Any, Any], context: PlanningContext) -> list[Case[Any, Any]]:
@@ -34,6 +35,8 @@ def cases_of(suite: Suite[Any, Any], context: PlanningContext) -> list[Case[Any,
             raise EvalError(Problem(f"there is no dataset at {context.project.shown(path)}", *place, fix))
         cases = read_dataset(path, context.project.shown(path), columns, own_methods)
         _check_placeholders(cases, asked, suite, context)
+        if suite.workdir is not None or changes_files(suite.task, suite.params or {}):
+            _take_files(cases, context)
     elif suite._line_of:
         if suite.columns:
             fix = "Remove it, or move the cases to a file."
@@ -56,6 +59,16 @@ def cases_of(suite: Suite[Any, Any], context: PlanningContext) -> list[Case[Any,
     if not cases:
         raise EvalError(Problem(f"the dataset of '{suite.name}' is empty", *place, "Add a case."))
     return cases
+
+
+def _take_files(cases: list[Case[Any, Any]], context: PlanningContext) -> None:
+    """In any other suite, a dataset's column of that name is metadata."""
+    for case in cases:
+        if (files := (case.metadata or {}).get("files")) not in (None, ""):
+            if not isinstance(files, Mapping) or not all(isinstance(each, str) for each in files.values()):
+                fix = "Keep such cases in JSON or YAML. If it is metadata, give it another name."
+                raise EvalError(Problem("`files` must map paths to texts", *context.place(case._place), fix))
+            case.files = files
 
 
 def _placeholders_of(suite: Suite[Any, Any]) -> list[str]:
@@ -105,7 +118,7 @@ def records_of(cases: list[Case[Any, Any]], module: str | None, context: Plannin
     records: dict[str, CaseRecord] = {}
     problems: list[Problem] = []
     for index, case in enumerate(cases):
-        input_digest = digest(case.input)
+        input_digest = digest([case.input, case.files] if case.files else case.input)
         file = shown(case._place.file)
         record = CaseRecord(
             input_digest if case.id is None else mask(text_of(case.id)),

@@ -1,7 +1,9 @@
 """What planning needs besides the suites."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ai_eval.core.plan import file_beside
 from ai_eval.core.secrets import Masker
@@ -10,6 +12,9 @@ from ai_eval.core.suite import KeyPath, Place, Suite
 from ai_eval.engine.loops import Host
 from ai_eval.loading.project import Project
 from ai_eval.models.catalog import StoredEndpoints
+
+if TYPE_CHECKING:
+    from ai_eval.workdirs.tree import Workdir
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class Overrides:
     record_baseline: bool = False
     replay: bool = False
     update_snapshots: bool = False
+    controls: bool = False
+    regrade: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,9 @@ class PlanningContext:
     traced: bool = False
     host: Host | None = None
     stored: StoredEndpoints = field(default_factory=StoredEndpoints)
+    tokens: Sequence[str] = ()
+    """Secrets of our own, which no command may get under any name."""
+    _workdirs: dict[Suite[Any, Any], "Workdir"] = field(default_factory=dict, init=False)
     _snapshot_files: dict[str, SnapshotFile] = field(default_factory=dict, init=False)
 
     def snapshots_of(self, module: str | None, title: str) -> Snapshots:
@@ -43,7 +53,18 @@ class PlanningContext:
             return self._snapshot_files.setdefault(name, SnapshotFile(self.project.root / name, name))
 
         updating = self.overrides.update_snapshots or self.environ.get(UPDATE_VARIABLE) == "1"
-        return Snapshots(file, self.mask(title), updating, self.mask)
+        return Snapshots(file, self.mask(title), updating and not self.overrides.controls, self.mask)
+
+    def folder_of(self, suite: Suite[Any, Any]) -> Path:
+        return Path(suite._place.file or "").absolute().parent
+
+    def workdir_of(self, suite: Suite[Any, Any]) -> "Workdir":
+        """Read once for all of its variants."""
+        from ai_eval.workdirs.sources import read_workdir
+
+        if suite not in self._workdirs:
+            self._workdirs[suite] = read_workdir(suite.workdir, self.folder_of(suite), self.environ)
+        return self._workdirs[suite]
 
     def place(self, place: Place) -> Place:
         return Place(place.file and self.project.shown(place.file), place.line)

@@ -17,7 +17,7 @@ from ai_eval.evaluators.registry import METHODS
 from ai_eval.loading.code import resolve
 from ai_eval.planning.fingerprint import fingerprint
 
-_COMMON_OPTIONS = ("key", "threshold", "weight", "gate", "negate")
+_COMMON_OPTIONS = ("key", "threshold", "weight", "gate", "negate", "each_step")
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,9 @@ def bind(entry: EvaluatorLike, given: Mapping[str, Any], own_methods: Mapping[st
     common = {name: options.pop(name) for name in _COMMON_OPTIONS if name in options}
     negate = common.get("negate")
     if method:
+        if common.get("each_step") and (not method.reads_output or options.get("of", "output") != "output"):
+            message = f"`each_step` grades each step's output, which this `{method.name}` does not read"
+            raise EvalError(Problem(message, fix="Remove it."))
         if negate and "negate" in method.parameters:
             options["negate"] = common.pop("negate")
         bound = _bind_method(method, options, given)
@@ -92,6 +95,8 @@ def _bind_method(method: Method, options: dict[str, Any], given: Mapping[str, An
     options |= {name: each for name, each in given.items() if name in parameters}
     if method.check:
         method.check(**options)
+    if method.also_defined_by:
+        digest = fingerprint([digest, method.also_defined_by(**options)])
     if method.check_value and "value" in options:
         method.check_value(options["value"])
     uses_expected = "value" in parameters and "value" not in options

@@ -42,7 +42,10 @@ class Planner:
         """The plan, or an `EvalError` with every problem."""
         self.problems.raise_any()
         overrides = self._context.overrides
-        if (overrides.model or overrides.endpoint) and not self._uses_models:
+        if overrides.controls:
+            if not self._planned:
+                raise EvalError(Problem("none of these suites has `controls`", fix="Add some to one."))
+        elif (overrides.model or overrides.endpoint) and not self._uses_models:
             message = "--model and --endpoint would change nothing: these suites build their own models"
             raise EvalError(Problem(message, fix="They apply to `model:`, to `chat(...)` and to judges."))
         return self._planned
@@ -62,8 +65,20 @@ class Planner:
             place = context.locate(suite, "pairwise")
             self.problems.add(Problem("`pairwise` has no variants to compare", *place, "Add a `matrix`."))
         with self.problems.gathered(context.locate(suite, "matrix")):
-            for variant, point in variants(matrix):
-                planner = VariantPlanner(suite, point, context, self.problems)
+            points = variants(matrix)
+            if suite.controls and (context.overrides.controls or not context.live):  # --check covers them
+                from ai_eval.planning.controls import plan_controls
+
+                controls = plan_controls(suite, points[0][1], module, cases, context, self.problems)
+                yield from [controls] if controls and context.overrides.controls else []
+            stand_in = _never_called if context.overrides.regrade else None
+            for variant, point in () if context.overrides.controls else points:
+                planner = VariantPlanner(suite, point, context, self.problems, stand_in)
                 if planned := planner.plan(variant, module, cases):
                     yield planned
                 self._uses_models |= planner.models.used
+
+
+def _never_called(input: Any) -> None:
+    """In a regrade, so that the subject needs no key, no program and no call of its factory."""
+    raise AssertionError("a regrade has only stored outputs")

@@ -68,6 +68,9 @@ class Scoring:
             self._problems.add(
                 Problem("every weight in `scoring` is 0", *place, "Give one a weight above 0.")
             )
+        if any(entry.grader.each_step for entry in bound):
+            fix = "Move that entry to `evaluators`."
+            self._problems.add(Problem("an entry of `scoring` can't have `each_step`", *place, fix))
         if not all(entry.grader.gate for entry in bound):
             fix = "Move that entry to `evaluators`, or give it a weight of 0."
             self._problems.add(Problem("an entry of `scoring` can't have `gate = false`", *place, fix))

@@ -7,15 +7,17 @@ from typing import Any
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.plan import Subject
 from ai_eval.core.signatures import Signature, name_of
-from ai_eval.core.suite import Chat, Http
+from ai_eval.core.suite import Chat, Command, Http
 from ai_eval.core.values import brief, copied_containers
 from ai_eval.engine.loops import resolved
 from ai_eval.models.catalog import Models
 from ai_eval.planning.context import PlanningContext
 from ai_eval.subjects.chat import ChatSubject, with_params
+from ai_eval.subjects.command import CommandSubject
 from ai_eval.subjects.function import FunctionSubject
 from ai_eval.subjects.http import HttpSubject
 from ai_eval.subjects.runnable import RunnableSubject, is_runnable
+from ai_eval.workdirs.program import Programs
 
 
 def overridden(chat: Chat, params: dict[str, Any], context: PlanningContext) -> Chat:
@@ -28,8 +30,16 @@ def overridden(chat: Chat, params: dict[str, Any], context: PlanningContext) -> 
     return chat
 
 
+def changes_files(task: Any, params: Mapping[str, Any]) -> bool:
+    """A param of that name goes before the folder."""
+    if isinstance(task, Command):
+        return True
+    is_function = callable(task) and not is_runnable(task)
+    return is_function and "workdir" not in params and "workdir" in Signature.of(task).names
+
+
 def build_subject(
-    task: Any, runnable: Any, params: Mapping[str, Any], models: Models, context: PlanningContext
+    task: Any, runnable: Any, programs: Programs, models: Models, context: PlanningContext
 ) -> Subject:
     """This runs the user's factory, if there is one."""
     if (task is None) == (runnable is None):
@@ -42,8 +52,13 @@ def build_subject(
             fix = "It is the thing under test, not a model. Leave this module out."
             raise EvalError(Problem("an `http` subject can't be replayed", fix=fix))
         return HttpSubject(task, context.environ, context.mask, models.timeout, context.live)
+    if isinstance(task, Command):
+        if context.overrides.replay:
+            fix = "Its model calls can't be seen. Leave this module out, or use `ai-eval regrade`."
+            raise EvalError(Problem("a `command` subject can't be replayed", fix=fix))
+        return CommandSubject(programs.prepare(task.command, task.env))
     if task is None:
-        return RunnableSubject(_runnable_from(runnable, params, context))
+        return RunnableSubject(_runnable_from(runnable, programs.params, context))
     if is_runnable(task):
         raise EvalError(Problem("the task is a Runnable", fix="Give it as `runnable`."))
     if not callable(task):

@@ -1,7 +1,7 @@
 """Plans one variant of a suite: its subject, its cases and what grades them."""
 
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -9,7 +9,7 @@ from ai_eval.core.errors import EvalError, Problem, Problems
 from ai_eval.core.plan import PlannedCase, PlannedSuite, Subject
 from ai_eval.core.results import CaseRecord
 from ai_eval.core.snapshots import Snapshots
-from ai_eval.core.suite import Case, Chat, Http, Suite
+from ai_eval.core.suite import Case, Chat, Command, Http, Suite
 from ai_eval.core.values import counted, digest
 from ai_eval.loading.code import user_code
 from ai_eval.models.catalog import Models
@@ -17,16 +17,29 @@ from ai_eval.planning.context import PlanningContext
 from ai_eval.planning.fingerprint import fingerprint
 from ai_eval.planning.pairwise import pairwise_judge
 from ai_eval.planning.scoring import Scoring
-from ai_eval.planning.subjects import build_subject, overridden
+from ai_eval.planning.subjects import build_subject, changes_files, overridden
+from ai_eval.subjects.command import CommandSubject
+from ai_eval.workdirs.program import Programs
+
+if TYPE_CHECKING:
+    from ai_eval.workdirs.tree import Workdir
 
 RecordedCases = list[tuple[Case[Any, Any], CaseRecord]]
 
 
 class VariantPlanner:
-    """`point` is the variant's place in the matrix. What is wrong goes to `problems`."""
+    """`point` is the variant's place in the matrix. What is wrong goes to `problems`.
+
+    A `stand_in` is a task to call in place of the subject, which is then not built.
+    """
 
     def __init__(
-        self, suite: Suite[Any, Any], point: dict[str, Any], context: PlanningContext, problems: Problems
+        self,
+        suite: Suite[Any, Any],
+        point: dict[str, Any],
+        context: PlanningContext,
+        problems: Problems,
+        stand_in: Any = None,
     ) -> None:
         self._suite, self._context, self._problems = suite, context, problems
         self._task, self._runnable = point.pop("task", suite.task), point.pop("runnable", suite.runnable)
@@ -48,31 +61,42 @@ class VariantPlanner:
             if isinstance(suite.task, Chat):
                 judge = overridden(suite.task, dict(suite.params or {}), context)
             self.models.model, self.models.endpoint = judge.model or None, judge.endpoint
+        has_files = any(changes_files(each, self._params) for each in (self._task, stand_in))
+        here = context.folder_of(suite)
+        self._programs = Programs(
+            here, context.environ, context.mask, context.live, self._params, has_files, context.tokens
+        )
+        if stand_in is not None:
+            self._task, self._runnable = stand_in, None
 
     def plan(self, name: str | None, module: str | None, cases: RecordedCases) -> PlannedSuite | None:
         suite, context = self._suite, self._context
         subject = self._subject()
         snapshots = context.snapshots_of(module, suite.name if name is None else f"{suite.name} [{name}]")
-        scoring = Scoring(suite, {"models": self.models, "snapshots": snapshots}, context, self._problems)
+        given = {"models": self.models, "snapshots": snapshots, "programs": self._programs}
+        scoring = Scoring(suite, given, context, self._problems)
         planned_cases = self._cases(cases, scoring, subject)
         if snapshots.file:
             snapshots.keep_only({record.id for _, record in cases})
             planned_cases = [_with_snapshot(case, snapshots) for case in planned_cases]
         metrics = scoring.metrics()
-        pairwise = None
+        pairwise = workdir = None
+        with self._problems.gathered(context.locate(suite, "workdir")):
+            workdir = self._workdir(cases)
         with self._problems.gathered(context.locate(suite, "pairwise")):
             pairwise = pairwise_judge(suite.pairwise, self.models) if suite.pairwise else None
         if subject is None:
             return None
         code = self._task if self._task is not None else self._runnable if callable(self._runnable) else None
         params = {key: value for key, value in self._params.items() if key != "endpoint"}
+        scripts = subject.program.scripts() if isinstance(subject, CommandSubject) else []
         return PlannedSuite(
             name=context.mask(suite.name),
             variant=name and context.mask(name),
             module=module,
             line=suite._place.line if context.locate(suite).file == module else None,
             subject=subject,
-            subject_digest=fingerprint([code, params]),
+            subject_digest=fingerprint([code, params, *scripts, *([workdir.digest] if workdir else [])]),
             cases=planned_cases,
             graders=scoring.graders,
             metrics=metrics,
@@ -81,16 +105,35 @@ class VariantPlanner:
             repeats=self._repeats(),
             timeout=self.models.timeout,
             gate=suite.gate,
+            workdir=workdir,
         )
+
+    def _workdir(self, cases: RecordedCases) -> "Workdir | None":
+        """An empty one, if something needs a folder and the suite names none."""
+        with_files = [case for case, _ in cases if case.files]
+        if not self._programs.used and not self._programs.changes_files:
+            if self._suite.workdir is None and not with_files:
+                return None
+            fix = "Use a `command`, or name `workdir` among the task's parameters."
+            raise EvalError(Problem("nothing would use the workdir or a case's `files`", fix=fix))
+        from ai_eval.workdirs.tree import check_files
+
+        workdir = self._context.workdir_of(self._suite)
+        for case in with_files:
+            with self._problems.gathered(self._context.place(case._place)):
+                check_files(workdir.tree, case.files)
+        return workdir
 
     def _subject(self) -> Subject | None:
         task, context = self._task, self._context
         key = "runnable" if task is None else "http" if isinstance(task, Http) else "task"
+        if isinstance(task, Command):
+            key = "command"
         if isinstance(task, Chat):
             key = "endpoint" if task.endpoint else "model"
         place = context.locate(self._suite, key)
         with self._problems.gathered(), user_code(context.project, place, "the factory failed"):
-            return build_subject(task, self._runnable, self._params, self.models, context)
+            return build_subject(task, self._runnable, self._programs, self.models, context)
         return None
 
     def _cases(self, cases: RecordedCases, scoring: Scoring, subject: Subject | None) -> list[PlannedCase]:

@@ -10,10 +10,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ai_eval.core.results import CaseRecord, Finding, Status, SuiteResult, Trial, is_below
+from ai_eval.core.results import CaseRecord, Finding, Status, SuiteResult, Trial, Work, is_below
 from ai_eval.core.run import Run
+from ai_eval.core.steps import peak_of
 from ai_eval.core.values import counted, text_of
 from ai_eval.gate.statistics import is_binary, mean
+from ai_eval.report import paths
 from ai_eval.report.rows import Result
 from ai_eval.report.words import Name, Sentence, name, say, visible
 
@@ -89,6 +91,7 @@ class SuiteDumps:
         self._trials: dict[str, list[Trial]] = defaultdict(list)
         for trial in suite.trials:
             self._trials[trial.case].append(trial)
+        self._uses_files = any(trial.work and trial.work.changed for trial in suite.trials)
 
     def worst(self) -> tuple[list[Dump], int]:
         """Up to `max_dumps`, and how many more there are."""
@@ -162,6 +165,7 @@ class SuiteDumps:
         command = ""
         if (module := self._suite.module) and ".eval." in module and len(module + case.id) < 1000:
             flag = [f"--case={case.id}"] if case.id.startswith("-") else ["--case", case.id]
+            flag += ["--controls"] if self._run.controls else []
             command = visible(
                 shlex.join(["ai-eval", f"./{module}" if module.startswith("-") else module, *flag])
             )
@@ -175,15 +179,30 @@ class SuiteDumps:
             sections.append(self._section("Expected", _shown(case.expected)))
         if trial.answered:
             sections.append(self._output(trial, finding))
+        sections += self._path(trial)
         for grade in trial.scores:
             is_low = grade.grade is not None and is_below(grade.grade, self._thresholds.get(grade.key, 1))
             if not grade.error and (is_low or grade.flagged or (finding and grade.key == finding.metric)):
                 told = [grade.label, grade.comment, None if grade.details is None else _shown(grade.details)]
                 title = say(f"{{}} gave {grade.grade or 0:.3g}", grade.key)
                 sections.append(Section(title, self._cut("\n".join(filter(None, told)))))
-        if trial.logs and self._run.report.logs:
-            sections.append(self._section("Logs", trial.logs))
-        return sections[:12]
+        for heading, log in (("Standard error", trial.stderr), ("Logs", trial.logs)):
+            if log and self._run.report.logs:
+                sections.append(self._section(heading, log))
+        return sections[:16]
+
+    def _path(self, trial: Trial) -> Iterator[Section]:
+        if trial.work and (trial.work.changed or trial.exit_status is not None or self._uses_files):
+            yield self._section("Changed files", _changed_files(trial.work))
+            if trial.work.diff:
+                yield Section(["Diff"], self._cut(trial.work.diff, 2), "diff")
+        if trial.steps:
+            yield self._section("Steps", paths.listing(trial.steps))
+        for grade in trial.scores:
+            if peak := peak_of(grade):
+                title = say("{} by step" + ": it ended below its own peak" * peak.was_lost, grade.key)
+                best = f"\n{_shown(peak.output_of(trial))}" if peak.was_lost else ""
+                yield Section(title, self._cut(paths.summary(grade, peak) + best))
 
     def _output(self, trial: Trial, finding: Finding | None) -> Section:
         now = _shown(trial.output)
@@ -210,15 +229,25 @@ class SuiteDumps:
     def _section(self, title: str, body: str) -> Section:
         return Section([title], self._cut(body) or "(empty)")
 
-    def _cut(self, text: str) -> str:
+    def _cut(self, text: str, rooms: int = 1) -> str:
         """Keeps both ends: the cause of an error is often on its last line."""
         text = text.strip("\n")
-        half = self._room // 2
+        half = rooms * self._room // 2
         head = "\n".join(text[:half].split("\n")[: half // 40])
         tail = "\n".join(text[-half:].split("\n")[-(half // 40) :])
         if (left_out := len(text) - len(head) - len(tail)) > 40:
             text = f"{head}\n… {left_out:,} characters left out …\n{tail}"
         return visible(text)
+
+
+def _changed_files(work: Work) -> str:
+    lines = [
+        f"{each.path}: {each.change}, +{each.lines_added:,} −{each.lines_removed:,}"
+        for each in work.files
+        if each.kind != "folder"
+    ]
+    more = [f"and {work.changed - len(lines):,} more"] if work.changed > len(lines) else []
+    return "\n".join(lines + more) or "(none)"
 
 
 def _shown(value: Any) -> str:

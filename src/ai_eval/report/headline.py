@@ -3,6 +3,7 @@
 from ai_eval.core.causes import Cause, causes
 from ai_eval.core.run import Run
 from ai_eval.core.values import counted
+from ai_eval.report.controls import mistakes
 from ai_eval.report.words import Sentence, bar, from_prose, joined, percent, points, say
 
 _MOST_CAUSES = 2
@@ -52,6 +53,8 @@ def _of_cause(run: Run, cause: Cause) -> Sentence:
             return say("the metric {} is gone from {}", cause.name, suite.title)
         return _broke(run, len(suite.regressed), say("{}", suite.title))
     change = metric.change
+    if cause.kind == "under" and run.controls and (wrong := mistakes(suite, metric.key)):
+        return say(f"{{}} {wrong} in {{}}", metric.key, suite.name)
     if cause.kind == "under":
         mean = percent(metric.mean or 0, metric.threshold)
         return say(f"{{}} in {{}} is {mean}, and needs {bar(metric.threshold)}", metric.key, suite.title)
@@ -88,6 +91,11 @@ def _caveats(run: Run, excused: list[Cause]) -> list[Sentence]:
         caveats.append(say(f"{counted(errors, 'trial')} errored"))
     if not any(suite.gate and metric.gate for suite in run.suites for metric in suite.metrics):
         caveats.append(say("no metric gates"))
+    elif run.controls:
+        wrong = [(each, metric.key) for each in run.suites for metric in each.metrics if metric.under]
+        caveats += [
+            say(f"{{}} {mistakes(each, key) or 'errored'}", key) for each, key in wrong[:_MOST_CAUSES]
+        ]
     elif not run.baseline:
         caveats.append(say("there is no baseline, so thresholds alone decided"))
     elif not excused and not any(suite.comparison and suite.comparison.compared for suite in run.suites):

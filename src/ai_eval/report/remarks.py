@@ -7,8 +7,21 @@ from dataclasses import dataclass
 from ai_eval.core.results import Edit, SuiteResult, Usage
 from ai_eval.core.run import Run
 from ai_eval.core.values import counted
+from ai_eval.report.controls import control_remarks
 from ai_eval.report.dumps import case_name, counts, worst_findings
-from ai_eval.report.words import Name, Sentence, bar, compact, dollars, duration, joined, name, say
+from ai_eval.report.paths import peak_remarks
+from ai_eval.report.words import (
+    Name,
+    Sentence,
+    bar,
+    compact,
+    dollars,
+    duration,
+    from_prose,
+    joined,
+    name,
+    say,
+)
 
 MAX_LISTED = 500
 
@@ -32,7 +45,8 @@ def facts(run: Run) -> list[str]:
         if trial.attempt > max(suite.repeats, suite.replayed.get(trial.case, 0))
     ]
     cases = sum(len(suite.cases) for suite in run.suites)
-    told = [counted(cases, "case")]
+    told = [f"a regrade of {run.source}"] if run.source else []
+    told.append(counted(cases, "case"))
     if (first_trials := sum(len(suite.trials) for suite in run.suites) - len(rechecks)) > cases:
         told.append(counted(first_trials, "trial"))
     if rechecks:
@@ -45,6 +59,8 @@ def facts(run: Run) -> list[str]:
     if free := sum(trial.used.calls - trial.paid.calls for trial in trials if trial.paid):
         told += [] if spent.calls else ["no model call"]
         told.append(f"{counted(free, 'call')} {'replayed' if run.answers == 'replay' else 'reused'}")
+    if run.regrading:
+        told.append(f"the baseline regraded ({', '.join(_spending(run.regrading))})")
     if retries := sum(trial.retries for trial in trials):
         told.append(counted(retries, "retry", "retries"))
     return told
@@ -121,6 +137,13 @@ def warnings(run: Run, baseline: Name) -> Iterator[Sentence]:
     if run.baseline and not run.rechecked and any(suite.regressed for suite in run.suites):
         yield say("Nothing was rechecked, so the cases that regressed are unconfirmed: some may be noise.")
     for suite in run.suites:
+        yield from control_remarks(suite) if run.controls else peak_remarks(suite, case_name)
+        if suite.comparison and suite.comparison.regraded:
+            template = "The outputs of {} were graded anew by today's {} in {}, to compare like with like."
+            yield say(template, baseline, _few(suite.comparison.regraded), suite.title)
+        if suite.comparison and suite.comparison.not_regraded:
+            template = "Some outputs of {} in {} could not be graded anew, and are not compared: {}."
+            yield say(template, baseline, suite.title, from_prose(suite.comparison.not_regraded))
         if suite.comparison and suite.comparison.served_before:
             now = sorted({model for trial in suite.trials for model in trial.served})
             was = suite.comparison.served_before
@@ -137,7 +160,7 @@ def warnings(run: Run, baseline: Name) -> Iterator[Sentence]:
 
 def _unseen_calls(run: Run) -> Iterator[Sentence]:
     def is_unseen(suite: SuiteResult) -> bool:
-        answered = [trial for trial in suite.trials if trial.answered]
+        answered = [trial for trial in suite.trials if trial.answered and trial.exit_status is None]
         seen = (trial.served or not all(each.judge for each in trial.replies) for trial in answered)
         return bool(answered) and not any(seen)
 

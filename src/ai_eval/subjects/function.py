@@ -1,4 +1,4 @@
-"""A plain function: it gets the input, then whichever of its params and `trial` it names."""
+"""A plain function: it gets the input, then whichever of its params, `trial` and `workdir` it names."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,18 +7,22 @@ from ai_eval.core.context import TrialContext
 from ai_eval.core.plan import PlannedCase
 from ai_eval.core.signatures import Signature
 from ai_eval.core.values import copied_containers, isolated
+from ai_eval.workdirs import current_bench
 
 
 class FunctionSubject:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._signature = Signature.of(function, after_input=True)
+        self._names_workdir = "workdir" in self._signature.names
 
     def check(self, case: PlannedCase) -> None:
         if self._signature.required:
-            self._signature.require([*case.params, "trial"], "task")
+            self._signature.require([*case.params, "trial", "workdir"], "task")
 
     def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
         arguments = copied_containers(self._signature.pick(case.params)) if case.params else {}
         if "trial" in self._signature.names:
             arguments["trial"] = trial
+        if self._names_workdir and "workdir" not in arguments:
+            arguments["workdir"] = current_bench().folder
         return self._signature.call(isolated(case.case.input), **arguments)

@@ -1,6 +1,5 @@
 """Any JSON endpoint. It is the thing under test, so its replies are never recorded or reused."""
 
-import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -12,11 +11,9 @@ from ai_eval.core.jsonpath import follow, parse_path
 from ai_eval.core.plan import PlannedCase
 from ai_eval.core.secrets import Masker
 from ai_eval.core.suite import Http
-from ai_eval.core.template import fill, fill_json
+from ai_eval.core.template import VARIABLE, fill, fill_json
 from ai_eval.core.values import brief, text_of, to_json
 from ai_eval.models.urls import check_url
-
-_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
 def http(
@@ -47,16 +44,16 @@ class HttpSubject:
             raise EvalError(Problem("a GET request has no `body`", fix="Put {input} in the `url`."))
         self._body = {"input": "{input}"} if http.body is None and http.method != "GET" else http.body
         if unset := [
-            name for name in _VARIABLE.findall(str([http.url, http.headers])) if not environ.get(name)
+            name for name in VARIABLE.findall(str([http.url, http.headers])) if not environ.get(name)
         ]:
             if live:
                 raise EvalError(Problem(f"the variable {unset[0]} is not set", fix="`http` needs it."))
             return
 
         def expand(text: str) -> str:
-            return _VARIABLE.sub(lambda match: environ[match[1]].strip(), text)
+            return VARIABLE.sub(lambda match: environ[match[1]].strip(), text)
 
-        mask.add(environ[name].strip() for name in _VARIABLE.findall(str(http.headers)))
+        mask.add(environ[name].strip() for name in VARIABLE.findall(str(http.headers)))
         self._url = expand(http.url)
         check_url(self._url)
         if "{" in urlsplit(self._url).netloc:  # a case must not be able to send the headers elsewhere

@@ -1,0 +1,85 @@
+"""`ai-eval prune`."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from ai_eval.cli.history import open_store
+from ai_eval.cli.options import Parser, bounded
+from ai_eval.cli.output import say
+from ai_eval.cli.session import archive_folder
+from ai_eval.core.errors import EvalError, Problem
+from ai_eval.core.values import counted
+from ai_eval.store.database import Listed, Store
+from ai_eval.workdirs.archive import Archive
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser(
+        "prune", "Say how much space the stored runs take, and remove old ones with their workdirs."
+    )
+    add = parser.add_argument
+    add("--keep", type=bounded(int, 0, 10**9), metavar="N", help="remove all but the newest N runs")
+    add("--older-than", type=bounded(float, 0, 10**5), metavar="DAYS", help="remove only runs of this age")
+    add("--dry-run", action="store_true", help="list what would be removed")
+    arguments = parser.parse_args(argv)
+    with open_store() as store:
+        runs = store.listing(sys.maxsize)
+    say(f"Stored: {_usage(store, len(runs))}.")
+    if arguments.keep is None and arguments.older_than is None:
+        say("Nothing was removed. Add --keep N or --older-than DAYS.")
+        return 0
+    limit = datetime.now(UTC) - timedelta(days=arguments.older_than or 0)
+    old = [
+        run.id
+        for run in runs[arguments.keep or 0 :]
+        if run.state != "running"
+        and (not arguments.older_than or datetime.fromisoformat(run.started) < limit)
+    ]
+    going = set(old)
+    with open_store() as store:
+        unused = _unused_workdirs(store, [run for run in runs if run.id not in going])
+        what = f"{counted(len(old), 'run')} and {counted(len(unused), 'workdir')}"
+        if arguments.dry_run:
+            say("\n".join([*old, f"Would remove {what}."]))
+            return 0
+        if old:
+            store.delete(old)
+    try:
+        for file in unused:
+            file.unlink(missing_ok=True)
+    except OSError as error:
+        raise EvalError(Problem(f"can't be removed: {error.strerror}", error.filename)) from None
+    say(f"Removed {what}. Left: {_usage(store, len(runs) - len(old))}.")
+    return 0
+
+
+def _unused_workdirs(store: Store, staying: list[Listed]) -> list[Path]:
+    files = Archive(archive_folder(store.folder)).files()
+    for listed in staying:
+        if listed.state == "running" or not files:  # its trials do not yet say which it needs
+            return []
+        run = store.get(listed.id)
+        for trial in (trial for suite in (run.suites if run else ()) for trial in suite.trials):
+            files.pop(trial.work.start if trial.work else "", None)
+    return list(files.values())
+
+
+def _usage(store: Store, runs: int) -> str:
+    workdirs = Archive(archive_folder(store.folder)).files().values()
+    return (
+        f"{counted(runs, 'run')} in {_size(store.folder.glob('runs.db*'))}, "
+        f"and {counted(len(workdirs), 'workdir')} in {_size(workdirs)}"
+    )
+
+
+def _size(files: Iterable[Path]) -> str:
+    from rich.filesize import decimal
+
+    total = 0
+    for file in files:
+        with suppress(FileNotFoundError):
+            total += file.stat().st_size
+    return decimal(total)

@@ -1,0 +1,76 @@
+"""Checks of what the subject did to its workdir."""
+
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from ai_eval.core.plan import Graded, fields_of
+from ai_eval.core.suite import Score
+from ai_eval.core.template import fill
+from ai_eval.core.values import brief, counted
+from ai_eval.evaluators import text
+from ai_eval.evaluators.method import NonEmpty, failure, listed, method, refuse, verdict
+from ai_eval.workdirs import current_bench
+from ai_eval.workdirs.program import Programs
+
+
+def require_files(programs: Programs, **_: Any) -> None:
+    if not programs.changes_files:
+        fix = "Use a `command`, or a task that names `workdir`."
+        raise refuse("this evaluator looks at files, and the subject can't change any", fix)
+
+
+def case_values(graded: Graded) -> dict[str, Any]:
+    """What placeholders in a path or a command can name."""
+    case = graded.case
+    expected = {} if case.expected is None else {"expected": case.expected}
+    return {**graded.params, "input": case.input, **expected, **fields_of(case)}
+
+
+@method(check=require_files, check_value=text.check_needle, reads_output=False)
+def file_contains(
+    graded: Graded,
+    path: Annotated[NonEmpty, Meta(description="From the top of the workdir.")],
+    *,
+    value: text.Needle | None = None,
+    ignore_case: bool = False,
+    programs: Programs,
+) -> Score:
+    """A file of the finished workdir contains the value."""
+    path = fill(path, case_values(graded)).removeprefix("./")
+    entry = current_bench().changes.after.get(path)
+    if entry is None or entry.kind in ("folder", "link"):
+        return failure(f"there is no file {brief(path)}")
+    content = entry.data.decode(errors="replace").replace("\r\n", "\n")
+    score: Score = text.contains.grade(replace(graded, output=content), value, ignore_case=ignore_case)
+    return replace(score, comment=f"{path} {score.comment}")
+
+
+@method(check=require_files, reads_output=False)
+def only_changed(
+    graded: Graded,
+    paths: Annotated[list[NonEmpty], Meta(description="Files, folders, or patterns such as docs/*.md.")],
+    *,
+    programs: Programs,
+) -> Score:
+    """No other file was added, changed or removed."""
+    allowed = [each.removeprefix("./").rstrip("/") for each in fill(paths, case_values(graded))]
+
+    def is_allowed(path: str) -> bool:
+        return any(path == each or fnmatchcase(path, each) or path.startswith(f"{each}/") for each in allowed)
+
+    changed = current_bench().changes.files
+    others = [path for path in changed if not is_allowed(path)]
+    return verdict(
+        not others, f"it also changed {listed(others)}", f"it changed {listed(changed) or 'nothing'}"
+    )
+
+
+@method(check=require_files, reads_output=False)
+def max_lines_changed(graded: Graded, lines: Annotated[int, Meta(ge=0)], *, programs: Programs) -> Score:
+    """At most this many lines were added and removed. An edited line counts as one of each."""
+    changed = current_bench().changes.lines
+    told = f"{counted(changed, 'line')} added or removed"
+    return verdict(changed <= lines, f"{told}, over the limit of {lines:,}", f"{told}, within {lines:,}")
