@@ -88,6 +88,14 @@ def test_a_cancelled_run_keeps_its_trials_and_resumes(stocked, server, held, pro
     assert stocked.ended(id)["state"] == "pass" and asked(server, "Peru") == 1
 
 
+def test_only_so_many_runs_go_at_once(stocked, held):
+    held()
+    ids = [stocked.post("/runs", 202, suite="geography")["id"] for _ in range(8)]
+    assert "limit" in stocked.refusal("/runs", 409, suite="geography")
+    stocked.post(f"/runs/{ids[0]}/cancel")
+    stocked.post("/runs", 202, suite="geography")
+
+
 @pytest.mark.parametrize("ending", ["kill", "terminate"])
 def test_a_restart_leaves_a_run_interrupted_and_it_resumes(stocked, server, held, project, ending):
     baseline = stocked.run()["id"]
@@ -151,6 +159,7 @@ def test_an_upload_that_is_no_whole_run_is_refused(dashboard):
         ({"verdict": None, "selection": {"shard": [1, 2]}}, "ai-eval merge"),
         ({"started": "0001-01-01T00:00:00+05:00"}, "year 1"),
         ({"suites": []}, "no suite"),
+        ({"suites": [{**suite, "record": {"a": json.loads("[" * 300 + "]" * 300)}}]}, "nested deeper"),
         ({"suites": [{**suite, "trials": suite["trials"] * 2}]}, "twice"),
     ]:
         assert cause in dashboard.refusal("/uploads", 422, **{**document, **change})

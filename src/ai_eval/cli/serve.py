@@ -1,5 +1,6 @@
 """`ai-eval serve`."""
 
+import gc
 import os
 from contextlib import suppress
 from importlib.util import find_spec
@@ -44,7 +45,11 @@ def application() -> "FastAPI":
 
     project = open_project(Path.cwd(), os.environ)
     workspace = Workspace(data_folder(project.root), project.settings, dict(os.environ))
-    return create_app(ServerSettings.read(os.environ), workspace)
+    app = create_app(ServerSettings.read(os.environ), workspace)
+    # Reading a large run makes many objects and no cycle. Collecting every 700 would stall its page.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    return app
 
 
 def _announce(urls: list[str]) -> None:

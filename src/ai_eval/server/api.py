@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ai_eval.core.errors import EvalError, Problem, choose_from
 from ai_eval.core.settings import MAX_REPEATS
+from ai_eval.history import reportable
 from ai_eval.report.formats import FORMATS
 from ai_eval.server.ballots import Ballot, Reveal
 from ai_eval.server.comparison import Compared, compare
@@ -22,7 +23,7 @@ from ai_eval.server.reading import Cases, Page
 from ai_eval.server.sides import paired
 from ai_eval.server.suites import import_suite
 from ai_eval.server.trends import Trend, trend
-from ai_eval.store.endpoints import Endpoints, ListedEndpoint
+from ai_eval.store.endpoints import NAME_PATTERN, Endpoints, ListedEndpoint
 from ai_eval.store.suites import Launch, StoredSuite, Suites
 from ai_eval.store.votes import Choice
 
@@ -61,8 +62,10 @@ class NewSuite(_Body):
 
 
 class NewEndpoint(_Body):
-    name: Text
-    base_url: Text
+    name: Annotated[Text, Field(examples=["staging"], json_schema_extra={"pattern": f"^{NAME_PATTERN}$"})]
+    base_url: Annotated[
+        Text, Field(examples=["http://127.0.0.1:8080/v1"], json_schema_extra={"format": "uri"})
+    ]
     key: Annotated[str, Field(max_length=8000)] | None = Field(
         None, description="Left out, the stored key is kept unless the URL changes. Empty removes it."
     )
@@ -148,7 +151,7 @@ def export_run(
     """A run as a file, in any format of `ai-eval export`."""
     if format not in FORMATS:
         raise EvalError(Problem(f"there is no format '{format}'", fix=choose_from(format, FORMATS)))
-    run, (ending, kind) = served.workspace.reading(id).run, _FILES.get(format, (format, "text/plain"))
+    run, (ending, kind) = reportable(served.workspace.run(id)), _FILES.get(format, (format, "text/plain"))
     headers = {"Content-Disposition": f'attachment; filename="{run.id}.{ending}"'}
     return Response(FORMATS[format][1](run), media_type=kind, headers=headers)
 

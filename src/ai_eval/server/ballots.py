@@ -5,15 +5,15 @@ import secrets
 import threading
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.report.dumps import case_name
-from ai_eval.server.comparison import is_same_case
 from ai_eval.server.errors import ConflictError, NotFoundError
 from ai_eval.server.reading import ROOM
-from ai_eval.server.sides import Contender, Variant, contender, paired
+from ai_eval.server.sides import Contender, Pairs, contender, paired
 from ai_eval.server.workspace import Workspace
 from ai_eval.store.votes import Choice, Vote, Votes
 
@@ -52,11 +52,11 @@ class BallotBox:
 
     def draw(self, a: str, b: str) -> Ballot:
         """One of the cases that have the fewest votes between these two."""
-        pairs = [
+        pairs = tuple(
             (one, other)
             for one, other in paired(self._workspace, a, b)[0]
             if one.suite.name == other.suite.name and one.summary.side != other.summary.side
-        ]
+        )
         questions = _questions(pairs)
         with self._workspace.store() as store:
             suites = {one.suite.name for one, _ in pairs}
@@ -112,15 +112,14 @@ class BallotBox:
         return contender(self._workspace.entry(run).suites[int(position)])
 
 
-def _questions(
-    pairs: list[tuple[Variant, Variant]],
-) -> dict[tuple[str, str, str], tuple[CaseRecord, str, tuple[Any, Any]]]:
+@lru_cache(2)
+def _questions(pairs: Pairs) -> dict[tuple[str, str, str], tuple[CaseRecord, str, tuple[Any, Any]]]:
     """By case and sides: the case, its suite and its two outputs."""
     if not pairs:
         raise EvalError(
             Problem("there is nothing to vote on", fix="Choose two runs or variants of one suite.")
         )
-    if any(each.run.private for pair in pairs for each in pair):
+    if any(each.reading.run.private for pair in pairs for each in pair):
         raise EvalError("a private run has no outputs to vote on")
     questions = {}
     for one, other in pairs:
@@ -129,10 +128,11 @@ def _questions(
             {case.id: case for case in other.suite.cases},
             (one.summary.side, other.summary.side),
         )
+        name = one.suite.name
         for case in one.suite.cases:
             id = case.id
-            if id in ours and id in theirs and ours[id] != theirs[id] and is_same_case(case, their_cases[id]):
-                questions[id, *sides] = case, one.suite.name, (ours[id], theirs[id])
+            if id in ours and id in theirs and ours[id] != theirs[id] and case.is_same_as(their_cases[id]):
+                questions[id, *sides] = case, name, (ours[id], theirs[id])
     if not questions:
         raise EvalError(
             Problem("these two share no case on which their outputs differ", fix="Choose others.")

@@ -1,34 +1,21 @@
 """Two runs or variants side by side. This informs; a verdict comes from the gate alone."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
 from dataclasses import dataclass
-from functools import cached_property
-
-from msgspec.structs import replace
+from functools import lru_cache
 
 from ai_eval.core.plan import SCORE
-from ai_eval.core.results import CaseRecord, SuiteResult, Trial, is_below
-from ai_eval.gate.evidence import Evidence
-from ai_eval.gate.statistics import mean
-from ai_eval.gate.variants import Contest, contests
-from ai_eval.report.cases import SuiteCases
+from ai_eval.core.results import CaseRecord, Change, SuiteResult, is_below
+from ai_eval.gate.evidence import ByCase
+from ai_eval.gate.means import describe_change
+from ai_eval.gate.statistics import Pair, change_interval, mean
+from ai_eval.gate.variants import FALSE_ALARMS
 from ai_eval.report.dumps import case_name
 from ai_eval.report.rows import Result, change_text
-from ai_eval.report.view import view_of
-from ai_eval.server.reading import (
-    ROOM,
-    Block,
-    Page,
-    Tallied,
-    blocks_of,
-    has_all,
-    on_page,
-    page_of,
-    searchable,
-)
-from ai_eval.server.sides import Contender, Variant, contender
+from ai_eval.server.reading import Block, Page, Tallied, blocks_of, on_page, page_of
+from ai_eval.server.sides import Contender, Pairs, Variant, contender
 
+_MOST_CASES_TESTED_EXACTLY = 200
 OUTCOMES: dict[str, Result] = {
     "error": "error",
     "worse": "fail",
@@ -38,6 +25,7 @@ OUTCOMES: dict[str, Result] = {
     "only in A": "info",
     "only in B": "info",
     "same output": "info",
+    "not run": "info",
 }
 """What can be said of a case in B against A, the most telling first."""
 
@@ -85,119 +73,106 @@ class Compared:
     cases: Page[CasePair]
 
 
-def compare(
-    pairs: list[tuple[Variant, Variant]], unmatched: list[str], page: int, outcome: str, search: str
-) -> Compared:
-    lined_up = [_Pair(*pair) for pair in pairs]
-    words = search.lower().split()
-    by_outcome: dict[str, list[tuple[_Pair, CaseRecord]]] = defaultdict(list)
-    for pair in lined_up:
-        for case, found in pair.outcomes():
-            if not words or has_all(pair.text_of(case), words):
-                by_outcome[found].append((pair, case))
-    chosen = [(*each, kind) for kind in OUTCOMES if outcome in ("", kind) for each in by_outcome[kind]]
+def compare(pairs: Pairs, unmatched: list[str], page: int, outcome: str, search: str) -> Compared:
+    lined_up, words = _lined_up(pairs), search.lower().split()
+    rows = [
+        (pair, case, kind)
+        for kind in OUTCOMES
+        for pair in lined_up
+        for case in pair.cases.get(kind, ())
+        if not words or pair.has_words(case, words)
+    ]
+    counts = Counter(kind for _, _, kind in rows)
+    rows = [row for row in rows if row[2] == outcome] if outcome else rows
     return Compared(
         sides=[(contender(a.summary), contender(b.summary)) for a, b in pairs],
         unmatched=unmatched,
-        metrics=[row for pair in lined_up for row in pair.metrics()],
-        outcomes=[
-            Tallied(kind, result, len(by_outcome[kind]))
-            for kind, result in OUTCOMES.items()
-            if by_outcome[kind]
-        ],
-        cases=page_of(
-            [pair.shown(case, kind) for pair, case, kind in on_page(chosen, page)], len(chosen), page
-        ),
+        metrics=[metric for pair in lined_up for metric in pair.metrics],
+        outcomes=[Tallied(kind, OUTCOMES[kind], count) for kind, count in counts.items()],
+        cases=page_of([pair.shown(case, kind) for pair, case, kind in on_page(rows, page)], len(rows), page),
     )
 
 
-def is_same_case(one: CaseRecord, other: CaseRecord) -> bool:
-    return one.input_digest == other.input_digest and one.expected_digest == other.expected_digest
+@lru_cache(2)
+def _lined_up(pairs: Pairs) -> list["_LinedUp"]:
+    return [_LinedUp(*pair) for pair in pairs]
 
 
-class _Pair:
+class _LinedUp:
+    """As in the gate, neither errors, nor a case that asks something else, nor a changed evaluator count."""
+
     def __init__(self, a: Variant, b: Variant) -> None:
-        self._variants = a, b
+        self._a, self._b = a, b
         self._title = b.suite.title if a.suite.identity == b.suite.identity else b.suite.name
-        self._cases = [{case.id: case for case in each.suite.cases} for each in (a, b)]
-        self._evidence = [Evidence(each.suite) for each in (a, b)]
+        self._before, self._after = ({case.id: case for case in each.suite.cases} for each in (a, b))
         graded_by = {(metric.key, metric.evaluator_digest) for metric in a.suite.metrics}
         self._keys = [each.key for each in b.suite.metrics if (each.key, each.evaluator_digest) in graded_by]
-
-    @cached_property
-    def _changed(self) -> set[str]:
-        """As in the gate, a case that asks something else is not compared."""
-        before, scored = self._cases[0], SCORE in self._keys
-        return {
+        self._changed = {
             id
-            for id, case in self._cases[1].items()
-            if (was := before.get(id))
-            and not (is_same_case(was, case) and (not scored or was.scoring_digest == case.scoring_digest))
+            for id, case in self._after.items()
+            if (was := self._before.get(id))
+            and not (
+                was.is_same_as(case)
+                and (was.scoring_digest == case.scoring_digest or SCORE not in self._keys)
+            )
         }
+        self._moves: dict[str, dict[str, float]] = defaultdict(dict)
+        before, after = ({metric.key: metric.mean for metric in each.suite.metrics} for each in (a, b))
+        theirs, ours = _grades(a.suite), _grades(b.suite)
+        self.metrics = [
+            self._metric(key, before.get(key), after.get(key), theirs[key], ours[key])
+            for key in {**before, **after}
+        ]
+        self.cases = self._by_outcome()
 
-    def metrics(self) -> Iterator[MetricPair]:
-        a, b = (each.suite for each in self._variants)
-        comparable = replace(
-            b,
-            metrics=[metric for metric in b.metrics if metric.key in self._keys],
-            trials=[trial for trial in b.trials if trial.case not in self._changed],
-        )
-        found = contests([a, comparable])
-        before, after = ({metric.key: metric.mean for metric in each.metrics} for each in (a, b))
-        for key in {**before, **after}:
-            yield self._metric(key, before.get(key), after.get(key), found.get((b.variant, key)))
-
-    def _metric(self, key: str, a: float | None, b: float | None, contest: Contest | None) -> MetricPair:
-        if not contest:
-            why = "" if key in self._keys or a is None or b is None else ": its evaluator differs"
+    def _metric(self, key: str, a: float | None, b: float | None, theirs: ByCase, ours: ByCase) -> MetricPair:
+        """It also notes the cases that moved."""
+        pairs = {
+            id: (theirs[id], grades)
+            for id, grades in ours.items()
+            if id in theirs and id not in self._changed
+        }
+        if not pairs or key not in self._keys:
+            why = ": its evaluator differs" if pairs else ""
             return MetricPair(self._title, key, a, b, f"not comparable{why}", 0, 0, 0, 0)
-        change = contest.change
-        direction = change.beyond_noise * (1 if (change.after or 0) > (change.before or 0) else -1)
-        everywhere = change.compared == len(self._cases[0]) == len(self._cases[1])
-        told = change_text(change) + ("" if everywhere else f", on {change.compared:,} shared")
-        return MetricPair(self._title, key, a, b, told, direction, contest.wins, contest.ties, contest.losses)
+        moves = {id: mean(now) - mean(was) for id, (was, now) in pairs.items() if now != was}
+        least = self._b.reading.run.gate.regression_threshold
+        for id, move in moves.items():
+            if is_below(-abs(move), least):
+                self._moves[id][key] = move
+        up, down = (sum(is_below(0, sign * move) for move in moves.values()) for sign in (1, -1))
+        change = _change(list(pairs.values()), FALSE_ALARMS / 2 / len(self._keys))
+        direction = change.beyond_noise * (1 if sum(moves.values()) > 0 else -1)
+        everywhere = len(pairs) == len(self._before) == len(self._after)
+        told = change_text(change) + ("" if everywhere else f", on {len(pairs):,} shared")
+        return MetricPair(self._title, key, a, b, told, direction, up, len(pairs) - up - down, down)
 
-    @cached_property
-    def _moves(self) -> dict[str, dict[str, float]]:
-        """By case and metric."""
-        (a, b), least = self._evidence, -self._variants[1].run.gate.regression_threshold
-        moves: dict[str, dict[str, float]] = defaultdict(dict)
-        for key in self._keys:
-            theirs = a.fair[key]
-            for id, grades in b.fair[key].items():
-                if (old := theirs.get(id, grades)) != grades and is_below(
-                    least, abs(move := mean(grades) - mean(old))
-                ):
-                    moves[id][key] = move
-        return {id: each for id, each in moves.items() if id not in self._changed}
-
-    def outcomes(self) -> Iterator[tuple[CaseRecord, str]]:
+    def _by_outcome(self) -> dict[str, list[CaseRecord]]:
         """Those that moved furthest first. A loss on one metric outweighs gains on others."""
-        (before, after), (a, b) = self._cases, self._evidence
+        theirs, ours = (each.reading.trials[each.position] for each in (self._a, self._b))
         shifts = {id: min(each.values()) for id, each in self._moves.items()}
-        cases = {**before, **after}
-        erring = {trial.case for each in self._variants for trial in each.suite.trials if trial.error}
-        for id in {**dict.fromkeys(sorted(shifts, key=lambda id: -abs(shifts[id]))), **cases}:
-            case = cases[id]
-            if id not in a.trials or id not in b.trials:
-                if id in a.trials or id in b.trials:
-                    yield case, "only in A" if id in a.trials else "only in B"
+        erring = {trial.case for each in (self._a, self._b) for trial in each.suite.trials if trial.error}
+        found: dict[str, list[CaseRecord]] = defaultdict(list)
+        for id, case in {**self._before, **self._after}.items():
+            if id not in theirs or id not in ours:
+                kind = "only in A" if id in theirs else "only in B" if id in ours else "not run"
             elif id in erring or id in self._changed:
-                yield case, "error" if id in erring else "changed"
-            elif shift := shifts.get(id):
-                yield case, "better" if shift > 0 else "worse"
+                kind = "error" if id in erring else "changed"
+            elif id in shifts:
+                kind = "better" if shifts[id] > 0 else "worse"
             else:
-                is_same = a.trials[id][0].output == b.trials[id][0].output
-                yield case, "same output" if is_same else "other output"
+                kind = "same output" if theirs[id][0].output == ours[id][0].output else "other output"
+            found[kind].append(case)
+        for kind in ("better", "worse"):
+            found[kind].sort(key=lambda case: -abs(shifts[case.id]))
+        return found
 
-    def text_of(self, case: CaseRecord) -> str:
-        return searchable(case, [trial for each in self._evidence for trial in each.trials.get(case.id, ())])
+    def has_words(self, case: CaseRecord, words: list[str]) -> bool:
+        a, b = self._a, self._b
+        return b.reading.has_words(b.position, case, words) or a.reading.has_words(a.position, case, words)
 
     def shown(self, case: CaseRecord, outcome: str) -> CasePair:
-        a, b = (
-            _column(variant, cases.get(case.id), evidence.trials.get(case.id, []))
-            for variant, cases, evidence in zip(self._variants, self._cases, self._evidence, strict=True)
-        )
+        a, b = _column(self._a, self._before.get(case.id)), _column(self._b, self._after.get(case.id))
         shared = [each for each in a.blocks if each.title in ("Input", "Expected") and each in b.blocks]
         a, b = (
             Column(each.means, [block for block in each.blocks if block not in shared]) for each in (a, b)
@@ -206,14 +181,31 @@ class _Pair:
         return CasePair(self._title, case.id, name, outcome, OUTCOMES[outcome], moved, shared, a, b)
 
 
-def _column(variant: Variant, case: CaseRecord | None, trials: list[Trial]) -> Column:
-    """The case's dump, drawn from a run that holds it alone and has no baseline."""
-    if not case or not trials:
+def _grades(suite: SuiteResult) -> dict[str, ByCase]:
+    """`Evidence.fair`, without the rest of what the gate needs, which takes twice as long again."""
+    found: dict[str, ByCase] = defaultdict(dict)
+    for trial in suite.trials:
+        for grade in trial.scores if trial.attempt <= suite.rounds_of(trial.case) else ():
+            if grade.grade is not None and not grade.error:
+                found[grade.key].setdefault(trial.case, []).append(grade.grade)
+    return found
+
+
+def _change(pairs: list[Pair], level: float) -> Change:
+    """With many cases the exact test is too slow for a page, and the interval says as much."""
+    change = Change(len(pairs), len(pairs))
+    if len(pairs) <= _MOST_CASES_TESTED_EXACTLY:
+        describe_change(change, pairs, 0, 0, level)
+        return change
+    change.before = mean([sum(was) / len(was) for was, _ in pairs])
+    change.after = mean([sum(now) / len(now) for _, now in pairs])
+    low, high = change.interval = change_interval(pairs)
+    change.beyond_noise = low > 0 or high < 0
+    return change
+
+
+def _column(variant: Variant, case: CaseRecord | None) -> Column:
+    if not case:
         return Column({}, [])
-    suite: SuiteResult = replace(
-        variant.suite, cases=[case], trials=trials, findings=[], regressed=[], preferences=[], comparison=None
-    )
-    run = replace(variant.run, suites=[suite], edits=[], report=replace(variant.run.report, dumps=False))
-    cases = SuiteCases(run, suite, view_of(run), ROOM)
-    (outcome,) = cases.outcomes()
-    return Column(outcome.means, blocks_of(cases.dump(outcome)))
+    outcome, dump = variant.reading.alone(variant.position, case)
+    return Column(outcome.means, blocks_of(dump))

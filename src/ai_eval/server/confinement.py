@@ -30,7 +30,7 @@ _ELSEWHERE = (
 _METHODS = (
     "exact_match string_exact_match string_fuzzy_match contains contains_all contains_any regex json_match "
     "object_exact_match object_fuzzy_match is_json json_schema number similarity max_latency max_tokens "
-    "max_cost llm-judge"
+    "max_cost llm-judge tool_calls"
 ).split()
 
 
@@ -101,7 +101,7 @@ _DEFAULTS = _mapping({**_REQUEST, "extra_body": _data})
 _PARAMS = {**_MODEL, **_REQUEST, "prompt": _data}
 _EVALUATOR = {
     **_plain("key threshold weight gate negate value ignore_case path fenced schema tolerance min seconds"),
-    **_plain("tokens dollars rubric prompt continuous judge_empty"),
+    **_plain("tokens dollars rubric prompt continuous judge_empty mode args"),
     **_MODEL,
     "method": _method,
     "defaults": _DEFAULTS,

@@ -179,7 +179,7 @@ def api_page(request: Request) -> HTMLResponse:
 
 
 def _offered(summaries: list[Summary], a: str, b: str) -> list[str]:
-    """The two choices to select. Unless they are given: the newest run, and the one of its suite before it."""
+    """The two choices to select. Unless they are given: the newest run, and its suite's one before."""
     b = b or (summaries[0].run if summaries else "")
     run = b.partition(".")[0]
     suites = {each.suite for each in summaries if each.run == run}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -12,13 +12,15 @@ from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.records import alterations
 from ai_eval.core.run import Run, decode_run
 from ai_eval.core.settings import Settings
-from ai_eval.history import reportable
+from ai_eval.core.values import MAX_DEPTH
+from ai_eval.gate.verdict import Gate
 from ai_eval.server.errors import ConflictError, NotFoundError
 from ai_eval.server.reading import Reading
 from ai_eval.store.archive import Archive, Entry
 from ai_eval.store.database import Store
 
 _RUNS_KEPT_IN_MEMORY = 6
+_MAX_NESTING = 2 * MAX_DEPTH
 _ALTERED = "This run was altered before it was uploaded: `ai-eval verify` on its file says how."
 
 
@@ -52,11 +54,16 @@ class Workspace:
         """A finished run never changes, so it is read once. What this gives is shared."""
         with self.store() as store:
             stamp = Archive(store).stamp(id)
-        return self._finished(stamp) if stamp else Reading(reportable(self.run(id)))
+        if stamp:
+            return self._finished(stamp)
+        if not (run := self.run(id)).finished:
+            Gate(None, recheck=False).assess(run)  # it has trials, but no means yet
+        return Reading(run)
 
     def upload(self, document: bytes) -> tuple[str, bool]:
         """The run's id, and whether it is new. A CI job that is run again may send the same one twice."""
         run = decode_run(document, "the upload")
+        _check_depth(run)
         _check_upload(run)
         if any(suite.record for suite in run.suites) and any(alterations(run)) and _ALTERED not in run.notes:
             run.notes.append(_ALTERED)
@@ -74,6 +81,17 @@ class Workspace:
 
 def _no_run(id: str) -> NotFoundError:
     return NotFoundError(f"there is no run '{id}'")
+
+
+def _check_depth(run: Run) -> None:
+    """No run of ours comes near it. A deeper one might be stored, and then be too deep to show."""
+    with suppress(RecursionError):
+        level: list[Any] = [run.to_dict()]
+        for _ in range(_MAX_NESTING):
+            inside = (each.values() if isinstance(each, dict) else each for each in level)
+            if not (level := [item for items in inside for item in items if isinstance(item, dict | list)]):
+                return
+    raise EvalError(f"the run is nested deeper than the limit of {_MAX_NESTING} levels")
 
 
 def _check_upload(run: Run) -> None:

@@ -55,7 +55,7 @@ class Tally(Struct, frozen=True, omit_defaults=True):
 
 
 def write_summaries(database: sqlite3.Connection, number: int, run: Run) -> None:
-    whole = run.finished and not run.selection.some_cases
+    whole = run.finished and not run.selection.some_cases and not run.controls
     for position, suite in enumerate(run.suites):
         tally = _tally(suite) if run.finished else Tally()
         database.execute(
