@@ -77,7 +77,7 @@ def suite_of(subject: Subject, threshold: float = 0, new_prompts: float | None =
     """With `new_prompts`, grades come from a model call, and that share of the cases sends a new request."""
 
     @recorded
-    def model(case: int, attempt: int, is_new_prompt: bool) -> float:
+    def model(case: int, attempt: int, is_new_prompt: bool) -> float:  # `subject` is the provider's side
         return subject.grade(case, attempt)
 
     def task(case: int, trial: ai_eval.TrialContext) -> float:

@@ -354,7 +354,9 @@ def test_a_wrapped_functions_code_is_part_of_its_request():
     assert outputs(run(suite_of(lambda text: list(version_one()(text))), replay=cassette)) == [
         ["o", "n", "e"]
     ]
-    assert "code: was" in error(run(suite_of(lambda text: list(version_two()(text))), replay=cassette))
+    assert "function.code: was" in error(
+        run(suite_of(lambda text: list(version_two()(text))), replay=cassette)
+    )
 
 
 def test_a_reply_that_would_come_back_as_another_type_is_refused():

@@ -150,6 +150,11 @@ def test_max_cost_is_not_taken_to_hold_where_the_price_is_unknown(project, serve
     assert (result.code, len(server.requests), "price is unknown" in result.out) == (1, 1, True)
 
 
+def test_max_cost_says_where_it_saw_nothing(project):
+    project.module('suite = Suite("direct", [Case("a", "a")], task=str)')
+    assert "saw no model call of the subject of `direct`" in project.run("--max-cost", 1).markdown
+
+
 def test_a_rate_cap_spaces_requests_outside_their_time_limit(project, server):
     module(project, server, 6, "timeout: 1")
     result = project.run("--requests-per-minute", 150, "-c", 6)

@@ -200,6 +200,7 @@ def test_finished_trials_survive_and_resume_runs_only_the_rest(project, sign):
 
 def test_resume_refuses_a_changed_suite(project):
     interrupted(project, signal.SIGINT)
-    project.module(SLOW.replace('return "a"', 'return "b"'))
+    assert "a threshold of 's' is not what it was" in project.run("--resume", "-t", 0.1).err
+    project.module(SLOW + "PROMPT = 'edited'")
     result = project.run("--resume")
     assert (result.code, "have changed" in result.err) == (2, True)

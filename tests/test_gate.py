@@ -77,6 +77,7 @@ def test_fixed_cases_do_not_offset_broken_ones():
 def test_a_total_break_stops_once_the_verdict_is_settled():
     result = compared({}, {n: [0] for n in range(50)})
     assert (result.verdict, len(result.suites[0].trials)) == ("fail", 50 + 3 * 11)
+    assert "3 cases broke in `s`, and 47 more look worse" in render_markdown(result).splitlines()[0]
     assert "47 cases worse but unconfirmed" in render_markdown(result)
 
 
@@ -235,3 +236,22 @@ def test_another_served_model_is_pointed_out(server):
     assert "`m-2024 (fp2)`; on the baseline it was `m-2024 (fp1)`" in render_markdown(
         run(suite, baseline=baseline)
     )
+
+
+def test_cases_that_are_no_longer_scored_are_in_the_first_line():
+    report = render_markdown(compared({}, {n: [None] for n in range(10)}))
+    assert "passed, but 10 cases are no longer scored" in report.splitlines()[0]
+
+
+def test_a_list_that_an_evaluator_closes_over_is_part_of_it_unless_it_is_state():
+    def has_all(words, seen):
+        return scorer("all", lambda output: seen.append(output) or all(word in output for word in words))
+
+    def edits(*arguments):
+        suites = [
+            Suite("s", [Case("a b")], task=str, evaluators=[has_all(*each)])
+            for each in ((["a", "b"], []), arguments)
+        ]
+        return [edit.kind for edit in run(suites[1], baseline=run(suites[0])).edits]
+
+    assert (edits(["a", "b"], ["earlier"]), edits(["a"], [])) == ([], ["evaluator_changed"])

@@ -18,6 +18,7 @@ PIECES = [
     *("\n", "\r", "\n\n", "\n::error::x", "##[error]", "\x1b[31m", "[a](http://b.example)", "www.a.example", "a@b.example"),
     *("**", "_", "# ", "- ", "    ", "&amp;", "=1+1", "\u2028", "\ud800", "\0", "a", " ", ":tada:", "$x$", "{}", "1. "),
 ]  # fmt: skip
+TEXT_TAGS = ("code", "pre")  # how a text is set depends on its length and its characters
 HOSTILE = st.lists(st.sampled_from(PIECES), min_size=1, max_size=6).map("".join)
 
 
@@ -31,11 +32,11 @@ class Outline(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self._in_code += tag == "code"
-        self.tags += [tag] * (tag != "code")
+        self.tags += [tag] * (tag not in TEXT_TAGS)
 
     def handle_endtag(self, tag):
         self._in_code -= tag == "code"
-        self.tags += [f"/{tag}"] * (tag != "code")
+        self.tags += [f"/{tag}"] * (tag not in TEXT_TAGS)
 
     def handle_data(self, text):
         self.prose += "" if self._in_code else text

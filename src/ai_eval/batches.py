@@ -177,6 +177,16 @@ class Batches:
             gate.take_regraded(suites[index], stale[index], made[index])
         return finished
 
+    def note_unmetered(self) -> None:
+        """Says where `max_cost` had nothing to count."""
+        if "_budget" in vars(self) and self._execution.settings.max_cost is not None:
+            self.run.notes += [
+                f"`--max-cost` saw no model call of the subject of `{suite.title}`, so it did not limit that."
+                for suite in self.run.suites
+                if any(trial.answered for trial in suite.trials)
+                and not any(trial.usage for trial in suite.trials)
+            ]
+
     def judge_pairs(self) -> bool:
         """Has the pairwise judge compare each variant's first outputs with the first variant's."""
         run = self.run

@@ -148,7 +148,7 @@ class _Request:
         if self.record:
             return Record(project.root, given)
         if self.replay or given:
-            return Replay(project.root, given, strict=bool(self.replay))
+            return Replay(project.root, given, strict=bool(self.replay), baseline=baseline)
         if self.reuse and not baseline:
             raise EvalError("`reuse` needs a `baseline` to take replies from")
         return Reuse(baseline) if self.reuse and baseline else Source()

@@ -80,6 +80,7 @@ def complete(
         observer.began(run)
     with closing(batches):
         _make_trials(run, gate, batches, source)
+    batches.note_unmetered()
     run.seconds = round(time.monotonic() - clock, 3)
     seal(run)
     for observer in observers:

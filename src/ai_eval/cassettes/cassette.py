@@ -16,6 +16,8 @@ from ai_eval.core.run import decode_document, read_file, write_file
 from ai_eval.core.values import digest, text_of, to_json
 
 FORMAT = 1
+FUNCTION = "$function"
+"""In a request: the name and code of the wrapped function that it went to."""
 
 
 class Call(Struct, kw_only=True, omit_defaults=True):
@@ -43,11 +45,20 @@ class Call(Struct, kw_only=True, omit_defaults=True):
 
 
 def _said(message: Any) -> str:
+    while isinstance(message, dict) and "$class" in message:  # an SDK's reply, down to its first message
+        message = message.get("fields", message.get("json"))
+        if isinstance(message, dict) and isinstance(choices := message.get("choices"), list) and choices:
+            message = choices[0]
+        elif isinstance(message, dict):
+            message = message.get("message", message.get("delta", message))
     if not isinstance(message, dict) or "content" not in message:
         return text_of(message)
     content = message["content"]
     blocks = content if isinstance(content, list) else [content]
-    text = "".join(text_of(each.get("text", "") if isinstance(each, dict) else each) for each in blocks)
+    text = "".join(
+        text_of(each.get("fields", each).get("text", "") if isinstance(each, dict) else each or "")
+        for each in blocks
+    )
     calls = message.get("tool_calls") if "tool_call_chunks" not in message else None
     for call in calls if isinstance(calls, list) else ():
         function = call.get("function", call) if isinstance(call, dict) else None

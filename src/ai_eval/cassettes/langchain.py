@@ -1,4 +1,4 @@
-"""Sends the calls of every LangChain chat model through `ModelCall`, wherever in a chain the model sits.
+"""Sends the calls of LangChain's chat and embedding models through `ModelCall`, wherever they sit.
 
 LangChain's cache would be the polite seam, but it is not asked for streams or for a model with
 `cache=False`, and its key holds headers and misses a changed schema. So the methods that a provider
@@ -6,58 +6,62 @@ implements are wrapped instead. Outside a trial the wrappers only pass the call 
 """
 
 import functools
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
+from langchain_core.embeddings import Embeddings
 from langchain_core.globals import get_llm_cache
 from langchain_core.language_models.chat_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
-from ai_eval.cassettes.describing import described, of_message
-from ai_eval.core.calls import Codec, ModelCall, Receipt, is_watched
+from ai_eval.cassettes.describing import (
+    code_of_class,
+    described,
+    described_settings,
+    of_message,
+    own_classes,
+    state_of,
+)
+from ai_eval.core.calls import Codec, ModelCall, Receipt, is_watched, once_a_run
 from ai_eval.core.errors import RefusedError
 from ai_eval.core.tape import Request
 from ai_eval.core.values import simpler, to_json
 from ai_eval.models.catalog import PLACEHOLDER_KEY
-from ai_eval.planning.fingerprint import fingerprint
 
 # `i` is the position of LangChain's own fake models in their list of answers.
 _NOT_SETTINGS = {*BaseChatModel.model_fields, "i", "stream_usage", "streaming"} - {"output_version"}
 
 
-def _request(model: BaseChatModel, method: str, arguments: dict[str, Any]) -> Request:
-    kind = type(model)
-    own_classes = [each for each in kind.__mro__ if _is_the_projects(each)]
+def _settings(model: Any) -> Request:
+    kind: type = type(model)
+    is_own = bool(own_classes(kind))
     fields = {
         name: value
-        for name, field in kind.model_fields.items()
+        for name, field in getattr(kind, "model_fields", {}).items()
         if name not in _NOT_SETTINGS and (value := getattr(model, name, None)) not in ({}, [])
         # A library's defaults are left out, so that an upgrade which adds a field keeps its recordings.
-        if own_classes or value != field.default
+        if is_own or (value != field.default and not name.endswith(("client", "organization")))
     }
-    request = described({**fields, **arguments.pop("kwargs", {}), "stop_at": arguments.get("stop")})
-    name = request.pop("model_name", None) or getattr(model, "model_name", None) or request.get("model")
-    request |= {"model": request.get("model", name), "class": kind.__name__}
+    if is_own or not hasattr(kind, "model_fields"):
+        fields = {**vars(model), **(getattr(model, "__pydantic_private__", None) or {})}
+        left_out = _NOT_SETTINGS | state_of(kind)
+        fields = {name: each for name, each in fields.items() if name not in left_out}
+    settings = described_settings(fields)
+    name = (
+        settings.pop("model_name", None)
+        or getattr(model, "model_name", None)
+        or getattr(model, "model", None)
+    )
+    settings |= {"model": name if isinstance(name, str) else settings.get("model"), "class": kind.__name__}
+    return {**settings, "code": once_a_run(kind, lambda: code_of_class(kind))} if is_own else settings
+
+
+def _request(model: BaseChatModel, method: str, arguments: dict[str, Any]) -> Request:
+    request = {**_settings(model), **described({**arguments["kwargs"], "stop_at": arguments.get("stop")})}
     if "stream" in method:
         request["stream"] = "events" if "events" in method else True
-    if own_classes:  # its code is part of the request, as a change to it can change the answer
-        request["code"] = fingerprint([_methods_of(each) for each in own_classes])
     return {**request, "messages": [of_message(message) for message in arguments["messages"]]}
-
-
-@functools.cache
-def _is_the_projects(kind: type) -> bool:
-    functions = _methods_of(kind).values()
-    return issubclass(kind, BaseChatModel) and any(
-        "site-packages" not in each.__code__.co_filename for each in functions
-    )
-
-
-def _methods_of(kind: type) -> dict[str, Any]:
-    functions = {name: each for name, each in vars(kind).items() if inspect.isfunction(each)}
-    return {name: inspect.unwrap(each) for name, each in functions.items() if not name.startswith("__")}
 
 
 def _plain(value: Any) -> Any:
@@ -151,7 +155,7 @@ def _watched(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     return watched
 
 
-def _refuse_placeholder(model: BaseChatModel) -> None:
+def _refuse_placeholder(model: object) -> None:
     for name, value in vars(model).items():
         if hasattr(value, "get_secret_value") and value.get_secret_value() == PLACEHOLDER_KEY:
             raise RefusedError(f"this call must go live, and {type(model).__name__} has no {name}")
@@ -169,31 +173,56 @@ def _uncached(method: Callable[..., Any]) -> Callable[..., Any]:
     return uncached
 
 
+def _watched_embedding(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    through: Callable[..., Any] = ModelCall.amake if name.startswith("a") else ModelCall.make
+
+    @functools.wraps(method)
+    def watched(model: Embeddings, *positional: Any, **named: Any) -> Any:
+        if not is_watched():
+            return method(model, *positional, **named)
+
+        def live() -> Any:
+            _refuse_placeholder(model)
+            return method(model, *positional, **named)
+
+        request = {**_settings(model), name.removeprefix("a"): [positional, described(named)]}
+        return through(ModelCall(request, _VECTORS), live)
+
+    return watched
+
+
+_VECTORS = Codec(_plain, lambda vectors: vectors, None)
+_SEAMS: dict[type, tuple[Collection[str], Callable[[str, Callable[..., Any]], Callable[..., Any]]]] = {
+    BaseChatModel: (_METHODS, _watched),
+    Embeddings: (("embed_query", "embed_documents", "aembed_query", "aembed_documents"), _watched_embedding),
+}
 _wrapped: set[type] = set()
 
 
-def _wrap(kind: type) -> None:
-    if kind not in _wrapped:
-        _wrapped.add(kind)
+def _wrap_subclasses(base: type, kinds: list[type]) -> None:
+    names, watch = _SEAMS[base]
+    for kind in kinds:
         # A mixin's methods too, but not LangChain's defaults: it compares those by identity.
-        for name in _METHODS:
-            owner = next((each for each in kind.__mro__ if name in vars(each)), BaseChatModel)
-            if owner is kind or not issubclass(owner, BaseChatModel):
-                setattr(kind, name, _watched(name, getattr(kind, name)))
-    subclasses: list[type] = kind.__subclasses__()
-    for subclass in subclasses:
-        _wrap(subclass)
+        for name in () if kind in _wrapped else names:
+            owner = next((each for each in kind.__mro__ if name in vars(each)), base)
+            if owner is kind or not issubclass(owner, base):
+                setattr(kind, name, watch(name, getattr(kind, name)))
+        _wrapped.add(kind)
+        _wrap_subclasses(base, kind.__subclasses__())
+
+
+def _watch(base: Any) -> None:
+    def on_subclass(kind: type, /, **options: Any) -> None:
+        super(base, kind).__init_subclass__(**options)
+        _wrap_subclasses(base, [kind])
+
+    base.__init_subclass__ = classmethod(on_subclass)
+    _wrap_subclasses(base, base.__subclasses__())
 
 
 @functools.cache
-def watch_chat_models() -> None:
+def watch_models() -> None:
     for name in ("_generate_with_cache", "_agenerate_with_cache"):
         setattr(BaseChatModel, name, _uncached(getattr(BaseChatModel, name)))
-
-    def on_subclass(kind: type[BaseChatModel], /, **options: Any) -> None:
-        super(BaseChatModel, kind).__pydantic_init_subclass__(**options)
-        _wrap(kind)
-
-    setattr(BaseChatModel, "__pydantic_init_subclass__", classmethod(on_subclass))  # noqa: B010
-    for subclass in BaseChatModel.__subclasses__():
-        _wrap(subclass)
+    for base in _SEAMS:
+        _watch(base)

@@ -1,6 +1,7 @@
 """Says how a request differs from the nearest recorded one."""
 
 import difflib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
@@ -11,12 +12,28 @@ from ai_eval.core.suite import KeyPath
 from ai_eval.core.tape import Request
 from ai_eval.core.values import brief, counted, text_of
 
-_MOST_COMPARED, _MOST_SHOWN = 200, 8
+_MOST_COMPARED, _MOST_SEARCHES, _MOST_SHOWN = 200, 10, 8
 _ABSENT = object()
 
 
-def explain(calls: Sequence[Call], file: str, request: Request, case: str, attempt: int) -> str:
-    own = [call for call in calls if call.case == case] or calls
+class Misses:
+    def __init__(self, calls: Sequence[Call], file: str) -> None:
+        self._calls, self._file = calls, file
+        self._by_case: dict[str, list[Call]] = defaultdict(list)
+        for call in calls:
+            self._by_case[call.case].append(call)
+        self._searches = 0
+
+    def explain(self, request: Request, case: str, attempt: int) -> str:
+        if own := self._by_case.get(case):
+            return _explain(own, self._file, request, attempt)
+        self._searches += 1
+        if self._calls and self._searches > _MOST_SEARCHES:
+            return f"no recording in {self._file} is of this case. Run with --record."
+        return _explain(self._calls, self._file, request, attempt)
+
+
+def _explain(own: Sequence[Call], file: str, request: Request, attempt: int) -> str:
     if not own:
         return f"{file} has no recording of this suite. Run with --record."
     if same := [call for call in own if call.request == request]:

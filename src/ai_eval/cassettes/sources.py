@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from ai_eval.cassettes import cassette, misses
+from ai_eval.cassettes import cassette
 from ai_eval.cassettes.cassette import Call, Cassette
+from ai_eval.cassettes.misses import Misses
 from ai_eval.core.plan import PlannedSuite, file_beside
 from ai_eval.core.results import Reply, SuiteResult
 from ai_eval.core.run import Answers, Run
@@ -47,7 +48,7 @@ class Reuse(Source):
         if theirs := self._suites.get((suite.name, suite.variant)):
             lent = [each for trials in lenders(theirs).values() for each in enumerate(trials, 1)]
             for attempt, trial in lent + [(1, trial) for trial in theirs.preferences]:
-                for reply in trial.replies:
+                for reply in trial.replies if not any(each.masked for each in trial.replies) else ():
                     recordings.add(trial.case, attempt, reply)
         return recordings
 
@@ -79,18 +80,40 @@ class Replay(_Cassettes):
     """A cassette answers. Unless `strict`, what it lacks goes live."""
 
     strict: bool = True
+    baseline: Run | None = None
 
     def __post_init__(self) -> None:
         self.answers = "replay" if self.strict else "reuse"
 
     def recordings(self, suite: PlannedSuite) -> Recordings:
-        file, opened = self._open(suite)
-        identity = (suite.name, suite.variant)
-        calls = [call for call in opened.calls if not call.suite or (call.suite, call.variant) == identity]
-        recordings = Recordings(partial(misses.explain, calls, file) if self.strict else None)
+        calls = self._calls(suite)
+        recordings = Recordings(Misses(calls, self._open(suite)[0]).explain if self.strict else None)
         for call in calls:
             recordings.add(call.case, call.attempt, cassette.as_reply(call))
         return recordings
+
+    def _calls(self, suite: PlannedSuite | SuiteResult) -> list[Call]:
+        identity = (suite.name, suite.variant)
+        return [
+            each
+            for each in self._open(suite)[1].calls
+            if not each.suite or (each.suite, each.variant) == identity
+        ]
+
+    def free_attempts(self, suite: SuiteResult) -> dict[str, int]:
+        """As many as the baseline has, if recorded: one trial against five would differ by chance."""
+        theirs = [
+            each
+            for each in (self.baseline.suites if self.baseline else ())
+            if each.identity == suite.identity
+        ]
+        if not theirs or not self.strict:
+            return {}
+        last = {call.case: call.attempt for call in sorted(self._calls(suite), key=lambda call: call.attempt)}
+        everywhere = min(last.values(), default=1)  # later attempts were made for suspects alone
+        return {
+            case.id: min(everywhere, theirs[0].rounds_of(case.id)) for case in suite.cases if case.id in last
+        }
 
 
 @dataclass

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ai_eval.cassettes.cassette import Call, Cassette, create
+from ai_eval.cassettes.cassette import FUNCTION, Call, Cassette, create
 from ai_eval.core.values import to_json
 
 
@@ -34,7 +34,7 @@ class TimeTravel:
     def override(self, position: int, reply: Any) -> None:
         """Replace a reply. For a chat model, text stands for a message that says it."""
         call = self._calls[self._checked(position, len(self) - 1)]
-        is_chat = isinstance(reply, str) and "messages" in call.request and "function" not in call.request
+        is_chat = isinstance(reply, str) and "messages" in call.request and FUNCTION not in call.request
         self._calls[position] = replace(
             call, reply={"content": reply} if is_chat else to_json(reply), partial=False
         )

@@ -22,7 +22,7 @@ def watched(callbacks: list[Any], name: str, input: Any, call: Callable[[], Any]
 def start_watching(surely: bool = False) -> None:
     """Before the trials, so that imports count in none. `surely` is for code that may import it late."""
     if surely or "langchain_core" in sys.modules:
-        from ai_eval.cassettes.langchain import watch_chat_models
+        from ai_eval.cassettes.langchain import watch_models
         from ai_eval.models import langchain  # noqa: F401
 
-        watch_chat_models()
+        watch_models()

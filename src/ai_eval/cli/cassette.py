@@ -4,7 +4,7 @@ import difflib
 import textwrap
 from collections import defaultdict
 
-from ai_eval.cassettes.cassette import Call, load
+from ai_eval.cassettes.cassette import FUNCTION, Call, load
 from ai_eval.cassettes.misses import differences
 from ai_eval.cli.options import Parser
 from ai_eval.cli.output import say
@@ -58,13 +58,13 @@ def _show(trials: dict[_Trial, list[Call]], in_full: bool) -> None:
     for trial, calls in trials.items():
         say(_title(trial))
         for number, call in enumerate(calls, 1):
-            asked = name(text_of(call.request.get("model") or call.request.get("function") or "a model")).text
+            asked = name(text_of(call.request.get("model") or "a function")).text
             facts = [asked + " (judge)" * call.judge, duration(call.seconds)]
             facts += [counted(call.usage.tokens, "token")] if call.usage and call.usage.tokens else []
             say(f"  {number}. {' · '.join(facts)}")
             messages = call.request.get("messages")
             if not isinstance(messages, list):
-                line("request", text_of({key: each for key, each in call.request.items() if key != "code"}))
+                line("request", text_of({key: each for key, each in call.request.items() if key != FUNCTION}))
             for message in (messages if in_full else messages[-1:]) if isinstance(messages, list) else ():
                 role = message.get("role", "") if isinstance(message, dict) else ""
                 line(text_of(role), Call(request={}, reply=message).text)

@@ -1,5 +1,6 @@
 """Picks the command, and turns what goes wrong into a message and an exit code."""
 
+import gc
 import importlib
 import os
 import signal
@@ -47,6 +48,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def entry() -> NoReturn:
+    gc.set_threshold(50_000)  # a run makes many objects and few cycles
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -57,4 +59,5 @@ def entry() -> NoReturn:
             with suppress(OSError):
                 stream.flush()
         os._exit(code)
+    gc.freeze()  # or Python would go through every object once more on its way out
     sys.exit(code)

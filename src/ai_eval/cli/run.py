@@ -116,6 +116,8 @@ def run_project(options: RunOptions) -> Run:
         recheck = run.gate.recheck and not options.no_recheck and not options.replay
         gate = Gate(None if run.selection.shard else baseline, recheck)
         source = _source(project, options, baseline)
+        if options.resume and run.answers not in ("live", source.answers):
+            raise EvalError(Problem(f"run {run.id} had --{run.answers}", fix="Give it again."))
         with closing(progress_for(options.no_tui)) as progress, _stop_on_signal() as stop:
             pipeline.complete(run, gate, execution, [Recorder(store), progress], stop, source)
     run = without_text(run) if options.private else run
@@ -129,7 +131,7 @@ def run_project(options: RunOptions) -> Run:
 
 def _source(project: Project, options: RunOptions, baseline: Run | None) -> Source:
     if options.record or options.replay:
-        return Record(project.root) if options.record else Replay(project.root)
+        return Record(project.root) if options.record else Replay(project.root, baseline=baseline)
     return Reuse(baseline) if options.reuse and baseline and not options.record_baseline else Source()
 
 
@@ -147,6 +149,7 @@ def _starting_point(
         later = cache(lambda: session.enter_context(prepared(project, modules, run.selection, options)))
         if options.resume:
             check_unchanged(run, later())
+            _check_same_thresholds(run, later())
         return run, later
     selection = Selection(options.all, tuple(options.cases), tuple(options.tags), options.shard)
     modules = chosen_modules(project, options.selectors)  # also with --all, so that a typo is caught
@@ -156,6 +159,15 @@ def _starting_point(
     run = pipeline.new_run(execution, selection)
     run.origin = options.origin or _checked_out(project)
     return run, lambda: execution
+
+
+def _check_same_thresholds(run: Run, execution: Execution) -> None:
+    for had, has in zip(run.suites, execution.suites, strict=True):
+        if len({(each.by or each.key, each.threshold) for each in (*had.metrics, *has.metrics)}) > len(
+            has.metrics
+        ):
+            message = f"a threshold of '{had.title}' is not what it was in run {run.id}"
+            raise EvalError(Problem(message, fix="Use the same options, or start a new run."))
 
 
 def _regrade(

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from ai_eval.core.context import TrialState, current_trial
 from ai_eval.core.errors import CallError
 from ai_eval.core.results import Reply, Usage
+from ai_eval.core.secrets import redacted
 from ai_eval.core.tape import Entry, Request
 from ai_eval.core.values import digest, to_json
 
@@ -33,11 +34,12 @@ class Codec:
 
     encode: Callable[[Any], Any]
     decode: Callable[[Any], Any]
-    receipt: Callable[[Any], Receipt]
+    receipt: Callable[[Any], Receipt] | None
+    """None where a reply never says what it used, so that the call can't be counted."""
 
 
 _inside_a_call: ContextVar[bool] = ContextVar("ai_eval_inside_a_call", default=False)
-_asking = threading.Lock()
+_asking = threading.RLock()
 
 
 def is_watched() -> bool:
@@ -69,6 +71,16 @@ def count(trial: TrialState, receipt: Receipt, asked_for: object = None) -> tupl
     return usage, served
 
 
+def once_a_run(key: Any, compute: Callable[[], str]) -> str:
+    """For the digest of some code: it is taken before any call can change what that code reads."""
+    trial = current_trial.get()
+    assert trial
+    with _asking:
+        if key not in trial.recordings.notes:
+            trial.recordings.notes[key] = compute()
+        return str(trial.recordings.notes[key])
+
+
 def refuse(trial: TrialState, message: str) -> NoReturn:
     """The trial errors even if the user's code catches this and carries on."""
     trial.take.refusal = CallError(message)
@@ -91,9 +103,15 @@ class ModelCall:
         recordings = trial.recordings
         if reply := recordings.find(trial.case, trial.attempt, entry.digest, occurrence):
             entry.reply, entry.replayed = reply, True
-            trial.count_call(reply.usage, reply.served, replayed=True)
-        elif recordings.explain_miss:
-            refuse(trial, recordings.explain_miss(to_json(request, trial.mask), trial.case, trial.attempt))
+            if codec.receipt:
+                trial.count_call(reply.usage, reply.served, replayed=True)
+        elif not recordings.explain_miss:
+            trial.price.prepare(str(request.get("model")))
+        else:
+            refuse(
+                trial,
+                recordings.explain_miss(redacted(to_json(request, trial.mask)), trial.case, trial.attempt),
+            )
 
     def _replay(self) -> Any:
         assert self._entry.reply
@@ -105,15 +123,27 @@ class ModelCall:
     def _keep(self, result: Any, value: Callable[[], Any], partial: bool = False) -> None:
         trial, entry = self._trial, self._entry
         seconds = round(time.monotonic() - entry.started, 4)
-        usage, served = count(trial, self._codec.receipt(result), entry.request.get("model"))
+        receipt = self._codec.receipt
+        usage, served = (
+            count(trial, receipt(result), entry.request.get("model")) if receipt else (Usage(), None)
+        )
         try:
-            kept = to_json(value(), trial.mask)
+            whole = to_json(value())
         except (ValueError, TypeError) as error:
             if trial.recordings.record:
                 refuse(trial, f"the reply can't be recorded: {error}")
             return
-        served = served and trial.mask(served)
-        entry.reply = Reply(entry.digest, kept, seconds, usage, served, judge=trial.grading, partial=partial)
+        kept, served = to_json(whole, trial.mask), served and trial.mask(served)
+        entry.reply = Reply(
+            entry.digest,
+            kept,
+            seconds,
+            usage,
+            served,
+            judge=trial.grading,
+            partial=partial,
+            masked=kept != whole,
+        )
 
     def make(self, live: Callable[[], Any]) -> Any:
         if self._entry.replayed:

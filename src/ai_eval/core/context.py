@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Protocol
 
 from ai_eval.core.errors import CallError
 from ai_eval.core.results import Step, Usage
@@ -14,8 +14,13 @@ from ai_eval.core.values import isolated
 MAX_LOG_CHARACTERS = 100_000
 MAX_STEPS = 10_000
 
-Pricing = Callable[[Sequence[str], int, int, int], float | None]
-"""From a model's names and its input, output and cached tokens to dollars, if they are known."""
+
+class Pricing(Protocol):
+    def prepare(self, name: str) -> None:
+        """A call to this model has begun."""
+
+    def __call__(self, names: Sequence[str], input: int, output: int, cached: int) -> float | None:
+        """Dollars for these tokens of a model with these names, if they are known."""
 
 
 class TrialState:

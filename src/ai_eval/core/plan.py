@@ -113,6 +113,7 @@ class PlannedSuite:
     line: int | None
     subject: Subject
     subject_digest: str
+    module_digest: str
     cases: list[PlannedCase]
     graders: tuple[Grader, ...]
     metrics: list[Metric]

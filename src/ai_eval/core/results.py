@@ -65,6 +65,7 @@ class Reply(Struct, omit_defaults=True, gc=False):
     overlap: Annotated[Amount, Meta(description="Seconds of its wait shared with earlier calls.")] = 0.0
     judge: Annotated[bool, Meta(description="An evaluator asked, not the subject.")] = False
     partial: Annotated[bool, Meta(description="A stream that was not read to its end.")] = False
+    masked: Annotated[bool, Meta(description="It held a secret, so it is not reused.")] = False
 
 
 class Step(Struct, omit_defaults=True):
@@ -128,6 +129,7 @@ class Trial(Struct, omit_defaults=True, gc=False):
     traceback: str = ""
     fields: dict[str, Any] | None = None
     replies: tuple[Reply, ...] = ()
+    call_failed: Annotated[bool, Meta(description="Its error is a model call's, not the code's.")] = False
     steps: tuple[Step, ...] = ()
     exit_status: Annotated[int | None, Meta(description="A command's. Negative for a signal.")] = None
     stderr: str = ""
@@ -223,6 +225,7 @@ class Comparison(Struct, omit_defaults=True):
     new: list[str] = []
     gone: list[str] = []
     changed: list[str] = []
+    skipped: Annotated[list[str], Meta(description="Scored on the baseline, and skipped here.")] = []
     too_many_broke: bool = False
     lost_metrics: Annotated[list[str], Meta(description="Gating metrics that are gone.")] = []
     served_before: Annotated[list[str], Meta(description="Set when other models answer now.")] = []

@@ -174,8 +174,19 @@ def read_file(path: Path) -> bytes:
 
 
 def write_file(path: Path, data: bytes) -> None:
+    """A file is replaced only once the new one is whole: the old one may be a baseline or a cassette."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
+        if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
+            path.write_bytes(data)
+            return
+        draft = path.with_name(f".ai-eval-{os.urandom(4).hex()}")
+        try:
+            draft.write_bytes(data)
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise EvalError(Problem(f"can't be written: {error.strerror}", str(path))) from None

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from typing import Any
 from urllib.parse import quote
 
 from ai_eval.core.values import valid_text
@@ -18,6 +19,24 @@ _NOT_THE_SECRET_ITSELF = re.compile(r"_(FILE|PATH|DIR|URL|NAME|ENV|TYPE|HEADER)$
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 
 
+def looks_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _NOT_THE_SECRET_ITSELF.search(name)
+
+
+def redacted(value: Any) -> Any:
+    """JSON values without the text under any key that looks like a credential's, at any depth."""
+    if isinstance(value, list):
+        return list(map(redacted, value))
+    if not isinstance(value, dict):
+        return value
+
+    def is_hidden(key: str, item: Any) -> bool:
+        is_header = key.lower() == "authorization" or (key.lower() == "headers" and isinstance(item, dict))
+        return is_header or (isinstance(item, str) and looks_secret(key.replace("-", "_")))
+
+    return {key: MASK if is_hidden(key, item) else redacted(item) for key, item in value.items()}
+
+
 class Masker:
     """Makes text fit to store: valid Unicode, with no secret in it."""
 
@@ -29,7 +48,7 @@ class Masker:
     def add_environment(self, environ: Mapping[str, str]) -> None:
         values = set()
         for name, value in environ.items():
-            if _SECRET_NAME.search(name) and not _NOT_THE_SECRET_ITSELF.search(name):
+            if looks_secret(name):
                 values.add(value.strip())
             values.update(_URL_PASSWORD.findall(value))
         self.add(values)

@@ -18,6 +18,8 @@ class Recordings:
 
     explain_miss: Callable[[Request, str, int], str] | None = None
     record: Callable[[str, int, list[tuple[Request, Reply]]], None] | None = None
+    notes: dict[Any, Any] = field(default_factory=dict)
+    """What the makers of requests work out once a run."""
     _by_case: dict[tuple[int, str], dict[str, list[Reply]]] = field(default_factory=dict)
 
     def add(self, case: str, attempt: int, reply: Reply) -> None:
@@ -48,6 +50,10 @@ class Take:
         self.entries: list[Entry] = []
         self.occurrences = Counter(entry.digest for entry in earlier)
         self.refusal: CallError | None = None
+
+    @property
+    def has_failed_call(self) -> bool:
+        return bool(self.refusal) or not all(entry.reply for entry in self.entries)
 
     def answered(self) -> list[Entry]:
         """In the order of asking. Each live one learns how much of its wait it shared with earlier ones."""

@@ -146,3 +146,10 @@ def brief(value: Any, limit: int = 80) -> str:
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def is_plain(value: Any, depth: int = 0) -> bool:
+    """Whether it is made of nothing but text, numbers and the built-in containers."""
+    if type(value) in (list, tuple, set, frozenset, dict) and depth < MAX_DEPTH:
+        return all(is_plain(each, depth + 1) for each in (value.values() if type(value) is dict else value))
+    return isinstance(value, _IMMUTABLE)

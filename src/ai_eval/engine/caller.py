@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ai_eval.core.context import TrialState
-from ai_eval.core.errors import CallError
+from ai_eval.core.errors import TransientError
 from ai_eval.core.secrets import Masker
 from ai_eval.core.tape import Take
 from ai_eval.engine import failures
@@ -48,7 +48,11 @@ class Caller:
             if not state.grading:
                 state.steps, state.messages = [], []
         # After an error of the user's own code the replies are kept, so that a replay meets it too.
-        if state.take.entries and not isinstance(outcome.error, CallError | OutOfTime):
+        if (
+            state.take.entries
+            and not (outcome.error and state.take.has_failed_call)
+            and not isinstance(outcome.error, TransientError | OutOfTime)
+        ):
             state.entries += state.take.answered()
         return outcome
 

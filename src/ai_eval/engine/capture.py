@@ -9,8 +9,10 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TextIO
 
 from ai_eval.core.context import current_trial
+from ai_eval.engine.inheriting import threads_inherit_the_trial
 
 _FORMAT = logging.Formatter("%(levelname)s %(name)s: %(message)s")
+_HTTP_LOGGERS = ("httpx", "httpcore")  # they log every request of a provider's SDK
 
 
 class _Stream:
@@ -46,7 +48,8 @@ def _divert(record: logging.LogRecord) -> bool:
     """A filter for console handlers: a trial's record goes to its log, once."""
     if (trial := current_trial.get()) is None:
         return True
-    if not hasattr(record, "kept_by_ai_eval"):
+    is_chatter = record.levelno < logging.WARNING and record.name.startswith(_HTTP_LOGGERS)
+    if not is_chatter and not hasattr(record, "kept_by_ai_eval"):
         record.kept_by_ai_eval = True
         try:
             trial.log(_FORMAT.format(record) + "\n")
@@ -77,6 +80,7 @@ def _install(undo: ExitStack) -> None:
     if root.level > logging.INFO:
         undo.callback(root.setLevel, root.level)
         root.setLevel(logging.INFO)
+    undo.enter_context(threads_inherit_the_trial())
     for name in ("stdout", "stderr"):
         undo.callback(setattr, sys, name, getattr(sys, name))
         setattr(sys, name, _Stream(getattr(sys, name)))

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from ai_eval.core.context import TrialContext, TrialState, current_trial, total
-from ai_eval.core.errors import CallError
+from ai_eval.core.errors import CallError, TransientError
 from ai_eval.core.originals import Originals
 from ai_eval.core.plan import SCORE, Graded, Grader, PlannedCase, PlannedSuite
 from ai_eval.core.results import LOSSES, NOT_REGRADED, Grade, Trial, Usage
+from ai_eval.core.secrets import redacted
 from ai_eval.core.steps import steps_in
 from ai_eval.core.values import isolated, to_json
 from ai_eval.engine import failures
@@ -40,8 +41,17 @@ class _Attempt:
     context: Context
     # Each with its prefix, and with whether it can decide the verdict.
     errors: list[tuple[str, BaseException, bool]] = field(default_factory=list)
+    call_failed: bool = False
     bench: "Bench | None" = None
     ended: "Ended | None" = None
+
+    def fail(self, prefix: str, error: BaseException, gates: bool) -> None:
+        self.errors.append((prefix, error, gates))
+        take = self.state.take
+        is_the_calls = take.has_failed_call or (
+            bool(take.entries) and isinstance(error, TransientError | OutOfTime)
+        )
+        self.call_failed |= gates and is_the_calls
 
     def graded(self, output: Any, actual: bool = True) -> Graded:
         self.state.grading = True
@@ -109,7 +119,7 @@ class SuiteRunner:
                 answer.error = answer.error or error
         if answer.error is not None:
             kind = "timeout" if isinstance(answer.error, OutOfTime) else "subject_error"
-            attempt.errors.append((f"{kind}: ", answer.error, True))
+            attempt.fail(f"{kind}: ", answer.error, gates=True)
             return self._record(attempt, None, self._zeros(case))
         scores = yield from self._scores(attempt, attempt.graded(answer.value, not case.control))
         if case.control:
@@ -207,7 +217,7 @@ class SuiteRunner:
                 return grades
             except CallError as refused:
                 error = refused
-        attempt.errors.append((f"scorer_error: {grader.key}: ", error, grader.gate))
+        attempt.fail(f"scorer_error: {grader.key}: ", error, grader.gate)
         return [errored(grader, self.caller.describe(error))]
 
     def _zeros(self, case: PlannedCase) -> list[Grade]:
@@ -227,7 +237,9 @@ class SuiteRunner:
             self._has_worked = True
         kept = [(entry.request, entry.reply) for entry in state.entries if entry.reply]
         if state.recordings.record:
-            state.recordings.record(state.case, state.attempt, [(to_json(a, mask), b) for a, b in kept])
+            state.recordings.record(
+                state.case, state.attempt, [(redacted(to_json(a, mask)), b) for a, b in kept]
+            )
         stored = to_json(output, mask)
         trial = Trial(
             state.case,
@@ -245,6 +257,7 @@ class SuiteRunner:
             traceback=mask(failures.trace(errors[0][1])) if errors else "",
             fields=state.fields and to_json(state.fields, mask),
             replies=tuple(reply for _, reply in kept),
+            call_failed=attempt.call_failed,
             loss=None if stored is output else loss_in(output, stored),
         )
         if state.steps or attempt.bench:

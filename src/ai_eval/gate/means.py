@@ -5,11 +5,13 @@ import math
 from ai_eval.core.results import Change, Metric, is_below
 from ai_eval.gate.statistics import Pair, change_interval, mean, permutation_p, variance, visible_drop
 
-FALSE_ALARMS = 0.004
-"""The level of the test at each look, shared among the gating metrics of a run."""
-LOOKS = (1, 2, 3, 5, 8)
-"""Trials a case at which the mean is tested."""
+LOOKS = {1: 0.001, 2: 0.001, 3: 0.001, 5: 0.002, 8: 0.005}
+"""Trials a case at which the mean is tested, each with its level. They add up to 1% of false alarms."""
 _WORTH_ANOTHER_LOOK = 1.0
+
+
+def level_at(rounds: int, is_only_look: bool) -> float:
+    return LOOKS[max(look for look in LOOKS if look <= max(rounds, 1) or is_only_look)]
 
 
 def describe_change(

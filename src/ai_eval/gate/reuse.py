@@ -6,10 +6,15 @@ from ai_eval.core.results import SuiteResult, Trial
 
 
 def lenders(baseline: SuiteResult) -> dict[str, list[Trial]]:
-    """Our attempt N of a case gets the replies of the Nth of these. A trial that errored lends none."""
+    """Our attempt N of a case gets the replies of the Nth of these.
+
+    One whose call failed is passed over. One whose own code failed is not, or the PR would outscore main.
+    """
     trials: dict[str, list[Trial]] = defaultdict(list)
     for trial in baseline.trials:
-        if trial.error is None and trial.attempt <= baseline.rounds_of(trial.case):
+        if (
+            trial.error is None or (trial.replies and not trial.call_failed)
+        ) and trial.attempt <= baseline.rounds_of(trial.case):
             trials[trial.case].append(trial)
     return trials
 
@@ -19,7 +24,7 @@ def wholly_reused(suite: SuiteResult, baseline: SuiteResult) -> dict[str, int]:
     lent = lenders(baseline)
 
     def is_free(trial: Trial) -> bool:
-        if trial.attempt != 1 or trial.error or trial.paid is None or trial.paid.calls:
+        if trial.attempt != 1 or trial.call_failed or trial.paid is None or trial.paid.calls:
             return False
         if trial.exit_status is not None:
             return False  # a command's own model calls are never seen, let alone reused

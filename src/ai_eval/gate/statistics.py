@@ -12,6 +12,7 @@ Pair = tuple[Sequence[float], Sequence[float]]
 _LEVELS = 20
 _EXACT_WORK = 3_000_000
 _NEGLIGIBLE = 1e-13
+_HOPELESS = 0.5
 
 
 def mean(values: Sequence[float]) -> float:
@@ -41,7 +42,8 @@ def permutation_p(pairs: Iterable[Pair], enough: float = 0.0) -> float:
     """The chance that our grades would sum to this little, were the sides shuffled within each case.
 
     Grades are first put on a grid of 20 steps, which treats both sides alike and so keeps the test exact.
-    A bound that is never too small takes over where it is under `enough` already, or the suite is very large.
+    A bound that is never too small takes over where it is under `enough` already, where it shows that the
+    chance is nowhere near that, or where the suite is very large.
     """
     varied = [(before, after) for before, after in pairs if min(*before, *after) != max(*before, *after)]
     if not varied:
@@ -55,7 +57,7 @@ def permutation_p(pairs: Iterable[Pair], enough: float = 0.0) -> float:
     observed = sum(sum(levels[:drawn]) for levels, drawn in strata) // unit
     kinds = Counter((tuple(sorted(level // unit for level in levels)), drawn) for levels, drawn in strata)
     bound = _bernstein(kinds, observed)
-    exact = None if bound <= enough else _convolved(kinds, observed)
+    exact = None if bound <= enough or bound > _HOPELESS > 10 * enough > 0 else _convolved(kinds, observed)
     return bound if exact is None else min(exact, bound)
 
 
@@ -112,7 +114,8 @@ def change_interval(pairs: Sequence[Pair]) -> tuple[float, float]:
 
     def reach(room_after: float, room_before: float) -> float:
         one_trial = max(room_after / fewest_after, room_before / fewest_before) / cases
-        return 2 * one_trial + 2 * math.sqrt(one_trial**2 + spread)
+        unseen = one_trial / (1 + 4 * one_trial)
+        return 2 * unseen + 2 * math.sqrt(unseen**2 + spread)
 
     change = after - before
     return max(-1.0, change - reach(after, 1 - before)), min(1.0, change + reach(1 - after, before))

@@ -27,10 +27,10 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Levels:
-    """Each test's share of the run's false alarms."""
+    """How the run's false alarms are shared: each case's level, and the number of means that are tested."""
 
     case: float
-    mean: float
+    metrics: int
 
 
 class SuiteAssessment:
@@ -51,6 +51,7 @@ class SuiteAssessment:
         comparison.regraded, comparison.not_regraded = baseline.regraded, baseline.not_regraded
         old = {case.id: case for case in baseline.suite.cases}
         same, same_scoring = [], []
+        skipped: set[str] = set()
         for case in self.suite.cases:
             if not (was := old.pop(case.id, None)):
                 comparison.new.append(case.id)
@@ -70,6 +71,12 @@ class SuiteAssessment:
                 self._comparable[metric.key] = [
                     id for id in alike if unchanged and id in ours and id in theirs
                 ]
+                if metric.gate and unchanged:
+                    shown = self._ours.shown[metric.key]
+                    skipped.update(
+                        id for id in alike if id in theirs and id not in shown and id in self._ours.trials
+                    )
+        comparison.skipped = [id for id in same if id in skipped]
         comparison.lost_metrics = [
             key for key, each in old_metrics.items() if each.gate and self._recorded(key)
         ]
@@ -133,14 +140,14 @@ class SuiteAssessment:
         change = Change(len(pairs), self._recorded(metric.key))
         change.lost = 2 * change.compared < change.baseline_cases
         if pairs:
-            means.describe_change(change, pairs, metric.threshold, settings.mean_drop, levels.mean)
+            level = means.level_at(self.suite.rounds, is_only_look=not recheck) / levels.metrics
+            means.describe_change(change, pairs, metric.threshold, settings.mean_drop, level)
             most = max(self.suite.rounds, *means.LOOKS) if recheck else self.suite.rounds
             if all(before is after for before, after in pairs):
                 change.interval = (0.0, 0.0)
             else:
-                change.visible_drop = means.smallest_visible_drop(
-                    pairs, most, settings.mean_drop, levels.mean
-                )
+                last = means.level_at(most, is_only_look=True) / levels.metrics
+                change.visible_drop = means.smallest_visible_drop(pairs, most, settings.mean_drop, last)
         return change
 
     def _read_cases(self, metric: Metric, settings: GateSettings, level: float | None) -> None:

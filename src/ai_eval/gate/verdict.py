@@ -3,7 +3,7 @@
 from ai_eval.core.causes import causes, verdict_of
 from ai_eval.core.results import NOT_REGRADED, SuiteResult, Trial
 from ai_eval.core.run import BaselineRef, Run, check_complete
-from ai_eval.gate import cases, means
+from ai_eval.gate import cases
 from ai_eval.gate.edits import edits, missing_suites
 from ai_eval.gate.evidence import Evidence, settle_keys
 from ai_eval.gate.regraded import Stale, stale_trials, with_new_grades
@@ -51,7 +51,7 @@ class Gate:
             SuiteAssessment(each, self._recorded.get(each.identity), run.selection) for each in run.suites
         ]
         tests = [count for suite in suites for count in suite.tests()]
-        levels = Levels(cases.FALSE_ALARMS / max(1, sum(tests)), means.FALSE_ALARMS / max(1, len(tests)))
+        levels = Levels(cases.FALSE_ALARMS / max(1, sum(tests)), max(1, len(tests)))
         for suite in suites:
             suite.conclude(run.gate, levels, self._recheck)
         run.rechecked = self._recheck

@@ -133,7 +133,8 @@ class Models:
         key = stored_key or self.environ.get(variable, "").strip().replace(PLACEHOLDER_KEY, "")
         base, mark, query = endpoint.base_url.partition("?")
         url = f"{base.rstrip('/').removesuffix('/' + path)}/{path}{mark}{query}"
-        advice = f"Check the key in {variable}." if variable else "Name its key with `api_key_env`."
+        advice = f"Check the key in {variable}." if key else f"No key was sent, as {variable} is not set."
+        advice = advice if variable else "Name its key with `api_key_env`."
         needs_key = endpoint.base_url == OPENAI_URL or (variable and endpoint_name in self.endpoints)
         if stored_key is not None:
             advice, needs_key = f"Check the key of the stored endpoint '{endpoint_name}'.", False

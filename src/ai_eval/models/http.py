@@ -81,11 +81,11 @@ class JsonClient:
             wait = _retry_after(response.headers.get("Retry-After"))
             return BusyError(message + (f" (Retry-After: {wait:.0f} s)" if wait else ""), status, wait)
         if status in (401, 403):
-            return RefusedError(f"{message} {self._advice}".strip())
+            return RefusedError(f"{message.rstrip('.')}. {self._advice}".strip())
         if status < 400:
             return RefusedError(f"{self._name} redirects to {response.headers.get('Location')}; use that URL")
         if status == 404 or b"model_not_found" in content:
-            return RefusedError(f"{message} Check the URL, and any model's name.")
+            return RefusedError(f"{message.rstrip('.')}. Check the URL, and any model's name.")
         return TransientError(message) if status == 408 else CallError(message)
 
 

@@ -1,5 +1,6 @@
 """What a call cost: by the config's prices, else by genai-prices. Unknown is None, never 0."""
 
+import threading
 from collections.abc import Mapping, Sequence
 
 from ai_eval.core.settings import Price
@@ -9,6 +10,13 @@ class Prices:
     def __init__(self, configured: Mapping[str, Price]) -> None:
         self._configured = configured
         self._unknown: set[str] = set()
+        self._is_loading = False
+
+    def prepare(self, name: str) -> None:
+        """Loading the list takes a third of a second, which is best spent while the first calls wait."""
+        if not self._is_loading and name not in self._configured:
+            self._is_loading = True
+            threading.Timer(0.03, self, ([name], 1, 1, 0)).start()
 
     def __call__(self, names: Sequence[str], input: int, output: int, cached: int) -> float | None:
         """`names` are the model that was asked for, then the one that answered."""

@@ -1,6 +1,7 @@
 """What planning needs besides the suites."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from ai_eval.core.plan import file_beside
 from ai_eval.core.secrets import Masker
 from ai_eval.core.snapshots import UPDATE_VARIABLE, SnapshotFile, Snapshots
 from ai_eval.core.suite import KeyPath, Place, Suite
+from ai_eval.core.values import digest
 from ai_eval.engine.loops import Host
 from ai_eval.loading.project import Project
 from ai_eval.models.catalog import StoredEndpoints
@@ -45,6 +47,7 @@ class PlanningContext:
     tokens: Sequence[str] = ()
     """Secrets of our own, which no command may get under any name."""
     _workdirs: dict[Suite[Any, Any], "Workdir"] = field(default_factory=dict, init=False)
+    _digests: dict[str, str] = field(default_factory=dict, init=False)
     _snapshot_files: dict[str, SnapshotFile] = field(default_factory=dict, init=False)
 
     def snapshots_of(self, module: str | None, title: str) -> Snapshots:
@@ -65,6 +68,13 @@ class PlanningContext:
         if suite not in self._workdirs:
             self._workdirs[suite] = read_workdir(suite.workdir, self.folder_of(suite), self.environ)
         return self._workdirs[suite]
+
+    def digest_of(self, module: str | None) -> str:
+        """Of its text, since a Runnable or a prompt in it can change with no other trace."""
+        if module and module not in self._digests:
+            with suppress(OSError, ValueError):  # a notebook's cell is no file
+                self._digests[module] = digest((self.project.root / module).read_text("latin-1"))
+        return self._digests.get(module or "", "")
 
     def place(self, place: Place) -> Place:
         return Place(place.file and self.project.shown(place.file), place.line)

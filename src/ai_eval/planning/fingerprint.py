@@ -6,14 +6,19 @@ import functools
 import linecache
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+from ai_eval.core.libraries import is_library
 from ai_eval.core.suite import Chat, Evaluator
-from ai_eval.core.values import digest, to_json
+from ai_eval.core.values import digest, is_plain, to_json
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_MUTATORS = frozenset(
+    "append appendleft add clear extend insert pop popleft remove setdefault update".split()
+)
 _CONSTANTS = (str, int, float, bool, bytes, tuple, frozenset, re.Pattern, type(None))
 
 
@@ -46,26 +51,73 @@ def _of_object(value: Any, within: frozenset[int]) -> Any:
     return getattr(value, "__qualname__", None) or to_json(value)
 
 
-def _constants(values: Mapping[str, Any]) -> dict[str, Any]:
-    """What configures a function. Lists and the like are left out: they tend to be state, such as a cache."""
+def _constants(values: Mapping[Any, Any]) -> dict[Any, Any]:
+    """What configures an object. Its lists and the like are left out: they tend to be state."""
     return {name: each for name, each in values.items() if isinstance(each, (*_CONSTANTS, FunctionType))}
 
 
 def _of_function(function: FunctionType, within: frozenset[int]) -> Any:
-    code = function.__code__
+    given = {**defaults_of(function), **closure_of(function)}
+    if is_library(function.__code__.co_filename):  # an upgrade of a library is no edit to the evals
+        return [function.__qualname__, _definition(_constants(given), within)]
+    state = names_changed_by(function)
+    settings = {**_constants(given), **{name: each for name, each in given.items() if is_plain(each)}}
+    settings = {name: each for name, each in settings.items() if name not in state}
+    return [_with_what_it_uses(function.__code__, _text_of(function)), _definition(settings, within)]
+
+
+def defaults_of(function: FunctionType) -> dict[str, Any]:
+    names = reversed(function.__code__.co_varnames[: function.__code__.co_argcount])
+    return dict(zip(names, reversed(function.__defaults__ or ()), strict=False)) | (
+        function.__kwdefaults__ or {}
+    )
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
     closure = {}
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        try:
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not assigned yet
             closure[name] = cell.cell_contents
-        except ValueError:  # not assigned yet
-            continue
-    if "site-packages" in code.co_filename:  # an upgrade of a library is no edit to the evals
-        source, counters = function.__qualname__, frozenset[str]()
-    else:
-        source, counters = _source(code, "".join(linecache.getlines(code.co_filename, function.__globals__)))
-    settings = _constants({name: each for name, each in closure.items() if name not in counters})
-    defaults = _constants(dict(enumerate(function.__defaults__ or ())) | (function.__kwdefaults__ or {}))  # type: ignore[arg-type]
-    return [source, _definition([settings, defaults], within)]
+    return closure
+
+
+def _text_of(function: FunctionType) -> str:
+    return "".join(linecache.getlines(function.__code__.co_filename, function.__globals__))
+
+
+def syntax_of(function: FunctionType) -> _Function | None:
+    code = function.__code__
+    return _node_of(code, _parsed(_text_of(function)).functions.get(code.co_firstlineno, []))
+
+
+def own_source(function: FunctionType) -> str:
+    """A digest of this function alone."""
+    return _own_source(function.__code__, syntax_of(function))
+
+
+@functools.lru_cache(maxsize=1024)
+def _own_source(code: CodeType, node: _Function | None) -> str:
+    if node is None:  # no source, as at a prompt: the bytecode is the next best thing
+        constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
+        return digest([code.co_code.hex(), code.co_names, constants])
+    unnamed = copy.copy(node)
+    unnamed.name = ""  # type: ignore[union-attr]
+    return digest(_shape(unnamed))
+
+
+def names_changed_by(function: FunctionType, assignments: bool = True) -> set[str]:
+    """The names, dotted ones too, that it rebinds or whose value it changes: state, and not settings."""
+    changed: set[str] = set()
+    for node in ast.walk(syntax) if (syntax := syntax_of(function)) else ():
+        if isinstance(node, ast.Nonlocal | ast.Global):
+            changed.update(node.names)
+        elif isinstance(node, ast.AugAssign):
+            changed.add(ast.unparse(node.target))
+        elif isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
+            changed.update([ast.unparse(node)] if assignments or isinstance(node, ast.Subscript) else [])
+        elif isinstance(node, ast.Attribute) and node.attr in _MUTATORS:
+            changed.add(ast.unparse(node.value))
+    return {name.partition("[")[0] for name in changed}
 
 
 @dataclass
@@ -103,13 +155,11 @@ def _names(node: ast.AST, use: type[ast.expr_context]) -> set[str]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _source(code: CodeType, text: str) -> tuple[str, frozenset[str]]:
-    """A digest of the function and of the definitions in its file that it uses; and the names it rebinds."""
+def _with_what_it_uses(code: CodeType, text: str) -> str:
+    """A digest of the function and of the definitions in its file that it uses."""
     file = _parsed(text)
-    node = _node_of(code, file.functions.get(code.co_firstlineno, []))
-    if node is None:  # no source, as at a prompt: the bytecode is the next best thing
-        constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
-        return digest([code.co_code.hex(), code.co_names, constants]), frozenset()
+    if (node := _node_of(code, file.functions.get(code.co_firstlineno, []))) is None:
+        return _own_source(code, None)
     used: dict[str, list[ast.stmt]] = {}
     pending = _global_names(node) - set(code.co_freevars)
     while pending:
@@ -117,10 +167,7 @@ def _source(code: CodeType, text: str) -> tuple[str, frozenset[str]]:
         used[name] = [each for each in file.top_level.get(name, []) if each is not node]
         pending |= {found for each in used[name] for found in _global_names(each)} - used.keys()
     shapes = {name: [_shape(each) for each in statements] for name, statements in used.items() if statements}
-    counters = {name for each in ast.walk(node) if isinstance(each, ast.Nonlocal) for name in each.names}
-    own = copy.copy(node)
-    own.name = ""  # type: ignore[union-attr]
-    return digest([_shape(own), shapes]), frozenset(counters)
+    return digest([_own_source(code, node), shapes])
 
 
 def _global_names(node: ast.AST) -> set[str]:

@@ -53,7 +53,7 @@ def plan_digest(suites: list[PlannedSuite]) -> str:
     return digest(
         [
             [
-                [suite.name, suite.variant, suite.subject_digest],
+                [suite.name, suite.variant, suite.subject_digest, suite.module_digest],
                 [[each.key, each.evaluator_digest] for each in suite.metrics],
                 "".join(sorted(_case_key(case) for case in suite.cases)),
             ]

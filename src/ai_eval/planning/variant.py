@@ -97,6 +97,7 @@ class VariantPlanner:
             line=suite._place.line if context.locate(suite).file == module else None,
             subject=subject,
             subject_digest=fingerprint([code, params, *scripts, *([workdir.digest] if workdir else [])]),
+            module_digest=context.digest_of(module),
             cases=planned_cases,
             graders=scoring.graders,
             metrics=metrics,

@@ -251,4 +251,6 @@ def _changed_files(work: Work) -> str:
 
 
 def _shown(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+    if isinstance(value, str) or len(text_of(value)) <= 60:
+        return text_of(value)
+    return json.dumps(value, ensure_ascii=False, indent=2)

@@ -51,7 +51,14 @@ def _of_cause(run: Run, cause: Cause) -> Sentence:
     if not metric:
         if cause.kind == "gone":
             return say("the metric {} is gone from {}", cause.name, suite.title)
-        return _broke(run, len(suite.regressed), say("{}", suite.title))
+        broke = _broke(run, len(suite.regressed), say("{}", suite.title))
+        # Confirming stops once the verdict is settled, so the confirmed cases may be a few of many.
+        worse = {each.case for each in suite.findings if each.status == "unconfirmed"} - {*suite.regressed}
+        return (
+            say(f"{{}}, and {counted(len(worse), 'more looks', 'more look')} worse", broke)
+            if worse
+            else broke
+        )
     change = metric.change
     if cause.kind == "under" and run.controls and (wrong := mistakes(suite, metric.key)):
         return say(f"{{}} {wrong} in {{}}", metric.key, suite.name)
@@ -100,6 +107,10 @@ def _caveats(run: Run, excused: list[Cause]) -> list[Sentence]:
         caveats.append(say("there is no baseline, so thresholds alone decided"))
     elif not excused and not any(suite.comparison and suite.comparison.compared for suite in run.suites):
         caveats.append(say("no case could be compared with the baseline"))
+    if skipped := sum(
+        len(suite.comparison.skipped) for suite in run.suites if suite.gate and suite.comparison
+    ):
+        caveats.append(say(f"{counted(skipped, 'case is', 'cases are')} no longer scored"))
     if run.edits and not excused:
         caveats.append(say("the evals changed"))
     return caveats

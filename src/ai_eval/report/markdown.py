@@ -7,7 +7,7 @@ from ai_eval.core.errors import Problem
 from ai_eval.core.run import Run
 from ai_eval.core.values import counted
 from ai_eval.report.dumps import Dump
-from ai_eval.report.markup import cell, fenced, in_html, inline
+from ai_eval.report.markup import cell, code, fenced, in_html, inline
 from ai_eval.report.rows import Result, Row
 from ai_eval.report.variants import HEADINGS, LEGEND, SideBySide
 from ai_eval.report.view import View, view_of
@@ -17,6 +17,7 @@ COMMENT_LIMIT = 65_000
 MARKS: dict[Result, str] = {"pass": "✅", "fail": "❌", "error": "🛑", "warn": "⚠️", "info": "▫️"}
 _ARROWS = {-1: "🔻 ", 0: "", 1: "⬆️ "}
 _MOST_UNFOLDED_ROWS = 8
+_MOST_INLINE = 100
 _ROOM_FOR_THE_COUNT = 120
 
 
@@ -172,8 +173,12 @@ def _dumps(view: View) -> list[_Part]:
 def _dump(dump: Dump, is_open: bool) -> str:
     blocks = []
     for section in dump.sections:
-        blocks.append(f"**{inline(section.title)}**")
-        blocks += [fenced(section.body, section.language)] if section.body else []
+        title, body = f"**{inline(section.title)}**", section.body
+        # A code span would hide odd spacing, which may be the very fault.
+        if section.language == "text" and len(body) <= _MOST_INLINE and body == " ".join(body.split()):
+            blocks.append(f"{title}: {code(body)}" if body else title)
+        else:
+            blocks += [title, fenced(body, section.language)] if body else [title]
     blocks += ["**Run it**", fenced(dump.command, "sh")] if dump.command else []
     opening, closing = _folded(f"{MARKS[dump.result]} {in_html([dump.suite, ' · ', *dump.summary])}", is_open)
     return opening + "\n\n".join(blocks) + closing

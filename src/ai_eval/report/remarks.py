@@ -88,6 +88,7 @@ def groups(run: Run, baseline: Name) -> list[Group]:
         "already_failing": say("already failing on {}", baseline),
         "new": say("new"),
         "changed": say("changed, so not compared"),
+        "skipped": say("scored on {}, and skipped here", baseline),
         "gone": say("gone"),
     }
     items: dict[str, list[Sentence]] = defaultdict(list)
@@ -104,7 +105,7 @@ def groups(run: Run, baseline: Name) -> list[Group]:
         ]
         lined_up = [
             (id, fate, None)
-            for fate in ("new", "changed", "gone")
+            for fate in ("new", "changed", "skipped", "gone")
             for id in getattr(suite.comparison, fate, ())
         ]
         for id, fate, finding in (*fates, *lined_up):
@@ -184,15 +185,21 @@ def asides(run: Run) -> Iterator[Sentence]:
             "Record it with {} for a firmer one.",
             "--repeats 5",
         )
-    for suite in compared:
-        drops = [each.change.visible_drop for each in suite.metrics if each.gate and each.change]
-        if visible := max((drop for drop in drops if drop), default=None):
-            sees = "no drop" if visible >= 1 else f"a drop of about {visible * 100:.0f} points"
-            yield say(
-                f"{{}} is too small to see a drop of {run.gate.mean_drop * 100:.3g} points spread over its "
-                f"cases; it can see {sees} of that kind, and cases that break outright.",
-                suite.title,
+    sights = [
+        say(f"{{}} can see {'none' if visible >= 1 else f'about {visible * 100:.0f} points'}", suite.title)
+        for suite in compared
+        if (
+            visible := max(
+                (each.change.visible_drop or 0 for each in suite.metrics if each.gate and each.change),
+                default=0,
             )
+        )
+    ]
+    if sights:
+        these = "This suite is" if len(sights) == 1 else "These suites are"
+        drop = f"a drop of {run.gate.mean_drop * 100:.3g} points spread over all cases"
+        template = f"{these} too small to see {drop}: {{}}. A case that breaks outright is seen at any size."
+        yield say(template, joined(sights[:20], "; "))
 
 
 def _few(names: list[str], most: int = 3) -> Sentence:

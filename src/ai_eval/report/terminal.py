@@ -66,7 +66,7 @@ def print_report(run: Run, console: Console) -> None:
             line(_text(["  - ", *edit]))
     for remarks, style in ((view.warnings, "yellow"), (view.asides, "dim")):
         for remark in remarks:
-            line(_text(["\nNote: ", *remark], style))
+            console.print(_text(["\nNote: ", *remark], style), soft_wrap=not console.is_terminal)
     facts = view.facts
     if against := view.against:
         at = f" at {against.commit[:7]}" if against.commit else ""
@@ -75,7 +75,8 @@ def print_report(run: Run, console: Console) -> None:
     cause = (
         plain(view.headline).removeprefix("passed") if run.verdict == "pass" else f": {plain(view.headline)}"
     )
-    line(Text.assemble(verdict, _text([cause], "bold"), _text([" · ", " · ".join(facts)], "dim")))
+    summary = Text.assemble(verdict, _text([cause], "bold"), _text([" · ", " · ".join(facts)], "dim"))
+    console.print(summary, soft_wrap=not console.is_terminal)
 
 
 def _print_table(rows: list[Row], view: View, console: Console) -> None:
@@ -95,12 +96,18 @@ def _print_table(rows: list[Row], view: View, console: Console) -> None:
 
 
 def _print_variants(variants: SideBySide, console: Console) -> None:
-    table = _table()
-    for position, heading in enumerate(HEADINGS):
-        table.add_column(heading, justify="right" if position > 1 else "left", overflow="fold")
+    """As two tables, since eight columns do not fit in a terminal."""
+    scores, costs = _table(), _table()
+    for table, names, figures in ((scores, HEADINGS[:2], HEADINGS[2:5]), (costs, HEADINGS[:1], HEADINGS[5:])):
+        for heading in names:
+            table.add_column(heading, overflow="fold")
+        for heading in figures:
+            table.add_column(heading, justify="right", no_wrap=heading != HEADINGS[3])
     for row in variants.rows:
-        table.add_row(_text([row.variant]), _text([row.metric]), *row.figures)
-    console.print(_text(variants.title, "bold"), table, Text(LEGEND, "dim"), sep="\n")
+        scores.add_row(_text([row.variant]), _text([row.metric]), *row.figures[:3])
+        if any(row.figures[3:]):
+            costs.add_row(_text([row.variant]), *row.figures[3:])
+    console.print(_text(variants.title, "bold"), scores, "", costs, Text(LEGEND, "dim"), sep="\n")
 
 
 def _table() -> Table:
