@@ -1,8 +1,13 @@
 """Comparisons and history."""
 
+import re
+
+import pytest
 from server_support import GEOGRAPHY, run_of
 
 from ai_eval import Case, scorer
+from ai_eval.gate.variants import contests
+from ai_eval.report.rows import change_text
 
 
 def outcomes(compared):
@@ -68,6 +73,34 @@ def test_the_largest_fall_comes_first_and_a_slight_one_is_none(dashboard):
     regraded = dashboard.get("/comparison", a=a, b=graded({"much": 1}, lambda output: 0))
     assert "evaluator differs" in regraded["metrics"][0]["change"]
     assert outcomes(regraded)["much"] == "same output"
+
+
+def test_a_case_is_compared_by_the_mean_of_its_trials(dashboard):
+    a = dashboard.upload(run_of({"level": ["yes", "no", "no"], "up": ["yes", "no", "no"]}, repeats=3))
+    b = dashboard.upload(run_of({"level": ["no", "no", "yes"], "up": ["no", "yes", "yes"]}, repeats=3))
+    assert outcomes(dashboard.get("/comparison", a=a, b=b)) == {"up": "better", "level": "other output"}
+
+
+def test_the_words_that_differ_are_marked(dashboard):
+    a, b = (dashboard.upload(run_of({"a": f" It is\n{city} I think"})) for city in ("Lima", "<Cusco>"))
+    page = dashboard.page("/compare", a=a, b=b)
+    assert all(f"\n It is\n<mark>{city}</mark> I think</pre>" in page for city in ("Lima", "&lt;Cusco&gt;"))
+
+
+@pytest.mark.parametrize(("falls", "direction"), [(4, 0), (40, -1)])
+def test_with_many_cases_the_interval_is_just_outside_the_gates(dashboard, falls, direction):
+    before = run_of({f"c{n}": "yes" for n in range(400)})
+    after = run_of({f"c{n}": "no" if n < falls else "yes" for n in range(400)})
+    (metric,) = dashboard.get("/comparison", a=dashboard.upload(before), b=dashboard.upload(after))["metrics"]
+    (contest,) = contests([before.suites[0], after.suites[0]]).values()
+    figures = [re.findall(r"[−+]?[\d.]+", each) for each in (metric["change"], change_text(contest.change))]
+    ours, gates = ([float(each.replace("−", "-")) for each in own] for own in figures)
+    assert ours[0] == gates[0] and 0 <= gates[1] - ours[1] <= 1 and 0 <= ours[2] - gates[2] <= 1
+    assert (metric["direction"], metric["worse"], contest.change.beyond_noise) == (
+        direction,
+        falls,
+        bool(direction),
+    )
 
 
 def test_variants_are_compared_within_a_run_and_across_runs(stocked):

@@ -157,20 +157,24 @@ def test_an_agents_steps_and_diffs_are_drawn(tab, dashboard, project):
     project.write("site/notes.txt", "milk\n")
     project.module(
         """
-        def agent(item, trial, workdir):
+        def agent(item, trial, workdir, ending):
             trial.step(tool="append", args={"line": item})
-            (workdir / "notes.txt").write_text("milk\\n" + item + "\\n")
+            (workdir / "notes.txt").write_text("milk\\n" + item + ending + "\\n")
             return "done"
-        suite = Suite(name="notes", dataset=[Case("eggs", "never")], task=agent, workdir="site")
+        matrix = {"ending": [".", "!"]}
+        suite = Suite(name="list", dataset=[Case("eggs", "never")], task=agent, workdir="site", matrix=matrix)
         """
     )
     result = project.run()
     assert result.code == 1, result.err
     id = result.run["id"]
-    for path, sides in ((f"/runs/{id}", 1), (f"/compare?a={id}&b={id}", 2)):
+    for path, sides in ((f"/runs/{id}", 1), (f"/compare?a={id}.0&b={id}.1", 2)):
         tab.goto(dashboard.url + path)
         expect(tab.locator(".case[open] ins", has_text="eggs")).to_have_count(sides)
-        expect(tab.locator(".block", has_text="Steps").filter(has_text="append")).to_have_count(sides)
+        expect(tab.locator(".case[open] .block", has_text="Steps")).to_contain_text(["append"] * sides)
+    expect(tab.get_by_role("link", name="other output 1")).to_be_visible()
+    follow(tab, "Vote")
+    expect(tab.locator(".outputs ins", has_text="eggs")).to_have_count(2)
 
 
 def test_every_page_fits_a_phone_and_keeps_text_as_text_empty_or_full(tab, dashboard):

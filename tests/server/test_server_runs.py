@@ -1,6 +1,8 @@
 import json
+import random
 import sqlite3
 import threading
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -8,9 +10,11 @@ import pytest
 from server_support import CAPITALS, ENCRYPTION, GEOGRAPHY, KEY, geographer, in_process, run_of, served
 from support import wait_until
 
-from ai_eval import Run
+from ai_eval import Run, scorer
 from ai_eval.core.records import alterations
+from ai_eval.report.cases import FATES, SuiteCases
 from ai_eval.report.formats import FORMATS
+from ai_eval.report.view import view_of
 from ai_eval.store.database import Store
 
 
@@ -202,6 +206,31 @@ def test_cases_are_filtered_and_paged_worst_first(dashboard):
     assert ids(search="it fell") == ["broken"] and ids(suite=1) == []
     outcomes = dashboard.get(f"/runs/{id}/cases", outcome="error")["outcomes"]
     assert {each["outcome"]: each["cases"] for each in outcomes} == {"error": 1, "failing": 1, "passed": 28}
+
+
+def test_each_case_has_the_outcome_that_the_report_gives_it(dashboard):
+    chance = random.Random(3)
+
+    def grade(output, which):
+        return {"a": 1, "b": 0, "-": None}[output[which]]
+
+    def made(repeats, baseline=None):
+        words = ["aa"] * 6 + ["ab", "ba", "bb", "--", "-a"]
+        answers = {f"c{n}": chance.choices(words, k=chance.choice([1, 3])) for n in range(80)}
+        evaluators = [
+            scorer("x", lambda output: grade(output, 0)),
+            scorer("y", lambda output: grade(output, 1)),
+        ]
+        return run_of(answers, evaluators=evaluators, repeats=repeats, baseline=baseline)
+
+    run = made(2, made(5))
+    told = {
+        each.case.id: FATES[each.fate] for each in SuiteCases(run, run.suites[0], view_of(run)).outcomes()
+    }
+    assert len(set(told.values())) > 5
+    found = dashboard.get(f"/runs/{dashboard.upload(run)}/cases")
+    assert {each["outcome"]: each["cases"] for each in found["outcomes"]} == Counter(told.values())
+    assert all(told[each["id"]] == each["outcome"] for each in found["cases"]["items"])
 
 
 def test_a_deleted_run_leaves_nothing_behind(stocked, tmp_path):

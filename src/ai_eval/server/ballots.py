@@ -12,7 +12,7 @@ from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.report.dumps import case_name
 from ai_eval.server.errors import ConflictError, NotFoundError
-from ai_eval.server.reading import ROOM
+from ai_eval.server.reading import ROOM, answer_of
 from ai_eval.server.sides import Contender, Pairs, contender, paired
 from ai_eval.server.workspace import Workspace
 from ai_eval.store.votes import Choice, Vote, Votes
@@ -29,6 +29,8 @@ class Ballot:
     expected: str | None
     left: str
     right: str
+    left_diff: str
+    right_diff: str
     cases: int
     """On which the two sides' outputs differ."""
     voted: int
@@ -84,8 +86,10 @@ class BallotBox:
             case=case_name(record).text,
             input=_shown(record.input),
             expected=None if record.expected is None else _shown(record.expected),
-            left=_shown(outputs[left]),
-            right=_shown(outputs[1 - left]),
+            left=_shown(outputs[left][0]),
+            right=_shown(outputs[1 - left][0]),
+            left_diff=_shown(outputs[left][1]),
+            right_diff=_shown(outputs[1 - left][1]),
             cases=len(counts),
             voted=len(counts) - counts.count(0),
         )
@@ -140,9 +144,9 @@ def _questions(pairs: Pairs) -> dict[tuple[str, str, str], tuple[CaseRecord, str
     return questions
 
 
-def _first_outputs(suite: SuiteResult) -> dict[str, Any]:
+def _first_outputs(suite: SuiteResult) -> dict[str, tuple[Any, str]]:
     """Those that a pairwise judge sees, so that the two can be held against each other."""
-    return {trial.case: trial.output for trial in suite.trials if trial.attempt == 1 and trial.answered}
+    return {trial.case: answer_of(trial) for trial in suite.trials if trial.attempt == 1 and trial.answered}
 
 
 def _shown(value: Any) -> str:

@@ -6,7 +6,6 @@ from dataclasses import replace as changed
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
 from ai_eval.core.results import CaseRecord, Trial, is_below
@@ -24,9 +23,8 @@ from ai_eval.report.words import plain
 PAGE_SIZE = 25
 ROOM = 20_000
 """Characters for each part of a case. An export has the rest."""
-_REPORT_BYTES = 16_000
-_WORST_FIRST = {result: rank for rank, result in enumerate(("error", "fail", "warn", "info", "pass"))}
-_encode = msgspec.json.Encoder().encode
+_REPORT_BYTES, _MORE_A_METRIC = 6000, 500
+
 
 Item = TypeVar("Item")
 
@@ -96,7 +94,6 @@ class _Row(NamedTuple):
     position: int
     case: CaseRecord
     fate: str
-    result: Result
 
 
 class Reading:
@@ -112,80 +109,84 @@ class Reading:
     def report_html(self) -> str:
         """Without its first line, which the banner has, or its dumps, which the list of cases has."""
         run = replace(self.run, report=replace(self.run.report, dumps=False))
-        return from_markdown(render_markdown(run, limit=_REPORT_BYTES).partition("\n")[2])
+        limit = _REPORT_BYTES + _MORE_A_METRIC * sum(len(suite.metrics) for suite in run.suites)
+        return from_markdown(render_markdown(run, limit=limit).partition("\n")[2])
 
     @cached_property
     def chart_html(self) -> str:
         return chart(self.run, self.view)
 
-    @cached_property
-    def trials(self) -> list[dict[str, list[Trial]]]:
-        """For each suite, by case."""
-        found: list[dict[str, list[Trial]]] = [defaultdict(list) for _ in self.run.suites]
-        for by_case, suite in zip(found, self.run.suites, strict=True):
-            for trial in suite.trials:
-                by_case[trial.case].append(trial)
-        return list(map(dict, found))
-
-    def alone(self, position: int, case: CaseRecord) -> tuple[Outcome, Dump]:
+    def alone(self, position: int, case: CaseRecord, trials: list[Trial]) -> tuple[Outcome, Dump]:
         """A case by its trials, with nothing that the gate found."""
-        trials = self.trials[position].get(case.id, [])
         suite = replace(self.run.suites[position], cases=[case], trials=trials, findings=[], regressed=[])
         cases = SuiteCases(self.run, suite, self.view, ROOM)
         (outcome,) = cases.outcomes()
         return outcome, cases.dump(outcome)
 
-    def has_words(self, position: int, case: CaseRecord, words: list[str]) -> bool:
-        parts: list[Any] = [case.id, case.label or "", case.input, case.expected or ""]
-        for trial in self.trials[position].get(case.id, ()):
-            parts += trial.output, trial.error or ""
-        text = "\n".join([each if type(each) is str else _encode(each).decode() for each in parts]).lower()
-        return all(map(text.__contains__, words))
+    def search(self, position: int, text: str) -> set[str]:
+        """The cases that have all of its words."""
+        texts = {
+            case.id: f"{case.id}\n{case.label or ''}\n{case.input}\n{case.expected or ''}"
+            for case in self.run.suites[position].cases
+        }
+        for trial in self.run.suites[position].trials:
+            texts[trial.case] += f"\n{trial.error or ''}\n{'' if trial.output is None else trial.output}"
+        for word in text.lower().split():
+            texts = {id: each for id, each in texts.items() if word in each or word in each.lower()}
+        return set(texts)
 
-    @cached_property
-    def _notable(self) -> list[tuple[SuiteCases, dict[str, Outcome]]]:
-        """For each suite, all but the cases that plainly passed. Those are worked out when they are shown."""
-        found = []
-        for suite in self.run.suites:
-            first = (trial for trial in suite.trials if trial.attempt == 1 and trial.scores)
-            passed = {trial.case for trial in first if trial.scores[0].grade is not None}
-            passed -= {each.case for each in suite.findings}
-            passed -= {trial.case for trial in suite.trials if trial.error}
-            others = replace(suite, cases=[case for case in suite.cases if case.id not in passed])
-            cases = SuiteCases(self.run, others, self.view, ROOM)
-            found.append((cases, {each.case.id: each for each in cases.outcomes()}))
-        return found
+    def _outcomes(self, position: int, cases: list[CaseRecord]) -> tuple[SuiteCases, dict[str, Outcome]]:
+        """For some of a suite's cases. Working out all of a large one would take longer than a page may."""
+        some = SuiteCases(self.run, replace(self.run.suites[position], cases=cases), self.view, ROOM)
+        return some, {each.case.id: each for each in some.outcomes()}
+
+    def _fates(self, position: int) -> dict[str, str]:
+        """A graded case with one finding or none has the fate that this says. The report decides the rest."""
+        suite = self.run.suites[position]
+        first = (trial for trial in suite.trials if trial.attempt == 1 and trial.scores)
+        fates: dict[str, str] = {trial.case: "passed" for trial in first if trial.scores[0].grade is not None}
+        unclear = {trial.case for trial in suite.trials if trial.error}
+        for finding in suite.findings:
+            if fates.get(finding.case) not in ("passed", finding.status):
+                unclear.add(finding.case)
+            fates[finding.case] = finding.status
+        if rest := [case for case in suite.cases if case.id in unclear or case.id not in fates]:
+            fates |= {id: each.fate for id, each in self._outcomes(position, rest)[1].items()}
+        return fates
 
     @cached_property
     def _rows(self) -> list[_Row]:
-        fates = {fate: rank for rank, fate in enumerate(FATES)}
-        notable, passed = [], []
-        for position, (suite, (_, outcomes)) in enumerate(zip(self.run.suites, self._notable, strict=True)):
-            notable += [_Row(position, each.case, each.fate, each.result) for each in outcomes.values()]
-            passed += [
-                _Row(position, each, "passed", "pass") for each in suite.cases if each.id not in outcomes
-            ]
-        return sorted(notable, key=lambda row: (_WORST_FIRST[row.result], fates[row.fate])) + passed
+        by_fate: dict[str, list[_Row]] = {fate: [] for fate in FATES}
+        for position, suite in enumerate(self.run.suites):
+            fates = self._fates(position)
+            for case in suite.cases:
+                by_fate[fates[case.id]].append(_Row(position, case, fates[case.id]))
+        return [row for rows in by_fate.values() for row in rows]
 
     def cases(self, page: int, suite: int, outcome: str, search: str, case: str) -> Cases:
         """Worst first; a `suite` of -1 is all. The counts of outcomes follow every filter but `outcome`."""
         rows = self._rows
         if suite >= 0 or case:
             rows = [row for row in rows if suite in (-1, row.position) and case in ("", row.case.id)]
-        if words := search.lower().split():
-            rows = [row for row in rows if self.has_words(row.position, row.case, words)]
-        counts = Counter(row.fate for row in rows)
-        results = {row.fate: row.result for row in reversed(rows)}
+        if search.strip():
+            found = [self.search(position, search) for position in range(len(self.run.suites))]
+            rows = [row for row in rows if row.case.id in found[row.position]]
+        counts, firsts = Counter(row.fate for row in rows), {row.fate: row for row in reversed(rows)}
         rows = [row for row in rows if FATES[row.fate] == outcome] if outcome else rows
+        needed: dict[int, list[CaseRecord]] = defaultdict(list)
+        for row in (*firsts.values(), *on_page(rows, page)):
+            needed[row.position].append(row.case)
+        known = {position: self._outcomes(position, cases) for position, cases in needed.items()}
+        results = {fate: known[row.position][1][row.case.id].result for fate, row in firsts.items()}
+        shown = [self._shown(row, *known[row.position]) for row in on_page(rows, page)]
         return Cases(
             [Tallied(FATES[fate], results[fate], count) for fate, count in counts.items()],
-            page_of(list(map(self._shown, on_page(rows, page))), len(rows), page),
+            page_of(shown, len(rows), page),
         )
 
-    def _shown(self, row: _Row) -> ShownCase:
-        suite, (cases, outcomes) = self.run.suites[row.position], self._notable[row.position]
-        known = outcomes.get(row.case.id)
-        outcome, dump = (known, cases.dump(known)) if known else self.alone(row.position, row.case)
+    def _shown(self, row: _Row, cases: SuiteCases, outcomes: dict[str, Outcome]) -> ShownCase:
+        suite, outcome = self.run.suites[row.position], outcomes[row.case.id]
+        dump = cases.dump(outcome)
         thresholds = {metric.key: metric.threshold for metric in suite.metrics}
         tags = [tag for tag in ("new", "changed") if outcome.case.id in getattr(suite.comparison, tag, ())]
         return ShownCase(
@@ -201,6 +202,11 @@ class Reading:
             blocks=blocks_of(dump),
             command=dump.command,
         )
+
+
+def answer_of(trial: Trial) -> tuple[Any, str]:
+    """Its output and its diff: two agents may say the same, and do different things."""
+    return trial.output, trial.work.diff if trial.work else ""
 
 
 def blocks_of(dump: Dump) -> list[Block]:

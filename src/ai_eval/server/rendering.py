@@ -16,7 +16,7 @@ from ai_eval.report.hypertext import mark
 from ai_eval.report.words import bar, duration, name, percent, visible
 
 _TONES = {"pass": "pass", "fail": "fail", "error": "error", "interrupted": "warn"}
-_MOST_WORDS = 600
+_MOST_WORDS = 300
 
 
 def link(path: str, /, **query: object) -> str:
@@ -34,15 +34,25 @@ def _grade(grade: float, threshold: float = 0) -> str:
     return f"{grade:.9g}" if is_below(grade, threshold) and not is_below(float(short), threshold) else short
 
 
-def _unlike(text: str, other: str) -> list[tuple[bool, str]]:
-    """The text in stretches, each with whether the other lacks it. Unrelated texts get no marks."""
-    ours, theirs = (re.findall(r"\w+|\s+|.", each) for each in (text, other))
-    if max(len(ours), len(theirs)) > _MOST_WORDS:
-        return [(False, text)]
+def _unlike(one: str, other: str) -> list[list[tuple[bool, str]]]:
+    """Each text in stretches, with whether the other lacks it. Long or unrelated texts get no marks."""
+    texts = [re.findall(r"\S+\s*|\s+", each) for each in (one, other)]
+    unmarked = [[(False, one)], [(False, other)]]
+    if one == other or max(map(len, texts)) > _MOST_WORDS:
+        return unmarked
+    ours, theirs = ([word.strip() for word in each] for each in texts)
     matcher = difflib.SequenceMatcher(None, ours, theirs)
     if matcher.ratio() < 0.5:
-        return [(False, text)]
-    return [(kind != "equal", "".join(ours[a:b])) for kind, a, b, _, _ in matcher.get_opcodes() if a < b]
+        return unmarked
+    stretches: list[list[tuple[bool, str]]] = [[], []]
+    for kind, a, b, c, d in matcher.get_opcodes():
+        for own, words in zip(stretches, (texts[0][a:b], texts[1][c:d]), strict=True):
+            text = "".join(words)
+            own += (
+                (kind != "equal" and bool(text.strip()), text.rstrip()),
+                (False, text[len(text.rstrip()) :]),
+            )
+    return stretches
 
 
 def _finalize(value: object) -> object:

@@ -157,11 +157,12 @@ class Store:
             if not row:
                 return None
             run = decode_run(row[1], f"{self._file}, run {id}")
-            decoder = msgspec.json.Decoder(Trial)
-            for suite, document in database.execute(
-                "SELECT suite, document FROM trials WHERE run = ?", row[:1]
-            ):
-                run.suites[suite].trials.append(decoder.decode(document))
+            decode = msgspec.json.Decoder(Trial).decode
+            for position, suite in enumerate(run.suites):
+                query = "SELECT document FROM trials WHERE run = ? AND suite = ?"
+                suite.trials = [
+                    decode(document) for (document,) in database.execute(query, (row[0], position))
+                ]
         for each in run.suites:
             each.sort_trials()
         return run
