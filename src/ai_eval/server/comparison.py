@@ -186,7 +186,8 @@ class _LinedUp:
         return found
 
     def search(self, text: str) -> set[str]:
-        return {id for each in (self._a, self._b) for id in each.reading.search(each.position, text)}
+        found = self._b.reading.search(self._b.position, text)
+        return found | self._a.reading.search(self._a.position, text, besides=found)
 
     def trials_of(self, ids: set[str]) -> list[list[Trial]]:
         return [[trial for trial in each.suite.trials if trial.case in ids] for each in (self._a, self._b)]

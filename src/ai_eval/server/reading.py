@@ -1,6 +1,7 @@
 """One run as its page and the API show it: the report's own pieces, and its cases a page at a time."""
 
 from collections import Counter, defaultdict
+from collections.abc import Set
 from dataclasses import dataclass
 from dataclasses import replace as changed
 from functools import cached_property
@@ -123,17 +124,24 @@ class Reading:
         (outcome,) = cases.outcomes()
         return outcome, cases.dump(outcome)
 
-    def search(self, position: int, text: str) -> set[str]:
+    def search(self, position: int, text: str, besides: Set[str] = frozenset()) -> set[str]:
         """The cases that have all of its words."""
-        texts = {
-            case.id: f"{case.id}\n{case.label or ''}\n{case.input}\n{case.expected or ''}"
-            for case in self.run.suites[position].cases
-        }
-        for trial in self.run.suites[position].trials:
-            texts[trial.case] += f"\n{trial.error or ''}\n{'' if trial.output is None else trial.output}"
+        suite = self.run.suites[position]
+        ids = {case.id for case in suite.cases if case.id not in besides}
         for word in text.lower().split():
-            texts = {id: each for id, each in texts.items() if word in each or word in each.lower()}
-        return set(texts)
+            said = {
+                trial.case
+                for trial in suite.trials
+                if trial.case in ids
+                and word in f"{trial.error or ''}\n{trial.output if trial.answered else ''}".lower()
+            }
+            rest = (case for case in suite.cases if case.id in ids and case.id not in said)
+            ids = said | {
+                case.id
+                for case in rest
+                if word in f"{case.id}\n{case.label or ''}\n{case.input}\n{case.expected or ''}".lower()
+            }
+        return ids
 
     def _outcomes(self, position: int, cases: list[CaseRecord]) -> tuple[SuiteCases, dict[str, Outcome]]:
         """For some of a suite's cases. Working out all of a large one would take longer than a page may."""
