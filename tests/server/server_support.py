@@ -113,7 +113,7 @@ def served(project, **env):
     assert "Traceback" not in errors, errors
 
 
-def run_of(answers, *, name="quiz", baseline=None, branch=None, cases=None, **options):
+def run_of(answers, *, name="quiz", baseline=None, branch=None, cases=None, subject="one", **options):
     """A run in which each case must say "yes". A list of answers gives one to each attempt."""
 
     def task(id, trial):
@@ -126,5 +126,7 @@ def run_of(answers, *, name="quiz", baseline=None, branch=None, cases=None, **op
     run = ai_eval.run(Suite(name=name, dataset=dataset, task=task, **options), baseline=baseline)
     if branch:
         run.origin = Origin("c0ffee" + "0" * 34, branch)
-        seal(run)
+    for suite in run.suites:
+        suite.subject_digest = subject  # its own would take in the answers
+    seal(run)
     return run

@@ -146,6 +146,7 @@ def test_flaky_is_going_back_and_forth_with_nothing_changed(dashboard):
         }
         dashboard.upload(run_of(answers, repeats=2, branch="main"))
         dashboard.upload(run_of({"steady": "no"}, branch=f"attempt-{n}"))
+        dashboard.upload(run_of({"steady": "no"}, branch="main", subject="another"))
     flakiest = dashboard.get("/history", suite="quiz")["flakiest"]
     assert [(each["id"], each["flips"], each["mixed"]) for each in flakiest] == [
         ("flips", 4, 0),
