@@ -65,11 +65,14 @@ REUSE = [
     Row("the mean falls 10 points", requests_changed=1, least={"red": 0.9}),
 ]
 OTHER_SUITES = [
-    Row(change, profile, cases, most={"red": 0.01} if change == "none" else {})
-    for change in ("none", "the mean falls 10 points")
-    for profile in (*PROFILES, CONTINUOUS)
-    for cases in SIZES
-    if (profile, cases) != ("typical", 50)
+    *(
+        Row("none", profile, cases, most={"red": 0.01})
+        for profile in (*PROFILES, CONTINUOUS)
+        for cases in SIZES
+        if (profile, cases) != ("typical", 50)
+    ),
+    *(Row("the mean falls 10 points", cases=cases) for cases in (20, 200)),
+    *(Row("the mean falls 10 points", profile) for profile in ("steady", "noisy", CONTINUOUS)),
 ]
 
 

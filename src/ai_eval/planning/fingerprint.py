@@ -105,10 +105,15 @@ def _own_source(code: CodeType, node: _Function | None) -> str:
     return digest(_shape(unnamed))
 
 
-def names_changed_by(function: FunctionType, assignments: bool = True) -> set[str]:
+def names_changed_by(function: FunctionType, assignments: bool = True) -> frozenset[str]:
     """The names, dotted ones too, that it rebinds or whose value it changes: state, and not settings."""
+    return _changed_in(syntax_of(function), assignments)
+
+
+@functools.lru_cache(maxsize=1024)
+def _changed_in(syntax: _Function | None, assignments: bool) -> frozenset[str]:
     changed: set[str] = set()
-    for node in ast.walk(syntax) if (syntax := syntax_of(function)) else ():
+    for node in ast.walk(syntax) if syntax else ():
         if isinstance(node, ast.Nonlocal | ast.Global):
             changed.update(node.names)
         elif isinstance(node, ast.AugAssign):
@@ -117,7 +122,7 @@ def names_changed_by(function: FunctionType, assignments: bool = True) -> set[st
             changed.update([ast.unparse(node)] if assignments or isinstance(node, ast.Subscript) else [])
         elif isinstance(node, ast.Attribute) and node.attr in _MUTATORS:
             changed.add(ast.unparse(node.value))
-    return {name.partition("[")[0] for name in changed}
+    return frozenset(name.partition("[")[0] for name in changed)
 
 
 @dataclass
