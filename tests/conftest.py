@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
@@ -28,3 +29,16 @@ def library(tmp_path, monkeypatch):
     for name in os.environ.keys() - clean.keys():
         monkeypatch.delenv(name)
     monkeypatch.setenv("OPENAI_BASE_URL", clean["OPENAI_BASE_URL"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        assert os.environ.get("AI_EVAL_REQUIRE_TOOLS") != "1", "chromium is not on PATH"
+        pytest.skip("chromium is not on PATH")
+    quiet = "gpu quic background-networking component-update sync".split()
+    with sync_playwright() as playwright:
+        flags = ["--no-first-run", *(f"--disable-{each}" for each in quiet)]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)

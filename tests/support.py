@@ -17,6 +17,7 @@ import cmarkgfm
 from cmarkgfm.cmark import Options
 
 REPOSITORY = Path(__file__).parent.parent
+SAMPLES = REPOSITORY / "tests/samples"
 COMMAND = [sys.executable, "-m", "ai_eval"]
 
 

@@ -1,19 +1,12 @@
-import os
-import shutil
-
 import pytest
 from exports_runs import HOSTILE, against_main, exported, router, saying
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import ai_eval
 from ai_eval import Case, Suite, scorer
 from ai_eval.core.privacy import without_text
 from ai_eval.report.hypertext import from_markdown
 
-QUIET = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync"
-).split()
 CONTRAST = """() => {
   const pen = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
   const light = (...colours) => {
@@ -30,15 +23,6 @@ CONTRAST = """() => {
     return Math.max(ratio, 1 / ratio);
   }));
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        assert os.environ.get("AI_EVAL_REQUIRE_TOOLS") != "1", "chromium is not on PATH"
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from exports_runs import HOSTILE, against_main, command, router, saying
+from support import SAMPLES
 
 import ai_eval
 from ai_eval import Case, Suite, scorer
@@ -136,7 +137,7 @@ def test_a_run_with_a_models_replies_and_one_that_reuses_them(project, server, l
 
 
 def test_a_run_of_the_first_release_still_verifies(library, capsys):
-    assert command(capsys, "verify", Path(__file__).with_name("sealed-run-1.json"))[0] == 0
+    assert command(capsys, "verify", SAMPLES / "sealed-run-1.json")[0] == 0
 
 
 def test_shards_their_join_and_the_stored_run(project, library, capsys):

@@ -1,19 +1,13 @@
 import json
-import os
 import re
-import shutil
 import threading
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from server_support import CAPITALS, GEOGRAPHY, KEY, TOKEN, geographer, in_process, run_of
 
 from ai_eval import Case, Score, scorer
 
-QUIET = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync"
-).split()
 HOSTILE = (
     "<img src=x onerror='window.attacked=1'>\"></pre></textarea></option></title>"
     "<script>window.attacked=1</script>{{ 7 * 7 }} {id} \u202e\x1b[31m"
@@ -27,15 +21,6 @@ FAULTS = """() => [
   /[\\u202e\\u001b]/.test(document.body.textContent) && "a control character got through",
 ].filter(Boolean)"""
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        assert os.environ.get("AI_EVAL_REQUIRE_TOOLS") != "1", "chromium is not on PATH"
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
 @pytest.fixture

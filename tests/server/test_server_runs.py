@@ -4,11 +4,10 @@ import sqlite3
 import threading
 from collections import Counter
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from server_support import CAPITALS, ENCRYPTION, GEOGRAPHY, KEY, geographer, in_process, run_of, served
-from support import wait_until
+from support import SAMPLES, wait_until
 
 from ai_eval import Run, scorer
 from ai_eval.core.records import alterations
@@ -251,7 +250,7 @@ def test_a_deleted_run_leaves_nothing_behind(stocked, tmp_path):
 def test_a_store_of_each_version_opens(project, version):
     (project.root / ".ai-eval").mkdir()
     with closing(sqlite3.connect(project.root / ".ai-eval/runs.db")) as database:
-        database.executescript((Path(__file__).parent / f"store-{version}.sql").read_text())
+        database.executescript((SAMPLES / f"store-{version}.sql").read_text())
     with served(project, **ENCRYPTION) as client:
         points = client.get("/history", suite="geography")["points"]
         assert [each["means"] for each in points] == [{"score": 1}, {"score": 0.25}]

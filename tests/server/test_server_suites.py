@@ -49,6 +49,10 @@ def ways_out(url):
         ({"evaluators": [{"method": "similarity", "model": "small", "endpoint": url}]}, "endpoint"),
         ({"evaluators": [{"method": "json_schema", "schema": {"$ref": url}}]}, "Nothing is fetched"),
         (
+            {"scoring": [{"method": "json_schema", "schema": {"patternProperties": {"a": {}}}}]},
+            "propertyNames",
+        ),
+        (
             {"matrix": {"model": ["a", "b"]}, "pairwise": {"rubric": "r", "endpoint": url}},
             "pairwise.endpoint",
         ),

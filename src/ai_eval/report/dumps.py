@@ -1,14 +1,12 @@
 """The dumps: for each case that needs a look, what a reviewer needs to see."""
 
 import difflib
-import json
 import re
 import shlex
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from ai_eval.core.results import CaseRecord, Finding, Status, SuiteResult, Trial, Work, is_below
 from ai_eval.core.run import Run
@@ -17,7 +15,7 @@ from ai_eval.core.values import counted, text_of
 from ai_eval.gate.statistics import is_binary, mean
 from ai_eval.report import paths
 from ai_eval.report.rows import Result
-from ai_eval.report.words import Name, Sentence, name, say, visible
+from ai_eval.report.words import Name, Sentence, grade_text, name, say, value_text, visible
 
 _WORST_FIRST: tuple[Status, ...] = (
     "broke", "unconfirmed", "failing", "noise", "flaky", "flaky_before", "already_failing", "fixed"
@@ -174,17 +172,23 @@ class SuiteDumps:
     def _about(self, case: CaseRecord, trial: Trial, finding: Finding | None) -> list[Section]:
         if self._run.private:
             return []
-        sections = [self._section("Input", _shown(case.input))]
+        sections = [self._section("Input", value_text(case.input))]
         if case.expected is not None:
-            sections.append(self._section("Expected", _shown(case.expected)))
+            sections.append(self._section("Expected", value_text(case.expected)))
         if trial.answered:
             sections.append(self._output(trial, finding))
         sections += self._path(trial)
         for grade in trial.scores:
             is_low = grade.grade is not None and is_below(grade.grade, self._thresholds.get(grade.key, 1))
             if not grade.error and (is_low or grade.flagged or (finding and grade.key == finding.metric)):
-                told = [grade.label, grade.comment, None if grade.details is None else _shown(grade.details)]
-                title = say(f"{{}} gave {grade.grade or 0:.3g}", grade.key)
+                told = [
+                    grade.label,
+                    grade.comment,
+                    None if grade.details is None else value_text(grade.details),
+                ]
+                title = say(
+                    f"{{}} gave {grade_text(grade.grade or 0, self._thresholds.get(grade.key, 0))}", grade.key
+                )
                 sections.append(Section(title, self._cut("\n".join(filter(None, told)))))
         for heading, log in (("Standard error", trial.stderr), ("Logs", trial.logs)):
             if log and self._run.report.logs:
@@ -201,14 +205,14 @@ class SuiteDumps:
         for grade in trial.scores:
             if peak := peak_of(grade):
                 title = say("{} by step" + ": it ended below its own peak" * peak.was_lost, grade.key)
-                best = f"\n{_shown(peak.output_of(trial))}" if peak.was_lost else ""
+                best = f"\n{value_text(peak.output_of(trial))}" if peak.was_lost else ""
                 yield Section(title, self._cut(paths.summary(grade, peak) + best))
 
     def _output(self, trial: Trial, finding: Finding | None) -> Section:
-        now = _shown(trial.output)
+        now = value_text(trial.output)
         if not finding or finding.output_before is None:
             return self._section("Output", now)
-        if (before := _shown(finding.output_before)) == now:
+        if (before := value_text(finding.output_before)) == now:
             return Section(say("Output (the same on {})", self._baseline), self._cut(now))
         return Section(say("Output (− {}, + here)", self._baseline), self._diff(before, now), "diff")
 
@@ -248,9 +252,3 @@ def _changed_files(work: Work) -> str:
     ]
     more = [f"and {work.changed - len(lines):,} more"] if work.changed > len(lines) else []
     return "\n".join(lines + more) or "(none)"
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, str) or len(text_of(value)) <= 60:
-        return text_of(value)
-    return json.dumps(value, ensure_ascii=False, indent=2)

@@ -14,7 +14,7 @@ from ai_eval.report.dumps import case_name
 from ai_eval.report.hypertext import asset, data_block, document, from_markdown, mark, sentence, text
 from ai_eval.report.markdown import render_markdown
 from ai_eval.report.view import View, view_of
-from ai_eval.report.words import name, plain, visible
+from ai_eval.report.words import grade_text, name, plain, visible
 
 _ROOM = 20_000
 _RESULTS = ("error", "fail", "warn", "info", "pass")
@@ -98,10 +98,7 @@ def _cases(run: Run, suite: SuiteResult, index: int, view: View) -> Iterator[dic
 
 
 def _grade(grade: float, threshold: float) -> tuple[str, str]:
-    short = f"{grade:.3g}"
-    if not is_below(grade, threshold):
-        return short, "pass"
-    return short if is_below(float(short), threshold) else f"{grade:.9g}", "fail"
+    return grade_text(grade, threshold), "fail" if is_below(grade, threshold) else "pass"
 
 
 def _trials(outcome: Outcome, thresholds: dict[str, float]) -> Iterator[tuple[str, list[tuple[str, str]]]]:

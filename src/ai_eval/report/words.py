@@ -1,10 +1,13 @@
 """Sentences in which what came from users or models is marked, so that each format can keep it inert."""
 
+import json
 import math
 import re
 from dataclasses import dataclass
+from typing import Any
 
-from ai_eval.core.values import valid_text
+from ai_eval.core.results import is_below
+from ai_eval.core.values import text_of, valid_text
 
 MAX_NAME = 100
 # Escape codes act on terminals, and direction marks can make text read as something else.
@@ -72,6 +75,19 @@ def percent(share: float, unlike: float | None = None) -> str:
         if unlike is None or round(share * 100, decimals) < unlike * 100 - 1e-9:
             break
     return f"{share * 100:.{decimals}f}%"
+
+
+def grade_text(grade: float, threshold: float = 0) -> str:
+    """Rounding never lifts a failing grade to its threshold."""
+    short = f"{grade:.3g}"
+    return f"{grade:.9g}" if is_below(grade, threshold) and not is_below(float(short), threshold) else short
+
+
+def value_text(value: Any) -> str:
+    """JSON is spread over lines unless it is short."""
+    if isinstance(value, str) or len(text_of(value)) <= 60:
+        return text_of(value)
+    return json.dumps(value, ensure_ascii=False, indent=2)
 
 
 def bar(threshold: float) -> str:

@@ -1,6 +1,5 @@
 """Blind votes. Which output is whose stays on the server until the vote is cast."""
 
-import json
 import secrets
 import threading
 from collections import Counter
@@ -11,6 +10,7 @@ from typing import Any
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.report.dumps import case_name
+from ai_eval.report.words import value_text
 from ai_eval.server.errors import ConflictError, NotFoundError
 from ai_eval.server.reading import ROOM, answer_of
 from ai_eval.server.sides import Contender, Pairs, contender, paired
@@ -150,5 +150,5 @@ def _first_outputs(suite: SuiteResult) -> dict[str, tuple[Any, str]]:
 
 
 def _shown(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+    text = value_text(value)
     return text if len(text) <= ROOM else f"{text[:ROOM]}\n… {len(text) - ROOM:,} characters left out"

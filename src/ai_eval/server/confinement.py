@@ -4,6 +4,7 @@ until someone has made sure that it names no code, command, file, variable or UR
 Besides this, a stored suite is planned with no environment, and can reach stored endpoints alone.
 """
 
+import json
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -48,6 +49,16 @@ def _endpoint(value: Any, at: KeyPath) -> Refusals:
 def _method(value: Any, at: KeyPath) -> Refusals:
     if value not in _METHODS:
         yield at, f"a stored suite can't use the method {brief(value)}", choose_from(value, _METHODS)
+
+
+def _schema(value: Any, at: KeyPath) -> Refusals:
+    """These patterns run with no time limit, so one that backtracks would stall the server."""
+    if '"patternProperties"' in json.dumps(value):
+        yield (
+            at,
+            "a stored suite's schema can't use `patternProperties`",
+            "Use `propertyNames` with a `pattern`.",
+        )
 
 
 def _mapping(rules: Mapping[str, Rule]) -> Rule:
@@ -100,10 +111,11 @@ _REQUEST = _plain(
 _DEFAULTS = _mapping({**_REQUEST, "extra_body": _data})
 _PARAMS = {**_MODEL, **_REQUEST, "prompt": _data}
 _EVALUATOR = {
-    **_plain("key threshold weight gate negate value ignore_case path fenced schema tolerance min seconds"),
+    **_plain("key threshold weight gate negate value ignore_case path fenced tolerance min seconds"),
     **_plain("tokens dollars rubric prompt continuous judge_empty mode args"),
     **_MODEL,
     "method": _method,
+    "schema": _schema,
     "defaults": _DEFAULTS,
     "panel": _each(_panel_member),
 }

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from ai_eval.core.results import is_below
 from ai_eval.core.values import counted
 from ai_eval.report.hypertext import mark
-from ai_eval.report.words import bar, duration, name, percent, visible
+from ai_eval.report.words import bar, duration, grade_text, name, percent, visible
 
 _TONES = {"pass": "pass", "fail": "fail", "error": "error", "interrupted": "warn"}
 _MOST_WORDS = 300
@@ -26,12 +26,6 @@ def link(path: str, /, **query: object) -> str:
 
 def _score(mean: float | None, threshold: float = 0) -> str:
     return "–" if mean is None else percent(mean, threshold if is_below(mean, threshold) else None)
-
-
-def _grade(grade: float, threshold: float = 0) -> str:
-    """Rounding never lifts a failing grade to its threshold."""
-    short = f"{grade:.3g}"
-    return f"{grade:.9g}" if is_below(grade, threshold) and not is_below(float(short), threshold) else short
 
 
 def _unlike(one: str, other: str) -> list[list[tuple[bool, str]]]:
@@ -70,7 +64,7 @@ _templates = Environment(
 _templates.globals.update(link=link, counted=counted, is_below=is_below)
 _templates.filters.update(
     score=_score,
-    grade=_grade,
+    grade=grade_text,
     unlike=_unlike,
     bar=bar,
     duration=duration,

@@ -1,0 +1,47 @@
+"""What earlier releases stored. Add a sample for each new version of a format, and never edit an old one."""
+
+import json
+import shutil
+
+import jsonschema
+import pytest
+from support import REPOSITORY, SAMPLES
+
+from ai_eval import Run, replay
+
+
+def schema(name):
+    return json.loads((REPOSITORY / f"schema/{name}.schema.json").read_text())
+
+
+@pytest.fixture
+def old_project(project):
+    shutil.copytree(SAMPLES / "project", project.root, dirs_exist_ok=True)
+    return project
+
+
+@pytest.mark.parametrize("file", sorted(SAMPLES.glob("*run-*.json")), ids=lambda file: file.name)
+def test_a_stored_run_opens_whole_and_meets_the_schema(file, project):
+    document = json.loads(file.read_bytes())
+    jsonschema.validate(document, schema("run"))
+    assert Run.load(file).to_dict() == document
+    assert project.cli("verify", file).code == 0
+
+
+@pytest.mark.parametrize("file", sorted(SAMPLES.glob("project/*.cassette.json")), ids=lambda file: file.name)
+def test_a_stored_cassette_opens_whole_and_meets_the_schema(file):
+    jsonschema.validate(json.loads(file.read_bytes()), schema("cassette"))
+    assert replay.serialize(replay.load(file)) == file.read_text()
+
+
+def test_stored_cassettes_and_snapshots_still_answer_and_match(old_project):
+    result = old_project.run("--replay", "--repeats", 2)
+    assert (result.code, "no model call · 6 calls replayed" in result.out) == (0, True)
+
+
+def test_a_stored_run_is_still_a_baseline_with_the_same_digests(old_project):
+    result = old_project.run("--replay", "--baseline", SAMPLES / "run-1.json")
+    assert (result.code, result.run.get("edits")) == (0, None)
+    assert [suite["comparison"]["compared"] for suite in result.run["suites"]] == [2, 1]
+    reused = old_project.run("code.eval.py", "--reuse", "--baseline", SAMPLES / "run-1.json")
+    assert "no model call · 2 calls reused" in reused.out
