@@ -7,6 +7,7 @@ import pytest
 from support import Response, completion
 
 from ai_eval import Case, EvalError, Suite, chat, http, run
+from ai_eval.models.catalog import PROVIDERS
 
 
 def cases(count):
@@ -69,6 +70,18 @@ def test_a_provider_that_langchain_knows(project, server):
     }
     result = project.run(env=azure)
     assert (result.code, server.requests[0]["seed"], result.trials[0]["usage"]["calls"]) == (0, 3, 1)
+
+
+def test_a_system_prompt_joins_that_of_the_input(library, server):
+    messages = [{"role": "system", "content": "Theirs."}, {"role": "user", "content": "a"}]
+    run(Suite("s", [Case(messages, "a")], task=chat("m", endpoint=server.url, system="Ours.")))
+    assert [each["content"] for each in server.requests[0]["messages"]] == ["Ours.\n\nTheirs.", "a"]
+
+
+def test_we_know_every_provider_that_langchain_does():
+    from langchain.chat_models.base import _BUILTIN_PROVIDERS
+
+    assert set(_BUILTIN_PROVIDERS) <= PROVIDERS
 
 
 def test_connections_are_kept_alive(library, server):

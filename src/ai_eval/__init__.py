@@ -6,7 +6,7 @@ from ai_eval.core.run import Run
 from ai_eval.core.suite import Case, Score, Suite
 from ai_eval.evaluators.function import scorer
 from ai_eval.evaluators.judge import llm_judge
-from ai_eval.library import arun, plan, regrade, run
+from ai_eval.library import PlannedTrial, arun, plan, regrade, run
 from ai_eval.subjects.chat import chat
 from ai_eval.subjects.command import command
 from ai_eval.subjects.http import http
@@ -15,6 +15,7 @@ from ai_eval.summary import summarize
 __all__ = [
     "Case",
     "EvalError",
+    "PlannedTrial",
     "Run",
     "Score",
     "Suite",

@@ -19,6 +19,7 @@ from ai_eval.core.results import SuiteResult, Trial, Usage
 from ai_eval.core.run import Run
 from ai_eval.core.secrets import Masker
 from ai_eval.core.settings import Settings
+from ai_eval.core.values import text_of
 from ai_eval.engine.caller import Caller
 from ai_eval.engine.capture import captured
 from ai_eval.engine.limits import Budget, Pace
@@ -258,8 +259,11 @@ def _lacking(suite: SuiteResult, wanted: Wanted) -> list[tuple[str, int]]:
 
 
 def _unjudged(suite: SuiteResult, first: SuiteResult) -> list[tuple[str, tuple[Any, Any]]]:
+    def work_of(trial: Trial) -> Any:
+        return f"{text_of(trial.output)}\n\n{trial.work.diff}" if trial.work else trial.output
+
     ours, theirs = (
-        {trial.case: trial.output for trial in each.trials if trial.attempt == 1 and trial.answered}
+        {trial.case: work_of(trial) for trial in each.trials if trial.attempt == 1 and trial.answered}
         for each in (suite, first)
     )
     judged = {trial.case for trial in suite.preferences}

@@ -21,13 +21,16 @@ def check_regradable(source: Run) -> None:
 def start_regrade(source: Run, today: Execution) -> tuple[Run, Execution]:
     """The new run, with no trials yet, and what makes them. Its notes say what could not be lined up."""
     planned = {(suite.name, suite.variant): suite for suite in today.suites}
-    suites, notes = [], []
+    suites, notes, lost = [], [], []
     for old in source.suites:
         if not (suite := planned.get(old.identity)):
             notes.append(f"`{old.title}` is left out: there is no such suite now.")
+            is_missed = source.selection.everything or any(old.name == name for name, _ in planned)
+            lost += [old.title] if old.gate and is_missed else []
             continue
         lined_up = _lined_up(suite, old, source.id)
         suites += [lined_up] if lined_up.cases else []
+        lost += [old.title] if old.gate and 2 * len(lined_up.cases) < len(old.cases) else []
         if gone := len(old.cases) - len(lined_up.cases):
             notes.append(
                 f"Left out of `{old.title}`: {counted(gone, 'case')}, now gone or with another input."
@@ -40,6 +43,7 @@ def start_regrade(source: Run, today: Execution) -> tuple[Run, Execution]:
     execution = dataclasses.replace(today, suites=suites)
     run = pipeline.new_run(execution, source.selection)
     run.source, run.origin, run.notes = source.id, source.origin, notes
+    run.lost_suites = lost
     before = {suite.identity: suite for suite in source.suites}
     for result in run.suites:
         old = before[result.identity]

@@ -31,6 +31,7 @@ from ai_eval.models.catalog import PLACEHOLDER_KEY
 
 # `i` is the position of LangChain's own fake models in their list of answers.
 _NOT_SETTINGS = {*BaseChatModel.model_fields, "i", "stream_usage", "streaming"} - {"output_version"}
+_WHY_IT_ENDED = ("finish_reason", "normalized_finish_reason", "stop_reason", "done_reason")
 
 
 def _settings(model: Any) -> Request:
@@ -110,13 +111,14 @@ def _receipt(generations: list[Any], llm_output: dict[str, Any] | None = None) -
     for each in generations:
         about |= {**(each.generation_info or {}), **each.message.response_metadata}
     used = [getattr(each.message, "usage_metadata", None) or {} for each in generations]
+    details = [item for each in used for item in (each.get("input_token_details") or {}).items()]
     return Receipt(
         sum(each.get("input_tokens") or 0 for each in used),
         sum(each.get("output_tokens") or 0 for each in used),
-        sum((each.get("input_token_details") or {}).get("cache_read") or 0 for each in used),
+        sum(tokens or 0 for kind, tokens in details if kind.endswith("cache_read")),
         about.get("model_name") or about.get("model"),
         about.get("system_fingerprint"),
-        (about.get("finish_reason") or about.get("stop_reason")) in ("length", "max_tokens"),
+        any(about.get(key) in ("length", "max_tokens") for key in _WHY_IT_ENDED),
     )
 
 

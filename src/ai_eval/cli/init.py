@@ -76,7 +76,7 @@ def _write_hook(place: Place) -> str:
     text = _read(config)
     uses_published_hook = "/ai-eval-action" in text and not place.subfolder
     if quoted(place.title) in text or uses_published_hook:
-        return "Run `pre-commit install`, to check the modules at each commit."
+        return "Run `pre-commit install`, to check the modules at each commit in this environment."
     # YAML wants the entries of one list at one depth.
     first = re.search(r"(?m)^( *)- +repo:", text)
     pasted = textwrap.indent(entry, first[1] if first else "  ")

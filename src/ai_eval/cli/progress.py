@@ -121,6 +121,6 @@ class PlainProgress(Progress):
 def progress_for(no_tui: bool) -> Progress:
     if no_tui or not sys.stdout.isatty():
         return PlainProgress()
-    from ai_eval.cli.dashboard import Dashboard
+    from ai_eval.cli.live import Dashboard
 
     return Dashboard()

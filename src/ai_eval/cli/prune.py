@@ -26,7 +26,7 @@ def main(argv: list[str]) -> int:
     add("--dry-run", action="store_true", help="list what would be removed")
     arguments = parser.parse_args(argv)
     with open_store() as store:
-        runs = store.listing(sys.maxsize)
+        runs, voted_on = store.listing(sys.maxsize), store.voted_on()
     say(f"Stored: {_usage(store, len(runs))}.")
     if arguments.keep is None and arguments.older_than is None:
         say("Nothing was removed. Add --keep N or --older-than DAYS.")
@@ -38,6 +38,9 @@ def main(argv: list[str]) -> int:
         if run.state != "running"
         and (not arguments.older_than or datetime.fromisoformat(run.started) < limit)
     ]
+    if spared := voted_on.intersection(old):
+        say(f"Keeping {counted(len(spared), 'older run')} with votes.")
+        old = [id for id in old if id not in spared]
     going = set(old)
     with open_store() as store:
         unused = _unused_workdirs(store, [run for run in runs if run.id not in going])

@@ -47,6 +47,7 @@ class Grader:
     weight: float = 1.0
     threshold: float | None = None
     default_threshold: float | None = None
+    may_write: bool = True
     each_step: bool = False
 
 

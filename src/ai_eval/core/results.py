@@ -166,6 +166,7 @@ class CaseRecord(Struct, omit_defaults=True, gc=False):
     expected: Any = None
     expected_digest: str = ""
     scoring_digest: str = ""
+    metadata_digest: str = ""
     label: str | None = None
     file: Annotated[str | None, Meta(description="Where it is written, if not in the module.")] = None
     line: Count | None = None
@@ -288,6 +289,7 @@ EditKind = Literal[
     "input_changed",
     "expected_changed",
     "scoring_changed",
+    "metadata_changed",
 ]
 
 

@@ -1,6 +1,7 @@
 """What a trial's output and steps become in a run, and whether that is all of them."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import Any
 
 import msgspec
@@ -19,7 +20,9 @@ def end_of(log: str) -> str:
 def loss_in(original: Any, stored: Any) -> Loss | None:
     """Why the stored value is not the original, if it is not. A lone surrogate's escape stands for it."""
     kind = type(stored)
-    if type(original) is not kind and not (kind is float and isinstance(original, float)):
+    # LangChain's StrOutputParser gives a subclass of str.
+    is_alike = kind in (str, float) and isinstance(original, kind) and not isinstance(original, Enum)
+    if type(original) is not kind and not is_alike:
         return "object"
     if kind is str:
         return None if valid_text(original) == stored else "masked"

@@ -171,17 +171,26 @@ class SuiteRunner:
     def _scores(
         self, attempt: _Attempt, graded: Graded, keys: Collection[str] | None = None
     ) -> Steps[list[Grade]]:
+        """With `keys`, only those evaluators grade. One before them still runs if it could build for them."""
+        graders = self.suite.graders
+        wanted = [place for place, grader in enumerate(graders) if keys is None or grader.key in keys]
+        prepares = bool(attempt.bench and wanted)
         entries = []
-        for grader in attempt.case.scoring if keys is None or SCORE in keys else ():
-            (grade,) = yield from self._grade(attempt, grader, graded)
-            entries.append((grader, grade))
+        for grader in attempt.case.scoring:
+            if keys is None or SCORE in keys:
+                (grade,) = yield from self._grade(attempt, grader, graded)
+                entries.append((grader, grade))
+            elif prepares and grader.may_write:
+                yield from self._grade(attempt, grader, graded)
         scores = [weighted(entries)] if entries else []
-        for grader in self.suite.graders:
-            if keys is None or grader.key in keys:
+        for place, grader in enumerate(graders):
+            if place in wanted:
                 taken = self._keys_taken(scores) if grader.bare else frozenset()
                 scores += yield from self._grade(attempt, grader, graded, taken)
                 if grader.each_step and not scores[-1].error:
                     scores[-1] = yield from self._with_steps(attempt, grader, graded, scores[-1])
+            elif prepares and grader.may_write and place < wanted[-1]:
+                yield from self._grade(attempt, grader, graded)
         return scores
 
     def _with_steps(self, attempt: _Attempt, grader: Grader, graded: Graded, final: Grade) -> Steps[Grade]:

@@ -12,10 +12,11 @@ from msgspec import Meta
 from ai_eval.core.errors import CallError
 from ai_eval.core.plan import Graded
 from ai_eval.core.settings import Share
-from ai_eval.core.suite import Score
+from ai_eval.core.suite import Case, Score
+from ai_eval.core.template import placeholders
 from ai_eval.core.values import to_json
 from ai_eval.evaluators.files import case_values, require_files
-from ai_eval.evaluators.method import failure, listed, method, verdict
+from ai_eval.evaluators.method import failure, listed, method, refuse, verdict
 from ai_eval.workdirs import current_bench
 from ai_eval.workdirs.program import Programs
 
@@ -45,6 +46,11 @@ def _check(programs: Programs, command: Any, env: Any = None) -> None:
 def _check_on_files(programs: Programs, command: Any, env: Any = None) -> None:
     require_files(programs)
     programs.prepare(command, env)
+
+
+def _check_case(case: Case[Any, Any], command: Any, **_: Any) -> None:
+    if case.expected is None and "expected" in placeholders(command):
+        raise refuse("the command names {expected}, and the case has none", "Give the case an `expected`.")
 
 
 def _scripts(programs: Programs, command: Any, env: Any = None) -> list[str]:
@@ -79,7 +85,7 @@ def _said(ended: "Ended", programs: Programs, room: int = MAX_COMMENT) -> str:
     return text if len(text) <= room else "…" + text[-room:]
 
 
-@method(check=_check, also_defined_by=_scripts)
+@method(check=_check, check_case=_check_case, also_defined_by=_scripts, may_write=True)
 def command(graded: Graded, command: Arguments, *, env: Env = None, programs: Programs) -> Score:
     """A program checks the finished workdir, or the output on its standard input: 0 passes and 1 fails."""
     ended = _run(graded, current_bench().folder, programs, command, env)
@@ -92,8 +98,8 @@ def command(graded: Graded, command: Arguments, *, env: Env = None, programs: Pr
         except msgspec.MsgspecError as error:
             shape = '{"grade": 0.5, "comment": "..."}'
             raise CallError(f"the checker's last line is not like {shape} ({error})") from None
-    elif re.search(r'"grade"\s*:', ended.stdout):
-        raise CallError("the checker printed a grade, but not as one last line of JSON")
+    elif re.search(r'"grade"\s*:', ended.stdout + ended.stderr):
+        raise CallError("the checker printed a grade, but not as one last line of JSON on standard output")
     grade = passed if told.grade is msgspec.UNSET else told.grade
     if grade == (not passed):
         raise CallError(f"the checker {ended.how} and gave a grade of {grade:g}, which disagree")
@@ -101,7 +107,7 @@ def command(graded: Graded, command: Arguments, *, env: Env = None, programs: Pr
     return Score("", grade, comment or f"it {ended.how}", passed=passed)
 
 
-@method(check=_check_on_files, also_defined_by=_scripts, reads_output=False)
+@method(check=_check_on_files, check_case=_check_case, also_defined_by=_scripts, reads_output=False)
 def changes_nothing(graded: Graded, command: Arguments, *, env: Env = None, programs: Programs) -> Score:
     """A program, such as a formatter or a generator, leaves the finished workdir as it is."""
     from ai_eval.workdirs.changes import Changes

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from ai_eval.core.errors import choose_from
 from ai_eval.core.plan import Graded, fields_of
-from ai_eval.core.suite import Score
-from ai_eval.core.template import fill
+from ai_eval.core.suite import Case, Score
+from ai_eval.core.template import fill, placeholders
 from ai_eval.core.values import brief, counted
 from ai_eval.evaluators import text
 from ai_eval.evaluators.method import NonEmpty, failure, listed, method, refuse, verdict
@@ -29,7 +30,15 @@ def case_values(graded: Graded) -> dict[str, Any]:
     return {**graded.params, "input": case.input, **expected, **fields_of(case)}
 
 
-@method(check=require_files, check_value=text.check_needle, reads_output=False)
+def _check_paths(case: Case[Any, Any], programs: Programs, path: str = "", paths: Any = (), **_: Any) -> None:
+    """A path that stays a placeholder names no file, which a negated check would take for a pass."""
+    known = [*programs.params, *(case.params or ()), "input", *fields_of(case)]
+    known += ["expected"] if case.expected is not None else []
+    for name in sorted(placeholders([path, paths]).difference(known)):
+        raise refuse(f"nothing fills {{{name}}} in a path", choose_from(name, known))
+
+
+@method(check=require_files, check_case=_check_paths, check_value=text.check_needle, reads_output=False)
 def file_contains(
     graded: Graded,
     path: Annotated[NonEmpty, Meta(description="From the top of the workdir.")],
@@ -48,7 +57,7 @@ def file_contains(
     return replace(score, comment=f"{path} {score.comment}")
 
 
-@method(check=require_files, reads_output=False)
+@method(check=require_files, check_case=_check_paths, reads_output=False)
 def only_changed(
     graded: Graded,
     paths: Annotated[list[NonEmpty], Meta(description="Files, folders, or patterns such as docs/*.md.")],

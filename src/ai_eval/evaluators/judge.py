@@ -21,7 +21,7 @@ from ai_eval.evaluators.files import require_files
 from ai_eval.evaluators.method import NonEmpty, failure, method, refuse
 from ai_eval.evaluators.structured import parsed
 from ai_eval.models.catalog import Models
-from ai_eval.models.reply import ChatModel, Messages
+from ai_eval.models.reply import ChatModel, Messages, with_system
 from ai_eval.workdirs import current_bench
 from ai_eval.workdirs.program import Programs
 
@@ -183,7 +183,7 @@ def ask(messages: Messages, model: Any, endpoint: str | None, continuous: bool, 
     if _is_named(model):
         chat = models.judge(model, endpoint)
         if system := chat.defaults.get("system"):
-            messages = _with_system(messages, system)
+            messages = with_system(messages, system)
         client = models.chat_model(chat)
         name, model = chat.model, getattr(client, "chat_model", None) or _as_openai_client(client, chat)
     evaluate: Callable[..., Any] = create_llm_as_judge(
@@ -210,13 +210,6 @@ def ask(messages: Messages, model: Any, endpoint: str | None, continuous: bool, 
     if not isinstance(score, int | float) or not 0 <= score <= 1:
         raise TransientError(f"the judge's score is {brief(score)}, which is not a grade from 0 to 1")
     return Score("", score, result["comment"])
-
-
-def _with_system(messages: Messages, system: str) -> Messages:
-    """In one message, since many chat templates take only one."""
-    ours = [each["content"] for each in messages if each["role"] == "system"]
-    rest = [each for each in messages if each["role"] != "system"]
-    return [{"role": "system", "content": "\n\n".join([system, *ours])}, *rest]
 
 
 def _as_openai_client(model: ChatModel, chat: Chat) -> SimpleNamespace:

@@ -37,6 +37,7 @@ class Method:
     reads_output: bool = True
     default_threshold: float | None = None
     null_is_a_value: bool = False
+    may_write: bool = False
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:

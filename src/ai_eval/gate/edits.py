@@ -58,6 +58,7 @@ def _to_cases(suite: SuiteResult, was: SuiteResult) -> Iterator[Edit]:
         "input_changed": "input_digest",
         "expected_changed": "expected_digest",
         "scoring_changed": "scoring_digest",
+        "metadata_changed": "metadata_digest",
     }
     for kind, part in kinds.items():
         changed = [

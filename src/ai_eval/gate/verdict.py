@@ -57,9 +57,9 @@ class Gate:
         run.rechecked = self._recheck
         run.errors = sum(_errors(suite) for suite in run.suites)
         run.baseline = self.against
-        run.lost_suites = (
-            [each.title for each in missing_suites(run, baseline) if each.gate] if baseline else []
-        )
+        gone = [each.title for each in missing_suites(run, baseline) if each.gate] if baseline else []
+        # A regrade knows already what it lost of its source.
+        run.lost_suites = list(dict.fromkeys([*(run.lost_suites if run.source else ()), *gone]))
         run.edits = list(edits(run, baseline)) if baseline else []
         run.verdict = None if run.selection.shard and run.finished else verdict_of(causes(run))
         if not self._recheck or run.verdict == "error":

@@ -17,8 +17,8 @@ from ai_eval.github.comment import REPORT_LIMIT, PullComment, Stamp
 from ai_eval.github.context import Context
 from ai_eval.github.repository import Repository
 from ai_eval.github.runner import SUMMARY_LIMIT, Annotation, write_summary
+from ai_eval.report.escaping import inline
 from ai_eval.report.markdown import Links, render_markdown, render_problems
-from ai_eval.report.markup import inline
 from ai_eval.report.words import name
 
 

@@ -32,10 +32,12 @@ PROVIDER_KEYS = (
     "TOGETHER_API_KEY",
     "XAI_API_KEY",
 )
-_PROVIDERS = frozenset(
-    "anthropic azure_ai azure_openai bedrock bedrock_converse cohere deepseek fireworks "
-    "google_genai google_vertexai groq huggingface ibm mistralai nvidia ollama openai openrouter perplexity "
-    "together upstage xai google_anthropic_vertex".split()
+# Those of LangChain's `init_chat_model`, listed here so that --check need not import it.
+PROVIDERS = frozenset(
+    "anthropic anthropic_bedrock azure_ai azure_openai baseten bedrock bedrock_converse "
+    "bedrock_mantle_anthropic bedrock_mantle_openai cohere deepseek fireworks google_anthropic_vertex "
+    "google_genai google_vertexai groq huggingface ibm langsmith litellm meta mistralai nvidia ollama openai "
+    "openrouter perplexity together upstage xai".split()
 )
 
 
@@ -69,7 +71,7 @@ class Models:
             return model
         if model is None and self.model is None:
             raise EvalError(Problem("the judge has no model", fix="Give it a `model`."))
-        names_provider = model is not None and model.partition(":")[0] in _PROVIDERS and ":" in model
+        names_provider = model is not None and model.partition(":")[0] in PROVIDERS and ":" in model
         inherited = None if names_provider else self.endpoint
         return Chat(model or self.model or "", endpoint or inherited)
 
@@ -153,7 +155,7 @@ class Models:
             cause = f"'{name}' is not a stored endpoint" if name else "a model here has no `endpoint`"
             raise EvalError(Problem(cause, fix="Name one of those under Settings."))
         if name is None:
-            url = self.environ.get("OPENAI_BASE_URL") or self.environ.get("OPENAI_API_BASE") or OPENAI_URL
+            url = self.environ.get("OPENAI_API_BASE") or self.environ.get("OPENAI_BASE_URL") or OPENAI_URL
             endpoint = Endpoint(base_url=url, api_key_env="OPENAI_API_KEY")
         elif name in self.endpoints:
             endpoint = self.endpoints[name]

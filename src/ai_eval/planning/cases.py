@@ -129,6 +129,8 @@ def records_of(cases: list[Case[Any, Any]], module: str | None, context: Plannin
             file=None if file == module else file,
             line=case._place.line,
         )
+        if case.metadata and case.metadata != case.input:  # evaluators and placeholders can read it
+            record.metadata_digest = digest(case.metadata)
         if callable(case.expected):
             record.expected_digest = fingerprint(case.expected)
         elif case.expected is not None:

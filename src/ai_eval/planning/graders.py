@@ -111,7 +111,8 @@ def _bind_method(method: Method, options: dict[str, Any], given: Mapping[str, An
 
     grade: Callable[..., Any] = partial(method.grade, **options)
     grade = _with_expected(grade) if uses_expected else grade
-    return Bound(Grader(method.name, grade, digest, default_threshold=method.default_threshold), check_case)
+    grader = Grader(method.name, grade, digest, default_threshold=method.default_threshold)
+    return Bound(replace(grader, may_write=method.may_write), check_case)
 
 
 def _with_expected(grade: Callable[..., Any]) -> Callable[[Graded], Any]:

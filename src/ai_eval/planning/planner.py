@@ -10,8 +10,8 @@ from ai_eval.loading.describe import describe_suite
 from ai_eval.loading.schema import validate
 from ai_eval.planning.cases import cases_of, records_of
 from ai_eval.planning.context import PlanningContext
+from ai_eval.planning.matrix import variants
 from ai_eval.planning.variant import RecordedCases, VariantPlanner
-from ai_eval.planning.variants import variants
 
 
 class Planner:

@@ -7,7 +7,7 @@ from typing import Any
 from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.plan import Subject
 from ai_eval.core.signatures import Signature, name_of
-from ai_eval.core.suite import Chat, Command, Http
+from ai_eval.core.suite import Chat, Command, Evaluator, Http
 from ai_eval.core.values import brief, copied_containers
 from ai_eval.engine.loops import resolved
 from ai_eval.models.catalog import Models
@@ -61,6 +61,9 @@ def build_subject(
         return RunnableSubject(_runnable_from(runnable, programs.params, context))
     if is_runnable(task):
         raise EvalError(Problem("the task is a Runnable", fix="Give it as `runnable`."))
+    if isinstance(task, Evaluator):
+        fix = "For a program as the subject, import `command` from ai_eval, not from ai_eval.evaluators."
+        raise EvalError(Problem(f"the task is the evaluator '{task.method}'", fix=fix))
     if not callable(task):
         raise EvalError(
             Problem(f"the task is {brief(task)}, not a function", fix="Give the function itself.")

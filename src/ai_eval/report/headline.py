@@ -46,6 +46,8 @@ def _of_cause(run: Run, cause: Cause) -> Sentence:
         erring = [each for each in run.suites if each.gate and any(trial.error for trial in each.trials)]
         place = say("{}", erring[0].title) if len(erring) == 1 else say(counted(len(erring), "suite"))
         return say(f"{counted(run.errors, 'trial')} errored in {{}}", place)
+    if not suite and any(each.title == cause.name for each in run.suites):
+        return say("most cases of {} are gone", cause.name)
     if not suite:
         return say("the suite {} is gone", cause.name) if cause.kind == "gone" else say("nothing was scored")
     if not metric:

@@ -7,7 +7,7 @@ from ai_eval.core.errors import Problem
 from ai_eval.core.run import Run
 from ai_eval.core.values import counted
 from ai_eval.report.dumps import Dump
-from ai_eval.report.markup import cell, code, fenced, in_html, inline
+from ai_eval.report.escaping import cell, code, fenced, in_html, inline
 from ai_eval.report.rows import Result, Row
 from ai_eval.report.variants import HEADINGS, LEGEND, SideBySide
 from ai_eval.report.view import View, view_of

@@ -231,6 +231,8 @@ def describe_edit(edit: Edit) -> Sentence:
             what = f"{counted(cases, 'input')} changed in"
         case "expected_changed":
             what = f"{counted(cases, 'expected value')} changed in"
+        case "metadata_changed":
+            what = f"the metadata of {counted(cases, 'case')} changed in"
         case "scoring_changed":
             what = f"the scoring of {counted(cases, 'case')} changed in"
     return say(f"{what} {{}} ({{}})", edit.suite, _few(edit.cases))

@@ -25,6 +25,11 @@ class Scores:
     means: dict[str, float | None]
     thresholds: dict[str, float]
 
+    def worst(self) -> list[tuple[str, float]]:
+        """The metric that is least above its threshold, if any scored."""
+        scored = [(key, mean) for key, mean in self.means.items() if mean is not None]
+        return sorted(scored, key=lambda each: each[1] - self.thresholds[each[0]])[:1]
+
 
 @dataclass(frozen=True)
 class ListedRun:

@@ -51,7 +51,9 @@ class Store:
         except (OSError, sqlite3.Error, msgspec.MsgspecError) as error:
             damaged = type(error) is sqlite3.DatabaseError or isinstance(error, msgspec.MsgspecError)
             fix = (
-                "Move it away to start afresh." if damaged else "Set EVAL_DATA_DIR to a folder that has room."
+                "Move it away to start afresh."
+                if damaged
+                else "Set EVAL_DATA_DIR to a folder that can be written to, and has room."
             )
             cause = getattr(error, "strerror", None) or error
             raise StoreError(
@@ -175,13 +177,21 @@ class Store:
             rows = database.execute(
                 """SELECT id, started, finished, verdict, suites,
                     (SELECT count(*) FROM trials WHERE run = number)
-                FROM runs WHERE NOT (finished AND ?) ORDER BY number DESC LIMIT ?""",
+                FROM runs WHERE NOT (finished AND ?) ORDER BY julianday(started) DESC, number DESC LIMIT ?""",
                 (unfinished, limit),
             )
             return [
                 Listed(id, started, self._state(id, finished, verdict), msgspec.json.decode(suites), trials)
                 for id, started, finished, verdict, suites, trials in rows
             ]
+
+    def voted_on(self) -> set[str]:
+        """The runs that people have cast votes on."""
+        if not self.exists:
+            return set()
+        with self.transaction() as database:
+            voted = "SELECT left_run FROM votes UNION SELECT right_run FROM votes"
+            return {id for (id,) in database.execute(f"SELECT id FROM runs WHERE number IN ({voted})")}
 
     def _state(self, id: str, finished: bool, verdict: str | None) -> str:
         if finished:

@@ -9,7 +9,7 @@ from ai_eval.core.suite import Chat
 from ai_eval.core.template import fill
 from ai_eval.core.values import text_of, to_json
 from ai_eval.models.catalog import Models
-from ai_eval.models.reply import Messages
+from ai_eval.models.reply import Messages, with_system
 
 REQUEST_OPTIONS = frozenset(
     "system temperature top_p top_k max_tokens max_completion_tokens seed stop presence_penalty "
@@ -57,8 +57,8 @@ class ChatSubject:
         options = dict(chat.defaults)
         values = case.template_values()
         messages = as_messages(case.case.input if chat.prompt is None else fill(chat.prompt, values))
-        if (system := options.pop("system", None)) and messages[0]["role"] != "system":
-            messages.insert(0, {"role": "system", "content": fill(system, values)})
+        if system := options.pop("system", None):
+            messages = with_system(messages, fill(system, values))
         extra = options.pop("extra_body", {})
         reply = self._models.chat_model(chat).complete(messages, to_json({**options, **extra}))
         return {"content": reply.text, "tool_calls": reply.tool_calls} if reply.tool_calls else reply.text

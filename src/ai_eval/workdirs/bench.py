@@ -120,7 +120,7 @@ class Bench:
         if work.start != self.workdir.digest:
             if not (kept := archive and archive.find(work.start)):
                 raise CallError("it started from another workdir than the suite has now")
-            self.workdir = kept
+            self.workdir = Workdir(kept.tree, self.workdir.ignore)
         start = with_files(self.workdir.tree, self._files)
         return self._become(start, applied(work, start))
 
