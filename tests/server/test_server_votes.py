@@ -130,3 +130,13 @@ def test_intervals_hold_the_true_rating_about_95_times_in_100():
         ]
         held += [each.low < truth[each.player] < each.high for each in fit(games)[0]]
     assert 0.93 < sum(held) / len(held) < 0.98
+
+
+def test_prune_keeps_the_runs_that_started_last_and_those_with_votes(stocked, project):
+    older = run_of({"a": "yes"})
+    voted = [stocked.run()["id"], stocked.run(model="poor")["id"]]
+    vote_for(stocked, *voted, "It is")
+    newest = stocked.run()["id"]
+    stocked.upload(older)
+    assert "Keeping 2 older runs with votes" in project.cli("prune", "--keep", 1).out
+    assert [line.split()[0] for line in project.cli("runs").out.splitlines()[1:]] == [newest, *voted[::-1]]
