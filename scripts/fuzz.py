@@ -25,7 +25,7 @@ SEEDS = {
         ".yaml": "- &a {input: NO, tags: [x]}\n- {<<: *a, id: 2}\n",
     },
     "modules": {
-        ".yaml": "name: a\nmodel: m\nmatrix: {n: [1, 2]}\ncases:\n- &c {input: a, scoring: [{method: regex}]}\n",
+        ".yaml": "name: a\nmodel: m\nmatrix: {n: [1]}\ncases:\n- &c {input: a, scoring: [{method: regex}]}\n",
         ".toml": 'name = "a"\nmodel = "m"\n[[cases]]\ninput = 2024-01-01\n[[cases.scoring]]\nmethod = "x"\n',
         ".json": '{"name": "a", "task": "a:b", "cases": [{"input": "\\ud83d", "id": 1e3}]}',
     },
