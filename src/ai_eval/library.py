@@ -1,6 +1,5 @@
 """Evals from Python: a script, a notebook or pytest. Nothing is printed, and nothing is written."""
 
-import asyncio
 import os
 import threading
 from collections.abc import Iterable
@@ -80,6 +79,8 @@ async def arun(
     controls: bool = False,
 ) -> Run:
     """`run`, with async tasks and evaluators on the caller's event loop."""
+    import asyncio
+
     request = _Request(suites, repeats, baseline, concurrency, threshold, record, replay, reuse, controls)
     host, stop, context = Host(asyncio.get_running_loop()), threading.Event(), copy_context()
     future: Future[Run] = Future()

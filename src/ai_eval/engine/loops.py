@@ -4,16 +4,18 @@ It shares one event loop, as its clients and locks expect. If a call blocks that
 and the calls that were stuck behind it run again, each on a loop of its own.
 """
 
-import asyncio
 import contextlib
 import inspect
 import threading
 from collections.abc import Awaitable
 from concurrent.futures import Future
 from contextvars import Context, copy_context
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ai_eval.engine import threads
+
+if TYPE_CHECKING:
+    import asyncio
 
 _GRACE_SECONDS = 0.5
 
@@ -32,7 +34,9 @@ class OutOfTime(Exception):
 class Host:
     """An event loop that other threads hand work to: our own, or that of whoever awaits `arun`."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
+    def __init__(self, loop: "asyncio.AbstractEventLoop | None" = None) -> None:
+        import asyncio
+
         self.blocked = False
         self._closing = False
         self._loop = loop or asyncio.new_event_loop()
@@ -72,7 +76,7 @@ class Awaited:
     """One awaitable on a host, seen from the thread that waits for it."""
 
     def __init__(
-        self, host: Host, loop: asyncio.AbstractEventLoop, awaitable: Awaitable[Any], context: Context
+        self, host: Host, loop: "asyncio.AbstractEventLoop", awaitable: Awaitable[Any], context: Context
     ) -> None:
         self._host = host
         self._loop = loop
@@ -103,6 +107,8 @@ class Awaited:
         try:
             error = self._future.exception(timeout)
         except TimeoutError:
+            import asyncio
+
             self.cancel()
             if self._host.is_turning():
                 raise OutOfTime from None

@@ -11,6 +11,7 @@ class Prices:
         self._configured = configured
         self._unknown: set[str] = set()
         self._is_loading = False
+        self._looking_up = threading.Lock()  # or each waiting thread would build the list's index anew
 
     def prepare(self, name: str) -> None:
         """Loading the list takes a third of a second, which is best spent while the first calls wait."""
@@ -25,12 +26,16 @@ class Prices:
             if price := self._configured.get(name):
                 is_free = not price.input and not price.output
                 return (input * price.input + output * price.output) / 1e6 if counted or is_free else None
-        for name in reversed(names) if counted else ():
-            if name not in self._unknown:
-                try:
-                    return _listed(name, input, output, min(cached, input))
-                except (LookupError, ValueError):
-                    self._unknown.add(name)
+        return self._look_up(names, input, output, min(cached, input)) if counted else None
+
+    def _look_up(self, names: Sequence[str], input: int, output: int, cached: int) -> float | None:
+        with self._looking_up:
+            for name in reversed(names):
+                if name not in self._unknown:
+                    try:
+                        return _listed(name, input, output, cached)
+                    except (LookupError, ValueError):
+                        self._unknown.add(name)
         return None
 
 
