@@ -1,6 +1,5 @@
 """Shows a run as it goes: a live dashboard on a terminal, plain lines elsewhere."""
 
-import sys
 import time
 from dataclasses import dataclass
 
@@ -116,11 +115,3 @@ class PlainProgress(Progress):
             self._told[tally.title], self._last_line = tally.done, time.monotonic()
             counts = ", ".join(text for text, _ in tally.counts())
             say(f"{tally.title}: {tally.done:,}/{tally.total:,} trials, {counts}")
-
-
-def progress_for(no_tui: bool) -> Progress:
-    if no_tui or not sys.stdout.isatty():
-        return PlainProgress()
-    from ai_eval.cli.live import Dashboard
-
-    return Dashboard()

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -17,7 +18,7 @@ from ai_eval.cli.history import Recorder, find_run, latest_interrupted, open_sto
 from ai_eval.cli.main import COMMANDS
 from ai_eval.cli.options import Parser, RunOptions, add_run_arguments
 from ai_eval.cli.output import say, warn
-from ai_eval.cli.progress import progress_for
+from ai_eval.cli.progress import PlainProgress, Progress
 from ai_eval.cli.publishing import publish
 from ai_eval.cli.session import chosen_modules, prepared
 from ai_eval.core.errors import EvalError, Problem
@@ -118,7 +119,7 @@ def run_project(options: RunOptions) -> Run:
         source = _source(project, options, baseline)
         if options.resume and run.answers not in ("live", source.answers):
             raise EvalError(Problem(f"run {run.id} had --{run.answers}", fix="Give it again."))
-        with closing(progress_for(options.no_tui)) as progress, _stop_on_signal() as stop:
+        with closing(_progress(options.no_tui)) as progress, _stop_on_signal() as stop:
             pipeline.complete(run, gate, execution, [Recorder(store), progress], stop, source)
     run = without_text(run) if options.private else run
     publish(run, options)
@@ -127,6 +128,14 @@ def run_project(options: RunOptions) -> Run:
         if not run.stopped:
             raise Interrupted(run)
     return run
+
+
+def _progress(no_tui: bool) -> Progress:
+    if no_tui or not sys.stdout.isatty():
+        return PlainProgress()
+    from ai_eval.cli.live import Dashboard
+
+    return Dashboard()
 
 
 def _source(project: Project, options: RunOptions, baseline: Run | None) -> Source:
