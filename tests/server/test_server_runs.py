@@ -53,6 +53,23 @@ def test_a_stored_suite_runs_and_the_command_line_sees_the_run(stocked, server, 
     assert shown.code == 0 and "geography" in shown.out
 
 
+def test_controls_and_regrades_are_listed_as_what_they_are(dashboard, project):
+    project.write(
+        "greet.eval.yaml",
+        """
+        name: greet
+        command: [cat]
+        cases: [{input: Hello, expected: Hello}]
+        controls: [{name: good, expect: pass, output: Hello}, {name: bad, expect: fail, output: Bye}]
+        """,
+    )
+    source = project.run().run["id"]
+    assert (project.cli("--controls").code, project.cli("regrade", source).code) == (0, 0)
+    assert [run["kind"] for run in dashboard.get("/runs")["items"]] == ["regrade", "controls", "run"]
+    page = dashboard.page("/")
+    assert [page.count(f"<b>{kind}</b>") for kind in ("regrade", "controls", "run")] == [1, 1, 0]
+
+
 def test_another_model_is_held_to_a_baseline_by_the_gate(stocked):
     baseline = stocked.run(repeats=5)
     run = stocked.run(model="poor", baseline=baseline["id"])

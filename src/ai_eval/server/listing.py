@@ -6,7 +6,7 @@ from datetime import datetime
 from ai_eval.server.reading import PAGE_SIZE, Page, page_of
 from ai_eval.server.workspace import Workspace
 from ai_eval.store.archive import Archive, Entry
-from ai_eval.store.summaries import Summary
+from ai_eval.store.summaries import Kind, Summary
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class ListedRun:
     id: str
     state: str
     """A verdict, `running`, `interrupted` or `shard`."""
+    kind: Kind
     started: datetime
     seconds: float
     pull_request: int | None
@@ -66,6 +67,7 @@ def listed(entry: Entry) -> ListedRun:
     return ListedRun(
         id=entry.id,
         state=entry.state,
+        kind=suites[0].kind if suites else "run",
         started=entry.started,
         seconds=suites[0].seconds if suites else 0,
         pull_request=suites[0].pull_request if suites else None,

@@ -3,12 +3,15 @@
 import sqlite3
 from collections import Counter
 from datetime import datetime
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from ai_eval.core.results import SuiteResult, is_below
 from ai_eval.core.run import Run
+
+Kind = Literal["run", "controls", "regrade"]
 
 
 class Mean(Struct, frozen=True):
@@ -36,6 +39,7 @@ class Summary(Struct, frozen=True):
     subject_digest: str
     served: list[str]
     means: list[Mean]
+    kind: Kind = "run"
 
     @property
     def side(self) -> str:
@@ -85,6 +89,7 @@ def _summary(run: Run, position: int, suite: SuiteResult) -> Summary:
         subject_digest=suite.subject_digest,
         served=sorted({model for trial in suite.trials for model in trial.served})[:3],
         means=[Mean(metric.key, metric.mean, metric.threshold) for metric in suite.metrics],
+        kind="controls" if run.controls else "regrade" if run.source else "run",
     )
 
 
