@@ -8,15 +8,15 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["ai_eval"]):
-    from ai_eval.core.errors import EvalError
-    from ai_eval.core.jsonpath import parse_path
-    from ai_eval.core.template import fill, fill_json
     from ai_eval.evaluators.structured import parsed
     from ai_eval.loading import yaml  # noqa: F401 - now, so that it is instrumented
     from ai_eval.loading.columns import Columns
     from ai_eval.loading.datasets import read_dataset
     from ai_eval.loading.modules import check_without_importing
     from ai_eval.loading.project import open_project
+    from ai_eval.util.errors import EvalError
+    from ai_eval.util.jsonpath import parse_path
+    from ai_eval.util.template import fill, fill_json
 
 SEEDS = {
     "datasets": {

@@ -13,7 +13,7 @@ from openai import AsyncOpenAI, OpenAI
 from support import completion
 
 from ai_eval import Case, Suite, chat, replay, run, scorer
-from ai_eval.core.libraries import is_library
+from ai_eval.fingerprint.libraries import is_library
 
 pytestmark = pytest.mark.usefixtures("library")
 

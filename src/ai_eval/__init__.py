@@ -1,7 +1,5 @@
 """The eval gate that a team can make a required check."""
 
-from ai_eval.core.context import TrialContext
-from ai_eval.core.errors import EvalError
 from ai_eval.core.run import Run
 from ai_eval.core.suite import Case, Score, Suite
 from ai_eval.evaluators.function import scorer
@@ -11,6 +9,8 @@ from ai_eval.subjects.chat import chat
 from ai_eval.subjects.command import command
 from ai_eval.subjects.http import http
 from ai_eval.summary import summarize
+from ai_eval.trial.state import TrialContext
+from ai_eval.util.errors import EvalError
 
 __all__ = [
     "Case",

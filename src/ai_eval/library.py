@@ -9,23 +9,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ai_eval import pipeline
-from ai_eval.batches import Execution
-from ai_eval.cassettes.cassette import Cassette
-from ai_eval.cassettes.sources import Record, Replay, Reuse, Source
-from ai_eval.core.errors import EvalError
-from ai_eval.core.originals import Originals
 from ai_eval.core.run import Run, Selection
 from ai_eval.core.suite import Place, Suite
-from ai_eval.core.values import brief, to_json
 from ai_eval.engine import threads
-from ai_eval.engine.loops import Host
+from ai_eval.engine.loops import LoopHost
+from ai_eval.engine.originals import Originals
 from ai_eval.gate.verdict import Gate
 from ai_eval.loading.project import Project, open_project
 from ai_eval.loading.schema import validate
 from ai_eval.planning.context import Overrides, PlanningContext
 from ai_eval.planning.planner import Planner
-from ai_eval.regrading import check_regradable, start_regrade
+from ai_eval.recording.cassette import Cassette
+from ai_eval.recording.modes import Record, RecordingMode, Replay, Reuse
+from ai_eval.runner import loop
+from ai_eval.runner.regrading import check_regradable, start_regrade
+from ai_eval.runner.scheduler import RunPlan
+from ai_eval.util.errors import EvalError
+from ai_eval.util.values import quote_briefly, to_json
 
 Suites = Suite[Any, Any] | Iterable[Suite[Any, Any]]
 Baseline = Run | str | os.PathLike[str] | None
@@ -82,7 +82,7 @@ async def arun(
     import asyncio
 
     request = _Request(suites, repeats, baseline, concurrency, threshold, record, replay, reuse, controls)
-    host, stop, context = Host(asyncio.get_running_loop()), threading.Event(), copy_context()
+    host, stop, context = LoopHost(asyncio.get_running_loop()), threading.Event(), copy_context()
     future: Future[Run] = Future()
     threads.start(lambda: threads.settle(future, lambda: context.run(request.evaluate, host, stop)))
     try:
@@ -126,7 +126,7 @@ class _Request:
     controls: bool = False
     stored: Run | None = None
 
-    def evaluate(self, host: Host | None = None, stop: threading.Event | None = None) -> Run:
+    def evaluate(self, host: LoopHost | None = None, stop: threading.Event | None = None) -> Run:
         project, given = _project(), self.baseline
         baseline = given if given is None or isinstance(given, Run) else Run.load(given)
         if self.controls and (baseline or self.record):
@@ -136,12 +136,12 @@ class _Request:
         if self.stored:
             run, execution = start_regrade(self.stored, execution)
         else:
-            run = pipeline.new_run(execution, Selection())
+            run = loop.new_run(execution, Selection())
         vars(run)["_originals"] = execution.originals
         gate = Gate(baseline, execution.settings.gate.recheck and not self.replay and not self.stored)
-        return pipeline.complete(run, gate, lambda: execution, stop=stop, source=source)
+        return loop.complete(run, gate, lambda: execution, stop=stop, source=source)
 
-    def _source(self, project: Project, baseline: Run | None) -> Source:
+    def _source(self, project: Project, baseline: Run | None) -> RecordingMode:
         asked = [each for each in (self.record, self.replay, self.reuse) if each]
         if len(asked) > 1:
             raise EvalError("`record`, `replay` and `reuse` exclude each other")
@@ -152,9 +152,9 @@ class _Request:
             return Replay(project.root, given, strict=bool(self.replay), baseline=baseline)
         if self.reuse and not baseline:
             raise EvalError("`reuse` needs a `baseline` to take replies from")
-        return Reuse(baseline) if self.reuse and baseline else Source()
+        return Reuse(baseline) if self.reuse and baseline else RecordingMode()
 
-    def prepare(self, project: Project, host: Host | None = None, live: bool = True) -> Execution:
+    def prepare(self, project: Project, host: LoopHost | None = None, live: bool = True) -> RunPlan:
         _check_arguments("suite", name="run", threshold=self.threshold, repeats=self.repeats)
         _check_arguments("config", concurrency=self.concurrency)
         project, suites = project.with_settings(concurrency=self.concurrency), self.suites
@@ -169,14 +169,14 @@ class _Request:
         planner = Planner(PlanningContext(project, os.environ, mask, overrides, live, host=host))
         for suite in suites if isinstance(suites, Iterable) and not isinstance(suites, str) else [suites]:
             if not isinstance(suite, Suite):
-                raise EvalError(f"{brief(suite)} is not a Suite")
+                raise EvalError(f"{quote_briefly(suite)} is not a Suite")
             planner.add(suite)
         if not (planned := planner.finish()):
             raise EvalError("there is no suite to run")
         originals = Originals(mask)
         for case in (case for each in planned for case in each.cases):
             originals.keep(case.record, input=case.case.input, expected=case.case.expected)
-        return Execution(planned, project.settings, mask, host=host, originals=originals)
+        return RunPlan(planned, project.settings, mask, host=host, originals=originals)
 
 
 def _project() -> Project:

@@ -4,14 +4,14 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from ai_eval.cassettes.cassette import Call, Cassette, create, load, parse, save, serialize
-from ai_eval.cassettes.functions import recorded
-from ai_eval.cassettes.travel import TimeTravel
-from ai_eval.core.errors import EvalError
 from ai_eval.core.suite import Case, Chat, Suite
-from ai_eval.core.values import text_of
 from ai_eval.library import run
+from ai_eval.recording.cassette import Call, Cassette, create, load, parse, save, serialize
+from ai_eval.recording.functions import recorded
+from ai_eval.recording.time_travel import TimeTravel
 from ai_eval.subjects.chat import REQUEST_OPTIONS
+from ai_eval.util.errors import EvalError
+from ai_eval.util.values import text_of
 
 __all__ = [
     "Call",

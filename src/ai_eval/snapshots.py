@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 from typing import Any, get_args
 
-from ai_eval.core.secrets import Masker
-from ai_eval.core.snapshots import UPDATE_VARIABLE, SnapshotFile
-from ai_eval.core.values import to_json
 from ai_eval.evaluators.snapshots import Match, against_snapshot
+from ai_eval.trial.snapshots import UPDATE_VARIABLE, SnapshotFile
+from ai_eval.util.secrets import Masker
+from ai_eval.util.values import to_json
 
 __all__ = ["assert_snapshot"]
 

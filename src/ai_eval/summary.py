@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from statistics import fmean, median
 from typing import Any, Literal, overload
 
-from ai_eval.core.errors import EvalError, Problem, choose_from
 from ai_eval.core.results import CaseRecord, Grade, SuiteResult, Trial, is_below
 from ai_eval.core.run import Run
-from ai_eval.core.values import text_of
 from ai_eval.evaluators.text import normalized
+from ai_eval.util.errors import EvalError, Problem, choose_from
+from ai_eval.util.values import text_of
 
 Grouping = Literal["suite", "variant", "metric"]
 Classes = bool | Callable[[Any], Any]

@@ -9,9 +9,9 @@ import pytest
 from agents_support import agent, checker, folder, grades, judgement, only_trial, refusal, sh
 
 from ai_eval import Case, Run, Suite, command, llm_judge, run
-from ai_eval.core.privacy import without_text
-from ai_eval.core.records import alterations
+from ai_eval.core.privacy import as_private
 from ai_eval.evaluators import file_contains, only_changed
+from ai_eval.integrity.sealing import find_alterations
 from ai_eval.report.markdown import render_markdown
 
 pytestmark = pytest.mark.usefixtures("library")
@@ -182,13 +182,13 @@ def test_a_command_is_never_replayed_or_taken_for_reused(server):
 def test_the_new_parts_of_a_trial_are_sealed_and_left_out_of_a_private_run():
     script = """echo hush > hush.txt; echo hush >&2; echo '{"output": "hush"}' > "$EVAL_STEPS_FILE" """
     run(agent(script)).save("run.json")
-    private = without_text(Run.load("run.json"))
-    assert "hush" not in json.dumps(private.to_dict()) and not list(alterations(private))
-    assert not list(alterations(Run.load("run.json")))
+    private = as_private(Run.load("run.json"))
+    assert "hush" not in json.dumps(private.to_dict()) and not list(find_alterations(private))
+    assert not list(find_alterations(Run.load("run.json")))
     for part, value in {"stderr": "", "steps": (), "work": None, "exit_status": 1, "loss": "large"}.items():
         altered = Run.load("run.json")
         setattr(only_trial(altered), part, value)
-        assert list(alterations(altered)), part
+        assert list(find_alterations(altered)), part
 
 
 def test_what_is_stored_of_a_large_change_is_bounded():

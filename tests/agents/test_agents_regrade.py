@@ -11,10 +11,10 @@ from agents_support import agent, checker, folder, grades, judgement, only_trial
 from support import wait_until
 
 from ai_eval import Case, EvalError, Run, Suite, chat, llm_judge, regrade, run, scorer
-from ai_eval.core.privacy import without_text
-from ai_eval.core.records import alterations
+from ai_eval.core.privacy import as_private
 from ai_eval.core.results import FileChange
 from ai_eval.evaluators import contains, file_contains, max_tokens
+from ai_eval.integrity.sealing import find_alterations
 from ai_eval.report.markdown import render_markdown
 
 pytestmark = pytest.mark.usefixtures("library")
@@ -40,7 +40,7 @@ def test_a_regrade_gets_the_very_workdir_that_the_trial_left():
     again = regrade(stored(first), agent("exit 9", listing, workdir=site, cases=cases))
     assert (again.verdict, again.source, again.id != first.id) == ("pass", first.id, True)
     assert only_trial(again).scores == only_trial(first).scores
-    assert only_trial(again).work == only_trial(first).work and not list(alterations(stored(again)))
+    assert only_trial(again).work == only_trial(first).work and not list(find_alterations(stored(again)))
 
 
 def test_a_regrade_pays_only_for_its_judge_and_keeps_errors_and_attempts(server):
@@ -68,7 +68,7 @@ def test_a_regrade_builds_no_subject_and_says_which_cases_it_left_out():
     with pytest.raises(EvalError, match="no case of run"):
         regrade(first, Suite("renamed", [Case("a", "a", id=1)], task=str))
     with pytest.raises(EvalError, match="is private"):
-        regrade(without_text(first), today)
+        regrade(as_private(first), today)
 
 
 @pytest.mark.parametrize(
@@ -140,14 +140,14 @@ def test_only_what_changed_is_regraded_and_its_cost_is_told(server):
 
 @pytest.mark.parametrize(
     ("reply", "spoil", "cause"),
-    [(("a",), stored, "not JSON"), ("a", without_text, "it is private"), ("", stored, "IndexError")],
+    [(("a",), stored, "not JSON"), ("a", as_private, "it is private"), ("", stored, "IndexError")],
 )
 def test_a_baseline_that_cannot_be_regraded_loses_the_comparison(reply, spoil, cause):
     baseline = spoil(run(answers(scorer("k", lambda output: True), reply)))
     result = run(answers(scorer("k", lambda output: output[0] == "a"), "a"), baseline=baseline)
     assert (result.verdict, result.suites[0].metrics[0].change.lost) == ("fail", True)
     assert cause in render_markdown(result)
-    assert not list(alterations(stored(without_text(result))))
+    assert not list(find_alterations(stored(as_private(result))))
 
 
 def test_a_baselines_workdirs_are_regraded():
@@ -186,7 +186,7 @@ def test_a_stored_sample_of_a_run_and_its_workdir_can_still_be_regraded(project)
     shutil.copytree(samples / "workdirs", project.root / ".ai-eval" / "workdirs")
     project.write("a.eval.yaml", MODULE)
     project.write("site/a", "second\n")
-    assert not list(alterations(Run.load(samples / "run.json")))
+    assert not list(find_alterations(Run.load(samples / "run.json")))
     assert project.cli("regrade", samples / "run.json").code == 0
 
 

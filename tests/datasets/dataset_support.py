@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import ai_eval
-from ai_eval.core.errors import EvalError
+from ai_eval.util.errors import EvalError
 
 
 def saved(name, content):

@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import ai_eval
-from ai_eval.core.errors import EvalError
 from ai_eval.loading.document import read_document
+from ai_eval.util.errors import EvalError
 
 pytestmark = pytest.mark.usefixtures("library")
 in_one_folder = settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])

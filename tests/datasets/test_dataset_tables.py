@@ -6,8 +6,8 @@ from dataset_support import pairs, read, refusal
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ai_eval.core.errors import EvalError
 from ai_eval.loading.tables import read_table
+from ai_eval.util.errors import EvalError
 
 pytestmark = pytest.mark.usefixtures("library")
 

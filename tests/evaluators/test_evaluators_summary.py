@@ -4,7 +4,7 @@ import pytest
 
 import ai_eval
 from ai_eval import Case, EvalError, Run, Suite, scorer, summarize
-from ai_eval.core.privacy import without_text
+from ai_eval.core.privacy import as_private
 from ai_eval.evaluators import exact_match, string_fuzzy_match
 
 pytestmark = pytest.mark.usefixtures("library")
@@ -101,7 +101,7 @@ def test_precision_and_recall_by_class():
         "no idea": (0, None, 0, 0, 1),
     }
     with pytest.raises(EvalError, match="private"):
-        summarize(without_text(run), classes=True)
+        summarize(as_private(run), classes=True)
 
 
 def test_a_function_takes_the_class_out_of_an_output():

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 import ai_eval
 from ai_eval import Case, Suite, scorer
-from ai_eval.core.privacy import without_text
+from ai_eval.core.privacy import as_private
 from ai_eval.report.hypertext import from_markdown
 
 CONTRAST = """() => {
@@ -188,6 +188,6 @@ def test_without_scripts_the_report_and_chart_remain(show, run):
 
 
 def test_a_private_run_has_no_text_in_the_file(run):
-    html = exported(without_text(run), "html")
+    html = exported(as_private(run), "html")
     assert b'"id":"c4"' in html
     assert not [word for word in (b"queue", b"general", b"label 4") if word in html]

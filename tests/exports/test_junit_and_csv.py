@@ -11,7 +11,7 @@ from junitparser import JUnitXml
 
 import ai_eval
 from ai_eval import Case, Suite, scorer
-from ai_eval.core.privacy import without_text
+from ai_eval.core.privacy import as_private
 
 
 def marks(run):
@@ -47,7 +47,7 @@ def test_only_the_case_that_broke_is_blamed(library):
     text = exported(run, "junit").decode()
     assert "broke: right: 5 of 5 on the baseline, 0 of" in text
     assert "- queue 1\n+ general" in text
-    assert not re.search("queue|general|label", exported(without_text(run), "junit").decode())
+    assert not re.search("queue|general|label", exported(as_private(run), "junit").decode())
 
 
 def test_errors_are_red_only_past_the_allowance(library):
@@ -108,7 +108,7 @@ def test_the_csv_gives_back_the_mean(library):
     assert sum(grades) / len(grades) == pytest.approx(run.suites[0].metrics[0].mean)
     expected = {"case": "c1", "label": "label 1", "metric": "right", "status": "broke", "input": "1"}
     assert rows[1].items() >= {**expected, "output": "general", "comment": "got general"}.items()
-    assert not re.search("queue|general|label", str([[*row.values()] for row in table(without_text(run))]))
+    assert not re.search("queue|general|label", str([[*row.values()] for row in table(as_private(run))]))
 
 
 @pytest.mark.parametrize(

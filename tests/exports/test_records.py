@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ai_eval import EvalError
-from ai_eval.core.canonical import parse
+from ai_eval.integrity.canonical import parse
 from ai_eval.records import create_record, precision_recall, serialize_record, verify_record
 
 VECTOR = {

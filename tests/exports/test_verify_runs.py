@@ -7,7 +7,7 @@ from support import SAMPLES
 
 import ai_eval
 from ai_eval import Case, Suite, scorer
-from ai_eval.core.privacy import without_text
+from ai_eval.core.privacy import as_private
 from ai_eval.records import verify_record
 
 MODULE = """
@@ -94,7 +94,7 @@ ALTERATIONS = [
 
 @pytest.mark.parametrize("private", [False, True])
 def test_each_alteration_is_named(run, verify, private):
-    run = without_text(run) if private else run
+    run = as_private(run) if private else run
     assert verify(run.to_dict()) == (0, f"checked.json: run {run.id} is intact (2 records).\n")
     for path, value, words in ALTERATIONS:
         code, told = verify(changed(run.to_dict(), path, value))
@@ -103,7 +103,7 @@ def test_each_alteration_is_named(run, verify, private):
 
 def test_calling_a_run_private_excuses_no_edit_and_its_records_hold_no_text(run, verify):
     assert verify(changed({**run.to_dict(), "private": True}, "suites.0.trials.1.output", None))[0] == 1
-    assert "queue" not in json.dumps(without_text(run).to_dict())
+    assert "queue" not in json.dumps(as_private(run).to_dict())
 
 
 def test_a_record_of_another_run_does_not_fit(run, verify):
@@ -144,7 +144,7 @@ def test_shards_their_join_and_the_stored_run(project, library, capsys):
     project.module(MODULE)
     for number in (1, 2):
         project.run("--shard", f"{number}/2", save=f"{number}.json")
-    without_text(ai_eval.Run.load("2.json")).save("2.json")
+    as_private(ai_eval.Run.load("2.json")).save("2.json")
     project.cli("merge", "1.json", "2.json", "--json", "joined.json")
     for name in ("1.json", "2.json", "joined.json", "latest"):
         assert command(capsys, "verify", name)[0] == 0, name
@@ -164,7 +164,7 @@ def test_compare_seals_what_it_writes_and_hides_no_alteration(library, capsys):
     ai_eval.run(router()).save("main.json")
     run = ai_eval.run(router(wrong=[1]))
     compare = ["compare", "pr.json", "--baseline", "main.json", "--accept", "--json", "out.json"]
-    for each in (run, without_text(run)):
+    for each in (run, as_private(run)):
         each.save("pr.json")
         assert "altered" not in command(capsys, *compare)[1]
         assert ai_eval.Run.load("out.json").suites[0].regressed == ["c1"]

@@ -6,12 +6,12 @@ from github_documents import run_document, zipped
 from github_stand_in import FORK, Fault
 from github_world import git
 
-from ai_eval.core.errors import EvalError
 from ai_eval.github import baseline
-from ai_eval.github.baseline import Wanted, find_baseline
+from ai_eval.github.baseline import BaselineQuery, find_baseline
 from ai_eval.github.client import Client
 from ai_eval.github.context import read_context
 from ai_eval.github.repository import Repository
+from ai_eval.util.errors import EvalError
 
 NAME = "ai-eval-baseline"
 
@@ -30,7 +30,7 @@ def look_up(world, monkeypatch):
             monkeypatch.setenv(name, value)
         context = read_context(environment)
         repository = Repository(Client(context.api_url, context.token, sleep), context.repository)
-        return find_baseline(context, repository, Wanted(NAME, ("main",), selectors), print)
+        return find_baseline(context, repository, BaselineQuery(NAME, ("main",), selectors), print)
 
     return look_up
 

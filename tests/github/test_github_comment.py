@@ -4,7 +4,7 @@ import re
 import pytest
 from github_stand_in import APP_TOKEN, PERSONAL_TOKEN, WORKFLOW_BOT, WRITE_TOKEN, Fault
 
-from ai_eval.github.artifacts import Names
+from ai_eval.github.artifacts import ArtifactNames
 from ai_eval.github.client import Client, UnavailableError
 from ai_eval.github.comment import REPORT_LIMIT, PullComment, Stamp
 from ai_eval.github.repository import Repository
@@ -16,7 +16,7 @@ def write(world):
 
     def write(report, *, name="", token=WRITE_TOKEN, commit=first_commit, run_id=1, started=1):
         repository = Repository(Client(world.api.url, token, lambda _: None), "acme/shop")
-        return PullComment(repository, 1, Names(name)).write(report, Stamp(commit, run_id, started))
+        return PullComment(repository, 1, ArtifactNames(name)).write(report, Stamp(commit, run_id, started))
 
     return write
 
@@ -56,7 +56,7 @@ def test_names_keep_comments_and_artifacts_apart(world, write):
     for name in names * 2:
         write(f"of {name}", name=name)
     assert reports(world) == [f"of {name}" for name in names]
-    artifact_names = {Names(name).baseline.lower() for name in names}
+    artifact_names = {ArtifactNames(name).baseline.lower() for name in names}
     assert len(artifact_names) == len(names)
     assert all(re.fullmatch(r"[a-z0-9_.-]{1,100}", each) for each in artifact_names)
 

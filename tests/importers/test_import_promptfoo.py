@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from promptfoo_samples import FILES, FILES_OPTIONS, FILES_VERDICTS, YES, echo, verdict_tests
 
 from ai_eval.cli.main import main
-from ai_eval.core.errors import EvalError
 from ai_eval.importers.promptfoo.modules import import_promptfoo
 from ai_eval.importers.writing import as_yaml
 from ai_eval.loading.yaml import read_yaml
+from ai_eval.util.errors import EvalError
 
 CONFIG, MODULE = "promptfooconfig.yaml", "promptfoo.eval.yaml"
 BASE = {

@@ -12,9 +12,9 @@ from support import wait_until
 
 import ai_eval
 from ai_eval import Case, Suite
-from ai_eval.core.records import seal
 from ai_eval.core.run import Origin
 from ai_eval.core.settings import Settings
+from ai_eval.integrity.sealing import seal
 from ai_eval.server.app import create_app
 from ai_eval.server.settings import ServerSettings
 from ai_eval.server.workspace import Workspace

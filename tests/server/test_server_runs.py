@@ -10,7 +10,7 @@ from server_support import CAPITALS, ENCRYPTION, GEOGRAPHY, KEY, geographer, in_
 from support import SAMPLES, wait_until
 
 from ai_eval import Run, scorer
-from ai_eval.core.records import alterations
+from ai_eval.integrity.sealing import find_alterations
 from ai_eval.report.cases import FATES, SuiteCases
 from ai_eval.report.formats import FORMATS
 from ai_eval.report.view import view_of
@@ -272,7 +272,7 @@ def test_a_store_of_each_version_opens(project, version):
         points = client.get("/history", suite="geography")["points"]
         assert [each["means"] for each in points] == [{"score": 1}, {"score": 0.25}]
         project.write("run.json", json.dumps(client.get(f"/runs/{points[0]['run']}/export")))
-        assert not list(alterations(Run.load(project.root / "run.json")))
+        assert not list(find_alterations(Run.load(project.root / "run.json")))
         if version == 2:
             assert client.get("/leaderboard", suite="geography")["people"]["votes"] == 1
             assert client.get("/suites")[0]["cases"] == 4

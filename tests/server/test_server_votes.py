@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from server_support import GEOGRAPHY, geographer, run_of
 
 from ai_eval import Case
-from ai_eval.core.privacy import without_text
+from ai_eval.core.privacy import as_private
 from ai_eval.server.ratings import fit
 
 PAIRS = st.permutations("abcde").map(lambda players: players[:2])
@@ -62,7 +62,7 @@ def test_only_two_answers_to_one_question_make_a_ballot(dashboard):
         (a, "two runs or variants of one suite"),
         (dashboard.upload(run_of(after, name="other")), "of one suite"),
         (dashboard.upload(run_of({"same": "x"})), "no case on which"),
-        (dashboard.upload(without_text(run_of(after))), "private"),
+        (dashboard.upload(as_private(run_of(after))), "private"),
     ]:
         assert cause in dashboard.refusal("/ballots", 422, a=a, b=other)
 

@@ -4,13 +4,13 @@ import difflib
 import textwrap
 from collections import defaultdict
 
-from ai_eval.cassettes.cassette import FUNCTION, Call, load
-from ai_eval.cassettes.misses import differences
 from ai_eval.cli.options import Parser
 from ai_eval.cli.output import say
-from ai_eval.core.errors import EvalError, Problem, choose_from
-from ai_eval.core.values import counted, text_of
+from ai_eval.recording.cassette import FUNCTION, Call, load
+from ai_eval.recording.misses import differences
 from ai_eval.report.words import duration, name
+from ai_eval.util.errors import EvalError, Problem, choose_from
+from ai_eval.util.values import pluralize, text_of
 
 _Trial = tuple[str, str, str, int]
 
@@ -22,7 +22,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--case", metavar="ID", help="only this case, with its messages in full")
     arguments = parser.parse_intermixed_args(argv)
     if len(arguments.files) != (wanted := 1 if arguments.action == "show" else 2):
-        parser.error(f"{arguments.action} takes {counted(wanted, 'file')}")
+        parser.error(f"{arguments.action} takes {pluralize(wanted, 'file')}")
     cassettes = [load(file).calls for file in arguments.files]
     cases = {call.case: None for calls in cassettes for call in calls}
     if arguments.case is not None and arguments.case not in cases:
@@ -60,7 +60,7 @@ def _show(trials: dict[_Trial, list[Call]], in_full: bool) -> None:
         for number, call in enumerate(calls, 1):
             asked = name(text_of(call.request.get("model") or "a function")).text
             facts = [asked + " (judge)" * call.judge, duration(call.seconds)]
-            facts += [counted(call.usage.tokens, "token")] if call.usage and call.usage.tokens else []
+            facts += [pluralize(call.usage.tokens, "token")] if call.usage and call.usage.tokens else []
             say(f"  {number}. {' · '.join(facts)}")
             messages = call.request.get("messages")
             if not isinstance(messages, list):
@@ -69,7 +69,7 @@ def _show(trials: dict[_Trial, list[Call]], in_full: bool) -> None:
                 role = message.get("role", "") if isinstance(message, dict) else ""
                 line(text_of(role), Call(request={}, reply=message).text)
             line("reply", call.text)
-    say(f"{counted(sum(map(len, trials.values())), 'call')} in {counted(len(trials), 'trial')}.")
+    say(f"{pluralize(sum(map(len, trials.values())), 'call')} in {pluralize(len(trials), 'trial')}.")
 
 
 def _diff(old: dict[_Trial, list[Call]], new: dict[_Trial, list[Call]]) -> int:
@@ -77,7 +77,7 @@ def _diff(old: dict[_Trial, list[Call]], new: dict[_Trial, list[Call]]) -> int:
     differing = 0
     for trial in {**old, **new}:
         before, after = old.get(trial, []), new.get(trial, [])
-        lines = [] if len(before) == len(after) else [f"{counted(len(before), 'call')}, now {len(after):,}"]
+        lines = [] if len(before) == len(after) else [f"{pluralize(len(before), 'call')}, now {len(after):,}"]
         for number, (was, now) in enumerate(zip(before, after, strict=False), 1):
             lines += [f"{number}. request {each}" for each in differences(was.request, now.request)]
             if was.text != now.text:
@@ -91,5 +91,5 @@ def _diff(old: dict[_Trial, list[Call]], new: dict[_Trial, list[Call]]) -> int:
         if lines:
             differing += 1
             say("\n  ".join([_title(trial), *lines]))
-    say(f"{differing:,} of {counted(len({*old, *new}), 'trial')} differ.")
+    say(f"{differing:,} of {pluralize(len({*old, *new}), 'trial')} differ.")
     return int(differing > 0)

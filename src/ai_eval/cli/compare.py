@@ -4,10 +4,10 @@ from ai_eval.cli.history import find_run
 from ai_eval.cli.options import RUN_HELP, Parser, RunOptions, add_verdict_arguments
 from ai_eval.cli.publishing import publish
 from ai_eval.cli.run import exit_code
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.privacy import without_text
-from ai_eval.core.records import alterations, seal
+from ai_eval.core.privacy import as_private
 from ai_eval.gate.verdict import Gate
+from ai_eval.integrity.sealing import find_alterations, seal
+from ai_eval.util.errors import EvalError, Problem
 
 
 def main(argv: list[str]) -> int:
@@ -26,13 +26,13 @@ def main(argv: list[str]) -> int:
             Problem(f"run {run.id} is one shard of a run", fix="Join the shards with `ai-eval merge`.")
         )
     run.notes = []
-    if run.finished and any(suite.record for suite in run.suites) and any(alterations(run)):
+    if run.finished and any(suite.record for suite in run.suites) and any(find_alterations(run)):
         run.notes.append(
             "This run was altered before it was compared: `ai-eval verify` on its file says how."
         )
     run.excuse = options.excuse
     Gate(find_run(options.baseline_name), recheck=False).assess(run)
-    run = without_text(run) if run.private else run  # findings quote the baseline's outputs
+    run = as_private(run) if run.private else run  # findings quote the baseline's outputs
     seal(run)
     publish(run, options, is_new=False)
     return exit_code(run, options)

@@ -8,9 +8,9 @@ from pathlib import Path
 from ai_eval.cli.history import open_store
 from ai_eval.cli.options import Parser
 from ai_eval.cli.output import say, warn
-from ai_eval.core.errors import EvalError, Problem, choose_from
 from ai_eval.loading.project import open_project
 from ai_eval.store.endpoints import Endpoints
+from ai_eval.util.errors import EvalError, Problem, choose_from
 
 _EPILOG = """`add` reads the key from a prompt or standard input, and encrypts it with EVAL_ENCRYPTION_KEY.
 With no key, an endpoint keeps the one that it has, unless its URL changes."""

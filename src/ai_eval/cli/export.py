@@ -7,10 +7,11 @@ from ai_eval.cli.history import find_run
 from ai_eval.cli.options import RUN_HELP, Parser
 from ai_eval.cli.output import writing
 from ai_eval.cli.publishing import send_to_braintrust
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.run import Run, write_file
+from ai_eval.core.run import Run
 from ai_eval.report.formats import FORMATS
 from ai_eval.report.paths import best_steps
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.files import write_file
 
 _BEST_STEPS = "best-steps"
 

@@ -14,22 +14,22 @@ from ai_eval.cli.main import CANT_START, INTERRUPTED
 from ai_eval.cli.options import Parser, RunOptions, add_run_arguments
 from ai_eval.cli.output import print_problems, say
 from ai_eval.cli.run import Interrupted, exit_code, run_project
-from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.run import Run
-from ai_eval.core.secrets import Masker
 from ai_eval.github.annotations import annotations_for
-from ai_eval.github.artifacts import Contents, JobRecord, Names
-from ai_eval.github.baseline import Wanted, find_baseline, unfit_reason
+from ai_eval.github.artifacts import ArtifactNames, Contents, JobRecord
+from ai_eval.github.baseline import BaselineQuery, find_baseline, unfit_reason
 from ai_eval.github.client import Client
 from ai_eval.github.comment import Stamp
 from ai_eval.github.context import Context, read_context
+from ai_eval.github.decision import decide_baseline
 from ai_eval.github.follow_up import follow_up
-from ai_eval.github.grounds import gather_grounds
 from ai_eval.github.publish import Report, publish, stage_artifact
 from ai_eval.github.repository import Repository
 from ai_eval.github.runner import Annotation, commands_stopped, set_outputs
 from ai_eval.github.shards import Joining, collect_shards
 from ai_eval.loading.project import find_root
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.secrets import Masker
 
 
 def main(argv: list[str]) -> int:
@@ -40,7 +40,7 @@ def main(argv: list[str]) -> int:
     repository = Repository(Client(context.api_url, context.token), context.repository)
     with commands_stopped() as annotations:
         if context.event_name == "workflow_run":
-            return _follow_up(context, repository, Names(arguments.name), annotations)
+            return _follow_up(context, repository, ArtifactNames(arguments.name), annotations)
         stamp = Stamp(context.origin.commit or context.commit, context.run_id, int(time.time()))
         job = _Job(context, repository, arguments, stamp, _project_root())
         contents, code = job.evaluate(bad_flag)
@@ -85,7 +85,9 @@ def _project_root() -> Path:
     return Path.cwd()
 
 
-def _follow_up(context: Context, repository: Repository, names: Names, annotations: list[Annotation]) -> int:
+def _follow_up(
+    context: Context, repository: Repository, names: ArtifactNames, annotations: list[Annotation]
+) -> int:
     try:
         say(follow_up(context, repository, names))
         verdict, code = "", 0
@@ -106,8 +108,8 @@ class _Job:
     root: Path
 
     @property
-    def names(self) -> Names:
-        return Names(self.arguments.name)
+    def names(self) -> ArtifactNames:
+        return ArtifactNames(self.arguments.name)
 
     def evaluate(self, bad_flag: EvalError | None) -> tuple[Contents, int]:
         """Whatever happens, there is something to report, so that no earlier green comment outlives it."""
@@ -172,13 +174,13 @@ class _Job:
         if options.shard and (options.record_baseline or not options.reuse):
             return options
         branches = tuple(self.arguments.baseline_branch or [self.context.default_branch])
-        wanted = Wanted(self.names.baseline, branches, () if options.all else tuple(options.selectors))
+        wanted = BaselineQuery(self.names.baseline, branches, () if options.all else tuple(options.selectors))
         given = None if options.baseline_name is None else find_run(options.baseline_name)
         if options.shard:  # It gives no verdict, and wants only the baseline's replies.
             found = given or find_baseline(self.context, self.repository, wanted, say).run
             return replace(options, baseline=found)
         required = self.arguments.require_baseline
-        grounds = gather_grounds(
+        grounds = decide_baseline(
             self.context, self.repository, wanted, given=given, required=required, log=say
         )
         notes = [*options.notes, *grounds.notes]

@@ -5,15 +5,15 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from ai_eval import history
 from ai_eval.cli.output import warn
-from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.run import Run
 from ai_eval.loading.project import find_root
+from ai_eval.runner import persistence
 from ai_eval.store.database import Store
 from ai_eval.store.suites import Suites
+from ai_eval.util.errors import EvalError, Problem
 
-Recorder = partial(history.Recorder, warn=warn)
+Recorder = partial(persistence.Recorder, warn=warn)
 
 
 def data_folder(root: Path | None = None) -> Path:
@@ -39,7 +39,7 @@ def find_run(name: str) -> Run:
             else f"'{name}' is neither a file nor a stored run"
         )
         raise EvalError(Problem(cause, fix="`ai-eval runs` lists the stored ones."))
-    return history.reportable(run)
+    return persistence.reportable(run)
 
 
 def latest_interrupted(store: Store) -> Run:

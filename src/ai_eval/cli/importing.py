@@ -7,13 +7,13 @@ from pathlib import Path
 from ai_eval.cli.history import find_run
 from ai_eval.cli.options import RUN_HELP, Parser
 from ai_eval.cli.output import say, warn
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.secrets import MASK, Masker
-from ai_eval.core.values import counted, to_json
 from ai_eval.importers.promptfoo.modules import SUFFIX, import_promptfoo
 from ai_eval.importers.promptfoo.providers import Provider
 from ai_eval.importers.traces import import_run, import_traces
 from ai_eval.importers.writing import Imported, as_yaml, create_files
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.secrets import MASK, Masker
+from ai_eval.util.values import pluralize, to_json
 
 _MAX_SHOWN = 50
 
@@ -42,9 +42,9 @@ def main(argv: list[str]) -> int:
         warn(mask(remark))
     if len(remarks) > _MAX_SHOWN:
         warn(f"… and {len(remarks) - _MAX_SHOWN:,} more, which are listed at the top of the file.")
-    say(f"Wrote {counted(imported.cases, 'case')} to {', '.join(map(str, imported.files))}.")
+    say(f"Wrote {pluralize(imported.cases, 'case')} to {', '.join(map(str, imported.files))}.")
     if imported.left_out:
-        say(f"{counted(len(imported.left_out), 'part')} could not be translated; see the top of the file.")
+        say(f"{pluralize(len(imported.left_out), 'part')} could not be translated; see the top of the file.")
     if arguments.kind == "traces":
         say(f"Next: name {next(iter(imported.files))} as the `dataset` of a module.")
     return 0

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from ai_eval.cli.options import Parser
 from ai_eval.cli.output import say
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.values import counted
 from ai_eval.github.acceptance import LABEL
 from ai_eval.github.base_commit import git
 from ai_eval.loading.project import CONFIG_FILE, open_project
 from ai_eval.templates import fill
-from ai_eval.templates.workflow import Place, quoted, render_workflow
+from ai_eval.templates.workflow import ProjectLocation, quoted, render_workflow
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.values import pluralize
 
 PLACEHOLDER_ACTION = "org/ai-eval-action@v1"
 
@@ -44,23 +44,23 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _write_config(place: Place) -> None:
+def _write_config(place: ProjectLocation) -> None:
     if "ai-eval" in place.pyproject.get("tool", {}):
         say("kept   pyproject.toml, which holds the config")
     else:
         _create(place.folder / CONFIG_FILE, fill("config"))
 
 
-def _write_example(place: Place) -> str:
+def _write_example(place: ProjectLocation) -> str:
     """Like the two below, it gives what the user should do next."""
     if modules := open_project(place.folder, {}).modules():
-        say(f"kept   {counted(len(modules), 'eval module')}, so there is no need of an example")
+        say(f"kept   {pluralize(len(modules), 'eval module')}, so there is no need of an example")
         return "Run `ai-eval --all`."
     _create(place.example_file, fill("example"))
     return f"Run `ai-eval --all`, then put your own program and cases in {_shown(place.example_file)}."
 
 
-def _write_workflow(place: Place, action: str) -> list[str]:
+def _write_workflow(place: ProjectLocation, action: str) -> list[str]:
     if not _create(place.workflow_file, render_workflow(place, action)):
         return []
     where = f"In {_shown(place.workflow_file)},"
@@ -70,7 +70,7 @@ def _write_workflow(place: Place, action: str) -> list[str]:
     return steps
 
 
-def _write_hook(place: Place) -> str:
+def _write_hook(place: ProjectLocation) -> str:
     config, entry = place.repository / ".pre-commit-config.yaml", _hook_entry(place)
     _create(config, f"repos:\n{textwrap.indent(entry, '  ')}")
     text = _read(config)
@@ -100,10 +100,10 @@ def _installed_from() -> str | None:
     return f"{repository[1]}@{commit[1]}" if repository and commit else None
 
 
-def _locate() -> Place:
+def _locate() -> ProjectLocation:
     folder = Path.cwd().resolve()
     top = Path(git("rev-parse", "--show-toplevel") or folder).resolve()
-    return Place(folder, top if folder.is_relative_to(top) else folder, _default_branch())
+    return ProjectLocation(folder, top if folder.is_relative_to(top) else folder, _default_branch())
 
 
 def _default_branch() -> str:
@@ -113,7 +113,7 @@ def _default_branch() -> str:
     return usual[0] if usual else git("branch", "--show-current") or "main"
 
 
-def _hook_entry(place: Place) -> str:
+def _hook_entry(place: ProjectLocation) -> str:
     command = "ai-eval --all --check"
     if place.subfolder:
         # pre-commit runs hooks at the top of the repository.

@@ -7,13 +7,13 @@ from typing import Literal
 from ai_eval.cli.options import RunOptions
 from ai_eval.cli.output import say
 from ai_eval.cli.session import chosen_modules, prepared
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.plan import PlannedSuite
 from ai_eval.core.run import Selection
-from ai_eval.core.values import counted
 from ai_eval.loading.modules import check_without_importing
 from ai_eval.loading.project import open_project
 from ai_eval.planning.selection import shard_of
+from ai_eval.trial.plan import PlannedSuite
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.values import pluralize
 
 
 def offer_modules(options: RunOptions) -> None:
@@ -30,7 +30,7 @@ def check_without_import(options: RunOptions) -> None:
     project = open_project(Path.cwd(), os.environ)
     modules = chosen_modules(project, options.selectors)
     check_without_importing(modules, project)
-    say(f"No problems in {counted(len(modules), 'module')} (schema and syntax only).")
+    say(f"No problems in {pluralize(len(modules), 'module')} (schema and syntax only).")
 
 
 def inspect(options: RunOptions, purpose: Literal["check", "list", "plan"]) -> None:
@@ -39,12 +39,16 @@ def inspect(options: RunOptions, purpose: Literal["check", "list", "plan"]) -> N
     selection = Selection(cases=tuple(options.cases), tags=tuple(options.tags))
     with prepared(project, modules, selection, options, live=False) as execution:
         suites = shard_of(execution.suites, *options.shard) if options.shard else execution.suites
-    size = f"{counted(len(suites), 'suite')}, {counted(sum(len(suite.cases) for suite in suites), 'case')}"
+    size = (
+        f"{pluralize(len(suites), 'suite')}, {pluralize(sum(len(suite.cases) for suite in suites), 'case')}"
+    )
     if purpose == "check":
-        say(f"No problems in {counted(len(modules), 'module')}: {size}.")
+        say(f"No problems in {pluralize(len(modules), 'module')}: {size}.")
     elif purpose == "list":
         say(
-            "\n".join(f"{each.module}  {_title(each)}  {counted(len(each.cases), 'case')}" for each in suites)
+            "\n".join(
+                f"{each.module}  {_title(each)}  {pluralize(len(each.cases), 'case')}" for each in suites
+            )
         )
     else:
         trials = [
@@ -53,7 +57,7 @@ def inspect(options: RunOptions, purpose: Literal["check", "list", "plan"]) -> N
             for case in suite.cases
             for attempt in range(1, suite.repeats + 1)
         ]
-        say("\n".join([*trials, f"{counted(len(trials), 'trial')}: {size}. Nothing was run."]))
+        say("\n".join([*trials, f"{pluralize(len(trials), 'trial')}: {size}. Nothing was run."]))
 
 
 def _title(suite: PlannedSuite) -> str:

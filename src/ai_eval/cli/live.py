@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from ai_eval.cli.progress import Progress, Tally
+from ai_eval.cli.progress import ModuleProgress, Progress
 from ai_eval.core.run import Run
 from ai_eval.report.terminal import console_on
 from ai_eval.report.words import duration
@@ -52,7 +52,7 @@ class Dashboard(Progress):
         done = f"{len(tallies) - len(unfinished)}/{len(tallies)} modules done"
         return Group(Text(f"{doing} · {done} · {duration(time.monotonic() - self._started)}", "bold"), table)
 
-    def _bar(self, tally: Tally) -> ProgressBar:
+    def _bar(self, tally: ModuleProgress) -> ProgressBar:
         colour = "cyan" if tally.rechecks else "blue"
         width = max(8, min(30, self._console.width // 6))
         return ProgressBar(
@@ -60,5 +60,5 @@ class Dashboard(Progress):
         )
 
 
-def _counts(tally: Tally) -> Text:
+def _counts(tally: ModuleProgress) -> Text:
     return Text(" · ", "dim").join(Text(text, f"not dim {colour}") for text, colour in tally.counts())

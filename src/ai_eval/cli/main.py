@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import NoReturn
 
 from ai_eval.cli.output import print_problems, warn
-from ai_eval.core.errors import EvalError
 from ai_eval.engine.threads import calls_left_behind
+from ai_eval.util.errors import EvalError
 
 COMMANDS = {
     "run": "run evals (the default)",

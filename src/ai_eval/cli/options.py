@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
-from ai_eval.core.errors import EvalError, Problem, did_you_mean
 from ai_eval.core.run import Origin, Run
 from ai_eval.core.settings import MAX_CONCURRENCY, MAX_REPEATS
 from ai_eval.report.formats import FORMATS
+from ai_eval.util.errors import EvalError, Problem, did_you_mean
 
 RUN_HELP = "a run's id, `latest`, or a JSON file"
 

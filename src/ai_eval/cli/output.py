@@ -5,11 +5,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ai_eval.core.errors import Problem
 from ai_eval.core.run import Run
-from ai_eval.core.secrets import Masker
-from ai_eval.core.values import counted
 from ai_eval.report.words import for_log
+from ai_eval.util.errors import Problem
+from ai_eval.util.secrets import Masker
+from ai_eval.util.values import pluralize
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def print_problems(problems: Sequence[Problem]) -> None:
     for problem in problems:
         warn(f"error: {problem}")
     if len(problems) > 1:
-        warn(f"{counted(len(problems), 'problem')}.")
+        warn(f"{pluralize(len(problems), 'problem')}.")
 
 
 def print_run(run: Run) -> None:

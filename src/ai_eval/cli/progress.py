@@ -3,18 +3,18 @@
 import time
 from dataclasses import dataclass
 
-from ai_eval.batches import Finished, Observer
 from ai_eval.cli.output import say
 from ai_eval.core.results import Trial, is_below
 from ai_eval.core.run import Run
-from ai_eval.core.values import counted
 from ai_eval.report.words import name
+from ai_eval.runner.scheduler import Finished, Observer
+from ai_eval.util.values import pluralize
 
 _SECONDS_BETWEEN_LINES = 15
 
 
 @dataclass
-class Tally:
+class ModuleProgress:
     """One module's trials."""
 
     title: str
@@ -36,8 +36,8 @@ class Tally:
             (f"{self.failed:,} failed", "red" if self.failed else "dim"),
         ]
         counts += [(f"{self.errored:,} errored", "red")] if self.errored else []
-        counts += [(counted(self.retries, "retry", "retries"), "yellow")] if self.retries else []
-        return counts + ([(counted(self.rechecks, "recheck"), "cyan")] if self.rechecks else [])
+        counts += [(pluralize(self.retries, "retry", "retries"), "yellow")] if self.retries else []
+        return counts + ([(pluralize(self.rechecks, "recheck"), "cyan")] if self.rechecks else [])
 
 
 class Progress(Observer):
@@ -45,7 +45,9 @@ class Progress(Observer):
 
     def began(self, run: Run) -> None:
         self.run = run
-        self.tallies = {suite.module: Tally(name(suite.module or suite.name).text) for suite in run.suites}
+        self.tallies = {
+            suite.module: ModuleProgress(name(suite.module or suite.name).text) for suite in run.suites
+        }
         self._thresholds = [
             {metric.key: metric.threshold for metric in suite.metrics} for suite in run.suites
         ]
@@ -94,8 +96,8 @@ class PlainProgress(Progress):
         is_first = not any(tally.total for tally in self.tallies.values())
         super().scheduled(trials, rechecking)
         if is_first and not rechecking:
-            size = counted(sum(trials.values()), "trial")
-            say(f"Run {self.run.id}: {size} in {counted(len(self.tallies), 'module')}")
+            size = pluralize(sum(trials.values()), "trial")
+            say(f"Run {self.run.id}: {size} in {pluralize(len(self.tallies), 'module')}")
         elif first_recheck:
             say("Rechecking what is in doubt")
 
@@ -110,7 +112,7 @@ class PlainProgress(Progress):
         for tally in self.tallies.values():
             self._tell(tally)
 
-    def _tell(self, tally: Tally) -> None:
+    def _tell(self, tally: ModuleProgress) -> None:
         if self._told.get(tally.title, 0) != tally.done:
             self._told[tally.title], self._last_line = tally.done, time.monotonic()
             counts = ", ".join(text for text, _ in tally.counts())

@@ -10,10 +10,10 @@ from ai_eval.cli.history import open_store
 from ai_eval.cli.options import Parser, bounded
 from ai_eval.cli.output import say
 from ai_eval.cli.session import archive_folder
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.values import counted
 from ai_eval.store.database import Listed, Store
-from ai_eval.workdirs.archive import Archive
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.values import pluralize
+from ai_eval.workdirs.archive import WorkdirArchive
 
 
 def main(argv: list[str]) -> int:
@@ -39,12 +39,12 @@ def main(argv: list[str]) -> int:
         and (not arguments.older_than or datetime.fromisoformat(run.started) < limit)
     ]
     if spared := voted_on.intersection(old):
-        say(f"Keeping {counted(len(spared), 'older run')} with votes.")
+        say(f"Keeping {pluralize(len(spared), 'older run')} with votes.")
         old = [id for id in old if id not in spared]
     going = set(old)
     with open_store() as store:
         unused = _unused_workdirs(store, [run for run in runs if run.id not in going])
-        what = f"{counted(len(old), 'run')} and {counted(len(unused), 'workdir')}"
+        what = f"{pluralize(len(old), 'run')} and {pluralize(len(unused), 'workdir')}"
         if arguments.dry_run:
             say("\n".join([*old, f"Would remove {what}."]))
             return 0
@@ -60,7 +60,7 @@ def main(argv: list[str]) -> int:
 
 
 def _unused_workdirs(store: Store, staying: list[Listed]) -> list[Path]:
-    files = Archive(archive_folder(store.folder)).files()
+    files = WorkdirArchive(archive_folder(store.folder)).files()
     for listed in staying:
         if listed.state == "running" or not files:  # its trials do not yet say which it needs
             return []
@@ -71,10 +71,10 @@ def _unused_workdirs(store: Store, staying: list[Listed]) -> list[Path]:
 
 
 def _usage(store: Store, runs: int) -> str:
-    workdirs = Archive(archive_folder(store.folder)).files().values()
+    workdirs = WorkdirArchive(archive_folder(store.folder)).files().values()
     return (
-        f"{counted(runs, 'run')} in {_size(store.folder.glob('runs.db*'))}, "
-        f"and {counted(len(workdirs), 'workdir')} in {_size(workdirs)}"
+        f"{pluralize(runs, 'run')} in {_size(store.folder.glob('runs.db*'))}, "
+        f"and {pluralize(len(workdirs), 'workdir')} in {_size(workdirs)}"
     )
 
 

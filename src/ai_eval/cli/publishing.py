@@ -5,10 +5,11 @@ from pathlib import Path
 
 from ai_eval.cli.options import RunOptions
 from ai_eval.cli.output import print_run, warn
-from ai_eval.core.errors import EvalError
-from ai_eval.core.run import Run, write_file
+from ai_eval.core.run import Run
 from ai_eval.loading.project import open_project
 from ai_eval.report.formats import FORMATS
+from ai_eval.util.errors import EvalError
+from ai_eval.util.files import write_file
 
 
 def publish(run: Run, options: RunOptions, *, is_new: bool = True) -> None:

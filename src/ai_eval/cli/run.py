@@ -10,9 +10,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from ai_eval import pipeline
-from ai_eval.batches import Execution, check_unchanged
-from ai_eval.cassettes.sources import Record, Replay, Reuse, Source
 from ai_eval.cli import inspecting
 from ai_eval.cli.history import Recorder, find_run, latest_interrupted, open_store
 from ai_eval.cli.main import COMMANDS
@@ -21,14 +18,18 @@ from ai_eval.cli.output import say, warn
 from ai_eval.cli.progress import PlainProgress, Progress
 from ai_eval.cli.publishing import publish
 from ai_eval.cli.session import chosen_modules, prepared
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.privacy import without_text
-from ai_eval.core.run import Origin, Run, Selection, write_file
+from ai_eval.core.privacy import as_private
+from ai_eval.core.run import Origin, Run, Selection
 from ai_eval.gate.shards import join
 from ai_eval.gate.verdict import Gate
 from ai_eval.loading.project import Project, open_project
-from ai_eval.regrading import check_regradable, start_regrade
+from ai_eval.recording.modes import Record, RecordingMode, Replay, Reuse
+from ai_eval.runner import loop
+from ai_eval.runner.regrading import check_regradable, start_regrade
+from ai_eval.runner.scheduler import RunPlan, check_unchanged
 from ai_eval.store.database import Store
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.files import write_file
 
 
 class Interrupted(KeyboardInterrupt):
@@ -120,8 +121,8 @@ def run_project(options: RunOptions) -> Run:
         if options.resume and run.answers not in ("live", source.answers):
             raise EvalError(Problem(f"run {run.id} had --{run.answers}", fix="Give it again."))
         with closing(_progress(options.no_tui)) as progress, _stop_on_signal() as stop:
-            pipeline.complete(run, gate, execution, [Recorder(store), progress], stop, source)
-    run = without_text(run) if options.private else run
+            loop.complete(run, gate, execution, [Recorder(store), progress], stop, source)
+    run = as_private(run) if options.private else run
     publish(run, options)
     if not run.finished:
         warn("Finished trials are kept. Add --resume to the same command to run the rest.")
@@ -138,15 +139,15 @@ def _progress(no_tui: bool) -> Progress:
     return Dashboard()
 
 
-def _source(project: Project, options: RunOptions, baseline: Run | None) -> Source:
+def _source(project: Project, options: RunOptions, baseline: Run | None) -> RecordingMode:
     if options.record or options.replay:
         return Record(project.root) if options.record else Replay(project.root, baseline=baseline)
-    return Reuse(baseline) if options.reuse and baseline and not options.record_baseline else Source()
+    return Reuse(baseline) if options.reuse and baseline and not options.record_baseline else RecordingMode()
 
 
 def _starting_point(
     project: Project, options: RunOptions, store: Store, session: ExitStack
-) -> tuple[Run, Callable[[], Execution]]:
+) -> tuple[Run, Callable[[], RunPlan]]:
     if options.regrade:
         return _regrade(project, options.regrade, options, store, session)
     if options.shards or options.resume:
@@ -165,12 +166,12 @@ def _starting_point(
     execution = session.enter_context(
         prepared(project, project.modules() if options.all else modules, selection, options)
     )
-    run = pipeline.new_run(execution, selection)
+    run = loop.new_run(execution, selection)
     run.origin = options.origin or _checked_out(project)
     return run, lambda: execution
 
 
-def _check_same_thresholds(run: Run, execution: Execution) -> None:
+def _check_same_thresholds(run: Run, execution: RunPlan) -> None:
     for had, has in zip(run.suites, execution.suites, strict=True):
         if len({(each.by or each.key, each.threshold) for each in (*had.metrics, *has.metrics)}) > len(
             has.metrics
@@ -181,7 +182,7 @@ def _check_same_thresholds(run: Run, execution: Execution) -> None:
 
 def _regrade(
     project: Project, source: Run, options: RunOptions, store: Store, session: ExitStack
-) -> tuple[Run, Callable[[], Execution]]:
+) -> tuple[Run, Callable[[], RunPlan]]:
     check_regradable(source)
     # The run may come from elsewhere, so it can name only what is a module here. One may have moved.
     known, named = chosen_modules(project, ()), _modules_of(source, project)

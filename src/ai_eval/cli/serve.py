@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from ai_eval.cli.history import data_folder, open_store
 from ai_eval.cli.options import Parser
 from ai_eval.cli.output import say
-from ai_eval.core.errors import EvalError, Problem
 from ai_eval.loading.project import open_project
 from ai_eval.server.settings import DEFAULT_PORT, ServerSettings
-from ai_eval.store.archive import Archive
+from ai_eval.store.archive import RunIndex
+from ai_eval.util.errors import EvalError, Problem
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -33,7 +33,7 @@ def main(argv: list[str]) -> int:
     from ai_eval.server.serving import serve
 
     with open_store() as store:
-        Archive(store).catch_up()
+        RunIndex(store).catch_up()
     with suppress(KeyboardInterrupt):
         serve(settings, f"{__name__}:application", _announce)
     return 0

@@ -6,22 +6,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ai_eval.batches import Execution
 from ai_eval.cli.history import data_folder
 from ai_eval.cli.options import RunOptions
 from ai_eval.cli.output import warn
-from ai_eval.core.errors import EvalError, Problem, Problems
 from ai_eval.core.run import Selection
 from ai_eval.core.suite import Suite
-from ai_eval.engine.loops import resolved
+from ai_eval.engine.loops import await_if_needed
 from ai_eval.loading.code import Siblings, add_to_path, resolve, user_code
 from ai_eval.loading.modules import load_module
 from ai_eval.loading.project import Project
-from ai_eval.models.catalog import PLACEHOLDER_KEY, PROVIDER_KEYS
+from ai_eval.patches.keys import PLACEHOLDER_KEY, PROVIDER_KEYS
 from ai_eval.planning.context import Overrides, PlanningContext
 from ai_eval.planning.planner import Planner
 from ai_eval.planning.selection import select_cases
+from ai_eval.runner.scheduler import RunPlan
 from ai_eval.store.endpoints import stored_endpoints
+from ai_eval.util.errors import EvalError, Problem, Problems
 
 
 def chosen_modules(project: Project, selectors: Sequence[str]) -> list[Path]:
@@ -35,7 +35,7 @@ def chosen_modules(project: Project, selectors: Sequence[str]) -> list[Path]:
 @contextmanager
 def prepared(
     project: Project, modules: Sequence[Path], selection: Selection, options: RunOptions, *, live: bool = True
-) -> Iterator[Execution]:
+) -> Iterator[RunPlan]:
     """Set up, load and plan; tear down on the way out. Unless `live`, no key is needed."""
     for folder in reversed(project.settings.pythonpath):
         add_to_path(project.root / folder)
@@ -56,7 +56,7 @@ def prepared(
 
 def _plan(
     project: Project, modules: Sequence[Path], selection: Selection, options: RunOptions, live: bool
-) -> Execution:
+) -> RunPlan:
     problems, siblings = Problems(), Siblings()
     settings = project.settings
     loaded: list[tuple[Path, list[Suite[Any, Any]]]] = []
@@ -98,7 +98,7 @@ def _plan(
         for suite in suites:
             planner.add(suite)
     planned = select_cases(planner.finish(), selection)
-    return Execution(planned, settings, mask, options.jobs, callbacks, archive=archive_folder(data))
+    return RunPlan(planned, settings, mask, options.jobs, callbacks, archive=archive_folder(data))
 
 
 def archive_folder(data: Path) -> Path:
@@ -108,7 +108,7 @@ def archive_folder(data: Path) -> Path:
 def _call_hook(project: Project, name: str) -> None:
     if reference := getattr(project.settings, name):
         with user_code(project, project.config_line(name), f"{name} failed"):
-            resolved(resolve(reference)())
+            await_if_needed(resolve(reference)())
 
 
 def _callbacks(project: Project, live: bool) -> list[Any]:
@@ -120,7 +120,7 @@ def _callbacks(project: Project, live: bool) -> list[Any]:
             return []
         from langchain_core.callbacks import BaseCallbackHandler
 
-        made = resolved(given()) if callable(given) else given
+        made = await_if_needed(given()) if callable(given) else given
         callbacks = list(made) if isinstance(made, list | tuple) else [] if made is None else [made]
         if not all(isinstance(each, BaseCallbackHandler) for each in callbacks):
             raise EvalError("`tracing` must give a LangChain callback handler, or a list of them")

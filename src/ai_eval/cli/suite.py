@@ -6,12 +6,12 @@ from pathlib import Path
 from ai_eval.cli.history import open_store
 from ai_eval.cli.options import Parser
 from ai_eval.cli.output import say
-from ai_eval.core.values import counted
 from ai_eval.loading.document import read_text
 from ai_eval.loading.project import open_project
 from ai_eval.report.words import name
 from ai_eval.server.suites import import_suite
 from ai_eval.store.suites import Suites
+from ai_eval.util.values import pluralize
 
 
 def main(argv: list[str]) -> int:
@@ -25,7 +25,7 @@ def main(argv: list[str]) -> int:
         if file := arguments.file:
             settings = open_project(Path.cwd(), os.environ).settings
             suite = import_suite(store, settings, file.name, read_text(file, str(file)))
-            say(f"Stored '{suite.name}', with {counted(suite.cases, 'case')}. Run it from `ai-eval serve`.")
+            say(f"Stored '{suite.name}', with {pluralize(suite.cases, 'case')}. Run it from `ai-eval serve`.")
             return 0
         suites = Suites(store).all()
     say(

@@ -11,12 +11,13 @@ import msgspec
 from ai_eval.cli.history import find_run
 from ai_eval.cli.options import RUN_HELP, Parser
 from ai_eval.cli.output import say
-from ai_eval.core.canonical import parse
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.record_format import RecordError, check_record
-from ai_eval.core.records import alterations
-from ai_eval.core.run import Run, decode_run, read_file
-from ai_eval.core.values import counted
+from ai_eval.core.run import Run, decode_run
+from ai_eval.integrity.canonical import parse
+from ai_eval.integrity.record_format import RecordError, check_record
+from ai_eval.integrity.sealing import find_alterations
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.files import read_file
+from ai_eval.util.values import pluralize
 
 
 def main(argv: list[str]) -> int:
@@ -37,10 +38,10 @@ def main(argv: list[str]) -> int:
         say(f"{name}: the record of {found['suiteId']} is intact (digest {found['digest']}).")
     elif not found.finished:
         return _refuse(name, ["the run did not finish, so it has no final records. Finish it with --resume."])
-    elif faults := list(alterations(found)):
+    elif faults := list(find_alterations(found)):
         return _refuse(name, faults)
     else:
-        say(f"{name}: run {found.id} is intact ({counted(len(found.suites), 'record')}).")
+        say(f"{name}: run {found.id} is intact ({pluralize(len(found.suites), 'record')}).")
     return 0
 
 

@@ -6,7 +6,7 @@ from ai_eval.core.results import Grade, SuiteResult, Trial
 from ai_eval.core.run import Run
 
 
-def without_text(run: Run) -> Run:
+def as_private(run: Run) -> Run:
     """Leaves out all text of cases, models and evaluators. It can still be a baseline."""
     return replace(run, private=True, suites=[_suite(suite) for suite in run.suites])
 

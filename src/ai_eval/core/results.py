@@ -9,6 +9,9 @@ from msgspec import Meta, Struct
 
 from ai_eval.core.settings import Share
 
+SCORE = "score"
+"""The key of the metric that a `scoring` list gives."""
+
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Amount = Annotated[float, Meta(ge=0, le=1e15)]
 Difference = Annotated[float, Meta(ge=-1, le=1)]

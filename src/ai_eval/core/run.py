@@ -3,22 +3,23 @@
 import os
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
-from ai_eval.core.errors import EvalError, NewerFormatError, Problem
 from ai_eval.core.results import Amount, Count, Edit, SuiteResult, Usage
 from ai_eval.core.settings import GateSettings, ReportSettings
-from ai_eval.core.values import Serializer
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.files import decode_document, read_file, write_file
+from ai_eval.util.values import Serializer
 
 FORMAT = 1
-MAX_DOCUMENT_BYTES = 1024**3
+
 
 Verdict = Literal["pass", "fail", "error"]
 Answers = Literal["live", "record", "replay", "reuse"]
-Document = TypeVar("Document")
+
 RunId = Annotated[str, Meta(pattern=r"^[0-9A-Za-z-]{1,64}(?![\s\S])")]
 Moment = Annotated[datetime, Meta(tz=True)]
 
@@ -127,21 +128,8 @@ def check_complete(run: Run, role: str) -> None:
         raise EvalError(Problem(f"{role} {run.id} {state}", fix=fix))
 
 
-class _Versioned(Struct):
-    format: int
-
-
 def encode_run(run: Run) -> bytes:
     return msgspec.json.encode(run)
-
-
-def decode_document(data: bytes, source: str, kind: type[Document], newest_format: int) -> Document:
-    text = data.decode("utf-8-sig")
-    version = msgspec.json.decode(text, type=_Versioned).format
-    if version > newest_format:
-        message = f"it has format {version}, and this ai-eval reads up to {newest_format}"
-        raise NewerFormatError(Problem(message, source, fix="Upgrade ai-eval."))
-    return msgspec.json.decode(text, type=kind)
 
 
 def decode_run(data: bytes, source: str) -> Run:
@@ -162,31 +150,3 @@ def _check_references(suite: SuiteResult) -> None:
         raise ValueError("a result names a case that the suite lacks")
     if {finding.metric for finding in suite.findings} - {metric.key for metric in suite.metrics}:
         raise ValueError("a finding names a metric that the suite lacks")
-
-
-def read_file(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            raise EvalError(Problem("it is over the limit of 1 GiB", str(path)))
-        return path.read_bytes()
-    except OSError as error:
-        raise EvalError(Problem(f"can't be read: {error.strerror}", str(path))) from None
-
-
-def write_file(path: Path, data: bytes) -> None:
-    """A file is replaced only once the new one is whole: the old one may be a baseline or a cassette."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
-            path.write_bytes(data)
-            return
-        draft = path.with_name(f".ai-eval-{os.urandom(4).hex()}")
-        try:
-            draft.write_bytes(data)
-            if path.exists():
-                draft.chmod(path.stat().st_mode)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise EvalError(Problem(f"can't be written: {error.strerror}", str(path))) from None

@@ -6,12 +6,12 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mappin
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
+from ai_eval.util.jsonpath import KeyPath
+
 Input = TypeVar("Input")
 Output = TypeVar("Output")
 _Input_contra = TypeVar("_Input_contra", contravariant=True)
 _Output_co = TypeVar("_Output_co", covariant=True)
-
-KeyPath = tuple[str | int, ...]
 
 
 class Place(NamedTuple):

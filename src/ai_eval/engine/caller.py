@@ -5,14 +5,14 @@ from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Any
 
-from ai_eval.core.context import TrialState
 from ai_eval.core.errors import TransientError
-from ai_eval.core.secrets import Masker
-from ai_eval.core.tape import Take
 from ai_eval.engine import failures
-from ai_eval.engine.limits import Pace
+from ai_eval.engine.limits import RateLimiter
 from ai_eval.engine.loops import OutOfTime
-from ai_eval.engine.pool import Call, Outcome, Steps
+from ai_eval.engine.pool import CallResult, TrialTask, UserCall
+from ai_eval.trial.call_log import CallLog
+from ai_eval.trial.state import TrialState
+from ai_eval.util.secrets import Masker
 
 MAX_STORED_ERROR = 2_000
 
@@ -26,14 +26,14 @@ class Caller:
     retries: int
     mask: Masker
     wrap: Wrapper
-    pace: Pace
+    pace: RateLimiter
     # What made no request last time need not wait for a turn.
     _quiet: set[tuple[bool, str]] = field(default_factory=set)
 
     def call(
         self, name: str, input: Any, function: Callable[[], Any], state: TrialState, context: Context
-    ) -> Steps[Outcome]:
-        call = Call(self.wrap(name, input, function), self.timeout, context)
+    ) -> TrialTask[CallResult]:
+        call = UserCall(self.wrap(name, input, function), self.timeout, context)
         tried: list[BaseException] = []
         while True:
             outcome = yield from self._try(name, call, state)
@@ -56,12 +56,12 @@ class Caller:
             state.entries += state.take.answered()
         return outcome
 
-    def _try(self, name: str, call: Call, state: TrialState) -> Steps[Outcome]:
+    def _try(self, name: str, call: UserCall, state: TrialState) -> TrialTask[CallResult]:
         caller = (state.grading, name)
         booked = caller not in self._quiet
         if booked and (wait := self.pace.book()):
             yield wait
-        state.take = take = Take(state.entries)
+        state.take = take = CallLog(state.entries)
         paid_before = len(state.paid_calls)
         if state.bench and not state.grading:
             state.bench.renew()

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ai_eval.core.errors import CallError
-from ai_eval.core.plan import Control
 from ai_eval.core.results import Grade, Metric, is_below
+from ai_eval.trial.plan import Control
 
 
 def judged(scores: list[Grade], control: Control, metrics: Sequence[Metric]) -> list[Grade]:

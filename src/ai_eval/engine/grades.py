@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ai_eval.core.errors import CallError
-from ai_eval.core.plan import SCORE, Grader
-from ai_eval.core.results import Grade, is_below
+from ai_eval.core.results import SCORE, Grade, is_below
 from ai_eval.core.suite import Score
-from ai_eval.core.values import brief, text_of, valid_text
+from ai_eval.trial.plan import Grader
+from ai_eval.util.values import quote_briefly, text_of, valid_text
 
 
 def grades_of(returned: Any, grader: Grader) -> list[Grade]:
@@ -27,12 +27,12 @@ def _grade(result: Any, grader: Grader) -> Grade:
         result = _from_openevals(result)
     if isinstance(result, Score):
         if not isinstance(result.key, str):
-            raise CallError(f"a score's key must be text, not {brief(result.key)}: Score(key, grade)")
+            raise CallError(f"a score's key must be text, not {quote_briefly(result.key)}: Score(key, grade)")
         key = valid_text(result.key) if grader.bare and result.key else grader.key
         comment = None if result.comment is None else text_of(result.comment)
         label = None if result.label is None else text_of(result.label)
         if result.passed not in (None, True, False):
-            raise CallError(f"a score's `passed` is true or false, not {brief(result.passed)}")
+            raise CallError(f"a score's `passed` is true or false, not {quote_briefly(result.passed)}")
         passed = None if result.passed is None else bool(result.passed)
         grade = Grade(key, _number(result.grade), comment, passed, label, result.details)
     else:
@@ -48,7 +48,7 @@ def _grade(result: Any, grader: Grader) -> Grade:
 def _from_openevals(result: Mapping[str, Any]) -> Score:
     value = result.get("score", result.get("grade"))
     if value is None:  # a judge's `null` is a malformed reply, not a skip
-        raise CallError(f"it returned {brief(result)}, which has no score")
+        raise CallError(f"it returned {quote_briefly(result)}, which has no score")
     return Score(
         result.get("key", ""),
         value,
@@ -66,7 +66,7 @@ def _number(value: Any) -> float | None:
         value = value.item()
     if isinstance(value, numbers.Real) and 0 <= value <= 1:  # type: ignore[operator]
         return float(value)
-    raise CallError(f"it returned {brief(value)}; a grade is a number from 0 to 1, or a boolean")
+    raise CallError(f"it returned {quote_briefly(value)}; a grade is a number from 0 to 1, or a boolean")
 
 
 def _negate(grade: Grade, value: float) -> None:

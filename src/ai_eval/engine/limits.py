@@ -32,7 +32,7 @@ class Budget:
                 self.exceeded = f"it reached its `--max-cost` of {self._dollars:g} dollars"
 
 
-class Pace:
+class RateLimiter:
     """Spaces requests evenly. A call books one before it starts, and any more that it made afterwards."""
 
     def __init__(self, per_minute: float | None) -> None:

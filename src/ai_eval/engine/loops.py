@@ -31,7 +31,7 @@ class OutOfTime(Exception):
     pass
 
 
-class Host:
+class LoopHost:
     """An event loop that other threads hand work to: our own, or that of whoever awaits `arun`."""
 
     def __init__(self, loop: "asyncio.AbstractEventLoop | None" = None) -> None:
@@ -76,7 +76,7 @@ class Awaited:
     """One awaitable on a host, seen from the thread that waits for it."""
 
     def __init__(
-        self, host: Host, loop: "asyncio.AbstractEventLoop", awaitable: Awaitable[Any], context: Context
+        self, host: LoopHost, loop: "asyncio.AbstractEventLoop", awaitable: Awaitable[Any], context: Context
     ) -> None:
         self._host = host
         self._loop = loop
@@ -120,20 +120,20 @@ class Awaited:
         return self._future.result()
 
 
-_shared: Host | None = None
+_shared: LoopHost | None = None
 _shared_lock = threading.Lock()
 
 
-def shared_host() -> Host:
+def shared_host() -> LoopHost:
     """One loop for the process: LangChain keeps HTTP clients between runs, and they are bound to it."""
     global _shared
     with _shared_lock:
         if _shared is None or _shared.blocked:
-            _shared = Host()
+            _shared = LoopHost()
         return _shared
 
 
-def resolved(value: Any, host: Host | None = None) -> Any:
+def await_if_needed(value: Any, host: LoopHost | None = None) -> Any:
     """The value, awaited if it needs to be: for hooks, datasets and factories."""
     if inspect.isawaitable(value):
         return (host or shared_host()).submit(value, copy_context()).result(None)

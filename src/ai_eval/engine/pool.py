@@ -16,16 +16,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from ai_eval.core.plan import OnOurLoop
 from ai_eval.engine import threads
-from ai_eval.engine.loops import Awaited, Host, LoopBlocked, OutOfTime, shared_host
+from ai_eval.engine.loops import Awaited, LoopBlocked, LoopHost, OutOfTime, shared_host
+from ai_eval.trial.plan import OnOurLoop
 
 Result = TypeVar("Result")
 _TICK_SECONDS = 0.02
 
 
 @dataclass(slots=True)
-class Call:
+class UserCall:
     function: Callable[[], Any]
     timeout: float
     context: Context
@@ -34,19 +34,19 @@ class Call:
 
 
 @dataclass(slots=True)
-class Outcome:
+class CallResult:
     value: Any = None
     error: BaseException | None = None
     seconds: float = 0.0
 
 
-Steps = Generator[Call | float, Outcome, Result]
+TrialTask = Generator[UserCall | float, CallResult, Result]
 """Yields a call to make, or a number of seconds to wait."""
 
 
 @dataclass(eq=False)
 class _Module(Generic[Result]):
-    trials: Iterator[Steps[Result]]
+    trials: Iterator[TrialTask[Result]]
     in_flight: int = 0
     exhausted: bool = False
 
@@ -55,7 +55,11 @@ class Pool(Generic[Result]):
     """Runs one batch: at most `concurrency` trials at once, from at most `jobs` modules."""
 
     def __init__(
-        self, modules: Sequence[Iterator[Steps[Result]]], concurrency: int, jobs: int, host: Host | None
+        self,
+        modules: Sequence[Iterator[TrialTask[Result]]],
+        concurrency: int,
+        jobs: int,
+        host: LoopHost | None,
     ) -> None:
         self._open = deque(_Module(trials) for trials in modules[:jobs])
         self._waiting = deque(_Module(trials) for trials in modules[jobs:])
@@ -64,7 +68,9 @@ class Pool(Generic[Result]):
         self._turn = threading.Condition()
         self._over = threading.Event()
         # Whoever pops a worker's entry owns the trial: the worker on return, or the watcher at the limit.
-        self._calling: dict[object, tuple[threading.Thread, Call, _Module[Result], Steps[Result]]] = {}
+        self._calling: dict[
+            object, tuple[threading.Thread, UserCall, _Module[Result], TrialTask[Result]]
+        ] = {}
         self._awaiting: set[Awaited] = set()
         self._finished: deque[Result] = deque()
         self._fault: BaseException | None = None
@@ -92,7 +98,7 @@ class Pool(Generic[Result]):
         for ticket, (worker, call, module, steps) in self._calling.copy().items():
             if now - call.started > call.timeout and self._calling.pop(ticket, None) is not None:
                 threads.interrupt(worker)
-                late = (module, steps, Outcome(error=OutOfTime(), seconds=call.timeout))
+                late = (module, steps, CallResult(error=OutOfTime(), seconds=call.timeout))
                 threads.start(partial(self._work, late))
 
     def _shut_down(self) -> None:
@@ -105,7 +111,7 @@ class Pool(Generic[Result]):
         for awaited in self._awaiting.copy():
             awaited.cancel()
 
-    def _work(self, taken_on: tuple[_Module[Result], Steps[Result], Outcome] | None = None) -> None:
+    def _work(self, taken_on: tuple[_Module[Result], TrialTask[Result], CallResult] | None = None) -> None:
         try:
             module = None
             if taken_on:
@@ -120,7 +126,7 @@ class Pool(Generic[Result]):
             self._fault = fault
             self._over.set()
 
-    def _next_trial(self, left: _Module[Result] | None) -> tuple[_Module[Result], Steps[Result]] | None:
+    def _next_trial(self, left: _Module[Result] | None) -> tuple[_Module[Result], TrialTask[Result]] | None:
         with self._turn:
             if left:
                 left.in_flight -= 1
@@ -150,23 +156,23 @@ class Pool(Generic[Result]):
                 self._over.set()
             self._turn.notify_all()
 
-    def _drive(self, module: _Module[Result], steps: Steps[Result], outcome: Outcome | None) -> None:
+    def _drive(self, module: _Module[Result], steps: TrialTask[Result], outcome: CallResult | None) -> None:
         try:
             step = next(steps) if outcome is None else steps.send(outcome)
             while not self._over.is_set():
-                if isinstance(step, Call):
+                if isinstance(step, UserCall):
                     outcome = self._make(step, module, steps)
                 else:
                     self._over.wait(step)
-                    outcome = Outcome()
+                    outcome = CallResult()
                 if self._over.is_set():
                     break  # we cut the call short, so its outcome says nothing about the subject
                 step = steps.send(outcome)
         except StopIteration as done:
             self._finished.append(done.value)
 
-    def _make(self, call: Call, module: _Module[Result], steps: Steps[Result]) -> Outcome:
-        outcome = Outcome()
+    def _make(self, call: UserCall, module: _Module[Result], steps: TrialTask[Result]) -> CallResult:
+        outcome = CallResult()
         context = call.context.copy()
         ticket = object()
         call.started = started = time.monotonic()
@@ -193,10 +199,10 @@ class Pool(Generic[Result]):
             outcome.error = OutOfTime()
         return outcome
 
-    def _await(self, awaitable: Awaitable[Any], call: Call, context: Context) -> Any:
+    def _await(self, awaitable: Awaitable[Any], call: UserCall, context: Context) -> Any:
         with contextlib.ExitStack() as cleanup:
             if call.blocks_loop:
-                host = Host()
+                host = LoopHost()
                 cleanup.callback(host.close)
             elif self._host and not self._host.blocked and not isinstance(awaitable, OnOurLoop):
                 host = self._host

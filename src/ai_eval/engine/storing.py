@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ai_eval.core.results import Loss, Step
-from ai_eval.core.values import text_of, to_json, valid_text
+from ai_eval.util.values import text_of, to_json, valid_text
 
 MAX_STORED_LOG = 20_000
 MAX_STORED_STEPS = 1024**2

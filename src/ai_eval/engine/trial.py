@@ -8,24 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from ai_eval.core.context import TrialContext, TrialState, current_trial, total
 from ai_eval.core.errors import CallError, TransientError
-from ai_eval.core.originals import Originals
-from ai_eval.core.plan import SCORE, Graded, Grader, PlannedCase, PlannedSuite
-from ai_eval.core.results import LOSSES, NOT_REGRADED, Grade, Trial, Usage
-from ai_eval.core.secrets import redacted
-from ai_eval.core.steps import steps_in
-from ai_eval.core.values import isolated, to_json
+from ai_eval.core.results import LOSSES, NOT_REGRADED, SCORE, Grade, Trial, Usage
 from ai_eval.engine import failures
 from ai_eval.engine.caller import Caller
 from ai_eval.engine.controls import judged
 from ai_eval.engine.grades import errored, grades_of, weighted
 from ai_eval.engine.loops import OutOfTime
-from ai_eval.engine.pool import Steps
+from ai_eval.engine.originals import Originals
+from ai_eval.engine.pool import TrialTask
 from ai_eval.engine.storing import end_of, loss_in, stored_steps
+from ai_eval.trial.plan import EvaluatorContext, Grader, PlannedCase, PlannedSuite
+from ai_eval.trial.state import TrialContext, TrialState, current_trial, total
+from ai_eval.trial.steps import steps_in
+from ai_eval.util.secrets import without_credentials
+from ai_eval.util.values import safe_copy, to_json
 
 if TYPE_CHECKING:
-    from ai_eval.workdirs.bench import Bench, Workshop
+    from ai_eval.workdirs.manager import TrialWorkdir, WorkdirManager
     from ai_eval.workdirs.process import Ended
 
 # A suite is given up after this many trials met a wrong key, model or address before any call worked.
@@ -42,7 +42,7 @@ class _Attempt:
     # Each with its prefix, and with whether it can decide the verdict.
     errors: list[tuple[str, BaseException, bool]] = field(default_factory=list)
     call_failed: bool = False
-    bench: "Bench | None" = None
+    bench: "TrialWorkdir | None" = None
     ended: "Ended | None" = None
 
     def fail(self, prefix: str, error: BaseException, gates: bool) -> None:
@@ -53,15 +53,15 @@ class _Attempt:
         )
         self.call_failed |= gates and is_the_calls
 
-    def graded(self, output: Any, actual: bool = True) -> Graded:
+    def graded(self, output: Any, actual: bool = True) -> EvaluatorContext:
         self.state.grading = True
         case = self.case
         index = (case.control or case.record).index
-        return Graded(output, case.case, index, case.params, TrialContext(self.state), actual)
+        return EvaluatorContext(output, case.case, index, case.params, TrialContext(self.state), actual)
 
 
 @dataclass(frozen=True)
-class Again:
+class RegradeJob:
     """A stored trial to grade again: with the evaluators of these keys, or with all."""
 
     trial: Trial
@@ -77,7 +77,7 @@ class SuiteRunner:
     context: Context
     new_state: Callable[[str, int], TrialState]
     originals: Originals | None = None
-    workshop: "Workshop | None" = None
+    workshop: "WorkdirManager | None" = None
     _refusals: list[str] = field(default_factory=list)
     _has_worked: bool = False
 
@@ -96,9 +96,9 @@ class SuiteRunner:
             attempt.bench = attempt.state.bench = self.workshop.bench(self.suite.workdir, case.case.files)
         return attempt
 
-    def trial(self, case: PlannedCase, number: int) -> Steps[Trial]:
+    def trial(self, case: PlannedCase, number: int) -> TrialTask[Trial]:
         if self.suite.stored is not None:
-            return (yield from self.regraded(case, Again(self.suite.stored[case.record.id, number])))
+            return (yield from self.regraded(case, RegradeJob(self.suite.stored[case.record.id, number])))
         if self._is_hopeless:
             return Trial(case.record.id, number, None, self._refusals[0], self._zeros(case), loss="uncalled")
         attempt = self._begin_at_bench(case, number)
@@ -130,7 +130,7 @@ class SuiteRunner:
                 scores = self._zeros(case)
         return self._record(attempt, answer.value, scores)
 
-    def regraded(self, case: PlannedCase, again: Again) -> Steps[Trial]:
+    def regraded(self, case: PlannedCase, again: RegradeJob) -> TrialTask[Trial]:
         """What the subject did stays as stored. A trial that is not stored whole is an error."""
         old = again.trial
         kept = tuple(reply for reply in old.replies if not reply.judge)
@@ -152,7 +152,9 @@ class SuiteRunner:
             attempt.errors.append((f"scorer_error: {NOT_REGRADED}", error, True))
             scores = self._zeros(case)
         else:
-            scores = yield from self._scores(attempt, attempt.graded(isolated(old.output), False), again.keys)
+            scores = yield from self._scores(
+                attempt, attempt.graded(safe_copy(old.output), False), again.keys
+            )
         state.steps = []  # they are stored already
         new = self._record(attempt, None, scores)
         paid = sum(state.paid_calls, Usage()) if old.usage else new.paid
@@ -160,7 +162,7 @@ class SuiteRunner:
         logs = end_of(old.logs + new.logs)
         return replace(made, judge_usage=new.judge_usage, paid=paid, logs=logs, replies=kept + new.replies)
 
-    def preference(self, case: PlannedCase, outputs: tuple[Any, Any]) -> Steps[Trial]:
+    def preference(self, case: PlannedCase, outputs: tuple[Any, Any]) -> TrialTask[Trial]:
         """The pairwise judge's view of this variant's output beside another's, as a trial with one grade."""
         judge, (ours, theirs) = self.suite.pairwise, outputs
         assert judge
@@ -169,8 +171,8 @@ class SuiteRunner:
         return self._record(attempt, None, (yield from self._grade(attempt, grader, attempt.graded(ours))))
 
     def _scores(
-        self, attempt: _Attempt, graded: Graded, keys: Collection[str] | None = None
-    ) -> Steps[list[Grade]]:
+        self, attempt: _Attempt, graded: EvaluatorContext, keys: Collection[str] | None = None
+    ) -> TrialTask[list[Grade]]:
         """With `keys`, only those evaluators grade. One before them still runs if it could build for them."""
         graders = self.suite.graders
         wanted = [place for place, grader in enumerate(graders) if keys is None or grader.key in keys]
@@ -193,7 +195,9 @@ class SuiteRunner:
                 yield from self._grade(attempt, grader, graded)
         return scores
 
-    def _with_steps(self, attempt: _Attempt, grader: Grader, graded: Graded, final: Grade) -> Steps[Grade]:
+    def _with_steps(
+        self, attempt: _Attempt, grader: Grader, graded: EvaluatorContext, final: Grade
+    ) -> TrialTask[Grade]:
         grades: list[float | None] = []
         for step in attempt.state.steps:
             if step.output is None:
@@ -212,8 +216,8 @@ class SuiteRunner:
         return declared.union(grade.key for grade in scores if not grade.unkeyed)
 
     def _grade(
-        self, attempt: _Attempt, grader: Grader, graded: Graded, taken: frozenset[str] = frozenset()
-    ) -> Steps[list[Grade]]:
+        self, attempt: _Attempt, grader: Grader, graded: EvaluatorContext, taken: frozenset[str] = frozenset()
+    ) -> TrialTask[list[Grade]]:
         outcome = yield from self.caller.call(
             grader.key, graded.output, lambda: grader.grade(graded), attempt.state, attempt.context
         )
@@ -247,7 +251,7 @@ class SuiteRunner:
         kept = [(entry.request, entry.reply) for entry in state.entries if entry.reply]
         if state.recordings.record:
             state.recordings.record(
-                state.case, state.attempt, [(redacted(to_json(a, mask)), b) for a, b in kept]
+                state.case, state.attempt, [(without_credentials(to_json(a, mask)), b) for a, b in kept]
             )
         stored = to_json(output, mask)
         trial = Trial(

@@ -10,14 +10,14 @@ import msgspec
 from msgspec import Meta
 
 from ai_eval.core.errors import CallError
-from ai_eval.core.plan import Graded
 from ai_eval.core.settings import Share
 from ai_eval.core.suite import Case, Score
-from ai_eval.core.template import placeholders
-from ai_eval.core.values import to_json
 from ai_eval.evaluators.files import case_values, require_files
 from ai_eval.evaluators.method import failure, listed, method, refuse, verdict
-from ai_eval.workdirs import current_bench
+from ai_eval.trial.plan import EvaluatorContext
+from ai_eval.util.template import placeholders
+from ai_eval.util.values import to_json
+from ai_eval.workdirs import current_workdir
 from ai_eval.workdirs.program import Programs
 
 if TYPE_CHECKING:
@@ -57,8 +57,8 @@ def _scripts(programs: Programs, command: Any, env: Any = None) -> list[str]:
     return programs.program(command, env).scripts()
 
 
-def _run(graded: Graded, folder: Path, programs: Programs, command: Any, env: Any) -> "Ended":
-    case, changes = graded.case, current_bench().changes
+def _run(graded: EvaluatorContext, folder: Path, programs: Programs, command: Any, env: Any) -> "Ended":
+    case, changes = graded.case, current_workdir().changes
     about = {
         "id": graded.trial.id,
         "input": case.input,
@@ -86,9 +86,9 @@ def _said(ended: "Ended", programs: Programs, room: int = MAX_COMMENT) -> str:
 
 
 @method(check=_check, check_case=_check_case, also_defined_by=_scripts, may_write=True)
-def command(graded: Graded, command: Arguments, *, env: Env = None, programs: Programs) -> Score:
+def command(graded: EvaluatorContext, command: Arguments, *, env: Env = None, programs: Programs) -> Score:
     """A program checks the finished workdir, or the output on its standard input: 0 passes and 1 fails."""
-    ended = _run(graded, current_bench().folder, programs, command, env)
+    ended = _run(graded, current_workdir().folder, programs, command, env)
     passed = ended.status == 0
     before, _, last = ended.stdout.removeprefix("\ufeff").strip().rpartition("\n")
     told = _LastLine()
@@ -108,11 +108,13 @@ def command(graded: Graded, command: Arguments, *, env: Env = None, programs: Pr
 
 
 @method(check=_check_on_files, check_case=_check_case, also_defined_by=_scripts, reads_output=False)
-def changes_nothing(graded: Graded, command: Arguments, *, env: Env = None, programs: Programs) -> Score:
+def changes_nothing(
+    graded: EvaluatorContext, command: Arguments, *, env: Env = None, programs: Programs
+) -> Score:
     """A program, such as a formatter or a generator, leaves the finished workdir as it is."""
     from ai_eval.workdirs.changes import Changes
 
-    bench = current_bench()
+    bench = current_workdir()
     folder = bench.copy()  # its own, since what it changes must not mend the work for other checkers
     ended = _run(graded, folder, programs, command, env)
     changes = Changes(bench.changes.after, bench.read(folder))

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from ai_eval.core.plan import Graded
 from ai_eval.core.results import is_below
 from ai_eval.core.settings import Share
 from ai_eval.core.suite import Score
-from ai_eval.core.values import brief, text_of
 from ai_eval.evaluators.method import NonEmpty, failure, method, refuse, verdict
 from ai_eval.models.catalog import Models
+from ai_eval.trial.plan import EvaluatorContext
+from ai_eval.util.values import quote_briefly, text_of
 
 _DEFAULT_MODEL = "text-embedding-3-small"
 
@@ -32,7 +32,7 @@ def _cosine(left: list[float], right: list[float]) -> float:
 
 @method(check=_check, check_value=_check_value)
 def similarity(
-    graded: Graded,
+    graded: EvaluatorContext,
     value: Any = None,
     *,
     model: Annotated[NonEmpty, Meta(description="An embedding model.")] = _DEFAULT_MODEL,
@@ -44,7 +44,7 @@ def similarity(
     if graded.output is None or not graded.text.strip():
         return failure("the output is empty")  # and endpoints refuse to embed that
     cosine = round(_cosine(*models.embedding_model(model, endpoint).embed([graded.text, text_of(value)])), 9)
-    comment = f"similarity {cosine:.4g} to {brief(value)}"
+    comment = f"similarity {cosine:.4g} to {quote_briefly(value)}"
     if min is None:
         return Score("", max(cosine, 0.0), comment)
     return verdict(not is_below(cosine, min), f"{comment}, under {min:g}", f"{comment}, at least {min:g}")

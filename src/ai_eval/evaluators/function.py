@@ -3,27 +3,27 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ai_eval.core.errors import choose_from
-from ai_eval.core.plan import Graded
-from ai_eval.core.signatures import Signature, name_of
 from ai_eval.core.suite import Evaluator
-from ai_eval.core.values import copied_containers, isolated
 from ai_eval.evaluators.method import refuse
-from ai_eval.workdirs import current_bench
+from ai_eval.trial.plan import EvaluatorContext
+from ai_eval.util.errors import choose_from
+from ai_eval.util.signatures import Signature, name_of
+from ai_eval.util.values import copied_containers, safe_copy
+from ai_eval.workdirs import current_workdir
 
-_GIVEN: dict[str, Callable[[Graded], Any]] = {
-    "input": lambda graded: isolated(graded.case.input),
-    "output": lambda graded: isolated(graded.output),
-    "expected": lambda graded: isolated(graded.case.expected),
+_GIVEN: dict[str, Callable[[EvaluatorContext], Any]] = {
+    "input": lambda graded: safe_copy(graded.case.input),
+    "output": lambda graded: safe_copy(graded.output),
+    "expected": lambda graded: safe_copy(graded.case.expected),
     "label": lambda graded: graded.case.label,
     "index": lambda graded: graded.index,
-    "metadata": lambda graded: isolated(dict(graded.case.metadata or {})),
+    "metadata": lambda graded: safe_copy(dict(graded.case.metadata or {})),
     "params": lambda graded: copied_containers(dict(graded.params)),
     "trial": lambda graded: graded.trial,
     "steps": lambda graded: graded.trial.steps,
-    "workdir": lambda graded: current_bench().folder,
-    "diff": lambda graded: current_bench().changes.diff,
-    "changed_files": lambda graded: list(current_bench().changes.files),
+    "workdir": lambda graded: current_workdir().folder,
+    "diff": lambda graded: current_workdir().changes.diff,
+    "changed_files": lambda graded: list(current_workdir().changes.files),
 }
 _OPENEVALS = {"inputs": _GIVEN["input"], "outputs": _GIVEN["output"], "reference_outputs": _GIVEN["expected"]}
 _GIVEN |= _OPENEVALS
@@ -57,7 +57,7 @@ def bind(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[.
         names = list(signature.names)  # it takes **kwargs, but fails when `inputs` is among them
     getters = {name: _GIVEN[name] for name in names if name in _GIVEN and name not in options}
 
-    def grade(graded: Graded, **value: Any) -> Any:
+    def grade(graded: EvaluatorContext, **value: Any) -> Any:
         given = {name: get(graded) for name, get in getters.items()}
         return signature.call(**given, **(copied_containers(dict(options)) | value if options else {}))
 

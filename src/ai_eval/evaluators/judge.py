@@ -10,19 +10,19 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from ai_eval.core.context import current_trial
 from ai_eval.core.errors import TransientError
-from ai_eval.core.plan import Graded
 from ai_eval.core.results import is_below
 from ai_eval.core.suite import Chat, Evaluator, Score
-from ai_eval.core.values import brief, to_json
 from ai_eval.evaluators import judge_prompts
 from ai_eval.evaluators.files import require_files
 from ai_eval.evaluators.method import NonEmpty, failure, method, refuse
 from ai_eval.evaluators.structured import parsed
 from ai_eval.models.catalog import Models
 from ai_eval.models.reply import ChatModel, Messages, with_system
-from ai_eval.workdirs import current_bench
+from ai_eval.trial.plan import EvaluatorContext
+from ai_eval.trial.state import current_trial
+from ai_eval.util.values import quote_briefly, to_json
+from ai_eval.workdirs import current_workdir
 from ai_eval.workdirs.program import Programs
 
 DISAGREEMENT = 0.3
@@ -117,7 +117,7 @@ def _check(models: Models, rubric: str | None = None, prompt: str | None = None,
 
 @method("llm-judge", check=_check, check_case=judge_prompts.check_case)
 def judge(
-    graded: Graded,
+    graded: EvaluatorContext,
     rubric: Annotated[NonEmpty, Meta(description="What a good output is.")] | None = None,
     *,
     prompt: _Prompt | None = None,
@@ -134,7 +134,7 @@ def judge(
 ) -> Score:
     """A model, or a panel of them, grades the output, the diff or the steps by a rubric or a prompt."""
     if of != "output":
-        graded = replace(graded, output=current_bench().changes.diff if of == "diff" else _path(graded))
+        graded = replace(graded, output=current_workdir().changes.diff if of == "diff" else _path(graded))
     if not judge_empty and (graded.output is None or not judge_prompts.readable(graded.output).strip()):
         # Negated too: silence earns nothing.
         return failure(f"the {'path' if of == 'steps' else of} is empty, so no judge was asked")
@@ -152,7 +152,7 @@ def judge(
     return _averaged(members, scores) if panel else scores[0]
 
 
-def _path(graded: Graded) -> Any:
+def _path(graded: EvaluatorContext) -> Any:
     """As openevals' trajectory prompts expect it: from the request to the answer."""
     steps = [
         {name: part for name, part in asdict(each).items() if part is not None} for each in graded.trial.steps
@@ -208,7 +208,7 @@ def ask(messages: Messages, model: Any, endpoint: str | None, continuous: bool, 
         raise TransientError(_CUT_OFF)
     score = result["score"]
     if not isinstance(score, int | float) or not 0 <= score <= 1:
-        raise TransientError(f"the judge's score is {brief(score)}, which is not a grade from 0 to 1")
+        raise TransientError(f"the judge's score is {quote_briefly(score)}, which is not a grade from 0 to 1")
     return Score("", score, result["comment"])
 
 
@@ -226,7 +226,7 @@ def _as_openai_client(model: ChatModel, chat: Chat) -> SimpleNamespace:
             content = json.dumps({"score": judgement["score"], "reasoning": judgement.get("reasoning")})
         except (ValueError, LookupError, TypeError):
             raise TransientError(
-                f"the judge's reply is not JSON with a score: {brief(answer.text, 10_000)}"
+                f"the judge's reply is not JSON with a score: {quote_briefly(answer.text, 10_000)}"
             ) from None
         return SimpleNamespace(choices=[SimpleNamespace(message=SimpleNamespace(content=content))])
 

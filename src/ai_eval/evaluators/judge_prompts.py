@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ai_eval.core.errors import choose_from
-from ai_eval.core.plan import Graded, fields_of
 from ai_eval.core.suite import Case
-from ai_eval.core.template import fill, placeholders
-from ai_eval.core.values import digest, is_message, text_of, to_json
 from ai_eval.evaluators.method import refuse
 from ai_eval.models.reply import Messages
+from ai_eval.trial.plan import EvaluatorContext, fields_of
+from ai_eval.util.errors import choose_from
+from ai_eval.util.template import fill, placeholders
+from ai_eval.util.values import digest, is_message, text_of, to_json
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def _tagged(material: Mapping[str, Any], continuous: bool) -> tuple[dict[str, st
     return system, {name: f"<{name}-{tag}>\n{text}\n</{name}-{tag}>" for name, text in texts.items()}
 
 
-def by_rubric(graded: Graded, rubric: str, continuous: bool) -> Messages:
+def by_rubric(graded: EvaluatorContext, rubric: str, continuous: bool) -> Messages:
     material = {"input": graded.case.input, "output": graded.output}
     if (reference := _reference(graded.case)) is not None:
         material["reference"] = reference
@@ -141,7 +141,7 @@ def by_rubric(graded: Graded, rubric: str, continuous: bool) -> Messages:
     return [system, {"role": "user", "content": "\n\n".join([*texts.values(), question])}]
 
 
-def by_prompt(graded: Graded, prompt: str, continuous: bool) -> Messages:
+def by_prompt(graded: EvaluatorContext, prompt: str, continuous: bool) -> Messages:
     case, template = graded.case, template_of(prompt)
     reference = _reference(case)
     own = {

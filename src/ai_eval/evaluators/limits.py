@@ -5,9 +5,9 @@ from typing import Annotated
 from msgspec import Meta
 
 from ai_eval.core.errors import CallError
-from ai_eval.core.plan import Graded
 from ai_eval.core.suite import Score
 from ai_eval.evaluators.method import method, verdict
+from ai_eval.trial.plan import EvaluatorContext
 
 _NOISE = 1e-9
 
@@ -19,13 +19,13 @@ def _within(spent: float, limit: float, shown: str) -> Score:
 
 
 @method()
-def max_latency(graded: Graded, seconds: Annotated[float, Meta(gt=0)]) -> Score:
+def max_latency(graded: EvaluatorContext, seconds: Annotated[float, Meta(gt=0)]) -> Score:
     """The subject answered within this many seconds."""
     return _within(graded.trial.seconds, seconds, "{:.4g} s")
 
 
 @method()
-def max_tokens(graded: Graded, tokens: Annotated[int, Meta(ge=0)]) -> Score:
+def max_tokens(graded: EvaluatorContext, tokens: Annotated[int, Meta(ge=0)]) -> Score:
     """The subject used at most this many tokens, input and output together."""
     usage = graded.trial.usage
     if usage is None or (usage.calls and not usage.tokens):
@@ -34,7 +34,7 @@ def max_tokens(graded: Graded, tokens: Annotated[int, Meta(ge=0)]) -> Score:
 
 
 @method()
-def max_cost(graded: Graded, dollars: Annotated[float, Meta(ge=0)]) -> Score:
+def max_cost(graded: EvaluatorContext, dollars: Annotated[float, Meta(ge=0)]) -> Score:
     """The subject's model calls cost at most this many US dollars."""
     usage = graded.trial.usage
     if usage is None or usage.cost is None:

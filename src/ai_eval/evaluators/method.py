@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.results import is_below
 from ai_eval.core.suite import Evaluator, Score
+from ai_eval.util.errors import EvalError, Problem
 
 NonEmpty = Annotated[str, Meta(min_length=1)]
 GIVEN = ("models", "snapshots", "programs")

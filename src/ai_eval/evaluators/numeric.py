@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from ai_eval.core.plan import Graded
 from ai_eval.core.suite import Score
-from ai_eval.core.values import brief, text_of
 from ai_eval.evaluators.method import NonEmpty, failure, listed, method, refuse, verdict
 from ai_eval.evaluators.structured import Path, check_path, field_at
+from ai_eval.trial.plan import EvaluatorContext
+from ai_eval.util.values import quote_briefly, text_of
 
 # Anything number-like is found first and judged after, so that 3,14 is never read as 3 or as 14.
 _CANDIDATE = re.compile(
@@ -27,10 +27,10 @@ def _number_in(value: Any) -> Decimal:
     numbers: dict[Decimal, None] = {}
     for minus, digits in _CANDIDATE.findall(text):
         if not _NUMBER.fullmatch(digits):
-            raise ValueError(f"{brief(digits)} is not a number like 1,234.5")
+            raise ValueError(f"{quote_briefly(digits)} is not a number like 1,234.5")
         numbers[Decimal(("-" if minus else "") + digits.replace(",", ""))] = None
     if not numbers:
-        raise ValueError(f"there is no number in {brief(value)}")
+        raise ValueError(f"there is no number in {quote_briefly(value)}")
     if len(numbers) > 1:
         raise ValueError(f"there are several numbers: {listed([_shown(each) for each in numbers])}")
     return next(iter(numbers))
@@ -49,7 +49,7 @@ def _check_value(value: Any) -> None:
 
 @method(check=check_path, check_value=_check_value)
 def number(
-    graded: Graded,
+    graded: EvaluatorContext,
     value: float | NonEmpty | None = None,
     *,
     tolerance: Annotated[float, Meta(ge=0, description="How far off it may be, either way.")] = 0,

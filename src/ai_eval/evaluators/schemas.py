@@ -7,14 +7,14 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from ai_eval.core.jsonpath import parse_path, show_path
-from ai_eval.core.plan import Graded
 from ai_eval.core.suite import Score
-from ai_eval.core.values import brief, to_json
 from ai_eval.evaluators.method import failure, listed, method, refuse, verdict
 from ai_eval.evaluators.structured import Path, check_path, field_at
 from ai_eval.evaluators.text import search
 from ai_eval.models.catalog import Models
+from ai_eval.trial.plan import EvaluatorContext
+from ai_eval.util.jsonpath import parse_path, show_path
+from ai_eval.util.values import quote_briefly, to_json
 
 _MAX_COMPLAINTS = 100
 
@@ -54,7 +54,7 @@ def _check_parts(part: Any, resolver: Any, keywords: list[str]) -> None:
                 resolver.lookup(value)
             except Unresolvable:
                 fix = "Nothing is fetched: put what it names under $defs."
-                raise refuse(f"{key} {brief(value)} is not in the schema", fix) from None
+                raise refuse(f"{key} {quote_briefly(value)} is not in the schema", fix) from None
         # A validator ignores what it does not know, so a misspelt keyword would pass everything.
         elif key not in keywords and (near := difflib.get_close_matches(key, keywords, 1, cutoff=0.85)):
             raise refuse(f"'{key}' is not a keyword of JSON Schema", f"Did you mean '{near[0]}'?")
@@ -68,7 +68,7 @@ def _validator(schema: dict[str, Any], models: Models) -> Any:
 
     def pattern(_validator: Any, wanted: str, instance: Any, _schema: Any) -> Iterator[ValidationError]:
         if isinstance(instance, str) and search(wanted, instance, models) is None:
-            yield ValidationError(f"{brief(instance)} does not match /{wanted}/")
+            yield ValidationError(f"{quote_briefly(instance)} does not match /{wanted}/")
 
     timed = validators.extend(_draft(schema), {"pattern": pattern})  # type: ignore[no-untyped-call]
     # With `$schema` left in, a reference to the root would go back to the draft's own validator.
@@ -79,13 +79,13 @@ def _complaint(error: Any, path: str) -> str:
     from jsonschema.exceptions import best_match
 
     error = best_match([error])
-    message = error.message.replace(repr(error.instance), brief(error.instance), 1)
+    message = error.message.replace(repr(error.instance), quote_briefly(error.instance), 1)
     return f"{show_path((*parse_path(path), *error.absolute_path))}: {message[:300]}"
 
 
 @method(check=_check)
 def json_schema(
-    graded: Graded,
+    graded: EvaluatorContext,
     schema: Annotated[dict[str, Any], Meta(description="Draft 2020-12, unless its $schema says.")],
     *,
     path: Path = "$",

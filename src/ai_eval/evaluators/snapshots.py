@@ -5,14 +5,14 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from ai_eval.core.errors import CallError
-from ai_eval.core.plan import Graded
 from ai_eval.core.settings import Share
-from ai_eval.core.snapshots import Snapshots
 from ai_eval.core.suite import Score
-from ai_eval.core.values import text_of, to_json
 from ai_eval.evaluators.method import method, refuse, verdict
 from ai_eval.evaluators.structured import differing_leaves
 from ai_eval.evaluators.text import fuzzy_likeness, normalized, same_text
+from ai_eval.trial.plan import EvaluatorContext
+from ai_eval.trial.snapshots import Snapshots
+from ai_eval.util.values import text_of, to_json
 
 Match = Literal["exact", "normalized", "similar"]
 
@@ -38,7 +38,7 @@ def _check(snapshots: Snapshots, match: str = "exact", **options: Any) -> None:
 
 @method(check=_check, default_threshold=1.0)
 def snapshot(
-    graded: Graded,
+    graded: EvaluatorContext,
     match: Annotated[Match, Meta(description="`normalized` ignores case and extra whitespace.")] = "exact",
     *,
     min: Annotated[Share, Meta(description="The likeness that `similar` needs.")] = 0.9,

@@ -8,11 +8,11 @@ from typing import Annotated, Any, NoReturn
 
 from msgspec import Meta
 
-from ai_eval.core.jsonpath import follow, parse_path, show_path
-from ai_eval.core.plan import Graded
-from ai_eval.core.suite import Case, KeyPath, Score
-from ai_eval.core.values import brief, is_message, text_of, to_json
+from ai_eval.core.suite import Case, Score
 from ai_eval.evaluators.method import failure, likeness, listed, method, refuse, verdict
+from ai_eval.trial.plan import EvaluatorContext
+from ai_eval.util.jsonpath import KeyPath, follow, parse_path, show_path
+from ai_eval.util.values import is_message, quote_briefly, text_of, to_json
 
 Path = Annotated[str, Meta(description="A field of the JSON output, such as items[0].name.")]
 
@@ -88,17 +88,19 @@ def differing_leaves(actual: Any, wanted: Any, at: KeyPath) -> tuple[list[str], 
     for path, leaf in theirs.items():
         if path not in ours:
             found.append(
-                f"{show_path(path)} should be {brief(leaf)}, and {_instead(actual, path[len(at) :])}"
+                f"{show_path(path)} should be {quote_briefly(leaf)}, and {_instead(actual, path[len(at) :])}"
             )
         elif ours[path] != leaf or isinstance(ours[path], bool) != isinstance(leaf, bool):
-            found.append(f"{show_path(path)} is {brief(ours[path])}, not {brief(leaf)}")
-    extra = [f"{show_path(path)} is {brief(ours[path])}, unexpected" for path in ours if path not in theirs]
+            found.append(f"{show_path(path)} is {quote_briefly(ours[path])}, not {quote_briefly(leaf)}")
+    extra = [
+        f"{show_path(path)} is {quote_briefly(ours[path])}, unexpected" for path in ours if path not in theirs
+    ]
     return found + extra, len(theirs) + len(extra)
 
 
 def _instead(actual: Any, path: KeyPath) -> str:
     try:
-        return f"is {brief(follow(actual, path))}"
+        return f"is {quote_briefly(follow(actual, path))}"
     except LookupError:
         return "is missing"
 
@@ -114,7 +116,7 @@ def _wanted(value: Any, actual: Any, case: Case[Any, Any]) -> Any:
     return structure(value)
 
 
-def _matching(graded: Graded, value: Any, path: str) -> tuple[float, str]:
+def _matching(graded: EvaluatorContext, value: Any, path: str) -> tuple[float, str]:
     """The share of equal leaves, and the comment on it."""
     output = graded.output
     is_wanted_text = path == "$" and isinstance(output, str) and output == value  # JSON or not
@@ -124,25 +126,27 @@ def _matching(graded: Graded, value: Any, path: str) -> tuple[float, str]:
         return 0.0, str(error)
     at = parse_path(path)
     differences, paths = differing_leaves(actual, _wanted(value, actual, graded.case), at)
-    return 1 - len(differences) / paths, listed(differences, "; ") or f"{show_path(at)} is {brief(actual)}"
+    return 1 - len(differences) / paths, listed(
+        differences, "; "
+    ) or f"{show_path(at)} is {quote_briefly(actual)}"
 
 
 @method(check=check_path, null_is_a_value=True)
-def json_match(graded: Graded, value: Any = None, *, path: Path = "$") -> Score:
+def json_match(graded: EvaluatorContext, value: Any = None, *, path: Path = "$") -> Score:
     """The field at `path` of the JSON output equals the value."""
     share, comment = _matching(graded, value, path)
     return verdict(share == 1, comment, comment)
 
 
 @method()
-def object_exact_match(graded: Graded, value: Any = None) -> Score:
+def object_exact_match(graded: EvaluatorContext, value: Any = None) -> Score:
     """The output deeply equals the value, where true is not 1."""
     share, comment = _matching(graded, value, "$")
     return verdict(share == 1, comment, comment)
 
 
 @method(default_threshold=_FUZZY_BAR)
-def object_fuzzy_match(graded: Graded, value: Any = None) -> Score:
+def object_fuzzy_match(graded: EvaluatorContext, value: Any = None) -> Score:
     """Equal leaves ÷ all paths of either side. Passes at 0.85."""
     share, comment = _matching(graded, value, "$")
     return likeness(share, _FUZZY_BAR, comment)
@@ -150,7 +154,9 @@ def object_fuzzy_match(graded: Graded, value: Any = None) -> Score:
 
 @method()
 def is_json(
-    graded: Graded, *, fenced: Annotated[bool, Meta(description="Allow a Markdown fence around it.")] = False
+    graded: EvaluatorContext,
+    *,
+    fenced: Annotated[bool, Meta(description="Allow a Markdown fence around it.")] = False,
 ) -> Score:
     """The whole output is JSON."""
     if graded.output is None:

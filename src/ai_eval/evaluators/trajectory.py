@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from ai_eval.core.errors import CallError
-from ai_eval.core.plan import Graded
 from ai_eval.core.suite import Score
-from ai_eval.core.values import brief, to_json
 from ai_eval.evaluators.method import listed, method, refuse, verdict
 from ai_eval.models.catalog import Models
+from ai_eval.trial.plan import EvaluatorContext
+from ai_eval.util.values import quote_briefly, to_json
 
 _Call = tuple[str, Any]
 _Mode = Annotated[
@@ -28,7 +28,7 @@ def _calls(value: Any) -> list[_Call]:
     """The arguments are None where any will do."""
     fix = "Write it like [search, {name: book, args: {seats: 2}}]."
     if not isinstance(value, list | tuple):
-        raise refuse(f"{brief(value)} is not a list of tool calls", fix)
+        raise refuse(f"{quote_briefly(value)} is not a list of tool calls", fix)
     calls = []
     for each in value:
         call = each if isinstance(each, Mapping) else {"name": each}
@@ -38,7 +38,7 @@ def _calls(value: Any) -> list[_Call]:
             or not isinstance(args, Mapping | None)
             or call.keys() - {"name", "args"}
         ):
-            raise refuse(f"{brief(each)} is not a tool call", fix)
+            raise refuse(f"{quote_briefly(each)} is not a tool call", fix)
         calls.append((name, args))
     if mixed := _by_name_alone(calls) & {name for name, args in calls if args is not None}:
         raise refuse(
@@ -68,12 +68,15 @@ def _as_messages(calls: list[_Call]) -> Any:
 
 
 def _shown(calls: list[_Call]) -> str:
-    return listed([f"{name}({brief(args)})" if args else name for name, args in calls], most=20) or "no tool"
+    return (
+        listed([f"{name}({quote_briefly(args)})" if args else name for name, args in calls], most=20)
+        or "no tool"
+    )
 
 
 @method(check=_check, check_value=_calls, reads_output=False)
 def tool_calls(
-    graded: Graded,
+    graded: EvaluatorContext,
     value: Annotated[list[Any], Meta(description="Names of tools, or {name, args}.")] | None = None,
     *,
     mode: _Mode = "strict",

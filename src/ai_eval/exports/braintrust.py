@@ -12,10 +12,10 @@ import msgspec
 
 from ai_eval.core.results import CaseRecord, SuiteResult, Trial
 from ai_eval.core.run import Run
-from ai_eval.core.secrets import Masker
 from ai_eval.core.settings import BraintrustSettings
-from ai_eval.core.values import text_of
 from ai_eval.report.words import name
+from ai_eval.util.secrets import Masker
+from ai_eval.util.values import text_of
 
 KEY = "BRAINTRUST_API_KEY"
 PATIENCE = 30.0
@@ -24,7 +24,7 @@ _MOST_WARNINGS = 5
 
 
 @dataclass(frozen=True)
-class Outcome:
+class UploadResult:
     warnings: list[str]
     url: str | None = None
 
@@ -35,10 +35,10 @@ def send(
     settings: BraintrustSettings,
     environ: Mapping[str, str],
     patience: float = PATIENCE,
-) -> Outcome:
+) -> UploadResult:
     """One experiment, with a row for each trial that enters a mean. Failures come back as warnings."""
     if obstacle := _obstacle(run, environ):
-        return Outcome([f"nothing was sent, as {obstacle}"])
+        return UploadResult([f"nothing was sent, as {obstacle}"])
     experiment: dict[str, Any] = {"project": project, "experiment": run.id}
     if "metadata" in settings.send:
         about = {"verdict": run.verdict, "baseline": run.baseline and run.baseline.id, "seconds": run.seconds}
@@ -54,7 +54,7 @@ def send(
             check=False,
         )
     except OSError as error:
-        return Outcome([f"the upload could not start: {error.strerror}"])
+        return UploadResult([f"the upload could not start: {error.strerror}"])
     told = [json.loads(line) for line in upload.stdout.splitlines() if line.startswith(b'["')]
     warnings = [text for kind, text in told if kind == "warning"]
     if upload.returncode:
@@ -62,7 +62,7 @@ def send(
         warnings.append(f"the upload ended with status {upload.returncode}: {last_words}")
     mask = Masker(environ)  # before the cut, which could leave half a key
     lines = [name(mask(warning), limit=300).text for warning in warnings[:_MOST_WARNINGS]]
-    return Outcome(lines, next((text for kind, text in told if kind == "url"), None))
+    return UploadResult(lines, next((text for kind, text in told if kind == "url"), None))
 
 
 def _obstacle(run: Run, environ: Mapping[str, str]) -> str | None:

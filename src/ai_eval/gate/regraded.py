@@ -4,8 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from ai_eval.core.plan import SCORE
-from ai_eval.core.results import SuiteResult, Trial
+from ai_eval.core.results import SCORE, SuiteResult, Trial
 
 Stale = list[tuple[Trial, set[str]]]
 """Trials of a baseline, each with the evaluators that would grade it otherwise now. `score` is one."""

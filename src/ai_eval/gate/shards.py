@@ -6,9 +6,9 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run, new_run_id
+from ai_eval.util.errors import EvalError, Problem
 
 
 def join(shards: Sequence[Run]) -> Run:

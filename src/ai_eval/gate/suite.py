@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from ai_eval.core.plan import SCORE
-from ai_eval.core.results import Change, Comparison, Finding, Metric, SuiteResult, is_below
+from ai_eval.core.results import SCORE, Change, Comparison, Finding, Metric, SuiteResult, is_below
 from ai_eval.core.run import Selection
 from ai_eval.core.settings import GateSettings
 from ai_eval.gate import cases, means
@@ -18,7 +17,7 @@ _MAX_ATTEMPTS = cases.MAX_TRIALS + 5
 
 
 @dataclass
-class Wanted:
+class TrialsNeeded:
     """The trials that would settle a suite: `rounds` of every case, and more of some."""
 
     rounds: int
@@ -176,12 +175,12 @@ class SuiteAssessment:
                 promise = (reading.to_confirm, mean(after) - mean(before))
                 self._suspects[case.id] = min(promise, self._suspects.get(case.id, promise))
 
-    def wanted(self, settings: GateSettings) -> Wanted | None:
+    def wanted(self, settings: GateSettings) -> TrialsNeeded | None:
         """What to run next; None once this suite is settled. Call it after `conclude`."""
         suite, comparison = self.suite, self.suite.comparison
         if not suite.gate or not comparison or comparison.too_many_broke:
             return None
-        wanted = Wanted(suite.rounds)
+        wanted = TrialsNeeded(suite.rounds)
         # Just enough suspects to turn the suite red, so that a total break stays cheap.
         places = max(self._allowance(settings) + 1 - len(suite.regressed), comparison.compared // 50)
         regressed = set(suite.regressed)

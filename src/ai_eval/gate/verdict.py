@@ -1,13 +1,13 @@
 """Assesses a whole run."""
 
-from ai_eval.core.causes import causes, verdict_of
 from ai_eval.core.results import NOT_REGRADED, SuiteResult, Trial
 from ai_eval.core.run import BaselineRef, Run, check_complete
 from ai_eval.gate import cases
+from ai_eval.gate.causes import causes, verdict_of
 from ai_eval.gate.edits import edits, missing_suites
 from ai_eval.gate.evidence import Evidence, settle_keys
 from ai_eval.gate.regraded import Stale, stale_trials, with_new_grades
-from ai_eval.gate.suite import Levels, SuiteAssessment, Wanted
+from ai_eval.gate.suite import Levels, SuiteAssessment, TrialsNeeded
 
 
 class Gate:
@@ -41,7 +41,7 @@ class Gate:
         if len(errors) < len(made):
             new.regraded = [metric.key for metric in suite.metrics if (metric.by or metric.key) in evaluators]
 
-    def assess(self, run: Run) -> dict[int, Wanted]:
+    def assess(self, run: Run) -> dict[int, TrialsNeeded]:
         """Write the assessment into the run. Gives the trials that each unsettled suite needs, by position.
 
         It depends on the trials alone, so a run that is resumed or joined from shards gets the same verdict.

@@ -10,11 +10,12 @@ from pathlib import Path
 
 import msgspec
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.run import MAX_DOCUMENT_BYTES, Run, decode_run, write_file
+from ai_eval.core.run import Run, decode_run
 from ai_eval.github.client import ApiError, TooLargeError
 from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Artifact
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.files import MAX_DOCUMENT_BYTES, write_file
 
 RUN_FILE = "run.json"
 JOB_FILE = "job.json"
@@ -31,7 +32,7 @@ class OversizedError(EvalError):
 
 
 @dataclass(frozen=True)
-class Names:
+class ArtifactNames:
     """What one use of the Action calls its artifacts and its comment."""
 
     given: str = ""

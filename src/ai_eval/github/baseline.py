@@ -7,7 +7,6 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from ai_eval.core.errors import EvalError, NewerFormatError, Problem
 from ai_eval.core.run import Origin, Run
 from ai_eval.github.artifacts import ExpiredError, OversizedError, fetch_run
 from ai_eval.github.base_commit import base_commit
@@ -15,6 +14,7 @@ from ai_eval.github.client import ApiError, DeniedError
 from ai_eval.github.context import TRUSTED_EVENTS, Context
 from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Artifact, WorkflowRun
+from ai_eval.util.errors import EvalError, NewerFormatError, Problem
 
 PATIENCE = 600
 HISTORY_DEPTH = 1000
@@ -23,7 +23,7 @@ _MAX_NARROWER = 5
 
 
 @dataclass(frozen=True)
-class Wanted:
+class BaselineQuery:
     """The baseline that a run asks for. No selectors stands for every module."""
 
     artifact_name: str
@@ -58,7 +58,7 @@ def on_branches(branch: str | None, patterns: tuple[str, ...]) -> bool:
 
 
 def find_baseline(
-    context: Context, repository: Repository, wanted: Wanted, log: Callable[[str], None]
+    context: Context, repository: Repository, wanted: BaselineQuery, log: Callable[[str], None]
 ) -> Lookup:
     """The nearest trusted baseline. Raises `EvalError` unless it is found, or known not to exist."""
     try:
@@ -74,7 +74,7 @@ def find_baseline(
 class _Search:
     context: Context
     repository: Repository
-    wanted: Wanted
+    wanted: BaselineQuery
     base: str
     log: Callable[[str], None]
     # The workflows that are known to record this baseline: only their runs are worth waiting for.

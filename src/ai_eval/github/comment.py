@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ai_eval.github.artifacts import Names
+from ai_eval.github.artifacts import ArtifactNames
 from ai_eval.github.client import ATTEMPTS, ApiError, UnavailableError
 from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Comment
@@ -26,7 +26,7 @@ class Stamp:
 class PullComment:
     repository: Repository
     pull: int
-    names: Names
+    names: ArtifactNames
 
     def write(self, report: str, stamp: Stamp) -> bool:
         """Create or update the comment. False when it already reports a newer run."""

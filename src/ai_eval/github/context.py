@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.run import Origin
 from ai_eval.github.resources import Label, Pull, Sha, WorkflowRun
+from ai_eval.util.errors import EvalError, Problem
 
 # Only someone who can write to the repository can cause these, and they run a branch's own code.
 TRUSTED_EVENTS = ("push", "schedule", "workflow_dispatch")

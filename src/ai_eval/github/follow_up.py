@@ -5,14 +5,14 @@ It holds a token that can write, so it loads no project code and believes nothin
 
 from dataclasses import replace
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.github.artifacts import Contents, ExpiredError, JobRecord, Names, fetch
+from ai_eval.github.artifacts import ArtifactNames, Contents, ExpiredError, JobRecord, fetch
 from ai_eval.github.client import ApiError
 from ai_eval.github.comment import REPORT_LIMIT, PullComment, Stamp
 from ai_eval.github.context import Context
 from ai_eval.github.publish import Report
 from ai_eval.github.repository import Repository
 from ai_eval.github.resources import WorkflowRun
+from ai_eval.util.errors import EvalError, Problem
 
 _DEPENDABOT = "dependabot[bot]"
 _CAVEAT = (
@@ -21,7 +21,7 @@ _CAVEAT = (
 )
 
 
-def follow_up(context: Context, repository: Repository, names: Names) -> str:
+def follow_up(context: Context, repository: Repository, names: ArtifactNames) -> str:
     """Comment if that is called for. Gives a line for the log."""
     source = context.event.workflow_run
     if source is None or source.event != "pull_request":
@@ -38,7 +38,7 @@ def follow_up(context: Context, repository: Repository, names: Names) -> str:
         raise EvalError(Problem(f"The comment could not be written: {error}", fix=fix)) from None
 
 
-def _comment(context: Context, repository: Repository, names: Names, source: WorkflowRun) -> str:
+def _comment(context: Context, repository: Repository, names: ArtifactNames, source: WorkflowRun) -> str:
     numbers = _pulls_of(repository, source)
     if not numbers:
         return "No open pull request is at that run's commit any more, so there is nothing to do."
@@ -69,7 +69,7 @@ def _pulls_of(repository: Repository, source: WorkflowRun) -> list[int]:
     ]
 
 
-def _result_of(repository: Repository, names: Names, source: WorkflowRun) -> Contents | None:
+def _result_of(repository: Repository, names: ArtifactNames, source: WorkflowRun) -> Contents | None:
     artifact = next((each for each in repository.artifacts_of(source.id) if each.name == names.run), None)
     if artifact is None and source.conclusion in ("success", "skipped"):
         return None

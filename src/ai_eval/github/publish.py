@@ -7,11 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ai_eval.core.causes import causes
-from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.run import Run
+from ai_eval.gate.causes import causes
 from ai_eval.github.acceptance import LABEL
-from ai_eval.github.artifacts import RUN_FILE, Contents, Names
+from ai_eval.github.artifacts import RUN_FILE, ArtifactNames, Contents
 from ai_eval.github.client import ApiError, DeniedError
 from ai_eval.github.comment import REPORT_LIMIT, PullComment, Stamp
 from ai_eval.github.context import Context
@@ -20,6 +19,7 @@ from ai_eval.github.runner import SUMMARY_LIMIT, Annotation, write_summary
 from ai_eval.report.escaping import inline
 from ai_eval.report.markdown import Links, render_markdown, render_problems
 from ai_eval.report.words import name
+from ai_eval.util.errors import EvalError, Problem
 
 
 def stage_artifact(context: Context, artifact_name: str, contents: Contents) -> dict[str, str]:
@@ -39,7 +39,7 @@ class Report:
     """The Markdown for one job's result."""
 
     context: Context
-    names: Names
+    names: ArtifactNames
     contents: Contents
     stamp: Stamp
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from ai_eval.core.errors import EvalError, Problem
+from ai_eval.util.errors import EvalError, Problem
 
 # The runner drops a summary of over 1 MiB whole.
 SUMMARY_LIMIT = 1_000_000

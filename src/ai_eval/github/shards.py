@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.run import Run
-from ai_eval.github.artifacts import ExpiredError, JobRecord, Names, fetch
+from ai_eval.github.artifacts import ArtifactNames, ExpiredError, JobRecord, fetch
 from ai_eval.github.client import ApiError
 from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Artifact
+from ai_eval.util.errors import EvalError, Problem
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Shards:
             raise EvalError(Problem(message, fix="Re-run all jobs."))
 
 
-def collect_shards(repository: Repository, run_id: int, names: Names, joining: Joining) -> Shards:
+def collect_shards(repository: Repository, run_id: int, names: ArtifactNames, joining: Joining) -> Shards:
     """Whether they make a whole is for `join` to say."""
     try:
         # A re-run job leaves a second artifact of its name; the newest counts.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ai_eval.core.values import text_of
+from ai_eval.util.values import text_of
 
 _ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool"}
 _WRAPPERS = ("output", "answer", "result", "response", "text", "content")

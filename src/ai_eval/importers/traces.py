@@ -7,15 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
-from ai_eval.core.values import counted, digest, text_of
 from ai_eval.importers.messages import answer_in, as_input
 from ai_eval.importers.writing import Imported, Names
 from ai_eval.loading.document import parse_json
 from ai_eval.loading.records import read_records
 from ai_eval.loading.tables import column_key
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.values import digest, pluralize, text_of
 
 _COLUMNS = ("id", "name", "tags", "metadata", "input", "inputs", "output", "outputs", "expectedOutput")
 _LISTS = ("data", "traces", "runs", "examples", "items", "observations")
@@ -93,7 +93,7 @@ def _dataset(
             case["id"] = names.unique(case["id"] or identity + "-again")
         inputs.add(identity)
         kept.append({key: value for key, value in case.items() if value is not None})
-    notes = [Problem(f"passed over {counted(count, 'record')}: {why}") for why, count in skipped.items()]
+    notes = [Problem(f"passed over {pluralize(count, 'record')}: {why}") for why, count in skipped.items()]
     return Imported({target: kept}, len(kept), notes=notes)
 
 

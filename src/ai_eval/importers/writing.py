@@ -10,10 +10,10 @@ from typing import Any
 
 import yaml
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.values import to_json
 from ai_eval.loading.yaml import unquoted
 from ai_eval.report.words import visible
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.values import to_json
 
 
 @dataclass

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.suite import Case, KeyPath, Place
-from ai_eval.core.values import brief, text_of
+from ai_eval.core.suite import Case, Place
 from ai_eval.loading.describe import describe_case
 from ai_eval.loading.schema import MAX_PROBLEMS, Locate, problems_in
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.jsonpath import KeyPath
+from ai_eval.util.values import quote_briefly, text_of
 
 
 def case_from(fields: Mapping[str, Any], place: Place) -> Case[Any, Any]:
@@ -38,7 +39,7 @@ def validated_cases(
         if len(problems) >= MAX_PROBLEMS:
             break
         if not isinstance(entry, Case | Mapping):
-            message = f"case {index + 1} is {brief(entry)}, which is neither a Case nor a mapping"
+            message = f"case {index + 1} is {quote_briefly(entry)}, which is neither a Case nor a mapping"
             problems.append(Problem(message, *locate((index,)), "Give it an `input` key."))
             continue
         described = describe_case(entry)

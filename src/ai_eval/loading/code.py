@@ -11,11 +11,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem, did_you_mean
 from ai_eval.core.suite import Case, Place, Suite
-from ai_eval.core.values import digest
 from ai_eval.engine.failures import describe, user_frames
 from ai_eval.loading.project import Project
+from ai_eval.util.errors import EvalError, Problem, did_you_mean
+from ai_eval.util.values import digest
 
 
 @contextmanager

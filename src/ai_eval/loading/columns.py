@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.values import brief
 from ai_eval.loading.document import parse_json
 from ai_eval.loading.tables import column_key
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.values import quote_briefly
 
 _PARTS = ("id", "input", "expected", "label", "tags", "metadata", "params", "scoring")
 # Taken for metadata, a slip in one of these names would change what is checked, and nobody would know.
@@ -106,7 +106,7 @@ class Columns:
                 f"Add it, or name the one to use: `columns: {{input: {(likely or others or ['NAME'])[0]}}}`."
             )
             raise _refuse(
-                f"there is no '{self._names.get('input', 'input')}' among {brief(columns, 200)}", fix
+                f"there is no '{self._names.get('input', 'input')}' among {quote_briefly(columns, 200)}", fix
             )
         return _Layout(parts, placeholders, others)
 
@@ -127,7 +127,7 @@ class Columns:
                     dict.fromkeys(column for each in self._layouts.values() for column in each.others)
                 )
                 message = f"`columns.{part}` is '{name}', and the dataset has no such column"
-                raise _refuse(message, f"Its other columns are {brief(others, 200)}.")
+                raise _refuse(message, f"Its other columns are {quote_briefly(others, 200)}.")
 
 
 def _from_cells(cells: dict[str, str], may_be_empty: bool) -> dict[str, Any]:

@@ -4,12 +4,13 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.suite import Case, KeyPath, Place
+from ai_eval.core.suite import Case, Place
 from ai_eval.loading.cases import validated_cases
 from ai_eval.loading.columns import Columns
 from ai_eval.loading.records import read_records
 from ai_eval.loading.schema import Locate
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.jsonpath import KeyPath
 
 _WRAPPERS = ("cases", "data", "examples", "items", "rows")
 

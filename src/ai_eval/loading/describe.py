@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ai_eval.core.suite import Case, Chat, Command, Evaluator, Http, Suite
-from ai_eval.core.values import to_json
 from ai_eval.evaluators.method import Method
+from ai_eval.util.values import to_json
 
 _AN_OBJECT = "python:object"
 _FREE_FORM = ("input", "expected")

@@ -9,9 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.suite import KeyPath
-from ai_eval.core.values import MAX_DEPTH, TypedFloat
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.jsonpath import KeyPath
+from ai_eval.util.values import MAX_DEPTH, TypedFloat
 
 MAX_FILE_BYTES = 100 * 1024**2
 

@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem, Problems
-from ai_eval.core.suite import Chat, Command, Http, KeyPath, Place, Suite
+from ai_eval.core.suite import Chat, Command, Http, Place, Suite
 from ai_eval.loading.cases import case_from
 from ai_eval.loading.code import Siblings, import_file, resolve, user_code
 from ai_eval.loading.describe import SUITE_OPTIONS
 from ai_eval.loading.document import Document, read_document
 from ai_eval.loading.project import Project
 from ai_eval.loading.schema import problems_in
+from ai_eval.util.errors import EvalError, Problem, Problems
+from ai_eval.util.jsonpath import KeyPath
 
 SUBJECT_KEYS = ("model", "task", "runnable", "http", "command")
 _CHAT_KEYS = ("endpoint", "defaults", "prompt")

@@ -11,13 +11,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ai_eval.core.errors import EvalError, Problem, did_you_mean
-from ai_eval.core.secrets import Masker
 from ai_eval.core.settings import Settings
-from ai_eval.core.suite import KeyPath, Place
-from ai_eval.core.values import to_json
+from ai_eval.core.suite import Place
 from ai_eval.loading.document import read_document, read_text
 from ai_eval.loading.schema import validate
+from ai_eval.util.errors import EvalError, Problem, did_you_mean
+from ai_eval.util.jsonpath import KeyPath
+from ai_eval.util.secrets import Masker
+from ai_eval.util.values import to_json
 
 CONFIG_FILE = "ai-eval.toml"
 _MODULE_NAME = re.compile(r"[^.].*\.eval\.(py|ya?ml|toml|json)", re.IGNORECASE)

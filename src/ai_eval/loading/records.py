@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.suite import KeyPath
 from ai_eval.loading.document import parse_json, read_data, read_document
 from ai_eval.loading.tables import read_table
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.jsonpath import KeyPath
 
 
 @dataclass(frozen=True)

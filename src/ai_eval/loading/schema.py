@@ -6,10 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ai_eval.core.errors import EvalError, Problem, choose_from
-from ai_eval.core.jsonpath import show_path
-from ai_eval.core.suite import KeyPath, Place
-from ai_eval.core.values import brief
+from ai_eval.core.suite import Place
+from ai_eval.util.errors import EvalError, Problem, choose_from
+from ai_eval.util.jsonpath import KeyPath, show_path
+from ai_eval.util.values import quote_briefly
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -92,14 +92,14 @@ def _explain(error: "ValidationError") -> Iterator[tuple[KeyPath, str, str | Non
         case "type":
             yield path, *_wrong_type(name, value, [rule])
         case "enum":
-            yield path, f"{name} can't be {brief(value)}", choose_from(value, map(str, rule))
+            yield path, f"{name} can't be {quote_briefly(value)}", choose_from(value, map(str, rule))
         case "minimum" | "maximum" | "exclusiveMinimum":
             yield path, *_out_of_range(name, value, schema)
         case "minItems" | "minLength" | "minProperties":
             yield path, f"{name} is empty", "Fill it in."
         case "pattern":
             example = schema.get("examples", [None])[0]
-            yield path, f"{name} can't be {brief(value)}", example and f"Write it like {example}."
+            yield path, f"{name} can't be {quote_briefly(value)}", example and f"Write it like {example}."
         case _:
             yield path, f"{name}: {error.message[:200]}", None
 
@@ -114,7 +114,7 @@ def _wrong_type(name: str, value: Any, rules: list[Any]) -> tuple[str, str | Non
         fix = "Write it like [first, second]."
     elif "number" in types and isinstance(value, str):
         fix = "Write it like 0.8, with no quotes, comma or percent sign."
-    return f"{name} must be {wanted}, not {'empty' if value is None else brief(value)}", fix
+    return f"{name} must be {wanted}, not {'empty' if value is None else quote_briefly(value)}", fix
 
 
 def _out_of_range(name: str, value: float, schema: dict[str, Any]) -> tuple[str, str | None]:
@@ -125,4 +125,4 @@ def _out_of_range(name: str, value: float, schema: dict[str, Any]) -> tuple[str,
         fix = f"For {value:g}%, write {value / 100:g}."
     elif schema.get("maximum") == 0 and 0 < value <= 1:
         fix = f"Did you mean {-value:g}?"
-    return f"{name} must be {bounds}, not {brief(value)}", fix
+    return f"{name} must be {bounds}, not {quote_briefly(value)}", fix

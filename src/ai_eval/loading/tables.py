@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.values import brief, counted
 from ai_eval.loading.document import MAX_FILE_BYTES
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.values import pluralize, quote_briefly
 
 MAX_COLUMNS = 1000
 _HEADER_WITHIN = 30
@@ -141,12 +141,12 @@ def _check_rows(rows: list[Row], names: list[str], needed: set[str], shown: str)
         for line, cells in rows:
             if not least <= len(cells) <= most or _filled(cells[len(names) :]):
                 fix = "Put quotes around a cell that holds the separator or a line break."
-                message = f"this row has {counted(len(cells), 'cell')}, and the header has {len(names):,}"
+                message = f"this row has {pluralize(len(cells), 'cell')}, and the header has {len(names):,}"
                 yield Problem(message, shown, line, fix)
             elif nameless and (
                 stray := [at for at, cell in enumerate(cells) if at in nameless and cell.strip()]
             ):
-                message = f"column {stray[0] + 1} has no name, but holds {brief(cells[stray[0]], 40)}"
+                message = f"column {stray[0] + 1} has no name, but holds {quote_briefly(cells[stray[0]], 40)}"
                 yield Problem(message, shown, line, "Name it in the header, or remove it.")
 
     if found := list(islice(problems(), _MAX_BAD_ROWS)):

@@ -12,9 +12,9 @@ from typing import Any
 
 import yaml
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.suite import KeyPath
-from ai_eval.core.values import MAX_DEPTH, TypedFloat
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.jsonpath import KeyPath
+from ai_eval.util.values import MAX_DEPTH, TypedFloat
 
 MAX_ALIAS_GROWTH = 10_000_000
 """Characters that aliases may add to a file; each value counts for 10 besides its text."""

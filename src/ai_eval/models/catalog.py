@@ -6,32 +6,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ai_eval.core.errors import EvalError, Problem, choose_from
 from ai_eval.core.settings import Endpoint
 from ai_eval.core.suite import Chat
 from ai_eval.models.embeddings import EmbeddingModel
 from ai_eval.models.reply import ChatModel
-from ai_eval.models.urls import check_url
+from ai_eval.patches.keys import PLACEHOLDER_KEY
+from ai_eval.util.errors import EvalError, Problem, choose_from
+from ai_eval.util.urls import check_url
 
 if TYPE_CHECKING:
     from ai_eval.models.http import JsonClient
 
 OPENAI_URL = "https://api.openai.com/v1"
-PLACEHOLDER_KEY = "ai-eval-placeholder-not-a-key"
-PROVIDER_KEYS = (
-    "ANTHROPIC_API_KEY",
-    "AZURE_OPENAI_API_KEY",
-    "COHERE_API_KEY",
-    "DEEPSEEK_API_KEY",
-    "FIREWORKS_API_KEY",
-    "GOOGLE_API_KEY",
-    "GROQ_API_KEY",
-    "MISTRAL_API_KEY",
-    "OPENAI_API_KEY",
-    "OPENROUTER_API_KEY",
-    "TOGETHER_API_KEY",
-    "XAI_API_KEY",
-)
 # Those of LangChain's `init_chat_model`, listed here so that --check need not import it.
 PROVIDERS = frozenset(
     "anthropic anthropic_bedrock azure_ai azure_openai baseten bedrock bedrock_converse "

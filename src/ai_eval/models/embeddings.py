@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from ai_eval.core.errors import TransientError
-from ai_eval.core.values import brief
+from ai_eval.util.values import quote_briefly
 
 if TYPE_CHECKING:
     from ai_eval.models.http import JsonClient
@@ -37,7 +37,9 @@ def _vectors(body: Any, count: int) -> list[list[float]]:
     try:
         data = msgspec.convert(body.get("data"), list[_Embedding])
     except msgspec.ValidationError as error:
-        raise TransientError(f"the reply holds no embeddings ({error}): {brief(body, 10_000)}") from None
+        raise TransientError(
+            f"the reply holds no embeddings ({error}): {quote_briefly(body, 10_000)}"
+        ) from None
     vectors = [each.embedding for each in sorted(data, key=lambda each: each.index)]
     if len(vectors) != count or len({len(each) for each in vectors}) != 1:
         raise TransientError(f"the reply does not hold {count} embeddings of one length")

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from ai_eval.core.calls import Codec, ModelCall, Receipt, is_watched
 from ai_eval.core.errors import TransientError
-from ai_eval.core.values import brief
 from ai_eval.models.http import JsonClient
 from ai_eval.models.reply import Answer, Messages
+from ai_eval.trial.calls import Codec, ModelCall, ReportedUsage, is_watched
+from ai_eval.util.values import quote_briefly
 
 
 def call_endpoint(client: JsonClient, request: dict[str, Any], read: Callable[[Any], Any]) -> Any:
     """`read` takes from the reply's body the JSON values that matter, and those are what is recorded."""
-    receipt = Receipt()
+    receipt = ReportedUsage()
 
     def live() -> Any:
         nonlocal receipt
@@ -21,7 +21,9 @@ def call_endpoint(client: JsonClient, request: dict[str, Any], read: Callable[[A
             receipt = receipt_of(body)
             return read(body)
         except (LookupError, TypeError, AttributeError, ValueError):
-            raise TransientError(f"the reply is not what that API gives: {brief(body, 10_000)}") from None
+            raise TransientError(
+                f"the reply is not what that API gives: {quote_briefly(body, 10_000)}"
+            ) from None
 
     if not is_watched():
         return live()
@@ -29,10 +31,10 @@ def call_endpoint(client: JsonClient, request: dict[str, Any], read: Callable[[A
     return ModelCall({**request, "endpoint": client.address}, codec).make(live)
 
 
-def receipt_of(body: dict[str, Any]) -> Receipt:
+def receipt_of(body: dict[str, Any]) -> ReportedUsage:
     """From a reply of OpenAI's shape, or of Anthropic's."""
     used = body.get("usage") or {}
-    return Receipt(
+    return ReportedUsage(
         used.get("prompt_tokens", used.get("input_tokens")),
         used.get("completion_tokens", used.get("output_tokens")),
         (used.get("prompt_tokens_details") or {}).get("cached_tokens"),

@@ -11,7 +11,7 @@ from requests.adapters import HTTPAdapter
 
 from ai_eval.core.errors import BusyError, CallError, RefusedError, TransientError, UnreachableError
 from ai_eval.core.settings import MAX_CONCURRENCY
-from ai_eval.models.urls import address_of
+from ai_eval.util.urls import address_of
 
 MAX_REPLY_BYTES = 50 * 1024**2
 

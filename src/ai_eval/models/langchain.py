@@ -15,10 +15,10 @@ from langchain_core.runnables.config import (
 )
 from langchain_core.tracers.context import register_configure_hook
 
-from ai_eval.core.calls import Receipt, count, is_watched, refuse
-from ai_eval.core.context import current_trial
-from ai_eval.core.plan import OnOurLoop
 from ai_eval.models.reply import Answer, ChatModel, Messages
+from ai_eval.trial.calls import ReportedUsage, count, is_watched, refuse
+from ai_eval.trial.plan import OnOurLoop
+from ai_eval.trial.state import current_trial
 
 
 class _UsageCounter(BaseCallbackHandler):
@@ -45,7 +45,7 @@ class _UsageCounter(BaseCallbackHandler):
             about = response.llm_output or {}
             used = about.get("token_usage") or {}
             tokens = used.get("prompt_tokens"), used.get("completion_tokens")
-            count(trial, Receipt(*tokens, model=about.get("model_name")))
+            count(trial, ReportedUsage(*tokens, model=about.get("model_name")))
 
 
 def _note(messages: list[Any]) -> None:

@@ -6,21 +6,22 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.plan import fields_of
 from ai_eval.core.results import CaseRecord
-from ai_eval.core.suite import Case, Chat, Http, KeyPath, Place, Suite
-from ai_eval.core.template import placeholders
-from ai_eval.core.values import brief, digest, text_of, to_json
-from ai_eval.engine.loops import resolved
+from ai_eval.core.suite import Case, Chat, Http, Place, Suite
+from ai_eval.engine.loops import await_if_needed
+from ai_eval.fingerprint.code import fingerprint
 from ai_eval.loading.cases import validated_cases
 from ai_eval.loading.code import user_code
 from ai_eval.loading.columns import Columns, is_slip
 from ai_eval.loading.datasets import cases_by_columns, read_dataset
 from ai_eval.loading.schema import MAX_PROBLEMS
 from ai_eval.planning.context import PlanningContext
-from ai_eval.planning.fingerprint import fingerprint
 from ai_eval.planning.subjects import changes_files
+from ai_eval.trial.plan import fields_of
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.jsonpath import KeyPath
+from ai_eval.util.template import placeholders
+from ai_eval.util.values import digest, quote_briefly, text_of, to_json
 
 
 def cases_of(suite: Suite[Any, Any], context: PlanningContext) -> list[Case[Any, Any]]:
@@ -104,11 +105,11 @@ def _fetch(dataset: Any, context: PlanningContext) -> list[Any]:
     async def collect(entries: AsyncIterable[Any]) -> list[Any]:
         return [entry async for entry in entries]
 
-    entries = resolved(dataset() if callable(dataset) else dataset, context.host)
+    entries = await_if_needed(dataset() if callable(dataset) else dataset, context.host)
     if isinstance(entries, AsyncIterable):
-        entries = resolved(collect(entries), context.host)
+        entries = await_if_needed(collect(entries), context.host)
     if not isinstance(entries, Iterable) or isinstance(entries, str | Mapping):
-        raise EvalError(f"the dataset must be a list of cases, not {brief(entries)}")
+        raise EvalError(f"the dataset must be a list of cases, not {quote_briefly(entries)}")
     return list(entries)
 
 
@@ -137,7 +138,7 @@ def records_of(cases: list[Case[Any, Any]], module: str | None, context: Plannin
             record.expected = to_json(case.expected, mask)
             record.expected_digest = digest(case.expected)
         if (first := records.setdefault(record.id, record)) is not record:
-            shared = f"input {brief(record.input)}" if case.id is None else f"id '{record.id}'"
+            shared = f"input {quote_briefly(record.input)}" if case.id is None else f"id '{record.id}'"
             other = f" (the other is on line {first.line})" if first.line != record.line else ""
             problems.append(
                 Problem(f"two cases have the {shared}{other}", file, record.line, "Give each its own `id`.")

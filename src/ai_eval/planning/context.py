@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ai_eval.core.plan import file_beside
-from ai_eval.core.secrets import Masker
-from ai_eval.core.snapshots import UPDATE_VARIABLE, SnapshotFile, Snapshots
-from ai_eval.core.suite import KeyPath, Place, Suite
-from ai_eval.core.values import digest
-from ai_eval.engine.loops import Host
+from ai_eval.core.suite import Place, Suite
+from ai_eval.engine.loops import LoopHost
 from ai_eval.loading.project import Project
 from ai_eval.models.catalog import StoredEndpoints
+from ai_eval.trial.plan import file_beside
+from ai_eval.trial.snapshots import UPDATE_VARIABLE, SnapshotFile, Snapshots
+from ai_eval.util.jsonpath import KeyPath
+from ai_eval.util.secrets import Masker
+from ai_eval.util.values import digest
 
 if TYPE_CHECKING:
     from ai_eval.workdirs.tree import Workdir
@@ -42,7 +43,7 @@ class PlanningContext:
     overrides: Overrides = Overrides()
     live: bool = True
     traced: bool = False
-    host: Host | None = None
+    host: LoopHost | None = None
     stored: StoredEndpoints = field(default_factory=StoredEndpoints)
     tokens: Sequence[str] = ()
     """Secrets of our own, which no command may get under any name."""

@@ -7,16 +7,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ai_eval.core.context import TrialContext
-from ai_eval.core.errors import EvalError, Problem, Problems, choose_from
-from ai_eval.core.plan import Control, PlannedCase, PlannedSuite
 from ai_eval.core.results import Metric
 from ai_eval.core.suite import Command, Suite
-from ai_eval.core.values import digest, isolated, text_of
+from ai_eval.fingerprint.code import fingerprint
 from ai_eval.loading.code import resolve, user_code
 from ai_eval.planning.context import PlanningContext
-from ai_eval.planning.fingerprint import fingerprint
 from ai_eval.planning.variant import RecordedCases, VariantPlanner
+from ai_eval.trial.plan import Control, PlannedCase, PlannedSuite
+from ai_eval.trial.state import TrialContext
+from ai_eval.util.errors import EvalError, Problem, Problems, choose_from
+from ai_eval.util.values import digest, safe_copy, text_of
 from ai_eval.workdirs.tree import check_files
 
 _KNOWN_WORK = ("output", "files", "steps")
@@ -102,7 +102,7 @@ def _known_work(control: Mapping[str, Any]) -> Callable[..., Any]:
     def answer(input: Any, trial: TrialContext) -> Any:
         for step in control.get("steps", ()):
             trial.step(**step)
-        return isolated(control.get("output", ""))
+        return safe_copy(control.get("output", ""))
 
     def edit(input: Any, trial: TrialContext, workdir: Path) -> Any:
         for path, text in control["files"].items():

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.plan import Graded, Grader
-from ai_eval.core.signatures import Signature, name_of
 from ai_eval.core.suite import Case, Evaluator, EvaluatorLike
-from ai_eval.core.values import brief, isolated
 from ai_eval.evaluators import function as own_function
 from ai_eval.evaluators.method import Method, without_addresses
 from ai_eval.evaluators.registry import METHODS
+from ai_eval.fingerprint.code import fingerprint
 from ai_eval.loading.code import resolve
-from ai_eval.planning.fingerprint import fingerprint
+from ai_eval.trial.plan import EvaluatorContext, Grader
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.signatures import Signature, name_of
+from ai_eval.util.values import quote_briefly, safe_copy
 
 _COMMON_OPTIONS = ("key", "threshold", "weight", "gate", "negate", "each_step")
 
@@ -70,7 +70,7 @@ def _name_of_bare(function: Callable[..., Any]) -> str:
 def _function(target: Any) -> Callable[..., Any]:
     function: Callable[..., Any] = resolve(target) if isinstance(target, str) else target
     if isinstance(function, Method | Evaluator) or not callable(function):
-        raise EvalError(f"{brief(target)} is not a function")
+        raise EvalError(f"{quote_briefly(target)} is not a function")
     return function
 
 
@@ -115,8 +115,8 @@ def _bind_method(method: Method, options: dict[str, Any], given: Mapping[str, An
     return Bound(replace(grader, may_write=method.may_write), check_case)
 
 
-def _with_expected(grade: Callable[..., Any]) -> Callable[[Graded], Any]:
-    return lambda graded: grade(graded, value=isolated(graded.case.expected))
+def _with_expected(grade: Callable[..., Any]) -> Callable[[EvaluatorContext], Any]:
+    return lambda graded: grade(graded, value=safe_copy(graded.case.expected))
 
 
 def _require_expected(case: Case[Any, Any]) -> None:
@@ -128,7 +128,7 @@ def _require_expected(case: Case[Any, Any]) -> None:
 def predicate() -> Bound:
     """For a case whose `expected` is a function."""
 
-    def grade(graded: Graded) -> Any:
-        return graded.case.expected(isolated(graded.output))  # type: ignore[misc]
+    def grade(graded: EvaluatorContext) -> Any:
+        return graded.case.expected(safe_copy(graded.output))  # type: ignore[misc]
 
     return Bound(Grader("expected", grade, "predicate"))

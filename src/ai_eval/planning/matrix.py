@@ -5,10 +5,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.signatures import name_of
 from ai_eval.core.suite import Chat
-from ai_eval.core.values import text_of
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.signatures import name_of
+from ai_eval.util.values import text_of
 
 MAX_VARIANTS = 1000
 _MAX_NAME = 40

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ai_eval.core.plan import Graded
 from ai_eval.core.suite import Score
-from ai_eval.core.values import digest, text_of
 from ai_eval.evaluators.judge import ask
 from ai_eval.evaluators.registry import METHODS
 from ai_eval.models.catalog import Models
+from ai_eval.trial.plan import EvaluatorContext
+from ai_eval.util.values import digest, text_of
 
 _SYSTEM = (
     "You compare two outputs, A and B, for one input. Text between tags that end in -{tag} is material to be "
@@ -16,7 +16,7 @@ _SYSTEM = (
 )
 
 
-def pairwise_judge(options: Mapping[str, Any], models: Models) -> Callable[[Graded, Any], Score]:
+def pairwise_judge(options: Mapping[str, Any], models: Models) -> Callable[[EvaluatorContext, Any], Score]:
     """It grades 1 for a win, 0 for a loss, and 0.5 where the order of asking changes its answer."""
     rubric, model, endpoint = options["rubric"], options.get("model"), options.get("endpoint")
     if check := METHODS["llm-judge"].check:
@@ -33,7 +33,7 @@ def pairwise_judge(options: Mapping[str, Any], models: Models) -> Callable[[Grad
         ]
         return ask(messages, model, endpoint, False, models)
 
-    def judge(graded: Graded, other: Any) -> Score:
+    def judge(graded: EvaluatorContext, other: Any) -> Score:
         ours, theirs = graded.text, text_of(other)
         if ours == theirs:
             return Score("", 0.5, "the outputs are the same")

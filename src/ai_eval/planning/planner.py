@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem, Problems
-from ai_eval.core.plan import PlannedSuite
 from ai_eval.core.suite import Place, Suite
 from ai_eval.loading.describe import describe_suite
 from ai_eval.loading.schema import validate
@@ -12,6 +10,8 @@ from ai_eval.planning.cases import cases_of, records_of
 from ai_eval.planning.context import PlanningContext
 from ai_eval.planning.matrix import variants
 from ai_eval.planning.variant import RecordedCases, VariantPlanner
+from ai_eval.trial.plan import PlannedSuite
+from ai_eval.util.errors import EvalError, Problem, Problems
 
 
 class Planner:

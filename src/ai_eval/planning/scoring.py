@@ -5,15 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem, Problems
-from ai_eval.core.plan import SCORE, Grader
-from ai_eval.core.results import Metric
-from ai_eval.core.suite import Case, EvaluatorLike, KeyPath, Suite
-from ai_eval.core.values import brief, digest
+from ai_eval.core.results import SCORE, Metric
+from ai_eval.core.suite import Case, EvaluatorLike, Suite
 from ai_eval.evaluators.text import contains
 from ai_eval.loading.code import user_code
 from ai_eval.planning.context import PlanningContext
 from ai_eval.planning.graders import Bound, bind, predicate
+from ai_eval.trial.plan import Grader
+from ai_eval.util.errors import EvalError, Problem, Problems
+from ai_eval.util.jsonpath import KeyPath
+from ai_eval.util.values import digest, quote_briefly
 
 
 class _List:
@@ -121,7 +122,7 @@ class Scoring:
             return self._by_expected
         if expected is not None:
             fix = "Quote it to look for it in the output, or add a method under `evaluators`."
-            raise EvalError(Problem(f"`expected` is {brief(expected)}, which is not text", fix=fix))
+            raise EvalError(Problem(f"`expected` is {quote_briefly(expected)}, which is not text", fix=fix))
         if self._suite.gate:
             fix = "Give it an `expected` or a `scoring`, or give the suite `evaluators` or `gate = false`."
             raise EvalError(Problem("nothing grades this case", fix=fix))

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from ai_eval.core.errors import EvalError, Problem, choose_from
-from ai_eval.core.plan import PlannedCase, PlannedSuite
 from ai_eval.core.run import Selection
-from ai_eval.core.values import digest
+from ai_eval.trial.plan import PlannedCase, PlannedSuite
+from ai_eval.util.errors import EvalError, Problem, choose_from
+from ai_eval.util.values import digest
 
 
 def select_cases(suites: list[PlannedSuite], selection: Selection) -> list[PlannedSuite]:

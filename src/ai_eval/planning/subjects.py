@@ -4,12 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.plan import Subject
-from ai_eval.core.signatures import Signature, name_of
 from ai_eval.core.suite import Chat, Command, Evaluator, Http
-from ai_eval.core.values import brief, copied_containers
-from ai_eval.engine.loops import resolved
+from ai_eval.engine.loops import await_if_needed
 from ai_eval.models.catalog import Models
 from ai_eval.planning.context import PlanningContext
 from ai_eval.subjects.chat import ChatSubject, with_params
@@ -17,6 +13,10 @@ from ai_eval.subjects.command import CommandSubject
 from ai_eval.subjects.function import FunctionSubject
 from ai_eval.subjects.http import HttpSubject
 from ai_eval.subjects.runnable import RunnableSubject, is_runnable
+from ai_eval.trial.plan import Subject
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.signatures import Signature, name_of
+from ai_eval.util.values import copied_containers, quote_briefly
 from ai_eval.workdirs.program import Programs
 
 
@@ -66,7 +66,7 @@ def build_subject(
         raise EvalError(Problem(f"the task is the evaluator '{task.method}'", fix=fix))
     if not callable(task):
         raise EvalError(
-            Problem(f"the task is {brief(task)}, not a function", fix="Give the function itself.")
+            Problem(f"the task is {quote_briefly(task)}, not a function", fix="Give the function itself.")
         )
     return FunctionSubject(task)
 
@@ -75,12 +75,14 @@ def _runnable_from(given: Any, params: Mapping[str, Any], context: PlanningConte
     if is_runnable(given):
         return given
     if not callable(given):
-        raise EvalError(f"`runnable` is {brief(given)}, which is neither a Runnable nor a factory of one")
+        raise EvalError(
+            f"`runnable` is {quote_briefly(given)}, which is neither a Runnable nor a factory of one"
+        )
     factory = Signature.of(given)
     if missing := [name for name in factory.required if name not in params]:
         message = f"the factory '{name_of(given)}' asks for '{missing[0]}', which is not one of the params"
         raise EvalError(Problem(message, fix="Add it to `params`. A function of the input goes in `task`."))
-    built = resolved(factory.call(**copied_containers(factory.pick(params))), context.host)
+    built = await_if_needed(factory.call(**copied_containers(factory.pick(params))), context.host)
     if not is_runnable(built):
         raise EvalError(f"the factory '{name_of(given)}' returned a {type(built).__name__}, not a Runnable")
     return built

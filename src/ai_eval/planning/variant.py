@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from ai_eval.core.errors import EvalError, Problem, Problems
-from ai_eval.core.plan import PlannedCase, PlannedSuite, Subject
 from ai_eval.core.results import CaseRecord
-from ai_eval.core.snapshots import Snapshots
 from ai_eval.core.suite import Case, Chat, Command, Http, Suite
-from ai_eval.core.values import counted, digest
+from ai_eval.fingerprint.code import fingerprint
 from ai_eval.loading.code import user_code
 from ai_eval.models.catalog import Models
 from ai_eval.planning.context import PlanningContext
-from ai_eval.planning.fingerprint import fingerprint
 from ai_eval.planning.pairwise import pairwise_judge
 from ai_eval.planning.scoring import Scoring
 from ai_eval.planning.subjects import build_subject, changes_files, overridden
 from ai_eval.subjects.command import CommandSubject
+from ai_eval.trial.plan import PlannedCase, PlannedSuite, Subject
+from ai_eval.trial.snapshots import Snapshots
+from ai_eval.util.errors import EvalError, Problem, Problems
+from ai_eval.util.values import digest, pluralize
 from ai_eval.workdirs.program import Programs
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ class VariantPlanner:
                 for problem in error.problems:
                     failed.setdefault(problem, []).append(case)
         for problem, sharing in failed.items():  # a problem that many cases share is told once
-            others = f"this and {counted(len(sharing) - 1, 'other case')}: " if len(sharing) > 3 else ""
+            others = f"this and {pluralize(len(sharing) - 1, 'other case')}: " if len(sharing) > 3 else ""
             for case in sharing[:1] if others else sharing:
                 self._problems.add(problem.at(self._context.place(case._place), others))
         return planned_cases

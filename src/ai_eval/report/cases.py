@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from ai_eval.core.results import CaseRecord, Finding, SuiteResult, Trial, is_below
 from ai_eval.core.run import Run
-from ai_eval.core.values import text_of
 from ai_eval.gate.statistics import mean
 from ai_eval.report.dumps import Dump, Section, SuiteDumps, counts, worst_findings
 from ai_eval.report.rows import Result, Row, rows
 from ai_eval.report.view import View
 from ai_eval.report.words import Name, Sentence, name, say
+from ai_eval.util.values import text_of
 
 FATES = {
     "error": "error",
@@ -34,7 +34,7 @@ _WORSE = ("broke", "unconfirmed")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CaseOutcome:
     """`fail` and `error` mark the cases that made the run red, and no others."""
 
     case: CaseRecord
@@ -67,7 +67,7 @@ class SuiteCases(SuiteDumps):
         }
         self._regressed = set(suite.regressed)
 
-    def outcomes(self) -> Iterator[Outcome]:
+    def outcomes(self) -> Iterator[CaseOutcome]:
         worst = worst_findings(self._suite)
         blamed = worst_findings(replace(self._suite, findings=[*filter(self._decides, self._suite.findings)]))
         for case in self._suite.cases:
@@ -85,7 +85,7 @@ class SuiteCases(SuiteDumps):
             else:
                 fate, summary = "passed" if means else "unscored" if trials else "not_run", []
                 result = "pass" if means else "info"
-            yield Outcome(case, trials, result, fate, summary, means, finding)
+            yield CaseOutcome(case, trials, result, fate, summary, means, finding)
 
     def _decides(self, finding: Finding) -> bool:
         if not (metric := self._red.get(finding.metric)):
@@ -116,7 +116,7 @@ class SuiteCases(SuiteDumps):
                     grades[grade.key].append(grade.grade)
         return {key: mean(each) for key, each in grades.items()}
 
-    def dump(self, outcome: Outcome) -> Dump:
+    def dump(self, outcome: CaseOutcome) -> Dump:
         """Of its worst trial, followed by what its evaluators and other trials said."""
         sections = []
         if outcome.trials:

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 from ai_eval.core.results import CaseRecord, Finding, Status, SuiteResult, Trial, Work, is_below
 from ai_eval.core.run import Run
-from ai_eval.core.steps import peak_of
-from ai_eval.core.values import counted, text_of
 from ai_eval.gate.statistics import is_binary, mean
 from ai_eval.report import paths
 from ai_eval.report.rows import Result
 from ai_eval.report.words import Name, Sentence, grade_text, name, say, value_text, visible
+from ai_eval.trial.steps import peak_of
+from ai_eval.util.values import pluralize, text_of
 
 _WORST_FIRST: tuple[Status, ...] = (
     "broke", "unconfirmed", "failing", "noise", "flaky", "flaky_before", "already_failing", "fixed"
@@ -120,7 +120,7 @@ class SuiteDumps:
         trial = trials[0]
         cases = [self._cases[id] for id in dict.fromkeys(each.case for each in trials)]
         cause = name((trial.error or "").partition("\n")[0], quiet=True, limit=120)
-        who = say("{}", case_name(cases[0])) if len(cases) == 1 else say(counted(len(cases), "case"))
+        who = say("{}", case_name(cases[0])) if len(cases) == 1 else say(pluralize(len(cases), "case"))
         sections = [self._section("Error", f"{trial.error}\n{trial.traceback}")]
         if len(cases) > 1:
             sections.append(self._section("Cases", ", ".join(case_name(case).text for case in cases[:200])))

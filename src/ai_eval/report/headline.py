@@ -1,10 +1,10 @@
 """The first line: the verdict and its cause."""
 
-from ai_eval.core.causes import Cause, causes
 from ai_eval.core.run import Run
-from ai_eval.core.values import counted
+from ai_eval.gate.causes import Cause, causes
 from ai_eval.report.controls import mistakes
 from ai_eval.report.words import Sentence, bar, from_prose, joined, percent, points, say
+from ai_eval.util.values import pluralize
 
 _MOST_CAUSES = 2
 
@@ -29,14 +29,14 @@ def _of_causes(run: Run, found: list[Cause]) -> Sentence:
         first_of_suite.setdefault(cause.suite.identity if cause.suite else cause.name, cause)
     told = [_of_cause(run, cause) for cause in list(first_of_suite.values())[:_MOST_CAUSES]]
     if (more := len(first_of_suite) - _MOST_CAUSES) > 0:
-        told.append(say(f"and {counted(more, 'more suite')}"))
+        told.append(say(f"and {pluralize(more, 'more suite')}"))
     return joined(told, "; ")
 
 
 def _of_cause(run: Run, cause: Cause) -> Sentence:
     suite, metric = cause.suite, cause.metric
     if cause.kind == "unfinished":
-        after = f"after {counted(sum(len(each.trials) for each in run.suites), 'trial')}"
+        after = f"after {pluralize(sum(len(each.trials) for each in run.suites), 'trial')}"
         return (
             say(f"stopped {after}: {{}}", from_prose(run.stopped))
             if run.stopped
@@ -44,8 +44,8 @@ def _of_cause(run: Run, cause: Cause) -> Sentence:
         )
     if cause.kind == "errors":
         erring = [each for each in run.suites if each.gate and any(trial.error for trial in each.trials)]
-        place = say("{}", erring[0].title) if len(erring) == 1 else say(counted(len(erring), "suite"))
-        return say(f"{counted(run.errors, 'trial')} errored in {{}}", place)
+        place = say("{}", erring[0].title) if len(erring) == 1 else say(pluralize(len(erring), "suite"))
+        return say(f"{pluralize(run.errors, 'trial')} errored in {{}}", place)
     if not suite and any(each.title == cause.name for each in run.suites):
         return say("most cases of {} are gone", cause.name)
     if not suite:
@@ -57,7 +57,7 @@ def _of_cause(run: Run, cause: Cause) -> Sentence:
         # Confirming stops once the verdict is settled, so the confirmed cases may be a few of many.
         worse = {each.case for each in suite.findings if each.status == "unconfirmed"} - {*suite.regressed}
         return (
-            say(f"{{}}, and {counted(len(worse), 'more looks', 'more look')} worse", broke)
+            say(f"{{}}, and {pluralize(len(worse), 'more looks', 'more look')} worse", broke)
             if worse
             else broke
         )
@@ -71,7 +71,7 @@ def _of_cause(run: Run, cause: Cause) -> Sentence:
         drop = points((change.before or 0) - (change.after or 0)).lstrip("+")
         return say(f"{{}} fell {drop} points in {{}}", metric.key, suite.title)
     if cause.kind == "lost" and change:
-        share = f"{change.compared:,} of {counted(change.baseline_cases, 'case')}"
+        share = f"{change.compared:,} of {pluralize(change.baseline_cases, 'case')}"
         return say(
             f"the comparison is lost for {{}} in {{}} ({share} can be compared)", metric.key, suite.title
         )
@@ -80,8 +80,8 @@ def _of_cause(run: Run, cause: Cause) -> Sentence:
 
 def _broke(run: Run, cases: int, place: Sentence) -> Sentence:
     if run.rechecked:
-        return say(f"{counted(cases, 'case')} broke in {{}}", place)
-    return say(f"{counted(cases, 'case')} regressed in {{}} (unconfirmed)", place)
+        return say(f"{pluralize(cases, 'case')} broke in {{}}", place)
+    return say(f"{pluralize(cases, 'case')} regressed in {{}} (unconfirmed)", place)
 
 
 def _caveats(run: Run, excused: list[Cause]) -> list[Sentence]:
@@ -92,12 +92,12 @@ def _caveats(run: Run, excused: list[Cause]) -> list[Sentence]:
         caveats.append(say(f"{{}}, {why}", _of_causes(run, excused)))
     elif tolerated:
         place = (
-            say("{}", tolerated[0].title) if len(tolerated) == 1 else say(counted(len(tolerated), "suite"))
+            say("{}", tolerated[0].title) if len(tolerated) == 1 else say(pluralize(len(tolerated), "suite"))
         )
         cases = sum(len(suite.regressed) for suite in tolerated)
         caveats.append(say("{}, within the allowance", _broke(run, cases, place)))
     if errors := sum(trial.error is not None for suite in run.suites for trial in suite.trials):
-        caveats.append(say(f"{counted(errors, 'trial')} errored"))
+        caveats.append(say(f"{pluralize(errors, 'trial')} errored"))
     if not any(suite.gate and metric.gate for suite in run.suites for metric in suite.metrics):
         caveats.append(say("no metric gates"))
     elif run.controls:
@@ -112,7 +112,7 @@ def _caveats(run: Run, excused: list[Cause]) -> list[Sentence]:
     if skipped := sum(
         len(suite.comparison.skipped) for suite in run.suites if suite.gate and suite.comparison
     ):
-        caveats.append(say(f"{counted(skipped, 'case is', 'cases are')} no longer scored"))
+        caveats.append(say(f"{pluralize(skipped, 'case is', 'cases are')} no longer scored"))
     if run.edits and not excused:
         caveats.append(say("the evals changed"))
     return caveats

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ai_eval.core.errors import Problem
 from ai_eval.core.run import Run
-from ai_eval.core.values import counted
 from ai_eval.report.dumps import Dump
 from ai_eval.report.escaping import cell, code, fenced, in_html, inline
 from ai_eval.report.rows import Result, Row
 from ai_eval.report.variants import HEADINGS, LEGEND, SideBySide
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import joined, visible
+from ai_eval.util.errors import Problem
+from ai_eval.util.values import pluralize
 
 COMMENT_LIMIT = 65_000
 MARKS: dict[Result, str] = {"pass": "✅", "fail": "❌", "error": "🛑", "warn": "⚠️", "info": "▫️"}
@@ -98,8 +98,8 @@ def _assemble(parts: list[_Part], limit: int, links: Links, dumps_left_out: int 
         room = part.fit(room)
     blocks = [part.text() for part in parts if part.kept]
     cut = sum(len(part.entries) - len(part.kept) for part in parts)
-    missing = [counted(dumps_left_out, "more dump")] if dumps_left_out else []
-    missing += [counted(cut, "entry that did not fit", "entries that did not fit")] if cut else []
+    missing = [pluralize(dumps_left_out, "more dump")] if dumps_left_out else []
+    missing += [pluralize(cut, "entry that did not fit", "entries that did not fit")] if cut else []
     if missing:
         blocks.append(f"Not shown: {', and '.join(missing)}. See {see}.")
     return "\n\n".join(blocks) + "\n"
@@ -138,7 +138,7 @@ def _tables(view: View) -> list[_Part]:
     rows = sorted(view.rows, key=lambda row: order.index(row.result))
     shown = rows if len(rows) <= _MOST_UNFOLDED_ROWS else [row for row in rows if row.result in order[:3]]
     rest = rows[len(shown) :]
-    opening, closing = _folded(counted(len(rest), "more metric" if shown else "metric"))
+    opening, closing = _folded(pluralize(len(rest), "more metric" if shown else "metric"))
     return [
         _Part(1, [line(row) for row in shown], head, separator="\n"),
         _Part(7, [line(row) for row in rest], opening + head, closing, "\n"),
@@ -159,7 +159,7 @@ def _dumps(view: View) -> list[_Part]:
     ]
     rest = [dump for dump in view.dumps if dump not in notable]
     opening, closing = _folded(
-        f"Look at {counted(len(rest), 'other failing case' if notable else 'failing case')}"
+        f"Look at {pluralize(len(rest), 'other failing case' if notable else 'failing case')}"
     )
     return [
         _Part(

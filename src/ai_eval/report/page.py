@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ai_eval.core.results import SuiteResult, Trial, is_below
 from ai_eval.core.run import Run
-from ai_eval.report.cases import FATES, Outcome, SuiteCases
+from ai_eval.report.cases import FATES, CaseOutcome, SuiteCases
 from ai_eval.report.chart import chart
 from ai_eval.report.dumps import case_name
 from ai_eval.report.hypertext import asset, data_block, document, from_markdown, mark, sentence, text
@@ -63,7 +63,7 @@ def case_list(run: Run, view: View) -> str:
 <input type="search" aria-label="Search the cases" aria-keyshortcuts="/"
  placeholder="Search ids, inputs and outputs">
 <select aria-label="Suite"><option value="">All suites</option></select>
-<div class="chips" role="group" aria-label="Outcome"></div>
+<div class="chips" role="group" aria-label="CaseOutcome"></div>
 </div>
 <p class="count" role="status"></p>
 <div class="list"></div>
@@ -101,7 +101,9 @@ def _grade(grade: float, threshold: float) -> tuple[str, str]:
     return grade_text(grade, threshold), "fail" if is_below(grade, threshold) else "pass"
 
 
-def _trials(outcome: Outcome, thresholds: dict[str, float]) -> Iterator[tuple[str, list[tuple[str, str]]]]:
+def _trials(
+    outcome: CaseOutcome, thresholds: dict[str, float]
+) -> Iterator[tuple[str, list[tuple[str, str]]]]:
     """For each metric, the grade of each trial."""
 
     def graded(trial: Trial, key: str) -> tuple[str, str]:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 
 from ai_eval.core.results import CaseRecord, Grade, Step, SuiteResult, Trial
 from ai_eval.core.run import Run
-from ai_eval.core.steps import Peak, peak_of
-from ai_eval.core.values import brief, counted
 from ai_eval.gate.statistics import mean
 from ai_eval.report.words import Name, Sentence, percent, say
+from ai_eval.trial.steps import Peak, peak_of
+from ai_eval.util.values import pluralize, quote_briefly
 
 _BARS = "▁▂▃▄▅▆▇█"
 _CHART_WIDTH = 40
@@ -31,9 +31,15 @@ def summary(grade: Grade, peak: Peak) -> str:
 
 def listing(steps: tuple[Step, ...]) -> str:
     def line(step: Step) -> str:
-        call = "" if step.tool is None else f"{step.tool}({'' if step.args is None else brief(step.args)})"
-        result = "" if step.result is None else f"→ {brief(step.result)}"
-        return " ".join(filter(None, (call, result, "" if step.output is None else brief(step.output))))
+        call = (
+            ""
+            if step.tool is None
+            else f"{step.tool}({'' if step.args is None else quote_briefly(step.args)})"
+        )
+        result = "" if step.result is None else f"→ {quote_briefly(step.result)}"
+        return " ".join(
+            filter(None, (call, result, "" if step.output is None else quote_briefly(step.output)))
+        )
 
     return "\n".join(f"{number}. {line(step)}" for number, step in enumerate(steps, 1))
 
@@ -55,7 +61,7 @@ def peak_remarks(suite: SuiteResult, case_name: Callable[[CaseRecord], Name]) ->
         trial, grade, worst = max(found, key=lambda each: each[2].best - each[2].final)
         final, best = (percent(mean([getattr(peak, part) for peak in peaks])) for part in ("final", "best"))
         lost = sum(peak.was_lost for peak in peaks)
-        told = f"{lost:,} of {counted(len(peaks), 'trial')}" if lost else "No trial"
+        told = f"{lost:,} of {pluralize(len(peaks), 'trial')}" if lost else "No trial"
         yield say(
             f"{{}} in {{}} is {final} at the end and {best} at best. {told} ended below its own peak. "
             f"{{}}: {summary(grade, worst)}.",

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from ai_eval.core.results import Edit, SuiteResult, Usage
 from ai_eval.core.run import Run
-from ai_eval.core.values import counted
 from ai_eval.report.controls import control_remarks
 from ai_eval.report.dumps import case_name, counts, worst_findings
 from ai_eval.report.paths import peak_remarks
@@ -22,6 +21,7 @@ from ai_eval.report.words import (
     name,
     say,
 )
+from ai_eval.util.values import pluralize
 
 MAX_LISTED = 500
 
@@ -46,29 +46,29 @@ def facts(run: Run) -> list[str]:
     ]
     cases = sum(len(suite.cases) for suite in run.suites)
     told = [f"a regrade of {run.source}"] if run.source else []
-    told.append(counted(cases, "case"))
+    told.append(pluralize(cases, "case"))
     if (first_trials := sum(len(suite.trials) for suite in run.suites) - len(rechecks)) > cases:
-        told.append(counted(first_trials, "trial"))
+        told.append(pluralize(first_trials, "trial"))
     if rechecks:
         price = ", ".join(_spending(sum((trial.spent for trial in rechecks), Usage())))
-        told.append(counted(len(rechecks), "recheck") + (f" ({price})" if price else ""))
+        told.append(pluralize(len(rechecks), "recheck") + (f" ({price})" if price else ""))
     told.append(duration(run.seconds))
     spent = sum((trial.spent for trial in trials if trial.usage or trial.judge_usage), Usage())
     told += _spending(spent)
     told += ["cost unknown"] if spent.calls and spent.cost is None else []
     if free := sum(trial.used.calls - trial.paid.calls for trial in trials if trial.paid):
         told += [] if spent.calls else ["no model call"]
-        told.append(f"{counted(free, 'call')} {'replayed' if run.answers == 'replay' else 'reused'}")
+        told.append(f"{pluralize(free, 'call')} {'replayed' if run.answers == 'replay' else 'reused'}")
     if run.regrading:
         told.append(f"the baseline regraded ({', '.join(_spending(run.regrading))})")
     if retries := sum(trial.retries for trial in trials):
-        told.append(counted(retries, "retry", "retries"))
+        told.append(pluralize(retries, "retry", "retries"))
     return told
 
 
 def _spending(usage: Usage) -> Iterator[str]:
     if usage.calls:
-        yield counted(usage.calls, "model call")
+        yield pluralize(usage.calls, "model call")
     if usage.tokens:
         yield f"{compact(usage.tokens)} tokens"
     if usage.cost is not None:
@@ -123,7 +123,7 @@ def groups(run: Run, baseline: Name) -> list[Group]:
             items[fate].append(item)
     return [
         Group(
-            [counted(sizes[fate], "case") + " ", *title],
+            [pluralize(sizes[fate], "case") + " ", *title],
             items[fate],
             sizes[fate],
             fate in ("broke", "unconfirmed"),
@@ -181,7 +181,7 @@ def asides(run: Run) -> Iterator[Sentence]:
     thinnest = min((suite.comparison.baseline_rounds for suite in compared if suite.comparison), default=5)
     if thinnest < 5 and run.rechecked:
         yield say(
-            f"The baseline has {counted(thinnest, 'trial')} a case, so a flaky case can look broken. "
+            f"The baseline has {pluralize(thinnest, 'trial')} a case, so a flaky case can look broken. "
             "Record it with {} for a firmer one.",
             "--repeats 5",
         )
@@ -226,13 +226,13 @@ def describe_edit(edit: Edit) -> Sentence:
         case "evaluator_changed":
             return say("the evaluator of {} in {} changed", edit.name, edit.suite)
         case "cases_removed":
-            what = f"{counted(cases, 'case')} removed from"
+            what = f"{pluralize(cases, 'case')} removed from"
         case "input_changed":
-            what = f"{counted(cases, 'input')} changed in"
+            what = f"{pluralize(cases, 'input')} changed in"
         case "expected_changed":
-            what = f"{counted(cases, 'expected value')} changed in"
+            what = f"{pluralize(cases, 'expected value')} changed in"
         case "metadata_changed":
-            what = f"the metadata of {counted(cases, 'case')} changed in"
+            what = f"the metadata of {pluralize(cases, 'case')} changed in"
         case "scoring_changed":
-            what = f"the scoring of {counted(cases, 'case')} changed in"
+            what = f"the scoring of {pluralize(cases, 'case')} changed in"
     return say(f"{what} {{}} ({{}})", edit.suite, _few(edit.cases))

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ai_eval.core.causes import causes
 from ai_eval.core.results import Change, Metric, SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.gate.causes import causes
 from ai_eval.report.words import Name, bar, name, percent, points
 
 Result = Literal["pass", "fail", "error", "warn", "info"]

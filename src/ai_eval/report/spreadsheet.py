@@ -8,8 +8,8 @@ from typing import Any
 
 from ai_eval.core.results import Grade, SuiteResult, Usage
 from ai_eval.core.run import Run
-from ai_eval.core.values import text_of
 from ai_eval.report.words import visible
+from ai_eval.util.values import text_of
 
 _COLUMNS = (
     "run suite variant case label attempt in_mean metric grade threshold status comment error "

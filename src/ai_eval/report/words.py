@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ai_eval.core.results import is_below
-from ai_eval.core.values import text_of, valid_text
+from ai_eval.util.values import text_of, valid_text
 
 MAX_NAME = 100
 # Escape codes act on terminals, and direction marks can make text read as something else.

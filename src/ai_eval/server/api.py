@@ -7,10 +7,9 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field
 
-from ai_eval.core.errors import EvalError, Problem, choose_from
 from ai_eval.core.settings import MAX_REPEATS
-from ai_eval.history import reportable
 from ai_eval.report.formats import FORMATS
+from ai_eval.runner.persistence import reportable
 from ai_eval.server.ballots import Ballot, Reveal
 from ai_eval.server.comparison import Compared, compare
 from ai_eval.server.connection import Connection, try_endpoint
@@ -19,13 +18,14 @@ from ai_eval.server.guard import COOKIE, is_same, session_of
 from ai_eval.server.leaderboard import Leaderboard, leaderboard
 from ai_eval.server.listing import ListedRun, list_runs, listed
 from ai_eval.server.parameters import PageNumber, Position, RunCount, Search, Served, Side, State
-from ai_eval.server.reading import Cases, Page
+from ai_eval.server.run_view import Cases, Page
 from ai_eval.server.sides import paired
 from ai_eval.server.suites import import_suite
 from ai_eval.server.trends import Trend, trend
 from ai_eval.store.endpoints import NAME_PATTERN, Endpoints, ListedEndpoint
 from ai_eval.store.suites import Launch, StoredSuite, Suites
 from ai_eval.store.votes import Choice
+from ai_eval.util.errors import EvalError, Problem, choose_from
 
 _FILES = {
     "json": ("json", "application/json"),

@@ -12,8 +12,6 @@ from fastapi.staticfiles import StaticFiles
 from msgspec import json
 from starlette.exceptions import HTTPException
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.secrets import Masker
 from ai_eval.server import api, pages
 from ai_eval.server.ballots import BallotBox
 from ai_eval.server.errors import status_of
@@ -23,6 +21,8 @@ from ai_eval.server.parameters import Services
 from ai_eval.server.rendering import compile_templates, render
 from ai_eval.server.settings import ServerSettings
 from ai_eval.server.workspace import Workspace
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.secrets import Masker
 
 _TOKEN = {"token": {"type": "http", "scheme": "bearer", "description": "EVAL_TOKEN, where it is set."}}
 

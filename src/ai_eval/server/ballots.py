@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.report.dumps import case_name
 from ai_eval.report.words import value_text
 from ai_eval.server.errors import ConflictError, NotFoundError
-from ai_eval.server.reading import ROOM, answer_of
+from ai_eval.server.run_view import ROOM, answer_of
 from ai_eval.server.sides import Contender, Pairs, contender, paired
 from ai_eval.server.workspace import Workspace
 from ai_eval.store.votes import Choice, Vote, Votes
+from ai_eval.util.errors import EvalError, Problem
 
 _MOST_OPEN = 5000
 

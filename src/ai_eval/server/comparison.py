@@ -5,15 +5,14 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from ai_eval.core.plan import SCORE
-from ai_eval.core.results import CaseRecord, Change, SuiteResult, Trial
+from ai_eval.core.results import SCORE, CaseRecord, Change, SuiteResult, Trial
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.means import describe_change
 from ai_eval.gate.statistics import mean
 from ai_eval.gate.variants import FALSE_ALARMS
 from ai_eval.report.dumps import case_name
 from ai_eval.report.rows import Result, change_text
-from ai_eval.server.reading import Block, Page, Tallied, answer_of, blocks_of, on_page, page_of
+from ai_eval.server.run_view import Block, Page, Tallied, answer_of, blocks_of, on_page, page_of
 from ai_eval.server.sides import Contender, Pairs, Variant, contender
 
 _MOST_CASES_TESTED_EXACTLY = 200

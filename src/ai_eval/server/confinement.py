@@ -11,13 +11,12 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem, choose_from, did_you_mean
-from ai_eval.core.jsonpath import show_path
-from ai_eval.core.suite import KeyPath
-from ai_eval.core.values import brief
 from ai_eval.loading.document import Document
 from ai_eval.loading.schema import MAX_PROBLEMS
 from ai_eval.store.endpoints import NAME_PATTERN
+from ai_eval.util.errors import EvalError, Problem, choose_from, did_you_mean
+from ai_eval.util.jsonpath import KeyPath, show_path
+from ai_eval.util.values import quote_briefly
 
 MAX_CASES = 100_000
 """Counted once for each variant."""
@@ -48,7 +47,7 @@ def _endpoint(value: Any, at: KeyPath) -> Refusals:
 
 def _method(value: Any, at: KeyPath) -> Refusals:
     if value not in _METHODS:
-        yield at, f"a stored suite can't use the method {brief(value)}", choose_from(value, _METHODS)
+        yield at, f"a stored suite can't use the method {quote_briefly(value)}", choose_from(value, _METHODS)
 
 
 def _schema(value: Any, at: KeyPath) -> Refusals:

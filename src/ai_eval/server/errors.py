@@ -1,7 +1,7 @@
 """The refusals that have an HTTP status of their own. Any other `EvalError` is a 422."""
 
-from ai_eval.core.errors import EvalError
 from ai_eval.store.database import StoreError
+from ai_eval.util.errors import EvalError
 
 
 class NotFoundError(EvalError):

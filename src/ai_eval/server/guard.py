@@ -10,9 +10,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ai_eval.core.errors import EvalError, Problem
 from ai_eval.server.errors import ForbiddenError, TooLargeError, UnauthorizedError
 from ai_eval.server.settings import ServerSettings
+from ai_eval.util.errors import EvalError, Problem
 
 COOKIE = "ai-eval-session"
 _MIB = 1024**2

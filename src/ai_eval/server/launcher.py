@@ -5,17 +5,17 @@ import threading
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from ai_eval import pipeline
-from ai_eval.batches import Execution, check_unchanged
-from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.run import Run, Selection
 from ai_eval.gate.verdict import Gate
-from ai_eval.history import Recorder
+from ai_eval.runner import loop
+from ai_eval.runner.persistence import Recorder
+from ai_eval.runner.scheduler import RunPlan, check_unchanged
 from ai_eval.server.errors import ConflictError, NotFoundError
 from ai_eval.server.suites import plan_launch
 from ai_eval.server.workspace import Workspace
 from ai_eval.store.database import Store
 from ai_eval.store.suites import Launch, Suites
+from ai_eval.util.errors import EvalError, Problem
 
 MAX_RUNS_AT_ONCE = 8
 MAX_TRIALS = 1_000_000
@@ -59,7 +59,7 @@ class Launcher:
         execution, gate = self._prepare(launch)
         if sum(len(each.cases) * each.repeats for each in execution.suites) > MAX_TRIALS:
             raise EvalError(f"the run is over the limit of {MAX_TRIALS:,} trials")
-        return self._begin(pipeline.new_run(execution, Selection()), gate, execution, launch)
+        return self._begin(loop.new_run(execution, Selection()), gate, execution, launch)
 
     def resume(self, id: str) -> None:
         if self._workspace.entry(id).state != "interrupted":
@@ -96,7 +96,7 @@ class Launcher:
         for job in jobs:
             job.done.wait(30)
 
-    def _prepare(self, launch: Launch) -> tuple[Execution, Gate]:
+    def _prepare(self, launch: Launch) -> tuple[RunPlan, Gate]:
         workspace = self._workspace
         with workspace.store() as store:
             source = Suites(store).source(launch.suite)
@@ -107,7 +107,7 @@ class Launcher:
         )
         return plan_launch(launch, source, workspace.folder, workspace.settings, workspace.environ), gate
 
-    def _begin(self, run: Run, gate: Gate, execution: Execution, launch: Launch) -> str:
+    def _begin(self, run: Run, gate: Gate, execution: RunPlan, launch: Launch) -> str:
         job = _Job()
         with self._lock:
             if run.id in self._jobs:
@@ -122,9 +122,7 @@ class Launcher:
         def work() -> None:
             try:
                 with self._workspace.store() as store:
-                    pipeline.complete(
-                        run, gate, lambda: execution, [_JobRecorder(store, job, launch)], job.stop
-                    )
+                    loop.complete(run, gate, lambda: execution, [_JobRecorder(store, job, launch)], job.stop)
             except Exception as error:
                 if job.stored.done():
                     _log.exception("Run %s was cut off", run.id)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from ai_eval.server.ratings import Game, fit
 from ai_eval.server.sides import Contender, contender
 from ai_eval.server.workspace import Workspace
-from ai_eval.store.archive import Archive
-from ai_eval.store.summaries import Summary
+from ai_eval.store.archive import RunIndex
+from ai_eval.store.summaries import SuiteSummary
 from ai_eval.store.votes import Votes
 
 _RESULTS = {"left": 1.0, "tie": 0.5, "right": 0.0}
@@ -53,10 +53,10 @@ class Leaderboard:
 def leaderboard(workspace: Workspace, suite: str) -> Leaderboard:
     """The judge's board has the runs that people voted on, and the latest that it judged."""
     with workspace.store() as store:
-        archive, votes = Archive(store), Votes(store).of_suite(suite)
+        archive, votes = RunIndex(store), Votes(store).of_suite(suite)
         runs = {each.run for each in archive.history(suite, 1, judged=True)}
         runs |= {side.partition(".")[0] for vote in votes for side in (vote.left, vote.right)}
-        summaries: dict[str, Summary] = {}
+        summaries: dict[str, SuiteSummary] = {}
         judged: dict[tuple[str, str, str], float] = {}
         for entry in filter(None, map(archive.entry, runs)):
             variants = [each for each in entry.suites if each.suite == suite]
@@ -78,7 +78,7 @@ def leaderboard(workspace: Workspace, suite: str) -> Leaderboard:
     )
 
 
-def _board(games: list[Game], summaries: dict[str, Summary]) -> Board:
+def _board(games: list[Game], summaries: dict[str, SuiteSummary]) -> Board:
     results = Counter(each for one, other, result in games for each in ((one, result), (other, 1 - result)))
 
     def standing(side: str, rating: float, low: float, high: float) -> Standing:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from ai_eval.server.reading import PAGE_SIZE, Page, page_of
+from ai_eval.server.run_view import PAGE_SIZE, Page, page_of
 from ai_eval.server.workspace import Workspace
-from ai_eval.store.archive import Archive, Entry
-from ai_eval.store.summaries import Kind, Summary
+from ai_eval.store.archive import RunIndex, RunListing
+from ai_eval.store.summaries import Kind, SuiteSummary
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class ListedRun:
     suites: list[Scores]
 
 
-def scores_of(summary: Summary) -> Scores:
+def scores_of(summary: SuiteSummary) -> Scores:
     return Scores(
         run=summary.run,
         side=summary.side,
@@ -62,7 +62,7 @@ def scores_of(summary: Summary) -> Scores:
     )
 
 
-def listed(entry: Entry) -> ListedRun:
+def listed(entry: RunListing) -> ListedRun:
     suites = entry.suites
     return ListedRun(
         id=entry.id,
@@ -79,7 +79,7 @@ def listed(entry: Entry) -> ListedRun:
 
 def list_runs(workspace: Workspace, page: int, state: str, suite: str, search: str) -> Page[ListedRun]:
     with workspace.store() as store:
-        entries, total = Archive(store).entries(
+        entries, total = RunIndex(store).entries(
             (page - 1) * PAGE_SIZE,
             PAGE_SIZE,
             state=state or None,

@@ -19,9 +19,9 @@ from ai_eval.server.plots import plots
 from ai_eval.server.rendering import render
 from ai_eval.server.sides import contender
 from ai_eval.server.trends import FLAKY_WINDOW
-from ai_eval.store.archive import Archive
+from ai_eval.store.archive import RunIndex
 from ai_eval.store.endpoints import KEY_VARIABLE
-from ai_eval.store.summaries import Summary
+from ai_eval.store.summaries import SuiteSummary
 from ai_eval.store.votes import Votes
 
 _MOST_CHOICES = 1000
@@ -45,7 +45,7 @@ def runs_page(
     search: Search = "",
 ) -> HTMLResponse:
     with served.workspace.store() as store:
-        suites = Archive(store).suite_names()
+        suites = RunIndex(store).suite_names()
     runs = api.list_stored_runs(served, page, state, suite, search)
     return render(request, "runs.html", runs=runs, suites=suites, state=state, suite=suite, search=search)
 
@@ -89,7 +89,7 @@ def start_page(
     suites = api.list_suites(served)
     chosen = next((each for each in suites if each.name == suite), suites[0] if suites else None)
     with served.workspace.store() as store:
-        earlier = Archive(store).history(chosen.name, _MOST_CHOICES)[::-1] if chosen else []
+        earlier = RunIndex(store).history(chosen.name, _MOST_CHOICES)[::-1] if chosen else []
     return render(
         request,
         "start.html",
@@ -104,7 +104,7 @@ def start_page(
 @router.get("/suites")
 def suites_page(request: Request, served: Served) -> HTMLResponse:
     with served.workspace.store() as store:
-        latest = {summary.suite: (scores_of(summary), runs) for summary, runs in Archive(store).latest()}
+        latest = {summary.suite: (scores_of(summary), runs) for summary, runs in RunIndex(store).latest()}
     stored = {each.name: each for each in api.list_suites(served)}
     return render(request, "suites.html", names=sorted({*latest, *stored}), latest=latest, stored=stored)
 
@@ -138,7 +138,7 @@ def compare_page(
 ) -> HTMLResponse:
     compared = api.compare_sides(served, a, b, page, outcome, search) if a and b else None
     with served.workspace.store() as store:
-        summaries = Archive(store).recent(_MOST_CHOICES)
+        summaries = RunIndex(store).recent(_MOST_CHOICES)
     for id in {side.partition(".")[0] for side in (a, b) if side} - {each.run for each in summaries}:
         summaries += served.workspace.entry(id).suites
     choices = _choices(summaries, variants=True)
@@ -149,7 +149,7 @@ def compare_page(
 @router.get("/votes")
 def leaderboard_page(request: Request, served: Served, suite: str = "") -> HTMLResponse:
     with served.workspace.store() as store:
-        archive = Archive(store)
+        archive = RunIndex(store)
         suites, suite = archive.suite_names(), suite or Votes(store).latest_suite() or ""
         summaries = archive.history(suite, 100)
     newest_first = sorted(summaries, key=lambda each: each.started, reverse=True)
@@ -178,7 +178,7 @@ def api_page(request: Request) -> HTMLResponse:
     return render(request, "api.html", paths=request.app.openapi()["paths"], address=str(request.base_url))
 
 
-def _offered(summaries: list[Summary], a: str, b: str) -> list[str]:
+def _offered(summaries: list[SuiteSummary], a: str, b: str) -> list[str]:
     """The two choices to select. Unless they are given: the newest run, and its suite's one before."""
     b = b or (summaries[0].run if summaries else "")
     run = b.partition(".")[0]
@@ -192,7 +192,7 @@ def _offered(summaries: list[Summary], a: str, b: str) -> list[str]:
     return [whole if parts[whole := side.partition(".")[0]] == 1 else side for side in sides]
 
 
-def _choices(summaries: list[Summary], variants: bool) -> list[_Choice]:
+def _choices(summaries: list[SuiteSummary], variants: bool) -> list[_Choice]:
     """Each run, and with `variants` each part of one that has several."""
     choices = []
     for id, group in groupby(summaries, lambda each: each.run):

@@ -11,9 +11,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ai_eval.core.results import is_below
-from ai_eval.core.values import counted
 from ai_eval.report.hypertext import mark
 from ai_eval.report.words import bar, duration, grade_text, name, percent, visible
+from ai_eval.util.values import pluralize
 
 _TONES = {"pass": "pass", "fail": "fail", "error": "error", "interrupted": "warn"}
 _MOST_WORDS = 300
@@ -61,7 +61,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(link=link, counted=counted, is_below=is_below)
+_templates.globals.update(link=link, pluralize=pluralize, is_below=is_below)
 _templates.filters.update(
     score=_score,
     grade=grade_text,

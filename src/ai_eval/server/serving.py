@@ -8,8 +8,8 @@ import uvicorn
 from uvicorn.supervisors import ChangeReload
 
 import ai_eval
-from ai_eval.core.errors import EvalError, Problem
 from ai_eval.server.settings import ServerSettings
+from ai_eval.util.errors import EvalError, Problem
 
 
 def serve(settings: ServerSettings, factory: str, announce: Callable[[list[str]], None]) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ai_eval.core.errors import EvalError, Problem
+from ai_eval.util.errors import EvalError, Problem
 
 DEFAULT_PORT = 4090
 MIN_TOKEN_LENGTH = 16

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from ai_eval.core.results import SuiteResult
 from ai_eval.server.errors import NotFoundError
-from ai_eval.server.reading import Reading
+from ai_eval.server.run_view import RunView
 from ai_eval.server.workspace import Workspace
-from ai_eval.store.summaries import Summary
+from ai_eval.store.summaries import SuiteSummary
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class Contender:
 class Variant:
     """Equal while its run stays in memory, so what is worked out from one can be kept."""
 
-    reading: Reading
+    reading: RunView
     position: int
-    summary: Summary = field(compare=False)
+    summary: SuiteSummary = field(compare=False)
 
     @property
     def suite(self) -> SuiteResult:
@@ -35,7 +35,7 @@ class Variant:
 Pairs = tuple[tuple[Variant, Variant], ...]
 
 
-def contender(summary: Summary) -> Contender:
+def contender(summary: SuiteSummary) -> Contender:
     """Named by what most likely tells it from the others."""
     code = " ".join(filter(None, [summary.branch, summary.commit and summary.commit[:7]]))
     first, *rest = filter(None, [summary.variant or ", ".join(summary.served), code, f"run {summary.run}"])

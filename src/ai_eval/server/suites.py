@@ -9,9 +9,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ai_eval.batches import Execution
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.secrets import Masker
 from ai_eval.core.settings import Settings
 from ai_eval.core.suite import Place, Suite
 from ai_eval.loading.code import Siblings
@@ -21,10 +18,13 @@ from ai_eval.loading.project import Project
 from ai_eval.models.catalog import StoredEndpoints
 from ai_eval.planning.context import Overrides, PlanningContext
 from ai_eval.planning.planner import Planner
+from ai_eval.runner.scheduler import RunPlan
 from ai_eval.server.confinement import check_confined
 from ai_eval.store.database import Store
 from ai_eval.store.endpoints import stored_endpoints
 from ai_eval.store.suites import Launch, StoredSuite, Suites
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.secrets import Masker
 
 _ANY_NAME = StoredEndpoints(lambda name: ("http://stored.invalid", ""), only=True)
 
@@ -56,14 +56,14 @@ def import_suite(store: Store, settings: Settings, file_name: str, text: str) ->
 
 def plan_launch(
     launch: Launch, source: tuple[str, str], folder: Path, settings: Settings, environ: Mapping[str, str]
-) -> Execution:
+) -> RunPlan:
     mask = Masker(environ)
     overrides = Overrides(repeats=launch.repeats, model=launch.model, endpoint=launch.endpoint)
     stored = stored_endpoints(folder, environ, mask, only=True)
     with _loaded(*source, settings) as (project, suite, _):
         planner = Planner(PlanningContext(project, {}, mask, overrides, stored=stored))
         planner.add(suite)
-        return Execution(planner.finish(), project.settings, mask)
+        return RunPlan(planner.finish(), project.settings, mask)
 
 
 @contextmanager

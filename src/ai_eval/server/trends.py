@@ -9,8 +9,8 @@ from ai_eval.report.dumps import case_name
 from ai_eval.server.errors import NotFoundError
 from ai_eval.server.listing import Scores, scores_of
 from ai_eval.server.workspace import Workspace
-from ai_eval.store.archive import Archive
-from ai_eval.store.summaries import Summary, Tally
+from ai_eval.store.archive import RunIndex
+from ai_eval.store.summaries import SuiteSummary, Tally
 
 FLAKY_WINDOW = 20
 _MOST_FLAKY = 10
@@ -44,11 +44,11 @@ class Trend:
 
 def trend(workspace: Workspace, suite: str, branch: str, runs: int) -> Trend:
     with workspace.store() as store:
-        archive = Archive(store)
+        archive = RunIndex(store)
         if suite not in archive.suite_names():
             raise NotFoundError(f"no run has a suite '{suite}'")
         summaries, branches = archive.history(suite, runs, branch or None), archive.branches(suite)
-        by_variant: dict[str | None, list[tuple[Summary, Tally]]] = defaultdict(list)
+        by_variant: dict[str | None, list[tuple[SuiteSummary, Tally]]] = defaultdict(list)
         recent = list(dict.fromkeys(each.run for each in summaries))[-FLAKY_WINDOW:]
         for each in summaries:
             if each.run in recent:
@@ -60,7 +60,7 @@ def trend(workspace: Workspace, suite: str, branch: str, runs: int) -> Trend:
     return Trend(suite, branches, list(map(scores_of, summaries)), flakiest)
 
 
-def _flaky(tallies: list[tuple[Summary, Tally]]) -> list[FlakyCase]:
+def _flaky(tallies: list[tuple[SuiteSummary, Tally]]) -> list[FlakyCase]:
     """A case that broke and stayed broken is not flaky, nor is one that another model answers otherwise."""
     unsteady = {id for _, tally in tallies for id in tally.others}
     passed: dict[str, dict[int, bool]] = defaultdict(dict)
@@ -97,6 +97,6 @@ def _flaky(tallies: list[tuple[Summary, Tally]]) -> list[FlakyCase]:
     return [FlakyCase(id, id, variant, both, turns, sightings(id)) for id, both, turns in worst[:_MOST_FLAKY]]
 
 
-def _names(workspace: Workspace, newest: Summary, ids: set[str]) -> dict[str, str]:
+def _names(workspace: Workspace, newest: SuiteSummary, ids: set[str]) -> dict[str, str]:
     cases = workspace.reading(newest.run).run.suites[newest.position].cases
     return {case.id: case_name(case).text for case in cases if case.id in ids}

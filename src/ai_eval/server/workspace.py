@@ -8,16 +8,16 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.records import alterations
 from ai_eval.core.run import Run, decode_run
 from ai_eval.core.settings import Settings
-from ai_eval.core.values import MAX_DEPTH
 from ai_eval.gate.verdict import Gate
+from ai_eval.integrity.sealing import find_alterations
 from ai_eval.server.errors import ConflictError, NotFoundError
-from ai_eval.server.reading import Reading
-from ai_eval.store.archive import Archive, Entry
+from ai_eval.server.run_view import RunView
+from ai_eval.store.archive import RunIndex, RunListing
 from ai_eval.store.database import Store
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.values import MAX_DEPTH
 
 _RUNS_KEPT_IN_MEMORY = 6
 _MAX_NESTING = 2 * MAX_DEPTH
@@ -27,17 +27,17 @@ _ALTERED = "This run was altered before it was uploaded: `ai-eval verify` on its
 class Workspace:
     def __init__(self, folder: Path, settings: Settings, environ: Mapping[str, str]) -> None:
         self.folder, self.settings, self.environ = folder, settings, environ
-        self._finished: Callable[[tuple[Any, ...]], Reading] = lru_cache(_RUNS_KEPT_IN_MEMORY)(
-            lambda stamp: Reading(self.run(stamp[0]))
+        self._finished: Callable[[tuple[Any, ...]], RunView] = lru_cache(_RUNS_KEPT_IN_MEMORY)(
+            lambda stamp: RunView(self.run(stamp[0]))
         )
 
     def store(self) -> "closing[Store]":
         """A connection of its own for each use, since requests come on many threads."""
         return closing(Store(self.folder))
 
-    def entry(self, id: str) -> Entry:
+    def entry(self, id: str) -> RunListing:
         with self.store() as store:
-            entry = Archive(store).entry(id) if re.fullmatch(r"[0-9A-Za-z-]{1,64}", id) else None
+            entry = RunIndex(store).entry(id) if re.fullmatch(r"[0-9A-Za-z-]{1,64}", id) else None
         if not entry:
             raise _no_run(id)
         return entry
@@ -50,22 +50,26 @@ class Workspace:
             raise _no_run(id)
         return run
 
-    def reading(self, id: str) -> Reading:
+    def reading(self, id: str) -> RunView:
         """A finished run never changes, so it is read once. What this gives is shared."""
         with self.store() as store:
-            stamp = Archive(store).stamp(id)
+            stamp = RunIndex(store).stamp(id)
         if stamp:
             return self._finished(stamp)
         if not (run := self.run(id)).finished:
             Gate(None, recheck=False).assess(run)  # it has trials, but no means yet
-        return Reading(run)
+        return RunView(run)
 
     def upload(self, document: bytes) -> tuple[str, bool]:
         """The run's id, and whether it is new. A CI job that is run again may send the same one twice."""
         run = decode_run(document, "the upload")
         _check_depth(run)
         _check_upload(run)
-        if any(suite.record for suite in run.suites) and any(alterations(run)) and _ALTERED not in run.notes:
+        if (
+            any(suite.record for suite in run.suites)
+            and any(find_alterations(run))
+            and _ALTERED not in run.notes
+        ):
             run.notes.append(_ALTERED)
         for suite in run.suites:
             suite.sort_trials()

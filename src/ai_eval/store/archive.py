@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from ai_eval.store.database import Store
-from ai_eval.store.summaries import Summary, Tally, write_summaries
+from ai_eval.store.summaries import SuiteSummary, Tally, write_summaries
 
-_SUMMARY = msgspec.json.Decoder(Summary)
+_SUMMARY = msgspec.json.Decoder(SuiteSummary)
 _MATCHING = """FROM runs WHERE (:state IS NULL OR :state = iif(finished, verdict, 'unfinished'))
     AND (:suite IS NULL OR number IN (SELECT run FROM summaries WHERE suite = :suite))
     AND (:text IS NULL OR instr(id, :text) OR number IN (
@@ -18,16 +18,16 @@ _MATCHING = """FROM runs WHERE (:state IS NULL OR :state = iif(finished, verdict
 
 
 @dataclass(frozen=True)
-class Entry:
+class RunListing:
     id: str
     started: datetime
     state: str
     trials: int
-    suites: list[Summary]
+    suites: list[SuiteSummary]
 
 
 @dataclass(frozen=True)
-class Archive:
+class RunIndex:
     store: Store
 
     def catch_up(self) -> None:
@@ -40,7 +40,7 @@ class Archive:
 
     def entries(
         self, offset: int, limit: int, *, state: str | None, suite: str | None, text: str | None
-    ) -> tuple[list[Entry], int]:
+    ) -> tuple[list[RunListing], int]:
         """The newest first, and how many match in all."""
         values = {"state": state, "suite": suite, "text": text, "limit": limit, "offset": offset}
         ((total,),) = self.store.rows(f"SELECT count(*) {_MATCHING}", values)
@@ -49,7 +49,7 @@ class Archive:
         )
         return [entry for (id,) in ids if (entry := self.entry(id))], total
 
-    def entry(self, id: str) -> Entry | None:
+    def entry(self, id: str) -> RunListing | None:
         # Asked first: a run that ends meanwhile is then seen as finished, and never as interrupted.
         is_running = self.store.is_claimed(id)
         for number, started, finished, verdict, trials in self.store.rows(
@@ -59,10 +59,10 @@ class Archive:
         ):
             state = (verdict or "shard") if finished else "running" if is_running else "interrupted"
             suites = self._summaries("run = ? ORDER BY position", (number,))
-            return Entry(id, datetime.fromisoformat(started), state, trials, suites)
+            return RunListing(id, datetime.fromisoformat(started), state, trials, suites)
         return None
 
-    def latest(self) -> list[tuple[Summary, int]]:
+    def latest(self) -> list[tuple[SuiteSummary, int]]:
         """For each suite, its newest whole run and its number of runs."""
         rows = self.store.rows(
             "SELECT suite, count(DISTINCT run) FROM summaries GROUP BY suite ORDER BY suite"
@@ -70,7 +70,7 @@ class Archive:
         newest = "suite = ? ORDER BY whole DESC, started DESC, position LIMIT 1"
         return [(each, runs) for suite, runs in rows for each in self._summaries(newest, (suite,))]
 
-    def recent(self, limit: int) -> list[Summary]:
+    def recent(self, limit: int) -> list[SuiteSummary]:
         """Of finished runs, the newest first."""
         return self._summaries("finished ORDER BY started DESC, run DESC, position LIMIT ?", (limit,))
 
@@ -88,7 +88,7 @@ class Archive:
 
     def history(
         self, suite: str, runs: int, branch: str | None = None, judged: bool = False
-    ) -> list[Summary]:
+    ) -> list[SuiteSummary]:
         """Of a suite's newest runs that took in all of its cases, the oldest first."""
         return self._summaries(
             """suite = :suite AND run IN (
@@ -99,7 +99,7 @@ class Archive:
             {"suite": suite, "runs": runs, "branch": branch, "judged": judged},
         )
 
-    def tally(self, summary: Summary) -> Tally:
+    def tally(self, summary: SuiteSummary) -> Tally:
         rows = self.store.rows(
             "SELECT tally FROM summaries JOIN runs ON run = number WHERE id = ? AND position = ?",
             (summary.run, summary.position),
@@ -113,7 +113,7 @@ class Archive:
         )
         return rows[0] if rows else None
 
-    def _summaries(self, condition: str, values: Sequence[Any] | dict[str, Any]) -> list[Summary]:
+    def _summaries(self, condition: str, values: Sequence[Any] | dict[str, Any]) -> list[SuiteSummary]:
         rows = self.store.rows(
             f"SELECT summary FROM summaries JOIN runs ON run = number WHERE {condition}", values
         )

@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ai_eval.core.errors import EvalError, NewerFormatError, Problem
 from ai_eval.core.results import Trial
 from ai_eval.core.run import Run, decode_run, encode_run
 from ai_eval.store.migrations import FORGETTING, MIGRATIONS
 from ai_eval.store.summaries import write_summaries
+from ai_eval.util.errors import EvalError, NewerFormatError, Problem
 
 
 class StoreError(EvalError):

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlsplit
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.secrets import Masker
 from ai_eval.models.catalog import StoredEndpoints
-from ai_eval.models.urls import address_of, check_url
 from ai_eval.store.database import Store
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.secrets import Masker
+from ai_eval.util.urls import address_of, check_url
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM

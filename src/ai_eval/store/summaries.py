@@ -20,7 +20,7 @@ class Mean(Struct, frozen=True):
     threshold: float
 
 
-class Summary(Struct, frozen=True):
+class SuiteSummary(Struct, frozen=True):
     """One variant of one suite in one run."""
 
     run: str
@@ -72,8 +72,8 @@ def write_summaries(database: sqlite3.Connection, number: int, run: Run) -> None
         )
 
 
-def _summary(run: Run, position: int, suite: SuiteResult) -> Summary:
-    return Summary(
+def _summary(run: Run, position: int, suite: SuiteResult) -> SuiteSummary:
+    return SuiteSummary(
         run=run.id,
         position=position,
         suite=suite.name,

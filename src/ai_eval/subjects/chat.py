@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ai_eval.core.context import TrialContext
-from ai_eval.core.plan import PlannedCase
 from ai_eval.core.suite import Chat
-from ai_eval.core.template import fill
-from ai_eval.core.values import text_of, to_json
 from ai_eval.models.catalog import Models
 from ai_eval.models.reply import Messages, with_system
+from ai_eval.trial.plan import PlannedCase
+from ai_eval.trial.state import TrialContext
+from ai_eval.util.template import fill
+from ai_eval.util.values import text_of, to_json
 
 REQUEST_OPTIONS = frozenset(
     "system temperature top_p top_k max_tokens max_completion_tokens seed stop presence_penalty "

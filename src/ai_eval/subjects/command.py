@@ -5,13 +5,13 @@ from pathlib import Path
 
 import msgspec
 
-from ai_eval.core.context import TrialContext
 from ai_eval.core.errors import CallError
-from ai_eval.core.plan import PlannedCase
 from ai_eval.core.results import Step
 from ai_eval.core.suite import Command, Environment
-from ai_eval.core.values import text_of
-from ai_eval.workdirs import current_bench
+from ai_eval.trial.plan import PlannedCase
+from ai_eval.trial.state import TrialContext
+from ai_eval.util.values import text_of
+from ai_eval.workdirs import current_workdir
 from ai_eval.workdirs.program import Program
 
 MAX_STEPS_BYTES = 64 * 1024**2
@@ -34,7 +34,7 @@ class CommandSubject:
         """A command takes any input."""
 
     def __call__(self, case: PlannedCase, trial: TrialContext) -> str:
-        folder = current_bench().folder
+        folder = current_workdir().folder
         steps = folder.parent / "steps.jsonl"
         steps.touch()
         ended = self.program.run(

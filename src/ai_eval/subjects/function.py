@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from ai_eval.core.context import TrialContext
-from ai_eval.core.plan import PlannedCase
-from ai_eval.core.signatures import Signature
-from ai_eval.core.values import copied_containers, isolated
-from ai_eval.workdirs import current_bench
+from ai_eval.trial.plan import PlannedCase
+from ai_eval.trial.state import TrialContext
+from ai_eval.util.signatures import Signature
+from ai_eval.util.values import copied_containers, safe_copy
+from ai_eval.workdirs import current_workdir
 
 
 class FunctionSubject:
@@ -24,5 +24,5 @@ class FunctionSubject:
         if "trial" in self._signature.names:
             arguments["trial"] = trial
         if self._names_workdir and "workdir" not in arguments:
-            arguments["workdir"] = current_bench().folder
-        return self._signature.call(isolated(case.case.input), **arguments)
+            arguments["workdir"] = current_workdir().folder
+        return self._signature.call(safe_copy(case.case.input), **arguments)

@@ -5,15 +5,16 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from ai_eval.core.context import TrialContext
-from ai_eval.core.errors import CallError, EvalError, Problem, RefusedError
-from ai_eval.core.jsonpath import follow, parse_path
-from ai_eval.core.plan import PlannedCase
-from ai_eval.core.secrets import Masker
+from ai_eval.core.errors import CallError, RefusedError
 from ai_eval.core.suite import Http
-from ai_eval.core.template import VARIABLE, fill, fill_json
-from ai_eval.core.values import brief, text_of, to_json
-from ai_eval.models.urls import check_url
+from ai_eval.trial.plan import PlannedCase
+from ai_eval.trial.state import TrialContext
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.jsonpath import follow, parse_path
+from ai_eval.util.secrets import Masker
+from ai_eval.util.template import VARIABLE, fill, fill_json
+from ai_eval.util.urls import check_url
+from ai_eval.util.values import quote_briefly, text_of, to_json
 
 
 def http(
@@ -80,4 +81,4 @@ class HttpSubject:
         try:
             return follow(reply, self._path)
         except LookupError as missing:
-            raise CallError(f"the reply has no {missing}: {brief(reply, 10_000)}") from None
+            raise CallError(f"the reply has no {missing}: {quote_briefly(reply, 10_000)}") from None

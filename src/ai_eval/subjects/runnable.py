@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ai_eval.core.context import TrialContext
-from ai_eval.core.plan import OnOurLoop, PlannedCase
 from ai_eval.core.suite import Runnable
-from ai_eval.core.values import isolated
+from ai_eval.trial.plan import OnOurLoop, PlannedCase
+from ai_eval.trial.state import TrialContext
+from ai_eval.util.values import safe_copy
 
 
 def is_runnable(value: object) -> bool:
@@ -21,4 +21,4 @@ class RunnableSubject:
 
     def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
         # Every Runnable has `ainvoke`, while one with an async step refuses `invoke`.
-        return OnOurLoop(self._runnable.ainvoke(isolated(case.case.input)))
+        return OnOurLoop(self._runnable.ainvoke(safe_copy(case.case.input)))

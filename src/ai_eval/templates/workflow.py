@@ -13,7 +13,7 @@ from ai_eval.templates import fill
 
 
 @dataclass(frozen=True)
-class Place:
+class ProjectLocation:
     """A project's folder, and the repository that holds it."""
 
     folder: Path
@@ -57,7 +57,7 @@ def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def render_workflow(place: Place, action: str) -> str:
+def render_workflow(place: ProjectLocation, action: str) -> str:
     if not re.search(r"@[0-9a-f]{40}$", action):
         action += " # zizmor: ignore[unpinned-uses]"
     inputs = ("name", "working-directory") if place.subfolder else ()
@@ -72,7 +72,7 @@ def render_workflow(place: Place, action: str) -> str:
     )
 
 
-def _install_step(place: Place) -> str:
+def _install_step(place: ProjectLocation) -> str:
     command = _install_command(place)
     if command is None:
         return "      # Install the project's packages here, as for its tests."
@@ -80,7 +80,7 @@ def _install_step(place: Place) -> str:
     return f"{step}\n        working-directory: {quoted(place.subfolder)}" if place.subfolder else step
 
 
-def _install_command(place: Place) -> str | None:
+def _install_command(place: ProjectLocation) -> str | None:
     if (place.folder / "uv.lock").exists() or (place.repository / "uv.lock").exists():
         return "pipx install uv && uv sync --locked"
     if (place.folder / "poetry.lock").exists():

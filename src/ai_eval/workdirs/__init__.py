@@ -2,18 +2,18 @@
 
 from typing import TYPE_CHECKING
 
-from ai_eval.core.context import current_trial
 from ai_eval.core.errors import CallError
+from ai_eval.trial.state import current_trial
 
 if TYPE_CHECKING:
-    from ai_eval.workdirs.bench import Bench
+    from ai_eval.workdirs.manager import TrialWorkdir
 
 
-def current_bench() -> "Bench":
+def current_workdir() -> "TrialWorkdir":
     trial = current_trial.get()
     if trial is None or trial.bench is None:
         raise CallError(
             "the suite has no workdir: its subject is no command, nor a task that names `workdir`"
         )
-    bench: Bench = trial.bench
+    bench: TrialWorkdir = trial.bench
     return bench

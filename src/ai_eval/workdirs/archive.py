@@ -12,7 +12,7 @@ import msgspec
 
 from ai_eval.core.errors import CallError
 from ai_eval.core.results import FileKind
-from ai_eval.workdirs.tree import Entry, Workdir, with_entries
+from ai_eval.workdirs.tree import TreeEntry, Workdir, with_entries
 
 
 class _Document(msgspec.Struct):
@@ -20,7 +20,7 @@ class _Document(msgspec.Struct):
     entries: dict[str, tuple[FileKind, bytes]]
 
 
-class Archive:
+class WorkdirArchive:
     """One file for each workdir, named by its digest. Losing one loses no result."""
 
     def __init__(self, folder: Path) -> None:
@@ -58,6 +58,6 @@ class Archive:
 def _read(file: Path) -> Workdir | None:
     try:
         entries = msgspec.json.decode(gzip.decompress(file.read_bytes()), type=_Document).entries
-        return Workdir(with_entries({}, ((path, Entry(*each)) for path, each in entries.items())))
+        return Workdir(with_entries({}, ((path, TreeEntry(*each)) for path, each in entries.items())))
     except (OSError, EOFError, zlib.error, msgspec.MsgspecError, CallError):
         return None

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from ai_eval.core.results import FileChange, Loss, Work
-from ai_eval.workdirs.tree import FOLDER, Entry, Tree, with_entries
+from ai_eval.workdirs.tree import FOLDER, Tree, TreeEntry, with_entries
 
 MAX_STORED_BYTES = 1024**2
 MAX_STORED_FILES = 1000
 MAX_STORED_DIFF = 50_000
 # Lining up two texts takes quadratic time and memory. Longer ones get a count of lines, and no diff.
 _MAX_LINES_DIFFED = 20_000
-_NOTHING = Entry("file")
+_NOTHING = TreeEntry("file")
 
 Clean = Callable[[str], str]
 
@@ -24,7 +24,7 @@ class Changes:
         self._paths = sorted(path for path in before.keys() | after if before.get(path) != after.get(path))
         self.files = [path for path in self._paths if self._sides(path) != (None, None)]
 
-    def _sides(self, path: str) -> tuple[Entry | None, Entry | None]:
+    def _sides(self, path: str) -> tuple[TreeEntry | None, TreeEntry | None]:
         """As to git, a folder is no file."""
         old, new = (
             None if tree.get(path) == FOLDER else tree.get(path) for tree in (self.before, self.after)
@@ -87,7 +87,7 @@ def applied(work: Work, start: Tree) -> Tree:
     return with_entries(
         {path: entry for path, entry in start.items() if path not in removed},
         (
-            (each.path, Entry(each.kind, each.data or each.text.encode()))
+            (each.path, TreeEntry(each.kind, each.data or each.text.encode()))
             for each in work.files
             if each.change != "removed"
         ),
@@ -101,12 +101,12 @@ def _text(data: bytes) -> str | None:
         return None
 
 
-def _masked(entry: Entry, mask: Clean) -> Entry:
+def _masked(entry: TreeEntry, mask: Clean) -> TreeEntry:
     text = _text(entry.data)
-    return entry if text is None else Entry(entry.kind, mask(text).encode())
+    return entry if text is None else TreeEntry(entry.kind, mask(text).encode())
 
 
-def _compare(path: str, old: Entry | None, new: Entry | None) -> tuple[str, int, int]:
+def _compare(path: str, old: TreeEntry | None, new: TreeEntry | None) -> tuple[str, int, int]:
     """One file's diff, and how many lines it adds and removes."""
     head = f"--- {f'a/{path}' if old else '/dev/null'}\n+++ {f'b/{path}' if new else '/dev/null'}\n"
     if old and new and old.kind != new.kind:

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ai_eval.core.errors import CallError, EvalError, Problem, RefusedError
-from ai_eval.core.secrets import Masker
+from ai_eval.core.errors import CallError, RefusedError
 from ai_eval.core.suite import Environment
-from ai_eval.core.template import VARIABLE, fill, placeholders
-from ai_eval.core.values import text_of
-from ai_eval.workdirs import current_bench
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.secrets import Masker
+from ai_eval.util.template import VARIABLE, fill, placeholders
+from ai_eval.util.values import text_of
+from ai_eval.workdirs import current_workdir
 
 if TYPE_CHECKING:
     from ai_eval.workdirs.process import Ended
@@ -114,7 +115,7 @@ class Program:
         environ = {name: str(path) for name, path in own.items()} | self.environment(values)
         arguments = self.arguments(values)
         try:
-            return current_bench().run(arguments, folder, environ, stdin)
+            return current_workdir().run(arguments, folder, environ, stdin)
         except (FileNotFoundError, PermissionError) as error:
             kind = CallError if placeholders(self._command[0]) - {"here", "python"} else RefusedError
             raise kind(f"'{arguments[0]}' can't be started: {error.strerror}") from None

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.errors import CallError, EvalError, Problem
+from ai_eval.core.errors import CallError
 from ai_eval.core.results import FileKind
+from ai_eval.util.errors import EvalError, Problem
 from ai_eval.workdirs.tree import (
     ALWAYS_IGNORED,
-    Entry,
     Tree,
+    TreeEntry,
     Workdir,
     check_size,
     folders_above,
@@ -56,7 +57,7 @@ def _check_links(tree: Tree) -> None:
 
 def _at_revision(
     revision: str, path: Any, here: Path, ignore: tuple[str, ...], environ: Mapping[str, str]
-) -> Iterator[tuple[str, Entry]]:
+) -> Iterator[tuple[str, TreeEntry]]:
     """Not by `git archive`, which obeys `export-ignore`."""
 
     def git(*arguments: str, input: bytes = b"") -> bytes:
@@ -82,4 +83,4 @@ def _at_revision(
     for file, file_kind, _, length in files:
         start = contents.index(b"\n", end + 1) + 1
         end = start + length
-        yield file, Entry(file_kind, contents[start:end])
+        yield file, TreeEntry(file_kind, contents[start:end])

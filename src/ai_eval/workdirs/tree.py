@@ -9,23 +9,24 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from ai_eval.core.errors import CallError, EvalError
+from ai_eval.core.errors import CallError
 from ai_eval.core.results import FileKind
-from ai_eval.core.values import brief
+from ai_eval.util.errors import EvalError
+from ai_eval.util.values import quote_briefly
 
 MAX_ENTRIES = 50_000
 MAX_BYTES = 256 * 1024**2
 ALWAYS_IGNORED = (".git", ".ai-eval", "__pycache__")
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     kind: FileKind
     data: bytes = b""
 
 
-Tree = dict[str, Entry]
+Tree = dict[str, TreeEntry]
 """By path from the top, with forward slashes."""
-FOLDER = Entry("folder")
+FOLDER = TreeEntry("folder")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,7 @@ def check_size(entries: int, size: int) -> None:
         raise CallError(f"the workdir is over the limit of {limit}; leave some out with `ignore`")
 
 
-def read_tree(top: Path, ignore: Sequence[str], known: Mapping[str, Entry] | None = None) -> Tree:
+def read_tree(top: Path, ignore: Sequence[str], known: Mapping[str, TreeEntry] | None = None) -> Tree:
     """Entries that equal those in `known` share their memory. Raises `OSError` and `CallError`."""
     tree: Tree = {}
     size, pending = 0, [""]
@@ -76,12 +77,12 @@ def read_tree(top: Path, ignore: Sequence[str], known: Mapping[str, Entry] | Non
             size += status.st_size
             check_size(len(tree) + 1, size)
             if each.is_symlink():
-                entry = Entry("link", os.fsencode(Path(each).readlink()))
+                entry = TreeEntry("link", os.fsencode(Path(each).readlink()))
             elif each.is_dir():
                 entry = FOLDER
                 pending.append(f"{path}/")
             elif each.is_file():
-                entry = Entry("executable" if status.st_mode & 0o100 else "file", Path(each).read_bytes())
+                entry = TreeEntry("executable" if status.st_mode & 0o100 else "file", Path(each).read_bytes())
             else:
                 continue  # a socket or a pipe holds nothing
             tree[path] = known[path] if known and known.get(path) == entry else entry
@@ -104,27 +105,29 @@ def write_tree(tree: Tree, top: Path) -> None:
                 target.chmod(0o755)
 
 
-def with_entries(tree: Tree, entries: Iterable[tuple[str, Entry]]) -> Tree:
+def with_entries(tree: Tree, entries: Iterable[tuple[str, TreeEntry]]) -> Tree:
     """Raises `CallError` for a path that could lead out of the tree: a stored run may come from anywhere."""
     tree = dict(tree)
     for path, entry in entries:
         parts = path.split("/")
         if parts != list(Path(path).parts) or Path(path).anchor or ".." in parts or "\0" in path:
-            raise CallError(f"{brief(path)} is not a path inside the workdir, such as docs/page.md")
+            raise CallError(f"{quote_briefly(path)} is not a path inside the workdir, such as docs/page.md")
         tree[path] = entry
     for path in list(tree):
         for folder in folders_above(path):
             if tree.setdefault(folder, FOLDER) != FOLDER:
-                raise CallError(f"{brief(path)} is inside {brief(folder)}, which is not a folder")
+                raise CallError(
+                    f"{quote_briefly(path)} is inside {quote_briefly(folder)}, which is not a folder"
+                )
     return tree
 
 
 def with_files(tree: Tree, files: Mapping[str, str] | None) -> Tree:
     """A file that takes another's place stays executable if that one was."""
 
-    def entry(path: str, text: str) -> Entry:
+    def entry(path: str, text: str) -> TreeEntry:
         was_executable = tree.get(path, FOLDER).kind == "executable"
-        return Entry("executable" if was_executable else "file", text.encode(errors="backslashreplace"))
+        return TreeEntry("executable" if was_executable else "file", text.encode(errors="backslashreplace"))
 
     return with_entries(tree, ((path, entry(path, text)) for path, text in files.items())) if files else tree
 

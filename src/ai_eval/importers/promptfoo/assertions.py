@@ -5,8 +5,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ai_eval.core.errors import EvalError
-from ai_eval.core.values import brief, text_of
 from ai_eval.evaluators.registry import METHODS
 from ai_eval.importers.promptfoo.patterns import our_pattern
 from ai_eval.importers.promptfoo.providers import provider_from
@@ -14,6 +12,8 @@ from ai_eval.importers.promptfoo.source import FILE, Entry, Source, Untranslatab
 from ai_eval.importers.promptfoo.templates import render, shown
 from ai_eval.loading.schema import validate
 from ai_eval.loading.yaml import read_yaml
+from ai_eval.util.errors import EvalError
+from ai_eval.util.values import quote_briefly, text_of
 
 _TRANSLATED = (
     "equals contains icontains contains-any icontains-any contains-all icontains-all starts-with regex "
@@ -121,7 +121,7 @@ def _one_text(value: Any) -> str:
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if value is None or isinstance(value, list | dict):
-        raise Untranslatable(f"its value is {brief(value)}, not one text")
+        raise Untranslatable(f"its value is {quote_briefly(value)}, not one text")
     return shown(value)
 
 
@@ -139,7 +139,7 @@ def _comparison(kind: str, value: Any) -> dict[str, Any]:
                 cells = next(csv.reader([value.replace("\n", "\0")], skipinitialspace=True), [])
                 value = [text for cell in cells if (text := cell.replace("\0", "\n").strip())]
             if not isinstance(value, list):
-                raise Untranslatable(f"its value is {brief(value)}, not a list")
+                raise Untranslatable(f"its value is {quote_briefly(value)}, not a list")
             return {"method": several.replace("-", "_"), "value": list(map(shown, value)), **case}
         case "starts-with":
             return {"method": "regex", "value": "^" + re.escape(_one_text(value))}
@@ -152,7 +152,7 @@ def _schema(value: Any, assertion: Entry, source: Source) -> dict[str, Any]:
     except EvalError as error:
         raise Untranslatable(f"its schema is {error.problems[0].message}") from None
     if not isinstance(schema, dict):
-        raise Untranslatable(f"its schema is {brief(schema)}, not a mapping")
+        raise Untranslatable(f"its schema is {quote_briefly(schema)}, not a mapping")
     if '"format": "' in text_of(schema):
         source.leave_out("`format` in a JSON Schema", "json_schema does not check it", assertion.place)
     return {"method": "json_schema", "schema": {"$schema": _DRAFT, **schema}}

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from ai_eval.core.results import is_below
-from ai_eval.core.values import brief, text_of
 from ai_eval.importers.promptfoo.assertions import entry_for
 from ai_eval.importers.promptfoo.source import Entry, Source, Untranslatable
 from ai_eval.importers.promptfoo.templates import lookup, shown
 from ai_eval.importers.promptfoo.tests import combinations
 from ai_eval.importers.writing import Names
+from ai_eval.util.values import quote_briefly, text_of
 
 _KEYS = ("description", "vars", "assert", "options", "metadata", "threshold")
 _OPTIONS = "provider rubricPrompt prefix suffix disableVarExpansion disableDefaultAsserts runSerially".split()
@@ -27,7 +27,7 @@ def cases_of(tests: list[Entry], variables: list[str], source: Source) -> list[d
     names, cases = Names(), list[dict[str, Any]]()
     for test in tests:
         description, options = text_of(test.get("description") or ""), test.mapping("options")
-        with source.attempt(f"the test {brief(description or test['vars'], 60)}", test.place):
+        with source.attempt(f"the test {quote_briefly(description or test['vars'], 60)}", test.place):
             changing = [key for key in _OTHER_OUTPUT if test.get(key)]
             if changing := changing or [
                 f"options.{key}" for key in _OTHER_OUTPUT_OPTIONS if options.get(key)
@@ -53,7 +53,9 @@ def _assertions(parent: Entry, source: Source) -> Iterator[Entry]:
     """An `assert-set` with no threshold passes when all its members do, so they can stand alone."""
     for given in parent.listed("assert"):
         title, place = (
-            (given.get("type"), given.place) if isinstance(given, Entry) else (brief(given), parent.place)
+            (given.get("type"), given.place)
+            if isinstance(given, Entry)
+            else (quote_briefly(given), parent.place)
         )
         with source.attempt(f"the assertion {title}", place):
             loaded = source.content(given, parent.place)
@@ -74,7 +76,7 @@ def _scoring(test: Entry, values: dict[str, Any], source: Source) -> list[dict[s
     entries = []
     assertions = list(_assertions(test, source))
     for each in assertions:
-        value = f" {brief(each['value'], 60)}" if each.get("value") is not None else ""
+        value = f" {quote_briefly(each['value'], 60)}" if each.get("value") is not None else ""
         with source.attempt(f"the assertion {each.get('type')}{value}", each.place):
             entries.append(entry_for(each, test.mapping("options"), values, source))
     if any(entry.get("weight", 1) for entry in entries):

@@ -4,10 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.suite import Place
-from ai_eval.core.template import placeholders
-from ai_eval.core.values import digest
 from ai_eval.importers.promptfoo.cases import AFFIXES, cases_of
 from ai_eval.importers.promptfoo.prompts import BRACE, Prompt, looks_like_chat, our_template, prompts_of
 from ai_eval.importers.promptfoo.providers import Provider, providers_of
@@ -15,6 +12,9 @@ from ai_eval.importers.promptfoo.source import Entry, Source
 from ai_eval.importers.promptfoo.tests import tests_of
 from ai_eval.importers.writing import Imported, Names
 from ai_eval.loading.schema import validate
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.template import placeholders
+from ai_eval.util.values import digest
 
 SUFFIX = ".eval.yaml"
 _TRANSLATED = "description prompts providers targets tests scenarios defaultTest env evaluateOptions".split()

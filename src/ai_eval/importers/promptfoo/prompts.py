@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.errors import EvalError
 from ai_eval.core.suite import Place
-from ai_eval.core.values import brief
 from ai_eval.importers.promptfoo.source import DATA_SUFFIXES, FILE, Entry, Source, Untranslatable
 from ai_eval.importers.promptfoo.templates import VARIABLE, each_text, texts_in, variables_in
 from ai_eval.importers.writing import Names
 from ai_eval.loading.document import parse_json
 from ai_eval.loading.yaml import read_yaml
+from ai_eval.util.errors import EvalError
+from ai_eval.util.values import quote_briefly
 
 BRACE = "opening_brace"
 """A param that holds `{`. We would fill `{name}`, which is plain text to promptfoo."""
@@ -39,10 +39,10 @@ def prompts_of(source: Source) -> list[Prompt]:
     for each in given if isinstance(given, list) else [given]:
         entry = each if isinstance(each, Entry) else Entry({"raw": each}, Place(config.place.file))
         text = entry.get("raw") or entry.get("id")
-        with source.attempt(f"the prompt {brief(text, 50)}", entry.place):
+        with source.attempt(f"the prompt {quote_briefly(text, 50)}", entry.place):
             source.name_unknown(entry, ("id", "raw", "label", "display"), "prompts")
             for default, raw in _texts(text, entry.place, source):
-                with source.attempt(f"the prompt {brief(default or raw, 50)}", entry.place):
+                with source.attempt(f"the prompt {quote_briefly(default or raw, 50)}", entry.place):
                     template = _as_messages(raw) or raw
                     variables = [name for part in texts_in(template) for name in variables_in(part)]
                     name = names.from_text(str(entry.get("label") or default), f"prompt-{len(prompts) + 1}")

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ai_eval.core.suite import Place
-from ai_eval.core.values import brief
 from ai_eval.importers.promptfoo.source import Entry, Source, Untranslatable
 from ai_eval.importers.promptfoo.templates import each_text
 from ai_eval.subjects.chat import REQUEST_OPTIONS
+from ai_eval.util.values import quote_briefly
 
 # Where promptfoo sends each, and the variable that it takes the key from.
 _HOSTS = {
@@ -53,7 +53,7 @@ def providers_of(source: Source) -> list[Provider]:
 def _title(given: Any, place: Place) -> str:
     """An id may be a URL or a command, with a key in it."""
     name = re.sub(r"(?s)(?<=://).*@|[?\s].*", "", _id_and_options(given, place)[0])
-    return f"the provider {brief(name, 60)}"
+    return f"the provider {quote_briefly(name, 60)}"
 
 
 def _id_and_options(given: Any, place: Place) -> tuple[str, Entry]:

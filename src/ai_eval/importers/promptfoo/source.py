@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem
-from ai_eval.core.jsonpath import show_path
-from ai_eval.core.secrets import Masker
-from ai_eval.core.suite import KeyPath, Place
-from ai_eval.core.values import MAX_DEPTH, brief
+from ai_eval.core.suite import Place
 from ai_eval.loading.document import read_document, read_text
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.jsonpath import KeyPath, show_path
+from ai_eval.util.secrets import Masker
+from ai_eval.util.values import MAX_DEPTH, quote_briefly
 
 FILE = "file://"
 DATA_SUFFIXES = (".yaml", ".yml", ".json")
@@ -35,7 +35,7 @@ class Entry(dict[str, Any]):
     def mapping(self, key: str) -> "Entry":
         value = self.get(key) or Entry({}, self.place)
         if not isinstance(value, dict):
-            raise EvalError(Problem(f"`{key}` must be a mapping, not {brief(value)}", *self.place))
+            raise EvalError(Problem(f"`{key}` must be a mapping, not {quote_briefly(value)}", *self.place))
         return value if isinstance(value, Entry) else Entry(value, self.place)
 
     def listed(self, key: str) -> list[Any]:
@@ -45,7 +45,7 @@ class Entry(dict[str, Any]):
     def number(self, key: str) -> float | None:
         value = self.get(key)
         if value is not None and (isinstance(value, bool) or not isinstance(value, int | float)):
-            raise Untranslatable(f"its `{key}` is {brief(value)}, which is not a number")
+            raise Untranslatable(f"its `{key}` is {quote_briefly(value)}, which is not a number")
         return value
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ai_eval.core.values import brief, text_of
 from ai_eval.importers.promptfoo.source import Untranslatable
+from ai_eval.util.values import quote_briefly, text_of
 
 VARIABLE = re.compile(r"\{\{\s*([^\W\d]\w{0,39}(?:\.\w{1,19}){0,2})\s*\}\}")
 _MARKUP = re.compile(r"\{[{%#].{0,60}?[}%#]\}|\{[{%#]", re.DOTALL)
@@ -13,7 +13,7 @@ _MARKUP = re.compile(r"\{[{%#].{0,60}?[}%#]\}|\{[{%#]", re.DOTALL)
 
 def variables_in(text: str) -> list[str]:
     if other := _MARKUP.search(VARIABLE.sub(" ", text)):
-        raise Untranslatable(f"{brief(other[0])} is more Nunjucks than a plain variable")
+        raise Untranslatable(f"{quote_briefly(other[0])} is more Nunjucks than a plain variable")
     names = VARIABLE.findall(text)
     if special := [name for name in names if name.startswith(("env.", "_conversation"))]:
         raise Untranslatable(f"{{{{{special[0]}}}}} is only known while promptfoo runs")

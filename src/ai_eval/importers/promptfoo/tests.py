@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.errors import EvalError, Problem
 from ai_eval.core.suite import Place
-from ai_eval.core.values import brief
 from ai_eval.importers.promptfoo.assertions import from_cell
 from ai_eval.importers.promptfoo.source import FILE, Entry, Source, Untranslatable
 from ai_eval.importers.promptfoo.templates import VARIABLE, render, shown
 from ai_eval.loading.records import read_records
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.values import quote_briefly
 
 MAX_CASES = 100_000
 _MAX_VARIABLE = 10_000_000
@@ -60,7 +60,7 @@ def _one(source: Source, given: Any, place: Place, what: str) -> Entry:
     with source.attempt(what, place):
         loaded = source.content(given, place) or test
         if not isinstance(loaded, Entry):
-            raise Untranslatable(f"{brief(loaded)} is not a mapping")
+            raise Untranslatable(f"{quote_briefly(loaded)} is not a mapping")
         test = loaded
     return _with_vars_read(source, test)
 
@@ -83,7 +83,7 @@ def _loaded(source: Source, parent: Entry, key: str, variables: Collection[str])
             tests.append(_with_vars_read(source, given))
             continue
         name = given["path"] if isinstance(given, Entry) else given
-        with source.attempt(f"the {key} in {brief(name)}", Place(parent.place.file)):
+        with source.attempt(f"the {key} in {quote_briefly(name)}", Place(parent.place.file)):
             for path in source.files(str(name), parent.place):
                 tests += _in_file(source, path, variables)
     return tests
@@ -94,7 +94,7 @@ def _in_file(source: Source, path: Path, variables: Collection[str]) -> Iterator
     loaded = source.located(records.value, path, records.line_of)
     for each in loaded if isinstance(loaded, list) else [loaded]:
         if not isinstance(each, Entry):
-            source.leave_out(f"the test {brief(each)}", "it is not a mapping", Place(str(path)))
+            source.leave_out(f"the test {quote_briefly(each)}", "it is not a mapping", Place(str(path)))
         else:
             yield _from_row(each, source) if records.header_line else _with_vars_read(source, each)
 

@@ -1,0 +1,1 @@
+"""Digests of code and values, for planning and recording alike."""

@@ -1,0 +1,1 @@
+"""The one path from a request for a run to its verdict."""

@@ -1,0 +1,1 @@
+"""What one trial is to do, and what is observed while it runs."""

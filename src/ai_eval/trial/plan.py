@@ -1,0 +1,133 @@
+"""A validated suite, ready to run: what planning hands to the engine."""
+
+import re
+from collections.abc import Awaitable, Callable, Generator, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ai_eval.core.results import CaseRecord, Metric, Trial
+from ai_eval.core.suite import Case, Score
+from ai_eval.trial.snapshots import SnapshotFile
+from ai_eval.trial.state import TrialContext
+from ai_eval.util.errors import EvalError, Problem, choose_from
+from ai_eval.util.template import placeholders
+from ai_eval.util.values import text_of
+
+
+@dataclass(slots=True)
+class EvaluatorContext:
+    """One output, with all that a method may know about it."""
+
+    output: Any
+    case: Case[Any, Any]
+    index: int
+    params: Mapping[str, Any]
+    trial: TrialContext
+    actual: bool = True
+    """False for a step, and for an output that the subject did not give just now."""
+
+    @property
+    def text(self) -> str:
+        return text_of(self.output)
+
+
+@dataclass(frozen=True, slots=True)
+class Grader:
+    """An evaluator bound to its options. A bare one chooses its own keys, and `key` is its name."""
+
+    key: str
+    grade: Callable[[EvaluatorContext], Any]
+    digest: str
+    bare: bool = False
+    gate: bool = True
+    negate: bool = False
+    weight: float = 1.0
+    threshold: float | None = None
+    default_threshold: float | None = None
+    may_write: bool = True
+    each_step: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Control:
+    """Work that is known to be good or bad: on all `metrics`, if it names any. The rest is the case's own."""
+
+    good: bool
+    metrics: tuple[str, ...]
+    subject: "Subject"
+    case: str
+    index: int
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedCase:
+    case: Case[Any, Any]
+    record: CaseRecord
+    params: Mapping[str, Any]
+    scoring: tuple[Grader, ...]
+    control: Control | None = None
+
+    def template_values(self) -> dict[str, Any]:
+        return {**self.params, "input": self.case.input, **fields_of(self.case)}
+
+    def require_placeholder(self, template: Any, what: str) -> None:
+        own = ["input", *fields_of(self.case), *(self.case.params or ())]
+        wanted = placeholders(template)
+        if wanted.isdisjoint(own):
+            fix = choose_from(min(wanted), own) if wanted else "Put {input} in it."
+            raise EvalError(Problem(f"{what} has no placeholder for the case, so none is sent", fix=fix))
+
+
+def fields_of(case: Case[Any, Any]) -> dict[str, Any]:
+    """What a template can name: a case's metadata, and the keys of its input if that is a mapping."""
+    return {**(case.metadata or {}), **(case.input if isinstance(case.input, Mapping) else {})}
+
+
+@dataclass(frozen=True, slots=True)
+class OnOurLoop:
+    """A coroutine that hands sync code to its loop's threads, of which a caller's loop has too few."""
+
+    coroutine: Awaitable[Any]
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self.coroutine.__await__()
+
+
+class Subject(Protocol):
+    def check(self, case: PlannedCase) -> None:
+        """Raise `EvalError` if the case can't be run. This calls no model."""
+
+    def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
+        """The output for a case, or something to await for it."""
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedSuite:
+    """One variant of a suite."""
+
+    name: str
+    variant: str | None
+    module: str | None
+    line: int | None
+    subject: Subject
+    subject_digest: str
+    module_digest: str
+    cases: list[PlannedCase]
+    graders: tuple[Grader, ...]
+    metrics: list[Metric]
+    pairwise: Callable[[EvaluatorContext, Any], Score] | None
+    snapshots: SnapshotFile | None
+    repeats: int
+    timeout: float
+    gate: bool
+    workdir: Any = None
+    """A `workdirs.tree.Workdir`, if its trials need folders."""
+    stored: Mapping[tuple[str, int], Trial] | None = None
+    """For a regrade: by case and attempt, the trials that answer in place of the subject."""
+
+
+def file_beside(module: str | None, ending: str) -> str:
+    """For `evals/a.eval.py` and `.cassette.json`, it is `evals/a.cassette.json`."""
+    if module is None or not module.lower().endswith((".py", ".yaml", ".yml", ".toml", ".json")):
+        raise EvalError(Problem(f"the suite is not defined in a file, so it can have no {ending} beside it"))
+    return re.sub(r"(?i)(\.eval)?\.\w+$", ending, module)
