@@ -1,4 +1,18 @@
-"""Failures inside a trial."""
+"""The ways in which a trial can fail."""
+
+from enum import StrEnum
+
+
+class ErrorKind(StrEnum):
+    """What failed in a trial. A trial's stored error starts with one of these values."""
+
+    SUBJECT = "subject_error"
+    TIMEOUT = "timeout"
+    SCORER = "scorer_error"
+
+    def with_message(self, message: str) -> str:
+        """Returns the text that is stored as a trial's error, such as "timeout: no answer in 30 s"."""
+        return f"{self}: {message}"
 
 
 class CallError(Exception):

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from ai_eval.core.errors import ErrorKind
 from ai_eval.core.settings import Share
 
 SCORE = "score"
@@ -154,9 +155,21 @@ class Trial(Struct, omit_defaults=True, gc=False):
         return next((each for each in self.scores if each.key == key), None)
 
     @property
+    def error_kind(self) -> ErrorKind | None:
+        """What failed, if anything did. An error of no known kind counts as the subject's."""
+        if self.error is None:
+            return None
+        return next((kind for kind in ErrorKind if self.error.startswith(kind)), ErrorKind.SUBJECT)
+
+    @property
+    def error_message(self) -> str:
+        """The error without its kind. It is empty if nothing failed, and in a private run."""
+        return (self.error or "").partition(": ")[2]
+
+    @property
     def answered(self) -> bool:
         """Whether the subject gave an output."""
-        return self.error is None or self.error.startswith("scorer_error")
+        return self.error is None or self.error_kind is ErrorKind.SCORER
 
 
 class CaseRecord(Struct, omit_defaults=True, gc=False):
