@@ -11,11 +11,11 @@ from pathlib import Path
 from ai_eval.cli.options import Parser
 from ai_eval.cli.output import say
 from ai_eval.github.acceptance import LABEL
-from ai_eval.github.base_commit import git
 from ai_eval.loading.project import CONFIG_FILE, open_project
 from ai_eval.templates import fill
 from ai_eval.templates.workflow import ProjectLocation, quoted, render_workflow
 from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.git import Git
 from ai_eval.util.values import pluralize
 
 PLACEHOLDER_ACTION = "org/ai-eval-action@v1"
@@ -102,15 +102,15 @@ def _installed_from() -> str | None:
 
 def _locate() -> ProjectLocation:
     folder = Path.cwd().resolve()
-    top = Path(git("rev-parse", "--show-toplevel") or folder).resolve()
+    top = Path(Git().ask("rev-parse", "--show-toplevel") or folder).resolve()
     return ProjectLocation(folder, top if folder.is_relative_to(top) else folder, _default_branch())
 
 
 def _default_branch() -> str:
-    if remote := git("symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
+    if remote := Git().ask("symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
         return remote.removeprefix("origin/")
-    usual = git("branch", "--list", "--format=%(refname:short)", "main", "master").split()
-    return usual[0] if usual else git("branch", "--show-current") or "main"
+    usual = Git().ask("branch", "--list", "--format=%(refname:short)", "main", "master").split()
+    return usual[0] if usual else Git().ask("branch", "--show-current") or "main"
 
 
 def _hook_entry(place: ProjectLocation) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -30,6 +29,7 @@ from ai_eval.runner.scheduler import RunPlan, check_unchanged
 from ai_eval.store.database import Store
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.files import write_file
+from ai_eval.util.git import Git
 
 
 class Interrupted(KeyboardInterrupt):
@@ -210,14 +210,11 @@ def _check_writable(file: Path) -> None:
 
 
 def _checked_out(project: Project) -> Origin:
-    with suppress(OSError, subprocess.SubprocessError, ValueError):
-        command = ["git", "rev-parse", "HEAD", "--abbrev-ref", "HEAD"]
-        told = subprocess.run(
-            command, cwd=project.root, capture_output=True, text=True, check=True, timeout=10
-        )
-        commit, branch = told.stdout.split()
-        return Origin(commit, None if branch == "HEAD" else branch)
-    return Origin()
+    answer = Git(project.root, timeout=10).ask("rev-parse", "HEAD", "--abbrev-ref", "HEAD").split()
+    if len(answer) != 2:
+        return Origin()
+    commit, branch = answer
+    return Origin(commit, None if branch == "HEAD" else branch)
 
 
 @contextmanager

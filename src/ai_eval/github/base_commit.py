@@ -1,9 +1,8 @@
 """Which commit the checked-out code is a change to."""
 
-import subprocess
-
 from ai_eval.github.context import Context
 from ai_eval.github.repository import Repository
+from ai_eval.util.git import Git
 
 
 def base_commit(context: Context, repository: Repository) -> str:
@@ -13,7 +12,7 @@ def base_commit(context: Context, repository: Repository) -> str:
     pull = context.event.pull_request
     if pull is None:
         return context.commit
-    checked_out = git("rev-parse", "HEAD")
+    checked_out = Git().ask("rev-parse", "HEAD")
     if checked_out == pull.head.sha:
         # The workflow checked out the branch itself, which lacks what its base has gained since.
         return repository.merge_base(pull.base.sha, pull.head.sha)
@@ -26,14 +25,5 @@ def base_commit(context: Context, repository: Repository) -> str:
 
 def _parents_of_head() -> list[str]:
     # A shallow clone hides the parents from `git log`, but not from the commit's own text.
-    header = git("cat-file", "-p", "HEAD").partition("\n\n")[0]
+    header = Git().ask("cat-file", "-p", "HEAD").partition("\n\n")[0]
     return [line.split()[1] for line in header.splitlines() if line.startswith("parent ")]
-
-
-def git(*arguments: str) -> str:
-    """What git prints, or nothing when there is no git or no repository."""
-    try:
-        done = subprocess.run(["git", *arguments], capture_output=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return ""
-    return done.stdout.decode(errors="replace").strip()

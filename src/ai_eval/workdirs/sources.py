@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from ai_eval.core.errors import CallError
 from ai_eval.core.results import FileKind
 from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.git import Git, GitError
 from ai_eval.workdirs.tree import (
     ALWAYS_IGNORED,
     Tree,
@@ -39,6 +39,9 @@ def read_workdir(given: Any, here: Path, environ: Mapping[str, str]) -> Workdir:
             tree = {} if path is None else read_tree(here / path, ignore)
     except CallError as error:
         raise EvalError(str(error)) from None
+    except GitError as error:
+        fix = "Check the name; a shallow clone needs that revision fetched."
+        raise EvalError(Problem(f"git can't give the workdir at '{revision}': {error}", fix=fix)) from None
     except OSError as error:
         message = f"the workdir can't be read: {error.strerror}: {error.filename}"
         raise EvalError(Problem(message, fix="It is a folder, relative to the module.")) from None
@@ -59,26 +62,17 @@ def _at_revision(
     revision: str, path: Any, here: Path, ignore: tuple[str, ...], environ: Mapping[str, str]
 ) -> Iterator[tuple[str, TreeEntry]]:
     """Not by `git archive`, which obeys `export-ignore`."""
-
-    def git(*arguments: str, input: bytes = b"") -> bytes:
-        kept = {name: value for name, value in environ.items() if name not in _OF_A_HOOK}
-        done = subprocess.run(["git", *arguments], cwd=here, env=kept, input=input, capture_output=True)
-        if done.returncode:
-            cause = done.stderr.decode(errors="replace").strip().removeprefix("fatal: ")
-            fix = "Check the name; a shallow clone needs that revision fetched."
-            raise EvalError(Problem(f"git can't give the workdir at '{revision}': {cause}", fix=fix))
-        return done.stdout
-
+    git = Git(here, {name: value for name, value in environ.items() if name not in _OF_A_HOOK})
     place = f"{revision}:" if path is None else f"{revision}:./{Path(path).as_posix()}"
     files = []
-    for line in git("ls-tree", "-rzl", "--full-tree", "--end-of-options", place).split(b"\0")[:-1]:
+    for line in git.run("ls-tree", "-rzl", "--full-tree", "--end-of-options", place).split(b"\0")[:-1]:
         about, _, name = line.partition(b"\t")
         mode, kind, blob, size = about.split()
         file = os.fsdecode(name)
         if kind == b"blob" and not any(is_ignored(each, ignore) for each in (*folders_above(file), file)):
             files.append((file, _KINDS.get(mode, "file"), blob, int(size)))
     check_size(len(files), sum(each[3] for each in files))
-    contents = git("cat-file", "--batch", input=b"".join(each[2] + b"\n" for each in files))
+    contents = git.run("cat-file", "--batch", input=b"".join(each[2] + b"\n" for each in files))
     end = -1
     for file, file_kind, _, length in files:
         start = contents.index(b"\n", end + 1) + 1
