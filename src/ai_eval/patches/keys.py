@@ -1,5 +1,10 @@
 """Placeholder keys, for code that builds a client where no call may be needed."""
 
+import os
+from contextlib import AbstractContextManager, ExitStack
+
+from ai_eval.patches.scope import SharedPatch
+
 PLACEHOLDER_KEY = "ai-eval-placeholder-not-a-key"
 PROVIDER_KEYS = (
     "ANTHROPIC_API_KEY",
@@ -15,3 +20,28 @@ PROVIDER_KEYS = (
     "TOGETHER_API_KEY",
     "XAI_API_KEY",
 )
+
+
+def placeholder_keys() -> AbstractContextManager[None]:
+    """Gives every provider's key that is unset or empty a placeholder, for the length of a `with` block."""
+    return _patch
+
+
+def _set_placeholders(undo: ExitStack) -> None:
+    for variable in PROVIDER_KEYS:
+        original = os.environ.get(variable)
+        if not original:
+            os.environ[variable] = PLACEHOLDER_KEY
+            undo.callback(_restore, variable, original)
+
+
+def _restore(variable: str, original: str | None) -> None:
+    if os.environ.get(variable) != PLACEHOLDER_KEY:
+        return  # The project has set a key of its own since.
+    if original is None:
+        del os.environ[variable]
+    else:
+        os.environ[variable] = original
+
+
+_patch = SharedPatch(_set_placeholders)
