@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from braintrust_stand_in import KEY, Braintrust
-from exports_runs import against_main, command, router, saying
 from support import REPOSITORY
+from support.braintrust import KEY, Braintrust
+from support.exports import against_main, command, router, saying
 
 import ai_eval
 from ai_eval.core.settings import BraintrustSettings

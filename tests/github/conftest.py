@@ -2,10 +2,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from github_job import project, run_job
-from github_openapi import faults_of
-from github_tools import OPENAPI
-from github_world import World
+from support.github.job import project, run_job
+from support.github.openapi import faults_of
+from support.github.tools import OPENAPI
+from support.github.world import World
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
 import pytest
-from server_support import ENCRYPTION, GEOGRAPHY, KEY, geographer, in_process
+from support.dashboard import ENCRYPTION, GEOGRAPHY, KEY, geographer, in_process
 
 
 @pytest.fixture

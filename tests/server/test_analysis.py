@@ -1,0 +1,161 @@
+"""Comparisons and history."""
+
+import re
+
+import pytest
+from support.dashboard import GEOGRAPHY, run_of
+
+from ai_eval import Case, scorer
+from ai_eval.gate.variants import contests
+from ai_eval.report.rows import change_text
+
+
+def outcomes(compared):
+    return {each["id"]: each["outcome"] for each in compared["cases"]["items"]}
+
+
+def test_two_runs_are_lined_up_case_by_case(dashboard):
+    before = {
+        "same": "yes",
+        "worse": "yes",
+        "better": "no",
+        "said": "yes",
+        "edited": "yes",
+        "old": "yes",
+        "err": "yes",
+    }
+    after = {
+        "new": "yes",
+        "err": OSError(),
+        "edited": "no",
+        "said": "oh yes",
+        "better": "yes",
+        "worse": "no",
+        "same": "yes",
+    }
+    cases = [Case(id, "maybe" if id == "edited" else "yes", id=id) for id in after]
+    a, b = dashboard.upload(run_of(before)), dashboard.upload(run_of(after, cases=cases))
+    compared = dashboard.get("/comparison", a=a, b=b)
+    assert list(outcomes(compared).items()) == [
+        ("err", "error"),
+        ("worse", "worse"),
+        ("better", "better"),
+        ("said", "other output"),
+        ("edited", "changed"),
+        ("old", "only in A"),
+        ("new", "only in B"),
+        ("same", "same output"),
+    ]
+    (metric,) = compared["metrics"]
+    assert (metric["better"], metric["same"], metric["worse"], metric["direction"]) == (1, 2, 1, 0)
+    assert "on 4 shared" in metric["change"]
+    worse = compared["cases"]["items"][1]
+    assert [worse[side]["blocks"][0]["body"] for side in "ab"] == ["yes", "no"]
+    assert [block["title"] for block in worse["shared"]] == ["Input", "Expected"]
+    assert outcomes(dashboard.get("/comparison", a=b, b=a, outcome="better")) == {"worse": "better"}
+    assert outcomes(dashboard.get("/comparison", a=a, b=b, search="oh")) == {"said": "other output"}
+
+
+def test_the_largest_fall_comes_first_and_a_slight_one_is_none(dashboard):
+    def graded(grades, evaluator):
+        return dashboard.upload(run_of(grades, evaluators=[scorer("grade", evaluator)]))
+
+    def itself(output):
+        return output
+
+    a = graded({"slight": 1, "some": 1, "much": 1}, itself)
+    compared = dashboard.get("/comparison", a=a, b=graded({"slight": 0.95, "some": 0.7, "much": 0.1}, itself))
+    assert list(outcomes(compared).items()) == [
+        ("much", "worse"),
+        ("some", "worse"),
+        ("slight", "other output"),
+    ]
+    regraded = dashboard.get("/comparison", a=a, b=graded({"much": 1}, lambda output: 0))
+    assert "evaluator differs" in regraded["metrics"][0]["change"]
+    assert outcomes(regraded)["much"] == "same output"
+
+
+def test_a_case_is_compared_by_the_mean_of_its_trials(dashboard):
+    a = dashboard.upload(run_of({"level": ["yes", "no", "no"], "up": ["yes", "no", "no"]}, repeats=3))
+    b = dashboard.upload(run_of({"level": ["no", "no", "yes"], "up": ["no", "yes", "yes"]}, repeats=3))
+    assert outcomes(dashboard.get("/comparison", a=a, b=b)) == {"up": "better", "level": "other output"}
+
+
+def test_the_words_that_differ_are_marked(dashboard):
+    a, b = (dashboard.upload(run_of({"a": f" It is\n{city} I think"})) for city in ("Lima", "<Cusco>"))
+    page = dashboard.page("/compare", a=a, b=b)
+    assert all(f"\n It is\n<mark>{city}</mark> I think</pre>" in page for city in ("Lima", "&lt;Cusco&gt;"))
+
+
+@pytest.mark.parametrize(("falls", "direction"), [(4, 0), (40, -1)])
+def test_with_many_cases_the_interval_is_just_outside_the_gates(dashboard, falls, direction):
+    before = run_of({f"c{n}": "yes" for n in range(400)})
+    after = run_of({f"c{n}": "no" if n < falls else "yes" for n in range(400)})
+    (metric,) = dashboard.get("/comparison", a=dashboard.upload(before), b=dashboard.upload(after))["metrics"]
+    (contest,) = contests([before.suites[0], after.suites[0]]).values()
+    figures = [re.findall(r"[−+]?[\d.]+", each) for each in (metric["change"], change_text(contest.change))]
+    ours, gates = ([float(each.replace("−", "-")) for each in own] for own in figures)
+    assert ours[0] == gates[0] and 0 <= gates[1] - ours[1] <= 1 and 0 <= ours[2] - gates[2] <= 1
+    assert (metric["direction"], metric["worse"], contest.change.beyond_noise) == (
+        direction,
+        falls,
+        bool(direction),
+    )
+
+
+def test_variants_are_compared_within_a_run_and_across_runs(stocked):
+    alone = stocked.run()["id"]
+    stocked.store({**GEOGRAPHY, "matrix": {"model": ["good", "poor"]}})
+    first, second = stocked.run()["id"], stocked.run()["id"]
+
+    def means(a, b):
+        return [(each["a"], each["b"]) for each in stocked.get("/comparison", a=a, b=b)["metrics"]]
+
+    assert means(f"{first}.0", f"{first}.1") == means(alone, f"{second}.1") == [(1, 0.25)]
+    assert means(first, second) == [(1, 1), (0.25, 0.25)]
+    assert means(alone, second) == [(1, 1), (1, 0.25)]
+    assert "no suite in common" in stocked.page("/compare", a=first, b=stocked.upload(run_of({"a": "yes"})))
+    stocked.get("/comparison", 404, a=f"{first}.2", b=first)
+
+
+def test_history_has_whole_runs_in_order_and_by_branch(dashboard):
+    ids = [
+        dashboard.upload(run_of({"a": "yes", "b": answer}, branch=branch))
+        for answer, branch in (("yes", "main"), ("no", "trial"), ("yes", "main"))
+    ]
+    dashboard.post("/uploads", **{**run_of({"b": "no"}).to_dict(), "selection": {"cases": ["b"]}})
+
+    def points(**filters):
+        found = dashboard.get("/history", suite="quiz", **filters)["points"]
+        return [(each["run"], each["means"]["score"]) for each in found]
+
+    assert points() == list(zip(ids, (1, 0.5, 1), strict=True))
+    assert points(branch="main") == points()[::2] and points(runs=2) == points()[1:]
+    assert 'points="0.00,0.00 50.00,83.33 100.00,0.00"' in dashboard.page("/history", suite="quiz")
+    dashboard.get("/history", 404, suite="other")
+
+
+def test_flaky_is_going_back_and_forth_with_nothing_changed(dashboard):
+    for n in range(5):
+        answers = {
+            "steady": "yes",
+            "broke": "yes" if n < 2 else "no",
+            "flips": "yes" if n % 2 else "no",
+            "mixed": ["yes", "no"] if n == 1 else "yes",
+            "errs": OSError() if n % 2 else "yes",
+        }
+        dashboard.upload(run_of(answers, repeats=2, branch="main"))
+        dashboard.upload(run_of({"steady": "no"}, branch=f"attempt-{n}"))
+        dashboard.upload(run_of({"steady": "no"}, branch="main", subject="another"))
+    flakiest = dashboard.get("/history", suite="quiz")["flakiest"]
+    assert [(each["id"], each["flips"], each["mixed"]) for each in flakiest] == [
+        ("flips", 4, 0),
+        ("mixed", 0, 1),
+    ]
+    assert [each["outcome"] for each in flakiest[1]["runs"]] == [
+        "passed",
+        "mixed",
+        "passed",
+        "passed",
+        "passed",
+    ]
