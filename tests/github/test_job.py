@@ -179,7 +179,7 @@ def test_a_cancelled_main_records_no_baseline(world, tmp_path, cancel):
     started = tmp_path / "started"
     stuck = f"import time\ndef answer(question): open({str(started)!r}, 'w').close(); time.sleep(60)"
     world.commit(project() | {"doubler.py": stuck})
-    steps = Steps(world, world.on_branch())
+    steps = Steps(world, world.on_branch(), fresh=True)
     while not started.exists() and steps.process.poll() is None:
         time.sleep(0.02)
     steps.process.send_signal(cancel)

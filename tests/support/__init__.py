@@ -16,6 +16,8 @@ from pathlib import Path
 import cmarkgfm
 from cmarkgfm.cmark import Options
 
+from support.forking import warm_python
+
 REPOSITORY = Path(__file__).parents[2]
 SAMPLES = REPOSITORY / "tests/samples"
 COMMAND = [sys.executable, "-m", "ai_eval"]
@@ -24,8 +26,10 @@ COMMAND = [sys.executable, "-m", "ai_eval"]
 def clean_environment(**extra):
     """Nothing of the developer's may steer a test, or let it reach a real provider."""
     foreign = ("EVAL_", "OPENAI_", "ANTHROPIC_", "GITHUB_", "GIT_", "LANGSMITH_", "LANGCHAIN_", "PYTEST_")
+    foreign += ("PYTHON", "LC_", "TZ")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
-    return {**kept, "OPENAI_BASE_URL": "http://127.0.0.1:9/v1", "PYTHONDONTWRITEBYTECODE": "1", **extra}
+    fixed = {"OPENAI_BASE_URL": "http://127.0.0.1:9/v1", "PYTHONDONTWRITEBYTECODE": "1", "LANG": "C.UTF-8"}
+    return {**kept, **fixed, **extra}
 
 
 def as_github_renders(markdown):
@@ -56,6 +60,11 @@ class Result:
 class Project:
     def __init__(self, root):
         self.root = root
+        self._preloaded = ()
+
+    def preload(self, *modules):
+        """Spares `cli` and `run` the import of these modules. Name only what they would import anyway."""
+        self._preloaded += modules
 
     def write(self, name, text):
         path = self.root / name
@@ -68,13 +77,16 @@ class Project:
         imports = "import asyncio, logging, os, sys, time; from ai_eval import *\n"
         return self.write(name, imports + textwrap.dedent(body).lstrip("\n"))
 
-    def start(self, *arguments, env=None, **options):
+    def start(self, *arguments, env=None, python=sys.executable, **options):
+        """Starts a command in a new interpreter, for a test that signals it or talks to it."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
         options = {"cwd": self.root, "env": clean_environment(**env or {}), **pipes, **options}
-        return subprocess.Popen([*COMMAND, *map(str, arguments)], text=True, **options)
+        return subprocess.Popen([python, "-m", "ai_eval", *map(str, arguments)], text=True, **options)
 
-    def cli(self, *arguments, env=None, timeout=120, **options):
-        with self.start(*arguments, env=env, **options) as process:
+    def cli(self, *arguments, env=None, timeout=120, fresh=False, **options):
+        """Runs a command to its end, in a fork. `fresh` is for tests of imports, start-up and exit."""
+        python = sys.executable if fresh or "preexec_fn" in options else warm_python(*self._preloaded)
+        with self.start(*arguments, env=env, python=python, **options) as process:
             try:
                 out, err = process.communicate(timeout=timeout)
             finally:

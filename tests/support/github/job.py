@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from support.forking import warm_python
 from support.github.documents import unzipped, zipped
 from support.github.tools import ROOT
 from support.github.world import Trigger, World
@@ -73,10 +74,20 @@ def read_outputs(path: str) -> dict[str, str]:
 
 
 class Steps:
-    """The Action's main step, started at once, and then the rest, each with its `env` of `action.yml`."""
+    """The Action's main step, started at once, and then the rest, each with its `env` of `action.yml`.
+
+    `preload` and `fresh` are as in `Project`. Only a fresh step can be sent a signal.
+    """
 
     def __init__(
-        self, world: World, trigger: Trigger, env: dict[str, str] | None = None, **inputs: str
+        self,
+        world: World,
+        trigger: Trigger,
+        env: dict[str, str] | None = None,
+        *,
+        preload: tuple[str, ...] = (),
+        fresh: bool = False,
+        **inputs: str,
     ) -> None:
         given = {name.replace("_", "-"): value for name, value in inputs.items()}
         assert given.keys() <= ACTION["inputs"].keys()
@@ -84,7 +95,8 @@ class Steps:
             "token": trigger.token
         }
         self.values = {f"inputs.{name}": value for name, value in (defaults | given).items()}
-        self.values["steps.install.outputs.python"] = sys.executable
+        python = sys.executable if fresh else warm_python("ai_eval.cli.github", *preload)
+        self.values["steps.install.outputs.python"] = python
         self.world, self.trigger = world, trigger
         self.environment = world.start_job(trigger) | {"GITHUB_ACTION_PATH": str(ROOT)} | (env or {})
         self.process = self._start("run")
@@ -119,7 +131,7 @@ class Steps:
         return Job(self.process.returncode or last.returncode, log, outputs, summary)
 
 
-def run_job(world: World, trigger: Trigger, env: dict[str, str] | None = None, **inputs: str) -> Job:
+def run_job(world: World, trigger: Trigger, env: dict[str, str] | None = None, **inputs: Any) -> Job:
     return Steps(world, trigger, env, **inputs).finish()
 
 
