@@ -8,28 +8,16 @@ import msgspec
 
 from ai_eval.core.run import Run
 from ai_eval.core.settings import MAX_REPEATS, Reference, Settings, Share
-from ai_eval.evaluators.checkers import Arguments, Env
 from ai_eval.evaluators.method import GIVEN
 from ai_eval.evaluators.registry import METHODS
 from ai_eval.replay import Cassette
+from ai_eval.subjects.registry import SUBJECT_KINDS
+from ai_eval.util.json_schema import TEXT, closed_object, described, list_of
+from ai_eval.workdirs.program import Arguments
 
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-TEXT = {"type": "string", "minLength": 1}
 SHARE = msgspec.json.schema(Share)
 REFERENCE = msgspec.json.schema(Reference)
-
-
-def described(description, schema):
-    return {"description": description, **schema}
-
-
-def closed(properties, required=()):
-    needs = {"required": list(required)} if required else {}
-    return {"type": "object", "properties": properties, **needs, "additionalProperties": False}
-
-
-def list_of(items):
-    return {"type": "array", "minItems": 1, "items": items}
 
 
 EVALUATORS = list_of({"$ref": "#/$defs/evaluator"})
@@ -48,7 +36,7 @@ def method_rule(name, description, options, required=()):
     known = dict.fromkeys(("method", *COMMON_OPTIONS), True)
     return {
         "if": {"properties": {"method": {"const": name}}, "required": ["method"]},
-        "then": described(description, closed({**known, **options}, required)),
+        "then": described(description, closed_object({**known, **options}, required)),
     }
 
 
@@ -66,7 +54,7 @@ def evaluator_schema():
         "type": "object",
         "properties": {"method": {"enum": [*METHODS, "python"]}, **COMMON_OPTIONS},
         "if": {"required": ["python"]},
-        "then": described("Short for `method: python` with a `function`.", closed(short)),
+        "then": described("Short for `method: python` with a `function`.", closed_object(short)),
         "else": {"required": ["method"]},
         "allOf": rules,
     }
@@ -86,43 +74,7 @@ def case_schema():
         "scoring": described("Takes the place of the suite's `scoring`.", EVALUATORS),
         "files": described("Texts by path, added to this case's copy of the workdir.", FILES),
     }
-    return closed(properties, ["input"])
-
-
-def defaults_schema():
-    number, count = {"type": "number"}, {"type": "integer", "minimum": 1}
-    return closed(
-        {
-            "system": described("The system prompt.", {"type": "string"}),
-            "temperature": {**number, "minimum": 0},
-            "top_p": SHARE,
-            "top_k": {"type": "integer"},
-            "max_tokens": count,
-            "max_completion_tokens": count,
-            "seed": {"type": "integer"},
-            "stop": {"type": ["string", "array"]},
-            "presence_penalty": number,
-            "frequency_penalty": number,
-            "reasoning_effort": TEXT,
-            "response_format": {"type": "object"},
-            "tools": {"type": "array"},
-            "tool_choice": {"type": ["string", "object"]},
-            "extra_body": described("Any other fields of the request.", {"type": "object"}),
-        }
-    )
-
-
-def http_schema():
-    properties = {
-        "url": described("It may hold placeholders and ${VARIABLES}.", TEXT),
-        "method": {"enum": ["POST", "PUT", "PATCH", "GET"]},
-        "headers": described(
-            "Values may hold ${VARIABLES}.", {"type": "object", "additionalProperties": {"type": "string"}}
-        ),
-        "body": described('JSON with placeholders; by default {"input": "{input}"}.', {}),
-        "path": described("Where the output is in the reply, such as choices[0].text.", TEXT),
-    }
-    return closed(properties, ["url"])
+    return closed_object(properties, ["input"])
 
 
 def workdir_schema():
@@ -135,12 +87,12 @@ def workdir_schema():
             "Names and patterns that are neither copied nor counted as changes.", list_of(TEXT)
         ),
     }
-    return {**closed(properties), **TEXT, "type": ["string", "object"]}
+    return {**closed_object(properties), **TEXT, "type": ["string", "object"]}
 
 
 def control_schema():
     name = {"type": ["string", "number"], "minLength": 1}
-    step = closed({"output": {}, "tool": TEXT, "args": {}, "result": {}})
+    step = closed_object({"output": {}, "tool": TEXT, "args": {}, "result": {}})
     properties = {
         "name": name,
         "expect": described("Whether this work is known to be good, or bad.", {"enum": ["pass", "fail"]}),
@@ -153,7 +105,12 @@ def control_schema():
         "files": described("Texts by path, written to the workdir.", FILES),
         "steps": list_of(step),
     }
-    return closed(properties, ["name", "expect"])
+    return closed_object(properties, ["name", "expect"])
+
+
+def subject_properties():
+    """Returns the keys by which a data module gives its subject."""
+    return {key: schema for kind in SUBJECT_KINDS.values() for key, schema in kind.schema().items()}
 
 
 def suite_schema():
@@ -162,22 +119,14 @@ def suite_schema():
         "$schema": {"type": "string"},
         "name": described("Identifies the suite across runs.", TEXT),
         "description": {"type": "string"},
-        "model": described("A model at `endpoint`, or a provider:model that LangChain knows.", TEXT),
-        "endpoint": described("A name from the config, or a base URL.", TEXT),
-        "defaults": described("The system prompt and options of each request.", defaults_schema()),
-        "prompt": described("A template, or a list of messages.", {"type": ["string", "array"]}),
-        "task": described("A function of the input, in place of `model`.", REFERENCE),
-        "runnable": described("A LangChain Runnable or a factory of one, in place of `model`.", REFERENCE),
-        "http": described("A JSON endpoint, in place of `model`.", http_schema()),
-        "command": msgspec.json.schema(Arguments),
-        "env": msgspec.json.schema(Env),
+        **subject_properties(),
         "workdir": described("The folder that each trial gets a fresh copy of.", workdir_schema()),
         "controls": described("Known-good and known-bad work, for --controls.", list_of(control_schema())),
         "cases": list_of({"$ref": "#/$defs/case"}),
         "dataset": described("A file of cases, relative to the module, in place of `cases`.", TEXT),
         "columns": described(
             "The dataset's own name for each of these columns.",
-            closed(dict.fromkeys(("id", "input", "expected", "label", "tags"), TEXT)),
+            closed_object(dict.fromkeys(("id", "input", "expected", "label", "tags"), TEXT)),
         ),
         "evaluators": described("Methods for every case, each its own metric.", EVALUATORS),
         "scoring": described("Methods whose weighted mean is the metric `score`.", EVALUATORS),
@@ -190,12 +139,12 @@ def suite_schema():
         ),
         "pairwise": described(
             "A judge of which variant's output is better. It decides nothing.",
-            closed(dict.fromkeys(("rubric", "model", "endpoint"), TEXT), ["rubric"]),
+            closed_object(dict.fromkeys(("rubric", "model", "endpoint"), TEXT), ["rubric"]),
         ),
         "gate": described("With false, the suite is reported but decides nothing.", {"type": "boolean"}),
     }
     definitions = {"case": case_schema(), "evaluator": evaluator_schema()}
-    return {**DIALECT, "title": "ai-eval module", **closed(properties, ["name"]), "$defs": definitions}
+    return {**DIALECT, "title": "ai-eval module", **closed_object(properties, ["name"]), "$defs": definitions}
 
 
 def from_struct(struct, title):

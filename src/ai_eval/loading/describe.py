@@ -4,8 +4,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from ai_eval.core.suite import Case, Chat, Command, Evaluator, Http, Suite
+from ai_eval.core.suite import Case, Evaluator, Suite
 from ai_eval.evaluators.method import Method
+from ai_eval.subjects.registry import kind_of
 from ai_eval.util.values import to_json
 
 _AN_OBJECT = "python:object"
@@ -21,12 +22,7 @@ def describe_suite(suite: Suite[Any, Any]) -> dict[str, Any]:
     """Everything but the cases, which may not have been fetched yet."""
     given = {name: getattr(suite, name) for name in ("name", *SUITE_OPTIONS)}
     given["evaluators"] = suite.evaluators or None
-    if isinstance(suite.task, Chat):
-        given |= {**vars(suite.task), "defaults": suite.task.defaults or None}
-    if isinstance(suite.task, Http):
-        given["http"] = {name: value for name, value in vars(suite.task).items() if value is not None}
-    if isinstance(suite.task, Command):
-        given |= vars(suite.task)
+    given |= kind_of(suite.task).to_module(suite.task)
     return _described(given)
 
 

@@ -1,21 +1,21 @@
 """Module files to suites. A Python module and a data module build the same `Suite`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.suite import Chat, Command, Http, Place, Suite
+from ai_eval.core.suite import Place, Suite
 from ai_eval.loading.cases import case_from
 from ai_eval.loading.code import Siblings, import_file, resolve, user_code
 from ai_eval.loading.describe import SUITE_OPTIONS
 from ai_eval.loading.document import Document, read_document
 from ai_eval.loading.project import Project
-from ai_eval.loading.schema import problems_in
+from ai_eval.loading.schema import Locate, problems_in
+from ai_eval.subjects.registry import SUBJECT_KINDS
 from ai_eval.util.errors import EvalError, Problem, Problems
 from ai_eval.util.jsonpath import KeyPath
 
-SUBJECT_KEYS = ("model", "task", "runnable", "http", "command")
-_CHAT_KEYS = ("endpoint", "defaults", "prompt")
+_CASE_KEYS = ("cases", "dataset")
 
 
 def load_module(path: Path, project: Project, siblings: Siblings) -> list[Suite[Any, Any]]:
@@ -65,67 +65,85 @@ def _read_data_module(path: Path, project: Project) -> Document:
 
     problems = problems_in(document.value, "suite", locate, project.settings.methods)
     if isinstance(document.value, dict):
-        problems += _choices_not_made(document.value, locate)
+        problems += _conflicting_or_missing_keys(document.value, locate)
     if problems:
         raise EvalError(*problems)
     return document
 
 
-def _choices_not_made(module: dict[str, Any], locate: Callable[[KeyPath], Place]) -> list[Problem]:
-    """The schema could say this with `oneOf`, but nobody could read its messages."""
-    matrix = module["matrix"] if isinstance(module.get("matrix"), dict) else {}
-    subjects = [key for key in SUBJECT_KEYS if key in module] or [
-        key for key in ("runnable", "task", "model") if key in matrix
-    ][:1]
-    sources = [key for key in ("cases", "dataset") if key in module]
-    problems = []
-    for given, choices, what in (
-        (subjects, SUBJECT_KEYS, "subject"),
-        (sources, ("cases", "dataset"), "cases"),
-    ):
-        if not given:
-            fix = f"Add one of: {', '.join(choices)}."
-            problems.append(Problem(f"the module has no {what}", *locate(()), fix))
-        elif len(given) > 1:
-            message = f"`{given[0]}` and `{given[1]}` exclude each other"
-            problems.append(Problem(message, *locate((given[1],)), "Keep one."))
-    if subjects and "model" not in subjects:
-        fix = "Remove it; a judge takes its own `model` and `endpoint`."
-        unused = [key for key in _CHAT_KEYS if key in module]
-        problems += [Problem(f"`{key}` does nothing without `model`", *locate((key,)), fix) for key in unused]
-    if "env" in module and "command" not in module:
-        fix = "Remove it; a checker takes its own `env`."
-        problems.append(Problem("`env` does nothing without `command`", *locate(("env",)), fix))
+def _subject_keys_in(module: dict[str, Any]) -> list[str]:
+    """Returns the keys by which the module gives its subject. A valid module has exactly one."""
+    keys = [key for key in SUBJECT_KINDS if key in module]
+    if keys or not isinstance(module.get("matrix"), dict):
+        return keys
+    axes = [key for key, kind in SUBJECT_KINDS.items() if kind.can_be_matrix_axis and key in module["matrix"]]
+    # `model` comes first in the table, and beside an axis of functions it is only one of their params.
+    return axes[-1:]
+
+
+def _conflicting_or_missing_keys(module: dict[str, Any], locate: Locate) -> list[Problem]:
+    """Checks which keys go together. The schema could use `oneOf`, but its messages would be unreadable."""
+    subject_keys = _subject_keys_in(module)
+    case_keys = [key for key in _CASE_KEYS if key in module]
+    problems = [
+        *_unless_exactly_one(subject_keys, SUBJECT_KINDS, "subject", locate),
+        *_unless_exactly_one(case_keys, _CASE_KEYS, "cases", locate),
+    ]
+    # A module with no subject most likely lacks its `model`, so its `prompt` is not a second problem.
+    intended_keys = subject_keys or ["model"]
+    for kind in SUBJECT_KINDS.values():
+        for option in kind.option_keys:
+            if option in module and kind.key not in intended_keys:
+                message = f"`{option}` does nothing without `{kind.key}`"
+                problems.append(Problem(message, *locate((option,)), kind.misplaced_option_fix))
     return problems
 
 
-def _data_suite(path: Path, document: Document, project: Project) -> Suite[Any, Any]:
+def _unless_exactly_one(keys: list[str], choices: Iterable[str], what: str, locate: Locate) -> list[Problem]:
+    """Returns a problem unless `keys`, which are those of the `choices` that a module has, is just one."""
+    if not keys:
+        return [Problem(f"the module has no {what}", *locate(()), f"Add one of: {', '.join(choices)}.")]
+    if len(keys) > 1:
+        return [Problem(f"`{keys[0]}` and `{keys[1]}` exclude each other", *locate((keys[1],)), "Keep one.")]
+    return []
+
+
+def _import_references(path: Path, document: Document, project: Project) -> None:
+    """Replaces each `package.module:name` that gives a subject, in the matrix too, by what it names."""
     module = document.value
+    matrix = module.get("matrix", {})
     problems = Problems()
 
-    def imported(reference: Any, *at: str) -> Any:
-        place = Place(project.shown(path), document.line_of(at))
+    def imported(reference: Any, *key_path: str) -> Any:
+        place = Place(project.shown(path), document.line_of(key_path))
         with problems.gathered(), user_code(project, place, f"'{reference}' can't be loaded"):
             return resolve(str(reference))
 
-    fields = {key: module[key] for key in SUITE_OPTIONS if key in module}
-    matrix = fields.get("matrix", {})
-    for key in ("task", "runnable"):
+    for key, kind in SUBJECT_KINDS.items():
+        if not kind.is_reference:
+            continue
         if key in module:
-            fields[key] = imported(module[key], key)
-        if isinstance(axis := matrix.get(key), dict):
-            matrix[key] = {name: imported(each, "matrix", key) for name, each in axis.items()}
+            module[key] = imported(module[key], key)
+        axis = matrix.get(key)
+        if isinstance(axis, dict):
+            matrix[key] = {name: imported(reference, "matrix", key) for name, reference in axis.items()}
         elif axis:
-            matrix[key] = {str(each).rpartition(":")[2]: imported(each, "matrix", key) for each in axis}
-    if "http" in module:
-        fields["task"] = Http(**module["http"])
-    elif "command" in module:
-        fields["task"] = Command(module["command"], module.get("env"))
-    elif not {"task", "runnable"} & {*module, *matrix}:
-        fields["task"] = Chat(
-            module.get("model", ""), **{key: module[key] for key in _CHAT_KEYS if key in module}
-        )
+            matrix[key] = {
+                str(reference).rpartition(":")[2]: imported(reference, "matrix", key) for reference in axis
+            }
     problems.raise_any()
+
+
+def _data_suite(path: Path, document: Document, project: Project) -> Suite[Any, Any]:
+    """Returns the suite that a valid data module describes."""
+    _import_references(path, document, project)
+    module = document.value
+    fields = {key: module[key] for key in SUITE_OPTIONS if key in module}
+    kind = SUBJECT_KINDS[_subject_keys_in(module)[0]]
+    if kind.is_reference:
+        fields[kind.key] = module.get(kind.key)
+    else:
+        fields["task"] = kind.from_module(module)
     cases = [
         case_from(case, Place(str(path), document.line_of(("cases", index))))
         for index, case in enumerate(module.get("cases", ()))

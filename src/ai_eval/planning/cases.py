@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ai_eval.core.results import CaseRecord
-from ai_eval.core.suite import Case, Chat, Http, Place, Suite
+from ai_eval.core.suite import Case, Place, Suite
 from ai_eval.engine.loops import await_if_needed
 from ai_eval.fingerprint.code import fingerprint
 from ai_eval.loading.cases import validated_cases
@@ -16,7 +16,7 @@ from ai_eval.loading.columns import Columns, is_slip
 from ai_eval.loading.datasets import cases_by_columns, read_dataset
 from ai_eval.loading.schema import MAX_PROBLEMS
 from ai_eval.planning.context import PlanningContext
-from ai_eval.planning.subjects import changes_files
+from ai_eval.subjects.registry import kind_of
 from ai_eval.trial.plan import fields_of
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.jsonpath import KeyPath
@@ -36,7 +36,7 @@ def cases_of(suite: Suite[Any, Any], context: PlanningContext) -> list[Case[Any,
             raise EvalError(Problem(f"there is no dataset at {context.project.shown(path)}", *place, fix))
         cases = read_dataset(path, context.project.shown(path), columns, own_methods)
         _check_placeholders(cases, asked, suite, context)
-        if suite.workdir is not None or changes_files(suite.task, suite.params or {}):
+        if suite.workdir is not None or kind_of(suite.task).uses_workdir(suite.task, suite.params or {}):
             _take_files(cases, context)
     elif suite._line_of:
         if suite.columns:
@@ -74,13 +74,12 @@ def _take_files(cases: list[Case[Any, Any]], context: PlanningContext) -> None:
 
 def _placeholders_of(suite: Suite[Any, Any]) -> list[str]:
     """The names in the prompts and requests of all the suite's variants."""
-    matrix, params = suite.matrix or {}, suite.params or {}
-    tasks = matrix.get("task", ())
-    subjects = [suite.task, *(tasks.values() if isinstance(tasks, Mapping) else tasks)]
-    templates = [[each.url, each.body] for each in subjects if isinstance(each, Http)]
-    if chats := [each for each in subjects if isinstance(each, Chat)]:
-        templates += [[chat.prompt, chat.defaults.get("system")] for chat in chats]
-        templates += [[source.get("prompt"), source.get("system")] for source in (matrix, params)]
+    matrix = suite.matrix or {}
+    task_axis = matrix.get("task", ())
+    if isinstance(task_axis, Mapping):
+        task_axis = list(task_axis.values())
+    param_sources = [matrix, suite.params or {}]
+    templates = [kind_of(task).templates(task, param_sources) for task in (suite.task, *task_axis)]
     return sorted(placeholders(templates))
 
 

@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from ai_eval.core.results import CaseRecord
-from ai_eval.core.suite import Case, Chat, Command, Http, Suite
+from ai_eval.core.suite import Case, Chat, Suite
+from ai_eval.engine.loops import await_if_needed
 from ai_eval.fingerprint.code import fingerprint
 from ai_eval.loading.code import user_code
 from ai_eval.models.catalog import Models
 from ai_eval.planning.context import PlanningContext
 from ai_eval.planning.pairwise import pairwise_judge
 from ai_eval.planning.scoring import Scoring
-from ai_eval.planning.subjects import build_subject, changes_files, overridden
-from ai_eval.subjects.command import CommandSubject
+from ai_eval.subjects.chat import with_params
+from ai_eval.subjects.kind import SubjectResources
+from ai_eval.subjects.registry import kind_of
 from ai_eval.trial.plan import PlannedCase, PlannedSuite, Subject
 from ai_eval.trial.snapshots import Snapshots
 from ai_eval.util.errors import EvalError, Problem, Problems
@@ -25,12 +27,16 @@ if TYPE_CHECKING:
     from ai_eval.workdirs.tree import Workdir
 
 RecordedCases = list[tuple[Case[Any, Any], CaseRecord]]
+"""The cases of a suite, each with the record of it that a run stores."""
+
+_MAX_REPEATS_OF_A_PROBLEM = 3
 
 
 class VariantPlanner:
-    """`point` is the variant's place in the matrix. What is wrong goes to `problems`.
+    """Plans one variant of a suite, and adds whatever is wrong with it to `problems`.
 
-    A `stand_in` is a task to call in place of the subject, which is then not built.
+    `point` has the variant's value on each axis of the matrix. A `stand_in` is a task to call in place of the
+    suite's subject, which is then not built.
     """
 
     def __init__(
@@ -41,62 +47,94 @@ class VariantPlanner:
         problems: Problems,
         stand_in: Any = None,
     ) -> None:
-        self._suite, self._context, self._problems = suite, context, problems
-        self._task, self._runnable = point.pop("task", suite.task), point.pop("runnable", suite.runnable)
+        self._suite = suite
+        self._context = context
+        self._problems = problems
+        self._task = point.pop("task", suite.task)
+        self._runnable = point.pop("runnable", suite.runnable)
         self._params = {**(suite.params or {}), **point}
-        settings, flags = context.project.settings, context.overrides
+        settings = context.project.settings
         self.models = Models(
-            settings.endpoints,
-            context.environ,
-            float(suite.timeout or settings.timeout),
-            flags.model,
-            flags.endpoint,
-            context.live,
-            context.traced,
-            context.stored,
+            endpoints=settings.endpoints,
+            environ=context.environ,
+            timeout=float(suite.timeout or settings.timeout),
+            model=context.overrides.model,
+            endpoint=context.overrides.endpoint,
+            live=context.live,
+            traced=context.traced,
+            stored=context.stored,
         )
         if isinstance(self._task, Chat):
-            self._task = judge = overridden(self._task, self._params, context)
-            # A judge stays the same across a matrix of models, so that their scores can be compared.
-            if isinstance(suite.task, Chat):
-                judge = overridden(suite.task, dict(suite.params or {}), context)
-            self.models.model, self.models.endpoint = judge.model or None, judge.endpoint
-        has_files = any(changes_files(each, self._params) for each in (self._task, stand_in))
-        here = context.folder_of(suite)
+            self._choose_chat_models()
+        uses_workdir = any(kind_of(task).uses_workdir(task, self._params) for task in (self._task, stand_in))
         self._programs = Programs(
-            here, context.environ, context.mask, context.live, self._params, has_files, context.tokens
+            here=context.folder_of(suite),
+            environ=context.environ,
+            mask=context.mask,
+            live=context.live,
+            params=self._params,
+            changes_files=uses_workdir,
+            tokens=context.tokens,
         )
         if stand_in is not None:
-            self._task, self._runnable = stand_in, None
+            self._task = stand_in
+            self._runnable = None
+        self._kind = kind_of(self._task)
+        self._spec = self._runnable if self._task is None else self._task
+        self._resources = SubjectResources(
+            params=self._params,
+            models=self.models,
+            programs=self._programs,
+            environ=context.environ,
+            mask=context.mask,
+            timeout=self.models.timeout,
+            live=context.live,
+            await_if_needed=lambda value: await_if_needed(value, context.host),
+        )
+
+    def _choose_chat_models(self) -> None:
+        """Settles this variant's chat model, and the one that its judges use unless they name their own."""
+        overrides = self._context.overrides
+        flags = {name: value for name in ("model", "endpoint") if (value := getattr(overrides, name))}
+        # A flag takes the place of the param of its name.
+        self._params = {name: value for name, value in self._params.items() if name not in flags}
+        self._task = with_params(self._task, {**self._params, **flags})
+        judge = self._task
+        if isinstance(self._suite.task, Chat):
+            # The judge stays the same across a matrix of models, so that their scores can be compared.
+            judge = with_params(self._suite.task, {**(self._suite.params or {}), **flags})
+        self.models.model = judge.model or None
+        self.models.endpoint = judge.endpoint
 
     def plan(self, name: str | None, module: str | None, cases: RecordedCases) -> PlannedSuite | None:
-        suite, context = self._suite, self._context
-        subject = self._subject()
+        """Returns the plan of the variant called `name`, or None if its subject could not be built."""
+        suite = self._suite
+        context = self._context
+        subject = self._build_subject()
         snapshots = context.snapshots_of(module, suite.name if name is None else f"{suite.name} [{name}]")
-        given = {"models": self.models, "snapshots": snapshots, "programs": self._programs}
-        scoring = Scoring(suite, given, context, self._problems)
-        planned_cases = self._cases(cases, scoring, subject)
+        services = {"models": self.models, "snapshots": snapshots, "programs": self._programs}
+        scoring = Scoring(suite, services, context, self._problems)
+        planned_cases = self._plan_cases(cases, scoring, subject)
         if snapshots.file:
             snapshots.keep_only({record.id for _, record in cases})
             planned_cases = [_with_snapshot(case, snapshots) for case in planned_cases]
         metrics = scoring.metrics()
-        pairwise = workdir = None
+        workdir = None
         with self._problems.gathered(context.locate(suite, "workdir")):
             workdir = self._workdir(cases)
-        with self._problems.gathered(context.locate(suite, "pairwise")):
-            pairwise = pairwise_judge(suite.pairwise, self.models) if suite.pairwise else None
+        pairwise = None
+        if suite.pairwise:
+            with self._problems.gathered(context.locate(suite, "pairwise")):
+                pairwise = pairwise_judge(suite.pairwise, self.models)
         if subject is None:
             return None
-        code = self._task if self._task is not None else self._runnable if callable(self._runnable) else None
-        params = {key: value for key, value in self._params.items() if key != "endpoint"}
-        scripts = subject.program.scripts() if isinstance(subject, CommandSubject) else []
         return PlannedSuite(
             name=context.mask(suite.name),
-            variant=name and context.mask(name),
+            variant=None if name is None else context.mask(name),
             module=module,
             line=suite._place.line if context.locate(suite).file == module else None,
             subject=subject,
-            subject_digest=fingerprint([code, params, *scripts, *([workdir.digest] if workdir else [])]),
+            subject_digest=self._subject_digest(workdir),
             module_digest=context.digest_of(module),
             cases=planned_cases,
             graders=scoring.graders,
@@ -109,64 +147,90 @@ class VariantPlanner:
             workdir=workdir,
         )
 
+    def _build_subject(self) -> Subject | None:
+        """Returns the subject, or None after noting why there is none. This may run the user's factory."""
+        context = self._context
+        place = context.locate(self._suite, self._kind.key_to_blame(self._spec))
+        with self._problems.gathered(), user_code(context.project, place, "the factory failed"):
+            if (self._task is None) == (self._runnable is None):
+                fix = "Give it `task` or `runnable`."
+                raise EvalError(Problem("a suite needs exactly one subject", fix=fix))
+            if context.overrides.replay and self._kind.replay_problem:
+                raise EvalError(self._kind.replay_problem)
+            return self._kind.build(self._spec, self._resources)
+        return None
+
+    def _subject_digest(self, workdir: "Workdir | None") -> str:
+        """Returns the digest that shows whether the subject changed between two runs."""
+        # The same model at another address is the same subject.
+        params = {name: value for name, value in self._params.items() if name != "endpoint"}
+        parts = [self._kind.definition(self._spec), params]
+        parts += self._kind.file_digests(self._spec, self._resources)
+        if workdir:
+            parts.append(workdir.digest)
+        return fingerprint(parts)
+
     def _workdir(self, cases: RecordedCases) -> "Workdir | None":
-        """An empty one, if something needs a folder and the suite names none."""
-        with_files = [case for case, _ in cases if case.files]
+        """Returns the workdir if the subject or a checker needs one. It is empty if the suite names none."""
+        cases_with_files = [case for case, _ in cases if case.files]
         if not self._programs.used and not self._programs.changes_files:
-            if self._suite.workdir is None and not with_files:
+            if self._suite.workdir is None and not cases_with_files:
                 return None
             fix = "Use a `command`, or name `workdir` among the task's parameters."
             raise EvalError(Problem("nothing would use the workdir or a case's `files`", fix=fix))
         from ai_eval.workdirs.tree import check_files
 
         workdir = self._context.workdir_of(self._suite)
-        for case in with_files:
+        for case in cases_with_files:
             with self._problems.gathered(self._context.place(case._place)):
                 check_files(workdir.tree, case.files)
         return workdir
 
-    def _subject(self) -> Subject | None:
-        task, context = self._task, self._context
-        key = "runnable" if task is None else "http" if isinstance(task, Http) else "task"
-        if isinstance(task, Command):
-            key = "command"
-        if isinstance(task, Chat):
-            key = "endpoint" if task.endpoint else "model"
-        place = context.locate(self._suite, key)
-        with self._problems.gathered(), user_code(context.project, place, "the factory failed"):
-            return build_subject(task, self._runnable, self._programs, self.models, context)
-        return None
-
-    def _cases(self, cases: RecordedCases, scoring: Scoring, subject: Subject | None) -> list[PlannedCase]:
+    def _plan_cases(
+        self, cases: RecordedCases, scoring: Scoring, subject: Subject | None
+    ) -> list[PlannedCase]:
+        """Gives each case its params and graders, and checks that the subject can run it."""
         planned_cases = []
-        failed: dict[Problem, list[Case[Any, Any]]] = {}
+        cases_by_problem: dict[Problem, list[Case[Any, Any]]] = {}
         for case, record in cases:
             try:
-                graders, scored_by = scoring.for_case(case, record.index)
-                record = replace(record, scoring_digest=scored_by) if scored_by else record
+                graders, scoring_digest = scoring.for_case(case, record.index)
+                if scoring_digest:
+                    record = replace(record, scoring_digest=scoring_digest)
                 params = {**self._params, **case.params} if case.params else self._params
-                planned_cases.append(PlannedCase(case, record, params, graders))
+                planned_case = PlannedCase(case, record, params, graders)
+                planned_cases.append(planned_case)
                 if subject:
-                    subject.check(planned_cases[-1])
+                    subject.check(planned_case)
             except EvalError as error:
                 for problem in error.problems:
-                    failed.setdefault(problem, []).append(case)
-        for problem, sharing in failed.items():  # a problem that many cases share is told once
-            others = f"this and {pluralize(len(sharing) - 1, 'other case')}: " if len(sharing) > 3 else ""
-            for case in sharing[:1] if others else sharing:
-                self._problems.add(problem.at(self._context.place(case._place), others))
+                    cases_by_problem.setdefault(problem, []).append(case)
+        for problem, affected_cases in cases_by_problem.items():
+            self._report(problem, affected_cases)
         return planned_cases
 
+    def _report(self, problem: Problem, cases: list[Case[Any, Any]]) -> None:
+        """Reports the problem at each case that has it, or only at the first if there are many."""
+        if len(cases) > _MAX_REPEATS_OF_A_PROBLEM:
+            prefix = f"this and {pluralize(len(cases) - 1, 'other case')}: "
+            self._problems.add(problem.at(self._context.place(cases[0]._place), prefix))
+        else:
+            self._problems.add(*(problem.at(self._context.place(case._place)) for case in cases))
+
     def _repeats(self) -> int:
-        flags, own = self._context.overrides, int(self._suite.repeats or 1)
-        # A cassette holds no more attempts than were recorded.
-        is_baseline = flags.record_baseline and not flags.replay
-        least = self._context.project.settings.gate.baseline_repeats if is_baseline else 1
-        return flags.repeats or max(own, least)
+        """Returns how many trials each case gets."""
+        overrides = self._context.overrides
+        if overrides.repeats:
+            return overrides.repeats
+        repeats = int(self._suite.repeats or 1)
+        # A baseline gets more trials, but a replay can't give more than were recorded.
+        if overrides.record_baseline and not overrides.replay:
+            return max(repeats, self._context.project.settings.gate.baseline_repeats)
+        return repeats
 
 
 def _with_snapshot(case: PlannedCase, snapshots: Snapshots) -> PlannedCase:
-    """A snapshot is an expected value, so a PR that changes one is seen to."""
+    """Adds the case's snapshot to its expected digest, so that a changed snapshot shows as an edit."""
     record = case.record
     if record.id not in snapshots.approved:
         return case

@@ -1,1 +1,1 @@
-"""What is under test. Each kind turns what the user wrote into one function of a case."""
+"""A subject is what a suite tests. Each kind has one file here and one entry in `registry.py`."""

@@ -1,13 +1,18 @@
-"""A chat model, with an optional prompt template."""
+"""A chat model as a subject, with an optional prompt template."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
+
+from ai_eval.core.settings import Share
 from ai_eval.core.suite import Chat
 from ai_eval.models.catalog import Models
 from ai_eval.models.reply import Messages, with_system
-from ai_eval.trial.plan import PlannedCase
+from ai_eval.subjects.kind import SubjectKind, SubjectResources
+from ai_eval.trial.plan import PlannedCase, Subject
 from ai_eval.trial.state import TrialContext
+from ai_eval.util.json_schema import TEXT, Schema, closed_object, described
 from ai_eval.util.template import fill
 from ai_eval.util.values import text_of, to_json
 
@@ -15,6 +20,7 @@ REQUEST_OPTIONS = frozenset(
     "system temperature top_p top_k max_tokens max_completion_tokens seed stop presence_penalty "
     "frequency_penalty reasoning_effort response_format tools tool_choice".split()
 )
+"""The names under which a param sets an option of the request."""
 
 
 def chat(
@@ -24,24 +30,29 @@ def chat(
     prompt: str | Sequence[Mapping[str, Any]] | None = None,
     **defaults: Any,
 ) -> Chat:
-    """A chat model as a suite's `task`, or a judge's `model`. `defaults` are `system` and request options."""
+    """Returns a chat model to use as a suite's `task` or a judge's `model`.
+
+    `defaults` are the `system` prompt and the options of each request, such as `temperature`.
+    """
     return Chat(model, endpoint, prompt, defaults)
 
 
 def with_params(chat: Chat, params: Mapping[str, Any]) -> Chat:
-    """Params named like a part of the request replace it. The others can fill the prompt."""
+    """Returns the chat with its model, endpoint, prompt and options replaced by params of those names."""
     if not params:
         return chat
     options = {name: value for name, value in params.items() if name in REQUEST_OPTIONS}
     return Chat(
-        params.get("model", chat.model),
-        params.get("endpoint", chat.endpoint),
-        params.get("prompt", chat.prompt),
-        {**chat.defaults, **options},
+        model=params.get("model", chat.model),
+        endpoint=params.get("endpoint", chat.endpoint),
+        prompt=params.get("prompt", chat.prompt),
+        defaults={**chat.defaults, **options},
     )
 
 
 class ChatSubject:
+    """Sends a case to a chat model. The output is the reply's text, with its tool calls if it has any."""
+
     def __init__(self, chat: Chat, models: Models) -> None:
         self._chat = chat
         self._models = models
@@ -59,13 +70,79 @@ class ChatSubject:
         messages = as_messages(case.case.input if chat.prompt is None else fill(chat.prompt, values))
         if system := options.pop("system", None):
             messages = with_system(messages, fill(system, values))
-        extra = options.pop("extra_body", {})
-        reply = self._models.chat_model(chat).complete(messages, to_json({**options, **extra}))
+        extra_body = options.pop("extra_body", {})
+        reply = self._models.chat_model(chat).complete(messages, to_json({**options, **extra_body}))
         return {"content": reply.text, "tool_calls": reply.tool_calls} if reply.tool_calls else reply.text
 
 
 def as_messages(prompt: Any) -> Messages:
-    is_list = isinstance(prompt, list | tuple) and prompt
-    if is_list and all(isinstance(each, Mapping) and "role" in each for each in prompt):
+    """Returns a list of chat messages as it is, and anything else as one message from the user."""
+    is_filled_list = isinstance(prompt, list | tuple) and len(prompt) > 0
+    if is_filled_list and all(isinstance(item, Mapping) and "role" in item for item in prompt):
         return list(to_json(prompt))
     return [{"role": "user", "content": text_of(prompt)}]
+
+
+class ChatKind(SubjectKind[Chat]):
+    """The subject that `model:` or `task=chat(...)` gives."""
+
+    key = "model"
+    option_keys = ("endpoint", "defaults", "prompt")
+    misplaced_option_fix = "Remove it; a judge takes its own `model` and `endpoint`."
+    can_be_matrix_axis = True
+
+    def matches(self, task: object) -> bool:
+        return isinstance(task, Chat)
+
+    def schema(self) -> dict[str, Schema]:
+        return {
+            "model": described("A model at `endpoint`, or a provider:model that LangChain knows.", TEXT),
+            "endpoint": described("A name from the config, or a base URL.", TEXT),
+            "defaults": described("The system prompt and options of each request.", _defaults_schema()),
+            "prompt": described("A template, or a list of messages.", {"type": ["string", "array"]}),
+        }
+
+    def build(self, spec: Chat, resources: SubjectResources) -> Subject:
+        resources.models.prepare(spec)
+        return ChatSubject(spec, resources.models)
+
+    def from_module(self, module: Mapping[str, Any]) -> Chat | None:
+        matrix = module.get("matrix", {})
+        if "task" in matrix or "runnable" in matrix:  # Each variant then brings its own subject.
+            return None
+        options = {key: module[key] for key in self.option_keys if key in module}
+        return Chat(module.get("model", ""), **options)
+
+    def to_module(self, spec: Chat) -> dict[str, Any]:
+        return {**vars(spec), "defaults": spec.defaults or None}
+
+    def key_to_blame(self, spec: Chat) -> str:
+        return "endpoint" if spec.endpoint else "model"
+
+    def templates(self, spec: Chat, param_sources: Sequence[Mapping[str, Any]]) -> list[Any]:
+        from_params = [source.get(name) for source in param_sources for name in ("prompt", "system")]
+        return [spec.prompt, spec.defaults.get("system"), *from_params]
+
+
+def _defaults_schema() -> Schema:
+    number = {"type": "number"}
+    count = {"type": "integer", "minimum": 1}
+    return closed_object(
+        {
+            "system": described("The system prompt.", {"type": "string"}),
+            "temperature": {**number, "minimum": 0},
+            "top_p": msgspec.json.schema(Share),
+            "top_k": {"type": "integer"},
+            "max_tokens": count,
+            "max_completion_tokens": count,
+            "seed": {"type": "integer"},
+            "stop": {"type": ["string", "array"]},
+            "presence_penalty": number,
+            "frequency_penalty": number,
+            "reasoning_effort": TEXT,
+            "response_format": {"type": "object"},
+            "tools": {"type": "array"},
+            "tool_choice": {"type": ["string", "object"]},
+            "extra_body": described("Any other fields of the request.", {"type": "object"}),
+        }
+    )

@@ -1,24 +1,28 @@
-"""Any executable. It gets the input on standard input, and its standard output is the output."""
+"""An executable as a subject. It reads the input on standard input and prints the output."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from ai_eval.core.errors import CallError
 from ai_eval.core.results import Step
 from ai_eval.core.suite import Command, Environment
-from ai_eval.trial.plan import PlannedCase
+from ai_eval.subjects.kind import SubjectKind, SubjectResources
+from ai_eval.trial.plan import PlannedCase, Subject
 from ai_eval.trial.state import TrialContext
+from ai_eval.util.errors import Problem
+from ai_eval.util.json_schema import Schema
 from ai_eval.util.values import text_of
 from ai_eval.workdirs import current_workdir
-from ai_eval.workdirs.program import Program
+from ai_eval.workdirs.program import Arguments, Env, Program
 
 MAX_STEPS_BYTES = 64 * 1024**2
 
 
 def command(arguments: Sequence[str], *, env: Environment | None = None) -> Command:
-    """A program and its arguments as a suite's `task`. It runs with no shell, in a copy of the `workdir`.
+    """Returns a program to use as a suite's `task`. It runs with no shell, in a copy of the `workdir`.
 
     `env` lists the variables that it may see, or maps them to values, which may hold `${VARIABLE}`. Those
     values and the arguments may hold placeholders: params, `{here}`, `{python}` and `{workdir}`.
@@ -27,43 +31,80 @@ def command(arguments: Sequence[str], *, env: Environment | None = None) -> Comm
 
 
 class CommandSubject:
+    """Runs a program in the trial's workdir, and reads the steps that it wrote to $EVAL_STEPS_FILE."""
+
     def __init__(self, program: Program) -> None:
-        self.program = program
+        self._program = program
 
     def check(self, case: PlannedCase) -> None:
         """A command takes any input."""
 
     def __call__(self, case: PlannedCase, trial: TrialContext) -> str:
         folder = current_workdir().folder
-        steps = folder.parent / "steps.jsonl"
-        steps.touch()
-        ended = self.program.run(
-            folder, case.template_values(), text_of(case.case.input), EVAL_STEPS_FILE=steps
+        steps_file = folder.parent / "steps.jsonl"
+        steps_file.touch()
+        ended = self._program.run(
+            folder, case.template_values(), text_of(case.case.input), EVAL_STEPS_FILE=steps_file
         )
-        failed = ended.status or ended.overflowed
+        failed = ended.status != 0 or ended.overflowed
         try:
-            _report_steps(steps, trial)
+            _report_steps(steps_file, trial)
         except CallError:
-            if not failed:  # a program that died may have left half a line
+            if not failed:  # A program that died may have left half a line; its exit is the real cause.
                 raise
         if failed:
-            last_words = "".join(f": {line}" for line in ended.stderr.strip().splitlines()[-1:])
-            raise CallError(f"the command {ended.how}{last_words}")
+            stderr_lines = ended.stderr.strip().splitlines()
+            detail = f": {stderr_lines[-1]}" if stderr_lines else ""
+            raise CallError(f"the command {ended.how}{detail}")
         return ended.stdout.removesuffix("\n")
 
 
-class _Line(Step, forbid_unknown_fields=True):
-    pass
+class _StepLine(Step, forbid_unknown_fields=True):
+    """One line of the file of steps."""
 
 
 def _report_steps(file: Path, trial: TrialContext) -> None:
+    """Adds the steps in the file, one JSON object a line, to the trial."""
     if not file.is_file() or file.stat().st_size > MAX_STEPS_BYTES:
         raise CallError(f"its file of steps is gone, or over the limit of {MAX_STEPS_BYTES >> 20} MiB")
     for number, line in enumerate(file.read_text("utf-8-sig", "replace").split("\n"), 1):
         if line.strip():
             try:
-                step = msgspec.json.decode(line, type=_Line)
+                step = msgspec.json.decode(line, type=_StepLine)
             except (msgspec.MsgspecError, RecursionError) as error:
                 shape = "a JSON object with any of output, tool, args and result"
                 raise CallError(f"line {number} of its steps is not {shape} ({error})") from None
             trial.step(step.output, tool=step.tool, args=step.args, result=step.result)
+
+
+class CommandKind(SubjectKind[Command]):
+    """The subject that `command:` or `task=command(...)` gives."""
+
+    key = "command"
+    option_keys = ("env",)
+    misplaced_option_fix = "Remove it; a checker takes its own `env`."
+    replay_problem = Problem(
+        "a `command` subject can't be replayed",
+        fix="Its model calls can't be seen. Leave this module out, or use `ai-eval regrade`.",
+    )
+
+    def matches(self, task: object) -> bool:
+        return isinstance(task, Command)
+
+    def schema(self) -> dict[str, Schema]:
+        return {"command": msgspec.json.schema(Arguments), "env": msgspec.json.schema(Env)}
+
+    def build(self, spec: Command, resources: SubjectResources) -> Subject:
+        return CommandSubject(resources.programs.prepare(spec.command, spec.env))
+
+    def from_module(self, module: Mapping[str, Any]) -> Command:
+        return Command(module["command"], module.get("env"))
+
+    def to_module(self, spec: Command) -> dict[str, Any]:
+        return vars(spec)
+
+    def uses_workdir(self, spec: Command, params: Mapping[str, Any]) -> bool:
+        return True
+
+    def file_digests(self, spec: Command, resources: SubjectResources) -> list[str]:
+        return resources.programs.program(spec.command, spec.env).scripts()

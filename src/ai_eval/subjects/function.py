@@ -1,16 +1,26 @@
-"""A plain function: it gets the input, then whichever of its params, `trial` and `workdir` it names."""
+"""A plain function as a subject. It gets the input, and any params, `trial` or `workdir` that it names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from ai_eval.trial.plan import PlannedCase
+import msgspec
+
+from ai_eval.core.settings import Reference
+from ai_eval.core.suite import Evaluator
+from ai_eval.subjects.kind import SubjectKind, SubjectResources
+from ai_eval.subjects.runnable import is_runnable
+from ai_eval.trial.plan import PlannedCase, Subject
 from ai_eval.trial.state import TrialContext
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.json_schema import Schema, described
 from ai_eval.util.signatures import Signature
-from ai_eval.util.values import copied_containers, safe_copy
+from ai_eval.util.values import copied_containers, quote_briefly, safe_copy
 from ai_eval.workdirs import current_workdir
 
 
 class FunctionSubject:
+    """Calls the user's function with copies of the case's values, so that it can't change the case."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._signature = Signature.of(function, after_input=True)
         self._names_workdir = "workdir" in self._signature.names
@@ -26,3 +36,34 @@ class FunctionSubject:
         if self._names_workdir and "workdir" not in arguments:
             arguments["workdir"] = current_workdir().folder
         return self._signature.call(safe_copy(case.case.input), **arguments)
+
+
+class FunctionKind(SubjectKind[Any]):
+    """The subject that `task: package.module:name` or `task=function` gives."""
+
+    key = "task"
+    is_reference = True
+    can_be_matrix_axis = True
+
+    def matches(self, task: object) -> bool:
+        return callable(task) and not is_runnable(task)
+
+    def schema(self) -> dict[str, Schema]:
+        reference = msgspec.json.schema(Reference)
+        return {"task": described("A function of the input, in place of `model`.", reference)}
+
+    def build(self, spec: Any, resources: SubjectResources) -> Subject:
+        if is_runnable(spec):
+            raise EvalError(Problem("the task is a Runnable", fix="Give it as `runnable`."))
+        if isinstance(spec, Evaluator):
+            fix = "For a program as the subject, import `command` from ai_eval, not from ai_eval.evaluators."
+            raise EvalError(Problem(f"the task is the evaluator '{spec.method}'", fix=fix))
+        if not callable(spec):
+            message = f"the task is {quote_briefly(spec)}, not a function"
+            raise EvalError(Problem(message, fix="Give the function itself."))
+        return FunctionSubject(spec)
+
+    def uses_workdir(self, spec: Any, params: Mapping[str, Any]) -> bool:
+        if "workdir" in params:  # The function then gets that param, and not a folder.
+            return False
+        return self.matches(spec) and "workdir" in Signature.of(spec).names

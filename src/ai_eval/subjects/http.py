@@ -1,17 +1,17 @@
-"""Any JSON endpoint. It is the thing under test, so its replies are never recorded or reused."""
+"""A JSON endpoint as a subject. It is the thing under test, so its replies are never recorded or reused."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from ai_eval.core.errors import CallError, RefusedError
 from ai_eval.core.suite import Http
-from ai_eval.trial.plan import PlannedCase
+from ai_eval.subjects.kind import SubjectKind, SubjectResources
+from ai_eval.trial.plan import PlannedCase, Subject
 from ai_eval.trial.state import TrialContext
 from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.json_schema import TEXT, Schema, closed_object, described
 from ai_eval.util.jsonpath import follow, parse_path
-from ai_eval.util.secrets import Masker
 from ai_eval.util.template import VARIABLE, fill, fill_json
 from ai_eval.util.urls import check_url
 from ai_eval.util.values import quote_briefly, text_of, to_json
@@ -25,7 +25,7 @@ def http(
     path: str = "$",
     method: str = "POST",
 ) -> Http:
-    """A JSON endpoint as a suite's `task`. The output is the value at `path` of its reply.
+    """Returns a JSON endpoint to use as a suite's `task`. The output is the value at `path` of its reply.
 
     `url` and `body` may hold placeholders such as `{input}`; `url` and `headers` may hold `${VARIABLE}`.
     """
@@ -33,9 +33,9 @@ def http(
 
 
 class HttpSubject:
-    def __init__(
-        self, http: Http, environ: Mapping[str, str], mask: Masker, timeout: float, live: bool
-    ) -> None:
+    """Sends one request for each case, and picks the output out of the JSON reply."""
+
+    def __init__(self, http: Http, resources: SubjectResources) -> None:
         self._http = http
         try:
             self._path = parse_path(http.path)
@@ -43,27 +43,33 @@ class HttpSubject:
             raise EvalError(Problem(str(error), fix="Write it like choices[0].text.")) from None
         if http.method == "GET" and http.body is not None:
             raise EvalError(Problem("a GET request has no `body`", fix="Put {input} in the `url`."))
-        self._body = {"input": "{input}"} if http.body is None and http.method != "GET" else http.body
-        if unset := [
-            name for name in VARIABLE.findall(str([http.url, http.headers])) if not environ.get(name)
-        ]:
-            if live:
-                raise EvalError(Problem(f"the variable {unset[0]} is not set", fix="`http` needs it."))
-            return
+        self._body = http.body
+        if http.body is None and http.method != "GET":
+            self._body = {"input": "{input}"}
+        variables = VARIABLE.findall(str([http.url, http.headers]))
+        unset = [name for name in variables if not resources.environ.get(name)]
+        if not unset:
+            self._prepare_client(resources)
+        elif resources.live:
+            raise EvalError(Problem(f"the variable {unset[0]} is not set", fix="`http` needs it."))
+
+    def _prepare_client(self, resources: SubjectResources) -> None:
+        """Fills in the variables and checks the URL. Only a live run gets a client."""
+        environ = resources.environ
 
         def expand(text: str) -> str:
             return VARIABLE.sub(lambda match: environ[match[1]].strip(), text)
 
-        mask.add(environ[name].strip() for name in VARIABLE.findall(str(http.headers)))
-        self._url = expand(http.url)
+        resources.mask.add(environ[name].strip() for name in VARIABLE.findall(str(self._http.headers)))
+        self._url = expand(self._http.url)
         check_url(self._url)
-        if "{" in urlsplit(self._url).netloc:  # a case must not be able to send the headers elsewhere
+        if "{" in urlsplit(self._url).netloc:  # A case must not be able to send the headers elsewhere.
             raise EvalError(Problem("the host of `url` can't be a placeholder", fix="Use ${VARIABLE}."))
-        if live:
+        if resources.live:
             from ai_eval.models.http import JsonClient
 
-            headers = {name: expand(value) for name, value in http.headers.items()}
-            self._client = JsonClient(self._url, headers, timeout, "Check `headers`.")
+            headers = {name: expand(value) for name, value in self._http.headers.items()}
+            self._client = JsonClient(self._url, headers, resources.timeout, "Check `headers`.")
 
     def check(self, case: PlannedCase) -> None:
         case.require_placeholder([self._http.url, self._body], "the request")
@@ -71,14 +77,52 @@ class HttpSubject:
     def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
         values = case.template_values()
         url = fill(self._url, values, lambda value: quote(text_of(value), safe=""))
-        send = partial(self._client.send, to_json(fill_json(self._body, values)), self._http.method, url)
+        body = to_json(fill_json(self._body, values))
         try:
-            reply = send()
+            reply = self._client.send(body, self._http.method, url)
         except RefusedError as error:
             if url == self._url:
                 raise
-            raise CallError(str(error)) from None  # each case has its own address, so the others may work
+            # Each case has its own URL, so only this trial fails, and the run goes on.
+            raise CallError(str(error)) from None
         try:
             return follow(reply, self._path)
         except LookupError as missing:
             raise CallError(f"the reply has no {missing}: {quote_briefly(reply, 10_000)}") from None
+
+
+class HttpKind(SubjectKind[Http]):
+    """The subject that `http:` or `task=http(...)` gives."""
+
+    key = "http"
+    replay_problem = Problem(
+        "an `http` subject can't be replayed",
+        fix="It is the thing under test, not a model. Leave this module out.",
+    )
+
+    def matches(self, task: object) -> bool:
+        return isinstance(task, Http)
+
+    def schema(self) -> dict[str, Schema]:
+        texts_by_name = {"type": "object", "additionalProperties": {"type": "string"}}
+        properties = {
+            "url": described("It may hold placeholders and ${VARIABLES}.", TEXT),
+            "method": {"enum": ["POST", "PUT", "PATCH", "GET"]},
+            "headers": described("Values may hold ${VARIABLES}.", texts_by_name),
+            "body": described('JSON with placeholders; by default {"input": "{input}"}.', {}),
+            "path": described("Where the output is in the reply, such as choices[0].text.", TEXT),
+        }
+        request = closed_object(properties, required=["url"])
+        return {"http": described("A JSON endpoint, in place of `model`.", request)}
+
+    def build(self, spec: Http, resources: SubjectResources) -> Subject:
+        return HttpSubject(spec, resources)
+
+    def from_module(self, module: Mapping[str, Any]) -> Http:
+        return Http(**module["http"])
+
+    def to_module(self, spec: Http) -> dict[str, Any]:
+        return {"http": {name: value for name, value in vars(spec).items() if value is not None}}
+
+    def templates(self, spec: Http, param_sources: Sequence[Mapping[str, Any]]) -> list[Any]:
+        return [spec.url, spec.body]

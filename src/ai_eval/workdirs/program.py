@@ -8,7 +8,9 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from msgspec import Meta
 
 from ai_eval.core.errors import CallError, RefusedError
 from ai_eval.core.suite import Environment
@@ -24,6 +26,16 @@ if TYPE_CHECKING:
 _ALWAYS_PASSED = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH")
 _TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "INPUT_TOKEN")
 _NEVER_PASSED = re.compile("|".join(("GIT_.*", "ACTIONS_.*", *_TOKENS)), re.IGNORECASE)
+
+# The types of `command` and `env`, from which the schemas of the subject and of the checkers are made.
+_NAME = {"type": "string", "pattern": r"^[A-Za-z_]\w*$", "examples": ["API_KEY"]}
+_WORD = {"type": ["string", "number"]}
+_ARGUMENTS = {"type": "array", "minItems": 1, "items": _WORD}
+_ENV = {"type": ["array", "object"], "items": _NAME, "propertyNames": _NAME, "additionalProperties": _WORD}
+Arguments = Annotated[Any, Meta(description="A program and its arguments.", extra_json_schema=_ARGUMENTS)]
+Env = Annotated[
+    Any, Meta(description="The variables that it may see, or their values.", extra_json_schema=_ENV)
+]
 
 
 @dataclass
