@@ -1,1 +1,1 @@
-"""What other tools have written, turned into modules and datasets."""
+"""Converts the configs and exports of other tools to eval modules and datasets."""

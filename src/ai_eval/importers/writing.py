@@ -1,4 +1,4 @@
-"""What an import gives, and how that is written: as YAML for people to edit, and never over a file."""
+"""Holds the result of an import, and writes it as YAML files that people can edit."""
 
 import os
 import re
@@ -18,46 +18,62 @@ from ai_eval.util.values import to_json
 
 @dataclass
 class Imported:
-    """`left_out` could not be translated; `notes` say what works differently, or what to do next."""
+    """The result of an import, before anything is written."""
 
     files: dict[Path, Any]
+    """The data to write to each path."""
     cases: int
     left_out: list[Problem] = field(default_factory=list)
+    """The parts of the original that could not be translated."""
     notes: list[Problem] = field(default_factory=list)
+    """Notes on what works differently now, or on what to do next."""
     secrets: Sequence[str] = ()
+    """The keys that were found in the original. They must be masked in all output."""
 
     def remarks(self) -> list[str]:
-        return [f"not translated: {each}" for each in self.left_out] + [
-            f"note: {each}" for each in self.notes
-        ]
+        """Returns a line for each part that was left out, and then one for each note."""
+        left_out = [f"not translated: {problem}" for problem in self.left_out]
+        notes = [f"note: {note}" for note in self.notes]
+        return left_out + notes
 
 
-class Names:
-    """Hands out names that are fit for an id or a file, each once."""
+class UniqueNames:
+    """Generates names for ids and files, and never returns the same name twice."""
 
     def __init__(self) -> None:
-        self._used: Counter[str] = Counter()
+        self._last_number: Counter[str] = Counter()
 
     def from_text(self, text: str, default: str) -> str:
-        return self.unique("-".join(re.findall(r"[^\W_]+", text[:200].lower()))[:40].strip("-") or default)
+        """Returns a unique slug of the text's first words, or of `default` if it has none."""
+        words = re.findall(r"[^\W_]+", text[:200].lower())
+        slug = "-".join(words)[:40].strip("-")
+        return self.unique(slug or default)
 
     def unique(self, wanted: str) -> str:
+        """Returns `wanted`, followed by `-2`, `-3` and so on if it is taken."""
         name = wanted
-        while name in self._used:
-            self._used[wanted] += 1
-            name = f"{wanted}-{self._used[wanted]}"
-        self._used[name] = 1
+        while name in self._last_number:
+            self._last_number[wanted] += 1
+            name = f"{wanted}-{self._last_number[wanted]}"
+        self._last_number[name] = 1
         return name
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes YAML as people do: lists are indented, and text of several lines is a block."""
+
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, False)
+        super().increase_indent(flow, indentless=False)
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        style = "|" if "\n" in data else None if unquoted(data) == data else "'"
-        if re.search("[\x85\u2028\u2029]", data):  # YAML takes these for line breaks unless they are escaped
-            style = '"'
+        if re.search("[\x85\u2028\u2029]", data):
+            style = '"'  # YAML takes these characters for line breaks unless they are escaped.
+        elif "\n" in data:
+            style = "|"
+        elif unquoted(data) != data:
+            style = "'"  # Without quotes it would be read back as a number, a boolean or null.
+        else:
+            style = None
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
 
@@ -65,14 +81,17 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def as_yaml(value: Any, comments: Sequence[str], mask: Callable[[str], str]) -> str:
-    head = "".join(f"# {' '.join(visible(mask(line)).split())}\n" for line in comments)
-    return head + yaml.dump(
-        to_json(value, mask), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10**9
-    )
+    """Returns the value as YAML under a header of comment lines, with secrets masked in both."""
+    header = ""
+    for comment in comments:
+        one_line = " ".join(visible(mask(comment)).split())
+        header += f"# {one_line}\n"
+    body = yaml.dump(to_json(value, mask), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10**9)
+    return header + body
 
 
 def create_files(texts: dict[Path, str]) -> None:
-    """All of them, or none."""
+    """Creates all of the files or none of them, and never overwrites one."""
     if taken := [path for path in texts if os.path.lexists(path)]:
         fix = "Nothing was written. Name another file with --output."
         raise EvalError(*(Problem("it is there already", str(path), fix=fix) for path in taken))
@@ -84,6 +103,6 @@ def create_files(texts: dict[Path, str]) -> None:
                 created.append(path)
                 file.write(text)
         except OSError as error:
-            for each in created:
-                each.unlink()
+            for created_path in created:
+                created_path.unlink()
             raise EvalError(Problem(f"can't be written: {error.strerror}", str(path))) from None

@@ -1,1 +1,1 @@
-"""A promptfoo config as the data modules that pass and fail where it does."""
+"""Translates a promptfoo config to eval modules that pass and fail on the same outputs."""

@@ -1,25 +1,29 @@
-"""A promptfoo assertion as an entry of `scoring` that grades 1 or 0, as the assertion passes or fails."""
+"""Translates a promptfoo assertion to a check, which is one entry of a case's `scoring`.
+
+The check grades 1 where the assertion passes, and 0 where it fails.
+"""
 
 import csv
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
+from ai_eval.core.suite import Place
 from ai_eval.evaluators.registry import METHODS
-from ai_eval.importers.promptfoo.patterns import our_pattern
-from ai_eval.importers.promptfoo.providers import provider_from
-from ai_eval.importers.promptfoo.source import FILE, Entry, Source, Untranslatable
-from ai_eval.importers.promptfoo.templates import render, shown
+from ai_eval.importers.promptfoo.patterns import translate_pattern
+from ai_eval.importers.promptfoo.providers import translate_provider
+from ai_eval.importers.promptfoo.reader import FILE, ConfigNode, ConfigReader, Untranslatable
+from ai_eval.importers.promptfoo.templates import javascript_text, render
 from ai_eval.loading.schema import validate
 from ai_eval.loading.yaml import read_yaml
 from ai_eval.util.errors import EvalError
 from ai_eval.util.values import quote_briefly, text_of
 
-_TRANSLATED = (
+_TRANSLATED_TYPES = (
     "equals contains icontains contains-any icontains-any contains-all icontains-all starts-with regex "
     "is-json llm-rubric similar similar:cosine latency cost"
 ).split()
-# In a CSV cell, text that starts with none of promptfoo's types is a value for `equals`.
+# These types are not translated. They are listed because a CSV cell that starts with no type means `equals`.
 _OTHER_TYPES = (
     "agent-rubric answer-relevance bleu classifier contains-html contains-json contains-sql contains-xml "
     "context-faithfulness context-recall context-relevance conversation-relevance factuality finish-reason "
@@ -29,124 +33,141 @@ _OTHER_TYPES = (
     "similar:dot similar:euclidean skill-used tool-call-f1 trace-error-spans trace-span-count "
     "trace-span-duration trajectory:[a-z-]+ webhook word-count"
 ).split()
+_ANY_TYPE = "|".join(_OTHER_TYPES + _TRANSLATED_TYPES)
+# Matches a cell such as `is-json`, `not-contains: sorry` or `similar(0.8): hello`.
 _CELL = re.compile(
-    rf"((?:not-)?(?:{'|'.join(_OTHER_TYPES + _TRANSLATED)}))(?:\(([0-9]{{1,15}}(?:\.[0-9]+)?)\))?(?::(.*))?",
+    rf"(?P<type>(?:not-)?(?:{_ANY_TYPE}))"
+    r"(?:\((?P<threshold>[0-9]{1,15}(?:\.[0-9]+)?)\))?"
+    r"(?::(?P<value>.*))?",
     re.DOTALL,
 )
-_OLD_NAMES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
-_KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "description")
-_DRAFT = "http://json-schema.org/draft-07/schema#"
+_TYPE_ALIASES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
+_KNOWN_KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "description")
+
+# These are promptfoo's defaults.
+_CELL_THRESHOLDS = {"similar": 0.8, "latency": 0.75, "cost": 0.75}
+_SIMILARITY_THRESHOLD = 0.75
+_SCHEMA_DRAFT = "http://json-schema.org/draft-07/schema#"
 _EMBEDDING_MODEL = "openai:text-embedding-3-large"
 
 
-def from_cell(cell: str) -> dict[str, Any]:
-    """The assertion that an `__expected` cell stands for."""
+def assertion_from_cell(cell: str) -> dict[str, Any]:
+    """Returns the assertion that an `__expected` cell of a table stands for."""
     name, colon, rest = cell.partition(":")
-    if not (match := _CELL.fullmatch(f"{_OLD_NAMES.get(name, name)}:{rest}" if colon else cell)):
+    without_alias = f"{_TYPE_ALIASES.get(name, name)}:{rest}" if colon else cell
+    match = _CELL.fullmatch(without_alias)
+    if not match:
         return {"type": "equals", "value": cell}
-    kind = match[1].removeprefix("not-")
-    assertion: dict[str, Any] = {"type": match[1], "value": match[3] and match[3].strip()}
-    if kind in ("similar", "latency", "cost"):
-        assertion["threshold"] = float(match[2] or (0.8 if kind == "similar" else 0.75))
+    value = None if match["value"] is None else match["value"].strip()
+    assertion: dict[str, Any] = {"type": match["type"], "value": value}
+    kind = match["type"].removeprefix("not-")
+    if kind in _CELL_THRESHOLDS:
+        assertion["threshold"] = float(match["threshold"] or _CELL_THRESHOLDS[kind])
     return assertion
 
 
-def entry_for(
-    assertion: Entry, options: Entry, variables: Mapping[str, Any], source: Source
+def translate_assertion(
+    assertion: ConfigNode, test_options: ConfigNode, variables: Mapping[str, Any], reader: ConfigReader
 ) -> dict[str, Any]:
-    """`options` are the test's. Raises `Untranslatable`."""
-    written = str(assertion.get("type"))
-    kind = written.removeprefix("not-")
-    if kind not in _TRANSLATED:
+    """Returns the check for an assertion, or raises `Untranslatable`."""
+    full_type = str(assertion.get("type"))
+    kind = full_type.removeprefix("not-")
+    if kind not in _TRANSLATED_TYPES:
         raise Untranslatable("there is no such method here")
-    if unknown := [key for key in assertion if key not in _KEYS and assertion[key]]:
+    if unknown := [key for key in assertion if key not in _KNOWN_KEYS and assertion[key]]:
         raise Untranslatable(f"its `{unknown[0]}` has no equivalent here")
-    value = _value(assertion.get("value"), assertion, variables, source)
+    value = _render_value(assertion.get("value"), assertion.place, variables, reader)
     if kind == "llm-rubric":
-        entry = _judge(value, assertion, options, source)
+        check = _judge_check(value, assertion, test_options, reader)
     elif kind.startswith("similar"):
-        threshold = assertion.number("threshold")
-        model = _model("embedding", assertion, options, source) or {"model": _EMBEDDING_MODEL}
-        entry = {
-            "method": "similarity",
-            "value": _one_text(value),
-            "min": 0.75 if threshold is None else threshold,
-        }
-        entry |= {key: item for key, item in model.items() if key != "defaults"}
+        check = _similarity_check(value, assertion, test_options, reader)
     elif kind in ("latency", "cost"):
-        if (limit := assertion.number("threshold")) is None:
-            raise Untranslatable("it has no `threshold`")
-        entry = {
-            "method": f"max_{kind}",
-            **({"dollars": limit} if kind == "cost" else {"seconds": limit / 1000}),
-        }
+        check = _limit_check(kind, assertion)
     elif kind == "is-json":
-        entry = _schema(value, assertion, source) if value else {"method": "is_json"}
+        check = _schema_check(value, assertion.place, reader) if value else {"method": "is_json"}
     else:
-        entry = _comparison(kind, value)
-    if kind != written:
-        entry["negate"] = True
+        check = _comparison_check(kind, value)
+    if full_type.startswith("not-"):
+        check["negate"] = True
     if (weight := assertion.number("weight")) not in (None, 1):
-        entry["weight"] = weight
+        check["weight"] = weight
     if assertion.get("metric"):
-        entry["key"] = render(text_of(assertion["metric"]), variables)
-    _check(entry, assertion)
-    return entry
+        check["key"] = render(text_of(assertion["metric"]), variables)
+    _validate_check(check, assertion.place)
+    return check
 
 
-def _check(entry: dict[str, Any], assertion: Entry) -> None:
-    """What `--check` would refuse is better named now."""
-    method = METHODS[entry["method"]]
+def _validate_check(check: dict[str, Any], place: Place) -> None:
+    """Raises `Untranslatable` for a check that `ai-eval --check` would refuse after the import."""
+    method = METHODS[check["method"]]
     try:
-        validate(entry, "suite#evaluator", lambda _: assertion.place)
-        if method.check_value and "value" in entry:
-            method.check_value(entry["value"])
-        if method.check and "schema" in entry:
-            method.check(schema=entry["schema"])
+        validate(check, "suite#evaluator", lambda _: place)
+        if method.check_value and "value" in check:
+            method.check_value(check["value"])
+        if method.check and "schema" in check:
+            method.check(schema=check["schema"])
     except EvalError as error:
         raise Untranslatable(error.problems[0].message) from None
 
 
-def _value(value: Any, assertion: Entry, variables: Mapping[str, Any], source: Source) -> Any:
-    if isinstance(value, list):
-        return [
-            _value(each, assertion, variables, source) if isinstance(each, str) else each for each in value
-        ]
-    if not isinstance(value, str):
-        return value
-    return source.content(value, assertion.place) if value.startswith(FILE) else render(value, variables)
+def _render_value(value: Any, place: Place, variables: Mapping[str, Any], reader: ConfigReader) -> Any:
+    """Returns an assertion's value with its files read and its variables filled in."""
+
+    def render_item(item: Any) -> Any:
+        if not isinstance(item, str):
+            return item
+        return reader.resolve(item, place) if item.startswith(FILE) else render(item, variables)
+
+    return [render_item(item) for item in value] if isinstance(value, list) else render_item(value)
 
 
-def _one_text(value: Any) -> str:
+def _single_text(value: Any) -> str:
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if value is None or isinstance(value, list | dict):
         raise Untranslatable(f"its value is {quote_briefly(value)}, not one text")
-    return shown(value)
+    return javascript_text(value)
 
 
-def _comparison(kind: str, value: Any) -> dict[str, Any]:
-    case = {"ignore_case": True} if kind.startswith("icontains") else {}
-    match kind.removeprefix("i") if case else kind:
+def _text_list(value: Any) -> list[str]:
+    """Returns the items of a list, or of a text in which they are separated by commas."""
+    if isinstance(value, str):
+        # Line breaks are hidden from the CSV reader, which would take them for the end of the row.
+        cells = next(csv.reader([value.replace("\n", "\0")], skipinitialspace=True), [])
+        texts = [cell.replace("\0", "\n").strip() for cell in cells]
+        return [text for text in texts if text]
+    if not isinstance(value, list):
+        raise Untranslatable(f"its value is {quote_briefly(value)}, not a list")
+    return [javascript_text(item) for item in value]
+
+
+def _comparison_check(kind: str, value: Any) -> dict[str, Any]:
+    match kind:
+        case "icontains" | "icontains-any" | "icontains-all":
+            return _comparison_check(kind.removeprefix("i"), value) | {"ignore_case": True}
         case "equals" if isinstance(value, list | dict):
             return {"method": "object_exact_match", "value": value}
         case "equals":
-            return {"method": "string_exact_match", "value": _one_text(value)}
+            return {"method": "string_exact_match", "value": _single_text(value)}
         case "contains":
-            return {"method": "contains", "value": _one_text(value), **case}
-        case "contains-any" | "contains-all" as several:
-            if isinstance(value, str):
-                cells = next(csv.reader([value.replace("\n", "\0")], skipinitialspace=True), [])
-                value = [text for cell in cells if (text := cell.replace("\0", "\n").strip())]
-            if not isinstance(value, list):
-                raise Untranslatable(f"its value is {quote_briefly(value)}, not a list")
-            return {"method": several.replace("-", "_"), "value": list(map(shown, value)), **case}
+            return {"method": "contains", "value": _single_text(value)}
+        case "contains-any" | "contains-all":
+            return {"method": kind.replace("-", "_"), "value": _text_list(value)}
         case "starts-with":
-            return {"method": "regex", "value": "^" + re.escape(_one_text(value))}
-    return {"method": "regex", "value": our_pattern(_one_text(value))}
+            return {"method": "regex", "value": "^" + re.escape(_single_text(value))}
+    return {"method": "regex", "value": translate_pattern(_single_text(value))}
 
 
-def _schema(value: Any, assertion: Entry, source: Source) -> dict[str, Any]:
+def _limit_check(kind: str, assertion: ConfigNode) -> dict[str, Any]:
+    limit = assertion.number("threshold")
+    if limit is None:
+        raise Untranslatable("it has no `threshold`")
+    if kind == "cost":
+        return {"method": "max_cost", "dollars": limit}
+    return {"method": "max_latency", "seconds": limit / 1000}
+
+
+def _schema_check(value: Any, place: Place, reader: ConfigReader) -> dict[str, Any]:
     try:
         schema = read_yaml(value, "")[0] if isinstance(value, str) else value
     except EvalError as error:
@@ -154,39 +175,61 @@ def _schema(value: Any, assertion: Entry, source: Source) -> dict[str, Any]:
     if not isinstance(schema, dict):
         raise Untranslatable(f"its schema is {quote_briefly(schema)}, not a mapping")
     if '"format": "' in text_of(schema):
-        source.leave_out("`format` in a JSON Schema", "json_schema does not check it", assertion.place)
-    return {"method": "json_schema", "schema": {"$schema": _DRAFT, **schema}}
+        reader.leave_out("`format` in a JSON Schema", "json_schema does not check it", place)
+    return {"method": "json_schema", "schema": {"$schema": _SCHEMA_DRAFT, **schema}}
 
 
-def _judge(value: Any, assertion: Entry, options: Entry, source: Source) -> dict[str, Any]:
-    if options.get("rubricPrompt"):
+def _similarity_check(
+    value: Any, assertion: ConfigNode, test_options: ConfigNode, reader: ConfigReader
+) -> dict[str, Any]:
+    threshold = assertion.number("threshold")
+    if threshold is None:
+        threshold = _SIMILARITY_THRESHOLD
+    model_options = _model_options("embedding", assertion, test_options, reader) or {
+        "model": _EMBEDDING_MODEL
+    }
+    model_options.pop("defaults", None)
+    return {"method": "similarity", "value": _single_text(value), "min": threshold, **model_options}
+
+
+def _judge_check(
+    value: Any, assertion: ConfigNode, test_options: ConfigNode, reader: ConfigReader
+) -> dict[str, Any]:
+    if test_options.get("rubricPrompt"):
         raise Untranslatable("its `rubricPrompt` asks for a reply in promptfoo's own form")
     rubric = "" if value is None else text_of(value).strip()
     if rubric and (threshold := assertion.number("threshold")):
         rubric += f"\n\nPass it only if it deserves at least {threshold:g} on a scale from 0 to 1."
-        source.note("the `threshold` of an llm-rubric is now a sentence of its rubric", assertion.place)
-    if not (model := _model("text", assertion, options, source)):
+        reader.note("the `threshold` of an llm-rubric is now a sentence of its rubric", assertion.place)
+    model_options = _model_options("text", assertion, test_options, reader)
+    if not model_options:
         message = "llm-rubric names no provider, so the module's own model is the judge"
-        source.note(message, assertion.place, "Give each llm-judge a `model` to use a stronger one.")
-    return {"method": "llm-judge", "rubric": rubric, "continuous": False, **model}
+        reader.note(message, assertion.place, "Give each llm-judge a `model` to use a stronger one.")
+    return {"method": "llm-judge", "rubric": rubric, "continuous": False, **model_options}
 
 
-def _model(purpose: str, assertion: Entry, options: Entry, source: Source) -> dict[str, Any]:
-    """The options that name an assertion's own provider, which must not fall back on the suite's endpoint."""
-    given = assertion.get("provider") or options.get("provider")
-    if isinstance(given, dict) and given.keys() & {"text", "embedding"}:
-        given = given.get(purpose)
-    elif purpose == "embedding" and "embedding" not in text_of(given):
-        given = None  # a chat model is there for the rubrics
-    if not given:
+def _model_options(
+    purpose: Literal["text", "embedding"],
+    assertion: ConfigNode,
+    test_options: ConfigNode,
+    reader: ConfigReader,
+) -> dict[str, Any]:
+    """Returns the options that make a check use the assertion's provider, or `{}` if it names none."""
+    spec = assertion.get("provider") or test_options.get("provider")
+    if isinstance(spec, dict) and ("text" in spec or "embedding" in spec):
+        spec = spec.get(purpose)
+    elif purpose == "embedding" and "embedding" not in text_of(spec):
+        return {}  # The provider is a chat model, which is meant for the test's rubrics.
+    if not spec:
         return {}
     try:
-        provider = provider_from(source.content(given, assertion.place), assertion.place, source)
-    except Untranslatable as why:
-        raise Untranslatable(f"its provider can't be used, since {why}") from None
+        provider = translate_provider(reader.resolve(spec, assertion.place), assertion.place, reader)
+    except Untranslatable as error:
+        raise Untranslatable(f"its provider can't be used, since {error}") from None
     defaults = {
         key: item for key, item in provider.defaults.items() if key not in ("response_format", "extra_body")
     }
     if provider.endpoint:
         return {"model": provider.model, "endpoint": provider.endpoint, "defaults": defaults}
+    # Without the prefix, the check would fall back on the suite's endpoint.
     return {"model": "openai:" + provider.model.removeprefix("openai:"), "defaults": defaults}

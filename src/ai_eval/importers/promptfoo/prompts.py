@@ -1,4 +1,4 @@
-"""promptfoo's `prompts`, as templates or lists of messages."""
+"""Reads promptfoo's `prompts`, and translates them to ai-eval's templates."""
 
 import re
 from collections.abc import Iterator
@@ -7,18 +7,29 @@ from pathlib import Path
 from typing import Any
 
 from ai_eval.core.suite import Place
-from ai_eval.importers.promptfoo.source import DATA_SUFFIXES, FILE, Entry, Source, Untranslatable
-from ai_eval.importers.promptfoo.templates import VARIABLE, each_text, texts_in, variables_in
-from ai_eval.importers.writing import Names
+from ai_eval.importers.promptfoo.reader import (
+    DATA_SUFFIXES,
+    FILE,
+    ConfigNode,
+    ConfigReader,
+    Untranslatable,
+    as_list,
+)
+from ai_eval.importers.promptfoo.templates import VARIABLE, map_texts, texts_in, variables_in
+from ai_eval.importers.writing import UniqueNames
 from ai_eval.loading.document import parse_json
 from ai_eval.loading.yaml import read_yaml
 from ai_eval.util.errors import EvalError
 from ai_eval.util.values import quote_briefly
 
 BRACE = "opening_brace"
-"""A param that holds `{`. We would fill `{name}`, which is plain text to promptfoo."""
+"""The name of a param whose value is `{`.
+
+It escapes `{name}`, which is plain text to promptfoo but a placeholder to ai-eval.
+"""
 
 _PLACEHOLDER = re.compile(VARIABLE.pattern + r"|\{(\w[\w .-]{0,80}\})")
+# Matches a prompt that names a file, a URL or a command, even though it does not start with `file://`.
 _BARE_PATH = re.compile(
     r"[^\s{}]+\.(txt|md|j2|jsonl?|ya?ml|csv|[cm]?[jt]s|py|sh)(:\w+)?|[a-z]+://\S+|exec:.*"
 )
@@ -26,69 +37,89 @@ _BARE_PATH = re.compile(
 
 @dataclass(frozen=True)
 class Prompt:
+    """One prompt of a promptfoo config."""
+
     name: str
     template: Any
+    """A text or a list of chat messages, still in promptfoo's syntax."""
     variables: list[str]
 
 
-def prompts_of(source: Source) -> list[Prompt]:
-    config, names, prompts = source.config, Names(), list[Prompt]()
-    given = config["prompts"]
-    if isinstance(given, dict):
-        given = [Entry({"id": path, "label": label}, config.place) for path, label in given.items()]
-    for each in given if isinstance(given, list) else [given]:
-        entry = each if isinstance(each, Entry) else Entry({"raw": each}, Place(config.place.file))
-        text = entry.get("raw") or entry.get("id")
-        with source.attempt(f"the prompt {quote_briefly(text, 50)}", entry.place):
-            source.name_unknown(entry, ("id", "raw", "label", "display"), "prompts")
-            for default, raw in _texts(text, entry.place, source):
-                with source.attempt(f"the prompt {quote_briefly(default or raw, 50)}", entry.place):
-                    template = _as_messages(raw) or raw
-                    variables = [name for part in texts_in(template) for name in variables_in(part)]
-                    name = names.from_text(str(entry.get("label") or default), f"prompt-{len(prompts) + 1}")
+def read_prompts(reader: ConfigReader) -> list[Prompt]:
+    """Returns the config's prompts, except those that can't be translated."""
+    names = UniqueNames()
+    prompts: list[Prompt] = []
+    for node in _prompt_nodes(reader.config):
+        text_or_path = node.get("raw") or node.get("id")
+        with reader.translating(f"the prompt {quote_briefly(text_or_path, 50)}", node.place):
+            reader.leave_out_unknown_keys(node, ("id", "raw", "label", "display"), "prompts")
+            for file_stem, content in _load_prompts(text_or_path, node.place, reader):
+                with reader.translating(f"the prompt {quote_briefly(file_stem or content, 50)}", node.place):
+                    template = _parse_messages(content) or content
+                    variables = [name for text in texts_in(template) for name in variables_in(text)]
+                    label = str(node.get("label") or file_stem)
+                    name = names.from_text(label, default=f"prompt-{len(prompts) + 1}")
                     prompts.append(Prompt(name, template, variables))
     return prompts
 
 
-def _texts(given: Any, place: Place, source: Source) -> Iterator[tuple[str, Any]]:
-    if not isinstance(given, str):
+def _prompt_nodes(config: ConfigNode) -> list[ConfigNode]:
+    """Returns a mapping for each item of `prompts`, which is a text, a list, or labels by path."""
+    prompts = config["prompts"]
+    if isinstance(prompts, dict):
+        return [ConfigNode({"id": path, "label": label}, config.place) for path, label in prompts.items()]
+    return [
+        item if isinstance(item, ConfigNode) else ConfigNode({"raw": item}, Place(config.place.file))
+        for item in as_list(prompts)
+    ]
+
+
+def _load_prompts(text_or_path: Any, place: Place, reader: ConfigReader) -> Iterator[tuple[str, Any]]:
+    """Yields the file's stem and the content of each prompt. An inline prompt has an empty stem."""
+    if not isinstance(text_or_path, str):
         raise Untranslatable("it is not text")
-    if not given.startswith(FILE) and not _BARE_PATH.fullmatch(given):
-        yield "", given
+    if not text_or_path.startswith(FILE) and not _BARE_PATH.fullmatch(text_or_path):
+        yield "", text_or_path
         return
-    if given.startswith("exec:"):
+    if text_or_path.startswith("exec:"):
         raise Untranslatable("it is a command, and an import runs none")
-    for path in source.files(given, place):
-        yield from ((path.stem, each) for each in _prompts_in(path, source))
+    for path in reader.find_files(text_or_path, place):
+        for content in _prompts_in_file(path, reader):
+            yield path.stem, content
 
 
-def _prompts_in(path: Path, source: Source) -> list[Any]:
+def _prompts_in_file(path: Path, reader: ConfigReader) -> list[Any]:
+    """Returns the prompts in a file. Only a `.txt` file can hold several, between lines of `---`."""
     suffix = path.suffix.lower()
     if suffix in DATA_SUFFIXES:
         try:
-            data = source.data(path)
+            data = reader.read_data(path)
         except EvalError:
             raise Untranslatable(f"{path} is not valid until Nunjucks has filled it in") from None
         if not _is_chat(data):
             raise Untranslatable(f"{path} is not a list of chat messages")
-        return [each_text(data, lambda text: source.content(text, Place(str(path))))]
+        return [map_texts(data, lambda text: reader.resolve(text, Place(str(path))))]
     if suffix not in (".txt", ".md", ".j2"):
         raise Untranslatable(f"prompts are not read from {suffix} files")
     if suffix != ".txt":
-        return [source.text(path)]
-    return [text for each in re.split(r"(?m)^[ \t]*---[ \t]*$", source.text(path)) if (text := each.strip())]
+        return [reader.read_text(path)]
+    sections = re.split(r"(?m)^[ \t]*---[ \t]*$", reader.read_text(path))
+    return [section.strip() for section in sections if section.strip()]
 
 
 def _is_chat(value: Any) -> bool:
-    return bool(value) and isinstance(value, list) and all(isinstance(x, dict) and "role" in x for x in value)
+    if not value or not isinstance(value, list):
+        return False
+    return all(isinstance(item, dict) and "role" in item for item in value)
 
 
 def looks_like_chat(text: Any) -> bool:
-    """promptfoo sends a prompt as messages if, once it is filled in, it reads as a list of them."""
+    """Returns whether a text starts like a YAML or JSON list of messages, which promptfoo sends as a chat."""
     return isinstance(text, str) and bool(re.match(r'\s*(- role:|\[\s*\{\s*"(role|content)")', text))
 
 
-def _as_messages(text: Any) -> Any:
+def _parse_messages(text: Any) -> Any:
+    """Returns the chat messages that a text spells out in YAML or JSON, or None if it is ordinary text."""
     if not looks_like_chat(text):
         return None
     try:
@@ -98,8 +129,13 @@ def _as_messages(text: Any) -> Any:
     return messages if _is_chat(messages) else None
 
 
-def our_template(template: Any) -> Any:
-    def rewritten(match: re.Match[str]) -> str:
-        return "{{" + match[1] + "}}" if match[1] else "{{" + BRACE + "}}" + match[2]
+def translate_template(template: Any) -> Any:
+    """Returns the template in ai-eval's syntax: `{{ name }}` loses its spaces, and `{name}` is escaped."""
 
-    return each_text(template, lambda text: _PLACEHOLDER.sub(rewritten, text))
+    def rewrite(match: re.Match[str]) -> str:
+        variable, text_after_brace = match.groups()
+        if variable:
+            return "{{" + variable + "}}"
+        return "{{" + BRACE + "}}" + text_after_brace
+
+    return map_texts(template, lambda text: _PLACEHOLDER.sub(rewrite, text))

@@ -1,137 +1,175 @@
-"""promptfoo's providers that speak OpenAI's chat API."""
+"""Translates those of promptfoo's providers that use OpenAI's chat API."""
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ai_eval.core.suite import Place
-from ai_eval.importers.promptfoo.source import Entry, Source, Untranslatable
-from ai_eval.importers.promptfoo.templates import each_text
+from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untranslatable, as_list
+from ai_eval.importers.promptfoo.templates import map_texts
 from ai_eval.subjects.chat import REQUEST_OPTIONS
 from ai_eval.util.values import quote_briefly
 
-# Where promptfoo sends each, and the variable that it takes the key from.
-_HOSTS = {
-    "openai": (None, "OPENAI_API_KEY"),
-    "ollama": ("http://localhost:11434/v1", None),
-    "localai": ("http://localhost:8080/v1", None),
-    "litellm": ("http://localhost:4000", "LITELLM_API_KEY"),
-    "openrouter": ("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
-    "groq": ("https://api.groq.com/openai/v1", "GROQ_API_KEY"),
-    "togetherai": ("https://api.together.xyz/v1", "TOGETHER_API_KEY"),
-    "deepseek": ("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
-    "xai": ("https://api.x.ai/v1", "XAI_API_KEY"),
+
+class _Vendor(NamedTuple):
+    """The URL at which promptfoo calls a vendor, and the environment variable that holds the key."""
+
+    url: str | None
+    key_variable: str | None
+
+
+_VENDORS = {
+    "openai": _Vendor(None, "OPENAI_API_KEY"),
+    "ollama": _Vendor("http://localhost:11434/v1", None),
+    "localai": _Vendor("http://localhost:8080/v1", None),
+    "litellm": _Vendor("http://localhost:4000", "LITELLM_API_KEY"),
+    "openrouter": _Vendor("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    "groq": _Vendor("https://api.groq.com/openai/v1", "GROQ_API_KEY"),
+    "togetherai": _Vendor("https://api.together.xyz/v1", "TOGETHER_API_KEY"),
+    "deepseek": _Vendor("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
+    "xai": _Vendor("https://api.x.ai/v1", "XAI_API_KEY"),
 }
-_CHAT_KINDS = ("chat", "responses", "embedding", "embeddings")
+# A provider's id is `vendor:model` or `vendor:kind:model`.
+_SUPPORTED_KINDS = ("chat", "responses", "embedding", "embeddings")
 _OTHER_KINDS = (
     "completion assistant image video moderation realtime agents transcription tts codex-sdk".split()
 )
-_CONNECTION = ("model", "apiBaseUrl", "apiHost", "apiKey", "apiKeyEnvar", "apiKeyRequired", "omitDefaults")
-_REASONING = re.compile(r"(^|/)(o[1-9]|gpt-[5-9])")
+_CONNECTION_KEYS = "model apiBaseUrl apiHost apiKey apiKeyEnvar apiKeyRequired omitDefaults".split()
+_REASONING_MODEL = re.compile(r"(^|/)(o[1-9]|gpt-[5-9])")
 
 
 @dataclass(frozen=True)
 class Provider:
+    """A promptfoo provider, as the `model`, `endpoint` and `defaults` of a module."""
+
     model: str
     endpoint: str | None = None
     defaults: dict[str, Any] = field(default_factory=dict)
 
 
-def providers_of(source: Source) -> list[Provider]:
-    config, providers = source.config, []
-    for given in config.listed("providers" if "providers" in config else "targets"):
-        place = given.place if isinstance(given, Entry) else Place(config.place.file)
-        with source.attempt(_title(given, place), place):
-            loaded = source.content(given, place)
-            for each in loaded if isinstance(loaded, list) else [loaded]:
-                with source.attempt(_title(each, place), place):
-                    if (provider := provider_from(each, place, source)) not in providers:
+def read_providers(reader: ConfigReader) -> list[Provider]:
+    """Returns the config's distinct providers, except those that can't be translated."""
+    config = reader.config
+    providers = []
+    for item in config.as_list("providers" if "providers" in config else "targets"):
+        place = item.place if isinstance(item, ConfigNode) else Place(config.place.file)
+        with reader.translating(_describe(item, place), place):
+            for spec in as_list(reader.resolve(item, place)):
+                with reader.translating(_describe(spec, place), place):
+                    provider = translate_provider(spec, place, reader)
+                    if provider not in providers:
                         providers.append(provider)
     return providers
 
 
-def _title(given: Any, place: Place) -> str:
-    """An id may be a URL or a command, with a key in it."""
-    name = re.sub(r"(?s)(?<=://).*@|[?\s].*", "", _id_and_options(given, place)[0])
+def _describe(spec: Any, place: Place) -> str:
+    """Names a provider for a message, without the login, query or arguments that might hold a key."""
+    provider_id, _ = _id_and_options(spec, place)
+    name = re.sub(r"(?s)(?<=://).*@|[?\s].*", "", provider_id)
     return f"the provider {quote_briefly(name, 60)}"
 
 
-def _id_and_options(given: Any, place: Place) -> tuple[str, Entry]:
-    if not isinstance(given, Entry):
-        return given if isinstance(given, str) else "", Entry({}, place)
-    if len(given) == 1 and isinstance(options := next(iter(given.values())), Entry):
-        return next(iter(given)), options
-    return str(given.get("id", "")), given
+def _id_and_options(spec: Any, place: Place) -> tuple[str, ConfigNode]:
+    """Splits a provider that is written as an id, as `{<id>: options}`, or as options with an `id` key."""
+    if not isinstance(spec, ConfigNode):
+        provider_id = spec if isinstance(spec, str) else ""
+        return provider_id, ConfigNode({}, place)
+    if len(spec) == 1:
+        [(provider_id, options)] = spec.items()
+        if isinstance(options, ConfigNode):
+            return provider_id, options
+    return str(spec.get("id", "")), spec
 
 
-def provider_from(given: Any, place: Place, source: Source) -> Provider:
-    name, options = _id_and_options(given, place)
+def translate_provider(spec: Any, place: Place, reader: ConfigReader) -> Provider:
+    """Translates one provider as the config writes it, or raises `Untranslatable`."""
+    provider_id, options = _id_and_options(spec, place)
     config = options.mapping("config")
-    vendor, _, model = name.partition(":")
-    kind, _, rest = model.partition(":")
-    if vendor not in _HOSTS or kind in _OTHER_KINDS:
+    vendor, _, after_vendor = provider_id.partition(":")
+    kind, _, after_kind = after_vendor.partition(":")
+    if vendor not in _VENDORS or kind in _OTHER_KINDS:
         raise Untranslatable("it is not an OpenAI-compatible chat model")
-    model = (rest if kind in _CHAT_KINDS else model) or str(config.get("model") or "")
+    model_in_id = after_kind if kind in _SUPPORTED_KINDS else after_vendor
+    model = model_in_id or str(config.get("model") or "")
     if not model or "{{" in model:
         raise Untranslatable("it names no model")
     if options.get("transform"):
         raise Untranslatable("its `transform` is code that changes every output")
-    source.name_unknown(options, ("id", "label", "config", "env"), name)
-    if kind == "responses" or (vendor == "ollama" and kind not in _CHAT_KINDS):
-        source.note(f"{name} is called through the chat completions API", place)
-    env = source.config.mapping("env") | options.mapping("env")
+    reader.leave_out_unknown_keys(options, ("id", "label", "config", "env"), provider_id)
+    if kind == "responses" or (vendor == "ollama" and kind not in _SUPPORTED_KINDS):
+        reader.note(f"{provider_id} is called through the chat completions API", place)
+    env = reader.config.mapping("env") | options.mapping("env")
     endpoint = _endpoint(vendor, config, env)
-    _explain_key(vendor, endpoint, config, env, place, source)
-    defaults = _defaults(name, model, config, source)
-    # With no endpoint, what stands before a colon would be taken for one of LangChain's providers.
-    return Provider(f"openai:{model}" if ":" in model and not endpoint else model, endpoint, defaults)
+    _note_key_change(vendor, endpoint, config, env, place, reader)
+    defaults = _request_defaults(provider_id, model, config, reader)
+    if ":" in model and not endpoint:
+        # Without this prefix, the text before the colon would be taken for a LangChain provider.
+        model = f"openai:{model}"
+    return Provider(model, endpoint, defaults)
 
 
-def _endpoint(vendor: str, config: Entry, env: dict[str, Any]) -> str | None:
-    url = config.get("apiBaseUrl") or _HOSTS[vendor][0]
+def _endpoint(vendor: str, config: ConfigNode, env: dict[str, Any]) -> str | None:
+    """Returns the URL that promptfoo would call, or None if that is OpenAI's own."""
+    url = config.get("apiBaseUrl") or _VENDORS[vendor].url
     if vendor == "openai":
-        host = config.get("apiHost") or env.get("OPENAI_API_HOST")
-        url = (
-            f"https://{host}/v1"
-            if host
-            else url or env.get("OPENAI_API_BASE_URL") or env.get("OPENAI_BASE_URL")
-        )
+        if host := config.get("apiHost") or env.get("OPENAI_API_HOST"):
+            url = f"https://{host}/v1"
+        elif not url:
+            url = env.get("OPENAI_API_BASE_URL") or env.get("OPENAI_BASE_URL")
     elif vendor == "ollama" and env.get("OLLAMA_BASE_URL"):
-        url = f"{str(env['OLLAMA_BASE_URL']).rstrip('/')}/v1"
-    if url is None or str(url).rstrip("/") == "https://api.openai.com/v1":
+        url = str(env["OLLAMA_BASE_URL"]).rstrip("/") + "/v1"
+    if url is None:
         return None
-    if not re.fullmatch(r"https?://[^\s{}]+", url := str(url)):
+    endpoint = str(url)
+    if endpoint.rstrip("/") == "https://api.openai.com/v1":
+        return None
+    if not re.fullmatch(r"https?://[^\s{}]+", endpoint):
         raise Untranslatable("its URL is not written out")
-    if re.search(r"[@?]", url):
+    if "@" in endpoint or "?" in endpoint:
         raise Untranslatable("its URL has a login or a query, which may hold a key")
-    return url
+    return endpoint
 
 
-def _explain_key(
-    vendor: str, endpoint: str | None, config: Entry, env: dict[str, Any], place: Place, source: Source
+def _note_key_change(
+    vendor: str,
+    endpoint: str | None,
+    config: ConfigNode,
+    env: dict[str, Any],
+    place: Place,
+    reader: ConfigReader,
 ) -> None:
-    theirs = config.get("apiKeyEnvar") or _HOSTS[vendor][1]
-    ours = "EVAL_API_KEY" if endpoint else "OPENAI_API_KEY"
-    fix = f"Set {ours}" + (
-        ", or name the endpoint and its `api_key_env` in ai-eval.toml." if endpoint else "."
-    )
-    if config.get("apiKey") or str(theirs) in env:
-        source.note(f"the key for {endpoint or 'OpenAI'} was not copied", place, fix)
-    elif theirs and theirs != ours:
-        source.note(f"the key for {endpoint or 'OpenAI'} is no longer read from {theirs}", place, fix)
+    """Tells the user where to put the API key, if ai-eval won't find it where promptfoo did."""
+    old_variable = config.get("apiKeyEnvar") or _VENDORS[vendor].key_variable
+    if endpoint:
+        new_variable = "EVAL_API_KEY"
+        fix = f"Set {new_variable}, or name the endpoint and its `api_key_env` in ai-eval.toml."
+    else:
+        new_variable = "OPENAI_API_KEY"
+        fix = f"Set {new_variable}."
+    if config.get("apiKey") or str(old_variable) in env:
+        reader.note(f"the key for {endpoint or 'OpenAI'} was not copied", place, fix)
+    elif old_variable and old_variable != new_variable:
+        reader.note(f"the key for {endpoint or 'OpenAI'} is no longer read from {old_variable}", place, fix)
 
 
-def _defaults(name: str, model: str, config: Entry, source: Source) -> dict[str, Any]:
-    given = dict(config)
-    if name.startswith("ollama:"):
-        given["max_tokens"] = given.pop("num_predict", None)
-    elif _REASONING.search(model):  # these refuse both options, so promptfoo does not send them
-        given |= {"temperature": None, "max_tokens": None}
+def _request_defaults(
+    provider_id: str, model: str, config: ConfigNode, reader: ConfigReader
+) -> dict[str, Any]:
+    """Returns the request options that promptfoo would send, including those that it adds by default."""
+    options = dict(config)
+    if provider_id.startswith("ollama:"):
+        options["max_tokens"] = options.pop("num_predict", None)
+    elif _REASONING_MODEL.search(model):
+        # Reasoning models refuse both options, so promptfoo does not send them.
+        options |= {"temperature": None, "max_tokens": None}
     elif not config.get("omitDefaults"):
-        given = {"temperature": 0, "max_tokens": 1024} | given
-    given["extra_body"] = given.pop("passthrough", None)
-    options = (REQUEST_OPTIONS - {"system"}) | {"extra_body"}
-    source.name_unknown(Entry(given, config.place), {*options, *_CONNECTION}, name, "config")
-    defaults = {key: value for key, value in given.items() if key in options and value is not None}
-    loaded: dict[str, Any] = each_text(defaults, lambda text: source.content(text, config.place))
-    return loaded
+        options = {"temperature": 0, "max_tokens": 1024} | options
+    options["extra_body"] = options.pop("passthrough", None)
+    supported = (REQUEST_OPTIONS - {"system"}) | {"extra_body"}
+    known = {*supported, *_CONNECTION_KEYS}
+    reader.leave_out_unknown_keys(ConfigNode(options, config.place), known, provider_id, "config")
+    return {
+        key: map_texts(value, lambda text: reader.resolve(text, config.place))
+        for key, value in options.items()
+        if key in supported and value is not None
+    }

@@ -1,10 +1,13 @@
-"""The part of Nunjucks that our templates share: `{{ name }}` and `{{ name.field }}`."""
+"""Handles the part of Nunjucks, promptfoo's template language, that ai-eval's templates also have.
+
+That part is `{{ name }}` and `{{ name.field }}`.
+"""
 
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ai_eval.importers.promptfoo.source import Untranslatable
+from ai_eval.importers.promptfoo.reader import Untranslatable
 from ai_eval.util.values import quote_briefly, text_of
 
 VARIABLE = re.compile(r"\{\{\s*([^\W\d]\w{0,39}(?:\.\w{1,19}){0,2})\s*\}\}")
@@ -12,15 +15,18 @@ _MARKUP = re.compile(r"\{[{%#].{0,60}?[}%#]\}|\{[{%#]", re.DOTALL)
 
 
 def variables_in(text: str) -> list[str]:
-    if other := _MARKUP.search(VARIABLE.sub(" ", text)):
-        raise Untranslatable(f"{quote_briefly(other[0])} is more Nunjucks than a plain variable")
+    """Returns the variables that a template uses. Raises `Untranslatable` if it has any other Nunjucks."""
+    if markup := _MARKUP.search(VARIABLE.sub(" ", text)):
+        raise Untranslatable(f"{quote_briefly(markup[0])} is more Nunjucks than a plain variable")
     names = VARIABLE.findall(text)
-    if special := [name for name in names if name.startswith(("env.", "_conversation"))]:
-        raise Untranslatable(f"{{{{{special[0]}}}}} is only known while promptfoo runs")
+    for name in names:
+        if name.startswith(("env.", "_conversation")):
+            raise Untranslatable("{{" + name + "}} is only known while promptfoo runs")
     return names
 
 
 def lookup(name: str, variables: Mapping[str, Any]) -> Any:
+    """Returns the value of a dotted name such as `user.name` or `items.length`, or None if it has none."""
     value: Any = variables
     for step in name.split("."):
         if step == "length" and isinstance(value, str | list):
@@ -29,29 +35,32 @@ def lookup(name: str, variables: Mapping[str, Any]) -> Any:
     return value
 
 
-def shown(value: Any) -> str:
-    """As JavaScript writes it."""
+def javascript_text(value: Any) -> str:
+    """Returns the text that promptfoo, which runs on JavaScript, puts in a template for this value."""
     if isinstance(value, list):
-        return ",".join(map(shown, value))
+        return ",".join(map(javascript_text, value))
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e21:
         return str(int(value))
     return "" if value is None else text_of(value)
 
 
 def render(text: str, variables: Mapping[str, Any]) -> str:
-    variables_in(text)
-    return VARIABLE.sub(lambda match: shown(lookup(match[1], variables)), text)
+    """Returns the template with its variables filled in."""
+    variables_in(text)  # This raises for Nunjucks that can't be rendered here.
+    return VARIABLE.sub(lambda match: javascript_text(lookup(match[1], variables)), text)
 
 
 def texts_in(value: Any) -> list[str]:
+    """Returns every string in a value, at any depth."""
     found: list[str] = []
-    each_text(value, found.append)
+    map_texts(value, found.append)
     return found
 
 
-def each_text(value: Any, change: Callable[[str], Any]) -> Any:
+def map_texts(value: Any, change: Callable[[str], Any]) -> Any:
+    """Returns a copy of the value in which `change` has been applied to every string, at any depth."""
     if isinstance(value, dict):
-        return {key: each_text(item, change) for key, item in value.items()}
+        return {key: map_texts(item, change) for key, item in value.items()}
     if isinstance(value, list):
-        return [each_text(item, change) for item in value]
+        return [map_texts(item, change) for item in value]
     return change(value) if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""promptfoo's tests, from the config and from files, with `defaultTest` applied and their vars filled in."""
+"""Reads promptfoo's tests from the config and its files, applies `defaultTest`, and expands their vars."""
 
 import itertools
 import json
@@ -9,166 +9,203 @@ from pathlib import Path
 from typing import Any
 
 from ai_eval.core.suite import Place
-from ai_eval.importers.promptfoo.assertions import from_cell
-from ai_eval.importers.promptfoo.source import FILE, Entry, Source, Untranslatable
-from ai_eval.importers.promptfoo.templates import VARIABLE, render, shown
+from ai_eval.importers.promptfoo.assertions import assertion_from_cell
+from ai_eval.importers.promptfoo.reader import FILE, ConfigNode, ConfigReader, Untranslatable, as_list
+from ai_eval.importers.promptfoo.templates import VARIABLE, javascript_text, render
 from ai_eval.loading.records import read_records
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import quote_briefly
 
 MAX_CASES = 100_000
-_MAX_VARIABLE = 10_000_000
-_CONFIG_COLUMN = re.compile(r"__config:__expected(\d{0,3}):threshold")
+_MAX_VARIABLE_LENGTH = 10_000_000
+_SUBSTITUTION_PASSES = 5
+_THRESHOLD_COLUMN = re.compile(r"__config:__expected(?P<position>\d{0,3}):threshold")
+# Captures the first name in a Nunjucks tag: `x` in `{{ x | upper }}`, `{% if x %}` or `{% for y in x %}`.
+_NAME_IN_TAG = re.compile(r"\{[{%]-?\s*(?:if |for \w+ in )?(\w+)")
 
 
-def tests_of(source: Source, variables: Collection[str]) -> list[Entry]:
-    """`variables` are those of the prompts."""
-    config = source.config
-    default = _one(source, config.get("defaultTest"), config.place, "`defaultTest`")
-    tests = _loaded(source, config, "tests", variables)
-    for scenario in _loaded(source, config, "scenarios", variables):
-        own = _loaded(source, scenario, "tests", variables) or [Entry({}, scenario.place)]
-        shared = _loaded(source, scenario, "config", variables)
-        _check_count(len(tests) + len(own) * len(shared), scenario.place)
-        tests += [_merged(*pair) for pair in itertools.product(shared, own)]
+def read_tests(reader: ConfigReader, prompt_variables: Collection[str]) -> list[ConfigNode]:
+    """Returns the config's tests and those of its scenarios, each merged with `defaultTest`."""
+    config = reader.config
+    default_test = _read_default_test(reader)
+    tests = _read_list(reader, config, "tests", prompt_variables)
+    for scenario in _read_list(reader, config, "scenarios", prompt_variables):
+        scenario_tests = _read_list(reader, scenario, "tests", prompt_variables)
+        if not scenario_tests:
+            scenario_tests = [ConfigNode({}, scenario.place)]
+        bases = _read_list(reader, scenario, "config", prompt_variables)
+        _check_case_count(len(tests) + len(scenario_tests) * len(bases), scenario.place)
+        tests += [_merge(base, test) for base in bases for test in scenario_tests]
     if not config.get("tests") and not config.get("scenarios"):
-        tests = [Entry({}, default.place)]
-    merged = []
-    for test in tests:
-        without_checks = test.mapping("options").get("disableDefaultAsserts")
-        inherited = {key: value for key, value in default.items() if key != "description"}
-        merged.append(
-            _merged(Entry(inherited | ({"assert": []} if without_checks else {}), test.place), test)
-        )
-    return merged
+        tests = [ConfigNode({}, default_test.place)]
+    return [_apply_default_test(default_test, test) for test in tests]
 
 
-def _check_count(count: int, place: Place) -> None:
+def _check_case_count(count: int, place: Place) -> None:
     if count > MAX_CASES:
         raise EvalError(Problem(f"the tests expand past the limit of {MAX_CASES:,} cases", *place))
 
 
-def _merged(base: Entry, test: Entry) -> Entry:
-    joined = {key: base.mapping(key) | test.mapping(key) for key in ("vars", "options", "metadata")}
-    return Entry(
-        {**base, **test, **joined, "assert": base.listed("assert") + test.listed("assert")}, test.place
-    )
+def _apply_default_test(default_test: ConfigNode, test: ConfigNode) -> ConfigNode:
+    inherited = {key: value for key, value in default_test.items() if key != "description"}
+    if test.mapping("options").get("disableDefaultAsserts"):
+        inherited["assert"] = []
+    return _merge(ConfigNode(inherited, test.place), test)
 
 
-def _one(source: Source, given: Any, place: Place, what: str) -> Entry:
-    test = Entry({}, place)
-    with source.attempt(what, place):
-        loaded = source.content(given, place) or test
-        if not isinstance(loaded, Entry):
+def _merge(base: ConfigNode, test: ConfigNode) -> ConfigNode:
+    """Returns `test` with what it inherits from `base`. It has the assertions of both."""
+    merged = {**base, **test}
+    for key in ("vars", "options", "metadata"):
+        merged[key] = base.mapping(key) | test.mapping(key)
+    merged["assert"] = base.as_list("assert") + test.as_list("assert")
+    return ConfigNode(merged, test.place)
+
+
+def _read_default_test(reader: ConfigReader) -> ConfigNode:
+    place = reader.config.place
+    test = ConfigNode({}, place)
+    with reader.translating("`defaultTest`", place):
+        loaded = reader.resolve(reader.config.get("defaultTest"), place) or test
+        if not isinstance(loaded, ConfigNode):
             raise Untranslatable(f"{quote_briefly(loaded)} is not a mapping")
         test = loaded
-    return _with_vars_read(source, test)
+    return _load_vars_files(reader, test)
 
 
-def _with_vars_read(source: Source, test: Entry) -> Entry:
-    """`vars` may name files that hold them, relative to the file of the test."""
+def _load_vars_files(reader: ConfigReader, test: ConfigNode) -> ConfigNode:
+    """Replaces a `vars` that names files by their contents. The names are relative to the test's file."""
     if isinstance(test.get("vars"), str | list):
-        folder, variables = Path(test.place.file or "").parent.absolute(), dict[str, Any]()
-        for name in test.listed("vars"):
-            for path in source.files(str(folder / str(name).removeprefix(FILE)), test.place):
-                variables |= Entry({"vars": source.data(path)}, test.place).mapping("vars")
+        folder = Path(test.place.file or "").parent.absolute()
+        variables: dict[str, Any] = {}
+        for name in test.as_list("vars"):
+            pattern = folder / str(name).removeprefix(FILE)
+            for path in reader.find_files(str(pattern), test.place):
+                loaded = ConfigNode({"vars": reader.read_data(path)}, test.place)
+                variables |= loaded.mapping("vars")
         test["vars"] = variables
     return test
 
 
-def _loaded(source: Source, parent: Entry, key: str, variables: Collection[str]) -> list[Entry]:
-    tests = []
-    for given in parent.listed(key):
-        if isinstance(given, Entry) and "path" not in given:
-            tests.append(_with_vars_read(source, given))
+def _read_list(
+    reader: ConfigReader, parent: ConfigNode, key: str, prompt_variables: Collection[str]
+) -> list[ConfigNode]:
+    """Returns the tests or scenarios under `key`, whether they are written there or in files."""
+    nodes = []
+    for item in parent.as_list(key):
+        if isinstance(item, ConfigNode) and "path" not in item:
+            nodes.append(_load_vars_files(reader, item))
             continue
-        name = given["path"] if isinstance(given, Entry) else given
-        with source.attempt(f"the {key} in {quote_briefly(name)}", Place(parent.place.file)):
-            for path in source.files(str(name), parent.place):
-                tests += _in_file(source, path, variables)
-    return tests
+        name = item["path"] if isinstance(item, ConfigNode) else item
+        with reader.translating(f"the {key} in {quote_briefly(name)}", Place(parent.place.file)):
+            for path in reader.find_files(str(name), parent.place):
+                nodes += _read_file(reader, path, prompt_variables)
+    return nodes
 
 
-def _in_file(source: Source, path: Path, variables: Collection[str]) -> Iterator[Entry]:
-    records = read_records(path, str(path), [*variables, "__expected", "__expected1", "__description"])
-    loaded = source.located(records.value, path, records.line_of)
-    for each in loaded if isinstance(loaded, list) else [loaded]:
-        if not isinstance(each, Entry):
-            source.leave_out(f"the test {quote_briefly(each)}", "it is not a mapping", Place(str(path)))
+def _read_file(reader: ConfigReader, path: Path, prompt_variables: Collection[str]) -> Iterator[ConfigNode]:
+    likely_columns = [*prompt_variables, "__expected", "__expected1", "__description"]
+    records = read_records(path, str(path), likely_columns)
+    for item in as_list(reader.to_nodes(records.value, path, records.line_of)):
+        if not isinstance(item, ConfigNode):
+            reader.leave_out(f"the test {quote_briefly(item)}", "it is not a mapping", Place(str(path)))
+        elif records.header_line:
+            yield _test_from_row(item)
         else:
-            yield _from_row(each, source) if records.header_line else _with_vars_read(source, each)
+            yield _load_vars_files(reader, item)
 
 
-def _from_row(row: Entry, source: Source) -> Entry:
+def _test_from_row(row: ConfigNode) -> ConfigNode:
+    """Returns the test for a row of a table. Each column is a var, unless its name starts with `__`."""
     test: dict[str, Any] = {"vars": {}, "assert": [], "options": {}, "metadata": {}}
     thresholds = {}
     for column, cell in row.items():
+        key = column.removeprefix("__")
         if not column.startswith("__"):
             test["vars"][column] = cell
         elif not cell.strip():
             continue
-        elif column.startswith("__expected"):
-            test["assert"].append(Entry(from_cell(cell.strip()) | {"metric": row.get("__metric")}, row.place))
-        elif column in ("__prefix", "__suffix"):
-            test["options"][column[2:]] = cell
-        elif column.startswith("__metadata:"):
-            items = [each.strip().replace("\\,", ",") for each in re.split(r"(?<!\\),", cell)]
-            test["metadata"][column[11:].removesuffix("[]")] = items if column.endswith("[]") else cell
-        elif match := _CONFIG_COLUMN.fullmatch(column):
-            thresholds[int(match[1] or 1)] = _number(cell)
-        elif column != "__metric":
-            test[column[2:]] = _number(cell) if column == "__threshold" else cell
+        elif key.startswith("expected"):
+            assertion = assertion_from_cell(cell.strip()) | {"metric": row.get("__metric")}
+            test["assert"].append(ConfigNode(assertion, row.place))
+        elif key in ("prefix", "suffix"):
+            test["options"][key] = cell
+        elif key.startswith("metadata:"):
+            name = key.removeprefix("metadata:").removesuffix("[]")
+            test["metadata"][name] = _split_at_commas(cell) if key.endswith("[]") else cell
+        elif match := _THRESHOLD_COLUMN.fullmatch(column):
+            thresholds[int(match["position"] or 1)] = _number_or_text(cell)
+        elif key == "threshold":
+            test[key] = _number_or_text(cell)
+        elif key != "metric":
+            test[key] = cell
     for position, assertion in enumerate(test["assert"], 1):
         if position in thresholds:
             assertion["threshold"] = thresholds[position]
-    return Entry(test, row.place)
+    return ConfigNode(test, row.place)
 
 
-def _number(cell: str) -> float | str:
+def _split_at_commas(cell: str) -> list[str]:
+    """Splits a cell at each comma that has no backslash before it."""
+    return [item.strip().replace("\\,", ",") for item in re.split(r"(?<!\\),", cell)]
+
+
+def _number_or_text(cell: str) -> float | str:
     return float(cell) if re.fullmatch(r"\s*[0-9]{0,15}\.?[0-9]+\s*", cell) else cell
 
 
-def combinations(test: Entry, source: Source, so_far: int) -> Iterator[dict[str, Any]]:
-    """A var that is a list of texts, or a glob of files, gives a case for each."""
-    variables, choices = test.mapping("vars"), []
-    expands = not test.mapping("options").get("disableVarExpansion")
-    for value in variables.values():
-        if expands and isinstance(value, str) and value.startswith(FILE):
-            choices.append([f"{FILE}{path.absolute()}" for path in source.files(value, test.place)])
-        else:
-            is_several = expands and isinstance(value, list) and value and isinstance(value[0], str)
-            choices.append(value if is_several else [value])
-    _check_count(so_far + math.prod(map(len, choices)), test.place)
-    for values in itertools.product(*choices):
-        yield _resolved(
-            {name: _read(value, test, source) for name, value in zip(variables, values, strict=True)}
-        )
+def expand_variables(test: ConfigNode, reader: ConfigReader, cases_so_far: int) -> Iterator[dict[str, Any]]:
+    """Yields the vars of each case that the test expands to: one for every combination of their values."""
+    variables = test.mapping("vars")
+    choices = [_choices(value, test, reader) for value in variables.values()]
+    _check_case_count(cases_so_far + math.prod(map(len, choices)), test.place)
+    for combination in itertools.product(*choices):
+        values = [_load_value(value, test.place, reader) for value in combination]
+        yield _substitute_variables(dict(zip(variables, values, strict=True)))
 
 
-def _read(value: Any, test: Entry, source: Source) -> Any:
+def _choices(value: Any, test: ConfigNode, reader: ConfigReader) -> list[Any]:
+    """Returns the values that a var takes. A list of texts or a glob of files stands for several."""
+    if test.mapping("options").get("disableVarExpansion"):
+        return [value]
+    if isinstance(value, str) and value.startswith(FILE):
+        return [f"{FILE}{path.absolute()}" for path in reader.find_files(value, test.place)]
+    if isinstance(value, list) and value and isinstance(value[0], str):
+        return value
+    return [value]
+
+
+def _load_value(value: Any, place: Place, reader: ConfigReader) -> Any:
+    """Returns a var's value as promptfoo loads it. A file becomes its text, and a YAML file becomes JSON."""
     if not isinstance(value, str):
         return value
     if not value.startswith(FILE):
         return value.removesuffix("\n")
     if value.lower().endswith((".yaml", ".yml")):
-        return json.dumps(source.content(value, test.place), ensure_ascii=False, separators=(",", ":"))
-    return source.text(source.files(value, test.place)[0]).strip()
+        return json.dumps(reader.resolve(value, place), ensure_ascii=False, separators=(",", ":"))
+    path = reader.find_files(value, place)[0]
+    return reader.read_text(path).strip()
 
 
-def _resolved(variables: dict[str, Any]) -> dict[str, Any]:
-    """A var may name other vars. One that names something else stays as it is."""
+def _substitute_variables(variables: dict[str, Any]) -> dict[str, Any]:
+    """Fills in the vars that other vars refer to. A placeholder that names no var stays as it is."""
 
-    def filled(match: re.Match[str]) -> str:
-        return shown(variables[match[1]]) if match[1] in variables else match[0]
+    def replacement(match: re.Match[str]) -> str:
+        return javascript_text(variables[match[1]]) if match[1] in variables else match[0]
 
-    for _ in range(5):
+    for _ in range(_SUBSTITUTION_PASSES):
         for name, value in variables.items():
-            if isinstance(value, str):
-                if sum(len(shown(variables.get(each))) for each in VARIABLE.findall(value)) > _MAX_VARIABLE:
-                    raise Untranslatable(f"the var '{name}' expands past the limit of 10 MB")
-                variables[name] = VARIABLE.sub(filled, value)
+            if not isinstance(value, str):
+                continue
+            insertions = (javascript_text(variables.get(other)) for other in VARIABLE.findall(value))
+            if sum(map(len, insertions)) > _MAX_VARIABLE_LENGTH:
+                raise Untranslatable(f"the var '{name}' expands past the limit of 10 MB")
+            variables[name] = VARIABLE.sub(replacement, value)
+    # What still refers to vars is a field such as `{{ user.name }}`, or Nunjucks that `render` refuses.
     for name, value in variables.items():
-        named = re.findall(r"\{[{%]-?\s*(?:if |for \w+ in )?(\w+)", value) if isinstance(value, str) else []
-        if named and {*named} <= {*variables, "env"}:
+        if not isinstance(value, str):
+            continue
+        referenced = set(_NAME_IN_TAG.findall(value))
+        if referenced and referenced <= {*variables, "env"}:
             variables[name] = render(value, variables)
     return variables
