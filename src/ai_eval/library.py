@@ -5,25 +5,17 @@ import threading
 from collections.abc import Iterable
 from concurrent.futures import Future
 from contextvars import copy_context
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ai_eval.core.run import Run, Selection
+from ai_eval.core.run import Run
 from ai_eval.core.suite import Place, Suite
 from ai_eval.engine import threads
 from ai_eval.engine.loops import LoopHost
-from ai_eval.engine.originals import Originals
-from ai_eval.gate.verdict import Gate
-from ai_eval.loading.project import Project, open_project
 from ai_eval.loading.schema import validate
-from ai_eval.planning.context import Overrides, PlanningContext
-from ai_eval.planning.planner import Planner
 from ai_eval.recording.cassette import Cassette
-from ai_eval.recording.modes import Record, RecordingMode, Replay, Reuse
-from ai_eval.runner import loop
-from ai_eval.runner.regrading import check_regradable, start_regrade
-from ai_eval.runner.scheduler import RunPlan
+from ai_eval.runner.entry import prepare_run, preview
+from ai_eval.runner.request import RunRequest
 from ai_eval.util.errors import EvalError
 from ai_eval.util.values import quote_briefly, to_json
 
@@ -49,8 +41,16 @@ def run(
     `record` and `replay` use the cassette beside each suite's file, and `reuse` the baseline's replies,
     unless they are given a cassette. `controls` runs the suites' controls in place of their subjects.
     """
-    request = _Request(suites, repeats, baseline, concurrency, threshold, record, replay, reuse, controls)
-    return request.evaluate()
+    request = _request(
+        suites,
+        repeats=repeats,
+        baseline=baseline,
+        concurrency=concurrency,
+        threshold=threshold,
+        controls=controls,
+    )
+    request = _with_recording(request, record=record, replay=replay, reuse=reuse)
+    return _execute(request)
 
 
 def regrade(
@@ -60,10 +60,9 @@ def regrade(
     baseline: Baseline = None,
     concurrency: int | None = None,
 ) -> Run:
-    """A new run, of the outputs of `source` (a run, or its file) under these suites' evaluators."""
-    stored = source if isinstance(source, Run) else Run.load(source)
-    check_regradable(stored)
-    return _Request(suites, baseline=baseline, concurrency=concurrency, stored=stored).evaluate()
+    """Grade the outputs of `source` (a run, or its file) with these suites' evaluators, as a new run."""
+    request = _request(suites, baseline=baseline, concurrency=concurrency)
+    return _execute(replace(request, regrade=_as_run(source)))
 
 
 async def arun(
@@ -78,13 +77,23 @@ async def arun(
     reuse: bool | Cassette = False,
     controls: bool = False,
 ) -> Run:
-    """`run`, with async tasks and evaluators on the caller's event loop."""
+    """Do what `run` does, with async tasks and evaluators on the caller's event loop."""
     import asyncio
 
-    request = _Request(suites, repeats, baseline, concurrency, threshold, record, replay, reuse, controls)
-    host, stop, context = LoopHost(asyncio.get_running_loop()), threading.Event(), copy_context()
+    request = _request(
+        suites,
+        repeats=repeats,
+        baseline=baseline,
+        concurrency=concurrency,
+        threshold=threshold,
+        controls=controls,
+    )
+    request = _with_recording(request, record=record, replay=replay, reuse=reuse)
+    request = replace(request, host=LoopHost(asyncio.get_running_loop()))
+    stop = threading.Event()
+    context = copy_context()
     future: Future[Run] = Future()
-    threads.start(lambda: threads.settle(future, lambda: context.run(request.evaluate, host, stop)))
+    threads.start(lambda: threads.settle(future, lambda: context.run(_execute, request, stop)))
     try:
         return await asyncio.wrap_future(future)
     finally:
@@ -107,82 +116,70 @@ def plan(suites: Suites, *, repeats: int | None = None) -> list[PlannedTrial]:
     """Validate the suites and list their trials, without running any. Raises `EvalError`."""
     return [
         PlannedTrial(suite.name, suite.variant, case.record.id, attempt, case.case.input, dict(case.params))
-        for suite in _Request(suites, repeats).prepare(_project(), live=False).suites
+        for suite in preview(_request(suites, repeats=repeats)).suites
         for case in suite.cases
         for attempt in range(1, suite.repeats + 1)
     ]
 
 
-@dataclass(frozen=True)
-class _Request:
-    suites: Suites
-    repeats: int | None = None
-    baseline: Baseline = None
-    concurrency: int | None = None
-    threshold: float | None = None
-    record: bool | Cassette = False
-    replay: bool | Cassette = False
-    reuse: bool | Cassette = False
-    controls: bool = False
-    stored: Run | None = None
-
-    def evaluate(self, host: LoopHost | None = None, stop: threading.Event | None = None) -> Run:
-        project, given = _project(), self.baseline
-        baseline = given if given is None or isinstance(given, Run) else Run.load(given)
-        if self.controls and (baseline or self.record):
-            raise EvalError("`controls` takes no `baseline` and no `record`")
-        source = self._source(project, baseline)
-        execution = self.prepare(project, host)
-        if self.stored:
-            run, execution = start_regrade(self.stored, execution)
-        else:
-            run = loop.new_run(execution, Selection())
-        vars(run)["_originals"] = execution.originals
-        gate = Gate(baseline, execution.settings.gate.recheck and not self.replay and not self.stored)
-        return loop.complete(run, gate, lambda: execution, stop=stop, source=source)
-
-    def _source(self, project: Project, baseline: Run | None) -> RecordingMode:
-        asked = [each for each in (self.record, self.replay, self.reuse) if each]
-        if len(asked) > 1:
-            raise EvalError("`record`, `replay` and `reuse` exclude each other")
-        given = asked[0] if asked and isinstance(asked[0], Cassette) else None
-        if self.record:
-            return Record(project.root, given)
-        if self.replay or given:
-            return Replay(project.root, given, strict=bool(self.replay), baseline=baseline)
-        if self.reuse and not baseline:
-            raise EvalError("`reuse` needs a `baseline` to take replies from")
-        return Reuse(baseline) if self.reuse and baseline else RecordingMode()
-
-    def prepare(self, project: Project, host: LoopHost | None = None, live: bool = True) -> RunPlan:
-        _check_arguments("suite", name="run", threshold=self.threshold, repeats=self.repeats)
-        _check_arguments("config", concurrency=self.concurrency)
-        project, suites = project.with_settings(concurrency=self.concurrency), self.suites
-        overrides = Overrides(
-            self.threshold,
-            self.repeats,
-            replay=bool(self.replay),
-            controls=self.controls,
-            regrade=bool(self.stored),
-        )
-        mask = project.masker(os.environ)
-        planner = Planner(PlanningContext(project, os.environ, mask, overrides, live, host=host))
-        for suite in suites if isinstance(suites, Iterable) and not isinstance(suites, str) else [suites]:
-            if not isinstance(suite, Suite):
-                raise EvalError(f"{quote_briefly(suite)} is not a Suite")
-            planner.add(suite)
-        if not (planned := planner.finish()):
-            raise EvalError("there is no suite to run")
-        originals = Originals(mask)
-        for case in (case for each in planned for case in each.cases):
-            originals.keep(case.record, input=case.case.input, expected=case.case.expected)
-        return RunPlan(planned, project.settings, mask, host=host, originals=originals)
+def _execute(request: RunRequest, stop: threading.Event | None = None) -> Run:
+    with prepare_run(request) as prepared:
+        return prepared.complete(stop=stop)
 
 
-def _project() -> Project:
-    return open_project(Path.cwd(), os.environ)
+def _request(
+    suites: Suites,
+    *,
+    repeats: int | None = None,
+    baseline: Baseline = None,
+    concurrency: int | None = None,
+    threshold: float | None = None,
+    controls: bool = False,
+) -> RunRequest:
+    """Checks the arguments, and returns them as a request."""
+    _check_arguments("suite", name="run", threshold=threshold, repeats=repeats)
+    _check_arguments("config", concurrency=concurrency)
+    return RunRequest(
+        suites=_as_list(suites),
+        repeats=repeats,
+        baseline=None if baseline is None else _as_run(baseline),
+        settings={"concurrency": concurrency},
+        threshold=threshold,
+        controls=controls,
+        keep_originals=True,
+    )
+
+
+def _with_recording(
+    request: RunRequest, *, record: bool | Cassette, replay: bool | Cassette, reuse: bool | Cassette
+) -> RunRequest:
+    """Checks the three arguments on recorded answers, and adds them to the request."""
+    if request.controls and (request.baseline or record):
+        raise EvalError("`controls` takes no `baseline` and no `record`")
+    chosen = [argument for argument in (record, replay, reuse) if argument]
+    if len(chosen) > 1:
+        raise EvalError("`record`, `replay` and `reuse` exclude each other")
+    cassette = chosen[0] if chosen and isinstance(chosen[0], Cassette) else None
+    if reuse and not cassette and not request.baseline:
+        raise EvalError("`reuse` needs a `baseline` to take replies from")
+    return replace(request, record=bool(record), replay=bool(replay), reuse=bool(reuse), cassette=cassette)
+
+
+def _as_run(run_or_file: Run | str | os.PathLike[str]) -> Run:
+    return run_or_file if isinstance(run_or_file, Run) else Run.load(run_or_file)
+
+
+def _as_list(suites: Suites) -> list[Suite[Any, Any]]:
+    items = suites if isinstance(suites, Iterable) and not isinstance(suites, str) else [suites]
+    checked = []
+    for item in items:
+        if not isinstance(item, Suite):
+            raise EvalError(f"{quote_briefly(item)} is not a Suite")
+        checked.append(item)
+    return checked
 
 
 def _check_arguments(schema: str, **arguments: Any) -> None:
-    given = {name: to_json(value) for name, value in arguments.items() if value is not None}
-    validate(given, schema, lambda _: Place())
+    """Holds arguments to the limits that the same names have in a module or in the config."""
+    values = {name: to_json(value) for name, value in arguments.items() if value is not None}
+    validate(values, schema, lambda _: Place())

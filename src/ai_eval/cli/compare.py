@@ -1,12 +1,12 @@
-"""`ai-eval compare`."""
+"""`ai-eval compare` assesses a stored run against a baseline."""
 
 from ai_eval.cli.history import find_run
 from ai_eval.cli.options import RUN_HELP, Parser, RunOptions, add_verdict_arguments
 from ai_eval.cli.publishing import publish
-from ai_eval.cli.run import exit_code
 from ai_eval.core.privacy import as_private
 from ai_eval.gate.verdict import Gate
 from ai_eval.integrity.sealing import find_alterations, seal
+from ai_eval.runner.exit_codes import verdict_exit_code
 from ai_eval.util.errors import EvalError, Problem
 
 
@@ -30,9 +30,10 @@ def main(argv: list[str]) -> int:
         run.notes.append(
             "This run was altered before it was compared: `ai-eval verify` on its file says how."
         )
-    run.excuse = options.excuse
+    run.excuse = options.request.excuse
     Gate(find_run(options.baseline_name), recheck=False).assess(run)
-    run = as_private(run) if run.private else run  # findings quote the baseline's outputs
+    if run.private:
+        run = as_private(run)  # The new findings quote the baseline's outputs.
     seal(run)
     publish(run, options, is_new=False)
-    return exit_code(run, options)
+    return verdict_exit_code(run, no_fail=options.no_fail)

@@ -1,53 +1,54 @@
-"""The command line's side of the store: finding a run by name, and recording one as it happens."""
+"""The command line's side of the store: opening it, and finding a run by its name."""
 
 import os
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
-from ai_eval.cli.output import warn
 from ai_eval.core.run import Run
 from ai_eval.loading.project import find_root
-from ai_eval.runner import persistence
+from ai_eval.runner.persistence import reportable
 from ai_eval.store.database import Store
+from ai_eval.store.folder import configured_data_folder, data_folder
 from ai_eval.store.suites import Suites
 from ai_eval.util.errors import EvalError, Problem
 
-Recorder = partial(persistence.Recorder, warn=warn)
+_SEE_RUNS = "`ai-eval runs` lists the stored ones."
 
 
-def data_folder(root: Path | None = None) -> Path:
-    folder = os.environ.get("EVAL_DATA_DIR")
-    return Path(folder).absolute() if folder else (root or find_root(Path.cwd())[0]) / ".ai-eval"
+def current_data_folder() -> Path:
+    """Returns the data folder of the project in the working directory."""
+    return configured_data_folder() or data_folder(find_root(Path.cwd())[0])
 
 
 def open_store() -> "closing[Store]":
-    return closing(Store(data_folder()))
+    return closing(Store(current_data_folder()))
 
 
 def find_run(name: str) -> Run:
-    """By its id, as `latest`, or as a file."""
+    """Returns the run that has this id, the newest one for `latest`, or the one in this file."""
     if name != "latest" and os.path.exists(name):  # noqa: PTH110 - never raises
         return Run.load(name)
     with open_store() as store:
-        ids = [each.id for each in store.listing(1)] if name == "latest" else [name]
-        run = store.get(ids[0]) if ids and name.isascii() else None
+        if name == "latest":
+            newest = store.listing(1)
+            run = store.get(newest[0].id) if newest else None
+            absence = "there is no stored run yet"
+        else:
+            run = store.get(name) if name.isascii() else None
+            absence = f"'{name}' is neither a file nor a stored run"
     if run is None:
-        cause = (
-            "there is no stored run yet"
-            if name == "latest"
-            else f"'{name}' is neither a file nor a stored run"
-        )
-        raise EvalError(Problem(cause, fix="`ai-eval runs` lists the stored ones."))
-    return persistence.reportable(run)
+        raise EvalError(Problem(absence, fix=_SEE_RUNS))
+    return reportable(run)
 
 
 def latest_interrupted(store: Store) -> Run:
+    """Returns the newest run that can be resumed, and claims it so that no other process resumes it too."""
     for listed in store.listing(100, unfinished=True):
         if Suites(store).launch(listed.id):
-            continue  # it has no module here; the dashboard resumes it
-        if store.claim(listed.id) and (run := store.get(listed.id)) and not run.finished:
+            continue  # A stored suite has no module here, so only the dashboard can resume its run.
+        if not store.claim(listed.id):
+            continue
+        run = store.get(listed.id)
+        if run and not run.finished:
             return run
-    raise EvalError(
-        Problem("there is no interrupted run to resume", fix="`ai-eval runs` lists the stored ones.")
-    )
+    raise EvalError(Problem("there is no interrupted run to resume", fix=_SEE_RUNS))

@@ -1,4 +1,4 @@
-"""The live dashboard: a bar for each running module."""
+"""Shows a run's progress on a terminal, with a bar for each module."""
 
 import sys
 import time
@@ -15,7 +15,9 @@ from ai_eval.report.terminal import console_on
 from ai_eval.report.words import duration
 
 
-class Dashboard(Progress):
+class LiveProgress(Progress):
+    """Redraws the bars in place, and clears them when the run ends."""
+
     _live: Live | None = None
 
     def began(self, run: Run) -> None:
@@ -41,16 +43,20 @@ class Dashboard(Progress):
         unfinished = [tally for tally in tallies if tally.done < tally.total]
         room = max(1, self._console.height - 3)
         # With more modules than lines, the running ones come first.
-        shown = tallies if len(tallies) <= room else sorted(unfinished, key=lambda each: not each.done)[:room]
+        shown = tallies
+        if len(tallies) > room:
+            shown = sorted(unfinished, key=lambda tally: tally.done == 0)[:room]
         table = Table.grid(padding=(0, 1))
         table.add_column(no_wrap=True, max_width=max(12, self._console.width // 3))
         for tally in shown:
             table.add_row(
                 Text(tally.title), self._bar(tally), f"{tally.done:,}/{tally.total:,}", _counts(tally)
             )
-        doing = "Rechecking what is in doubt" if any(tally.rechecks for tally in tallies) else "Running"
+        activity = "Rechecking what is in doubt" if any(tally.rechecks for tally in tallies) else "Running"
         done = f"{len(tallies) - len(unfinished)}/{len(tallies)} modules done"
-        return Group(Text(f"{doing} · {done} · {duration(time.monotonic() - self._started)}", "bold"), table)
+        return Group(
+            Text(f"{activity} · {done} · {duration(time.monotonic() - self._started)}", "bold"), table
+        )
 
     def _bar(self, tally: ModuleProgress) -> ProgressBar:
         colour = "cyan" if tally.rechecks else "blue"

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from ai_eval.cli.output import print_problems, warn
 from ai_eval.engine.threads import calls_left_behind
+from ai_eval.runner.exit_codes import CANT_START, INTERRUPTED
 from ai_eval.util.errors import EvalError
 
 COMMANDS = {
@@ -31,10 +32,10 @@ COMMANDS = {
     "endpoint": "add, list and remove stored endpoints",
     "github": "run as the GitHub Action does",
 }
-CANT_START, INTERRUPTED = 2, 130
 
 
 def main(argv: Sequence[str]) -> int:
+    """Runs the command that the arguments name, and returns its exit code."""
     command, *rest = argv if argv and argv[0] in COMMANDS else ["run", *argv]
     try:
         module = "importing" if command == "import" else command
@@ -48,6 +49,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def entry() -> NoReturn:
+    """The `ai-eval` program. It sets up the process, which `main` leaves alone."""
     gc.set_threshold(50_000)  # a run makes many objects and few cycles
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):

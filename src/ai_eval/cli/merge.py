@@ -1,10 +1,8 @@
-"""`ai-eval merge`."""
-
-from dataclasses import replace
+"""`ai-eval merge` joins the shards of a run."""
 
 from ai_eval.cli.history import find_run
 from ai_eval.cli.options import Parser, RunOptions, add_execution_arguments, add_verdict_arguments
-from ai_eval.cli.run import run_and_exit
+from ai_eval.cli.run import run_command
 
 
 def main(argv: list[str]) -> int:
@@ -13,7 +11,5 @@ def main(argv: list[str]) -> int:
     add_execution_arguments(parser)
     add_verdict_arguments(parser)
     arguments = parser.parse_intermixed_args(argv)
-    options = replace(
-        RunOptions.from_arguments(arguments), shards=[find_run(each) for each in arguments.parts]
-    )
-    return run_and_exit(options)
+    shards = [find_run(name) for name in arguments.parts]
+    return run_command(RunOptions.from_arguments(arguments, merge=shards))

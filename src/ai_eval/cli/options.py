@@ -1,18 +1,22 @@
-"""The flags of a run, as one frozen value."""
+"""The flags of a run. Each one sets the field of `RunRequest` or `RunOptions` that is named as its `dest`.
+
+A `dest` of the form `settings.NAME` replaces that setting of the config, and needs no field.
+"""
 
 import argparse
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal, NoReturn
+from typing import Any, NoReturn, TypeVar
 
-from ai_eval.core.run import Origin, Run
 from ai_eval.core.settings import MAX_CONCURRENCY, MAX_REPEATS
 from ai_eval.report.formats import FORMATS
+from ai_eval.runner.request import RunRequest
 from ai_eval.util.errors import EvalError, Problem, did_you_mean
 
 RUN_HELP = "a run's id, `latest`, or a JSON file"
+_Dataclass = TypeVar("_Dataclass")
 
 
 class Parser(argparse.ArgumentParser):
@@ -21,7 +25,9 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str, epilog: str | None = None) -> None:
         formatter = argparse.RawDescriptionHelpFormatter
         prog = f"ai-eval {command}".strip()
-        super().__init__(prog, None, description, epilog, formatter_class=formatter, allow_abbrev=False)
+        super().__init__(
+            prog, description=description, epilog=epilog, formatter_class=formatter, allow_abbrev=False
+        )
 
     def error(self, message: str) -> NoReturn:
         unknown = re.match(r"unrecognized arguments: (--[\w-]+)", message)
@@ -30,6 +36,8 @@ class Parser(argparse.ArgumentParser):
 
 
 def bounded(kind: Callable[[str], float], low: float, high: float) -> Callable[[str], float]:
+    """Returns an argparse `type` that accepts a number from `low` to `high`."""
+
     def parse(text: str) -> float:
         try:
             if low <= (number := kind(text)) <= high:
@@ -66,11 +74,31 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_pace_arguments(group: argparse._ArgumentGroup) -> None:
-    add, limit = group.add_argument, bounded(int, 1, MAX_CONCURRENCY)
-    add("-c", "--concurrency", type=limit, metavar="N", help="trials in flight, across all modules")
+    add = group.add_argument
+    limit = bounded(int, 1, MAX_CONCURRENCY)
+    add(
+        "-c",
+        "--concurrency",
+        dest="settings.concurrency",
+        type=limit,
+        metavar="N",
+        help="trials in flight, across all modules",
+    )
     add("-j", "--jobs", type=limit, metavar="N", help="modules open at once (default: the concurrency)")
-    add("--max-cost", type=bounded(float, 1e-9, 1e9), metavar="DOLLARS", help="stop the run at this cost")
-    add("--requests-per-minute", type=bounded(float, 0.1, 1e9), metavar="N", help="slow the run to this rate")
+    add(
+        "--max-cost",
+        dest="settings.max_cost",
+        type=bounded(float, 1e-9, 1e9),
+        metavar="DOLLARS",
+        help="stop the run at this cost",
+    )
+    add(
+        "--requests-per-minute",
+        dest="settings.requests_per_minute",
+        type=bounded(float, 0.1, 1e9),
+        metavar="N",
+        help="slow the run to this rate",
+    )
     add("--no-tui", action="store_true", help="plain lines in place of the live dashboard")
 
 
@@ -99,48 +127,39 @@ def add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
 
 @dataclass(frozen=True)
 class RunOptions:
-    selectors: Sequence[str] = ()
-    all: bool = False
-    cases: Sequence[str] = ()
-    tags: Sequence[str] = ()
-    shard: tuple[int, int] | None = None
-    repeats: int | None = None
-    threshold: float | None = None
-    concurrency: int | None = None
-    jobs: int | None = None
-    model: str | None = None
-    endpoint: str | None = None
-    max_cost: float | None = None
-    requests_per_minute: float | None = None
-    update_snapshots: bool = False
-    record: bool = False
-    replay: bool = False
-    reuse: bool = False
-    no_recheck: bool = False
+    """What the flags say: the request for the runner, and what the command does before and after it."""
+
+    request: RunRequest = field(default_factory=RunRequest)
+    baseline_name: str | None = None
+    resume_latest: bool = False
     no_tui: bool = False
     no_fail: bool = False
-    resume: bool = False
-    controls: bool = False
-    baseline_name: str | None = None
-    excuse: Literal["accepted", "baseline"] | None = None
     files: dict[str, Path] = field(default_factory=dict)
+    """The files to write the run to, by the name of their format."""
     braintrust: str | None = None
-    # No flag sets these: they are for `merge`, `regrade` and `github`.
-    regrade: Run | None = None
-    baseline: Run | None = None
-    shards: Sequence[Run] = ()
-    record_baseline: bool = False
-    origin: Origin | None = None
-    notes: Sequence[str] = ()
-    secrets: Sequence[str] = ()
-    private: bool = False
 
     @classmethod
-    def from_arguments(cls, arguments: argparse.Namespace) -> "RunOptions":
-        given: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in vars(arguments).items()
-            if value is not None
+    def from_arguments(cls, arguments: argparse.Namespace, **request_fields: Any) -> "RunOptions":
+        """`request_fields` are the fields of the request that no flag sets."""
+        flags = _given_flags(arguments)
+        settings = {
+            name.removeprefix("settings."): flags[name] for name in flags if name.startswith("settings.")
         }
-        files = {name: given[name] for name in FORMATS if name in given}
-        return cls(**{each.name: given[each.name] for each in fields(cls) if each.name in given}, files=files)
+        request = from_flags(RunRequest, arguments, settings=settings, **request_fields)
+        files = {name: flags[name] for name in FORMATS if name in flags}
+        return from_flags(cls, arguments, request=request, files=files)
+
+
+def from_flags(kind: type[_Dataclass], arguments: argparse.Namespace, **others: Any) -> _Dataclass:
+    """Builds a dataclass from the flags that are named as its fields, and from `others`."""
+    flags = _given_flags(arguments)
+    names = [member.name for member in fields(kind)]  # type: ignore[arg-type]
+    return kind(**{name: flags[name] for name in names if name in flags}, **others)
+
+
+def _given_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in vars(arguments).items()
+        if value is not None
+    }

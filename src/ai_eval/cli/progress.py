@@ -7,7 +7,7 @@ from ai_eval.cli.output import say
 from ai_eval.core.results import Trial, is_below
 from ai_eval.core.run import Run
 from ai_eval.report.words import name
-from ai_eval.runner.scheduler import Finished, Observer
+from ai_eval.runner.observer import FinishedTrial, Observer
 from ai_eval.util.values import pluralize
 
 _SECONDS_BETWEEN_LINES = 15
@@ -62,7 +62,7 @@ class Progress(Observer):
             tally.total += count
             tally.rechecks += count * rechecking
 
-    def finished(self, trials: list[Finished]) -> None:
+    def finished(self, trials: list[FinishedTrial]) -> None:
         for index, trial in trials:
             tally = self.tallies[self.run.suites[index].module]
             tally.retries += trial.retries
@@ -101,7 +101,7 @@ class PlainProgress(Progress):
         elif first_recheck:
             say("Rechecking what is in doubt")
 
-    def finished(self, trials: list[Finished]) -> None:
+    def finished(self, trials: list[FinishedTrial]) -> None:
         super().finished(trials)
         overdue = time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
         for tally in self.tallies.values():

@@ -9,8 +9,8 @@ from pathlib import Path
 from ai_eval.cli.history import open_store
 from ai_eval.cli.options import Parser, bounded
 from ai_eval.cli.output import say
-from ai_eval.cli.session import archive_folder
 from ai_eval.store.database import Listed, Store
+from ai_eval.store.folder import archive_folder
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import pluralize
 from ai_eval.workdirs.archive import WorkdirArchive

@@ -1,4 +1,4 @@
-"""`ai-eval serve`."""
+"""`ai-eval serve` starts the dashboard."""
 
 import gc
 import os
@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ai_eval.cli.history import data_folder, open_store
+from ai_eval.cli.history import current_data_folder, open_store
 from ai_eval.cli.options import Parser
 from ai_eval.cli.output import say
 from ai_eval.loading.project import open_project
@@ -27,7 +27,7 @@ def main(argv: list[str]) -> int:
     flags = {"EVAL_HOST": arguments.host, "EVAL_PORT": arguments.port}
     os.environ.update({name: value for name, value in flags.items() if value})  # where a reload finds them
     settings = ServerSettings.read(os.environ)
-    if missing := [each for each in ("fastapi", "jinja2", "uvicorn") if not find_spec(each)]:
+    if missing := [name for name in ("fastapi", "jinja2", "uvicorn") if not find_spec(name)]:
         fix = "Install ai-eval-action[server]."
         raise EvalError(Problem(f"the dashboard needs {', '.join(missing)}", fix=fix))
     from ai_eval.server.serving import serve
@@ -40,11 +40,12 @@ def main(argv: list[str]) -> int:
 
 
 def application() -> "FastAPI":
+    """Builds the web application. Uvicorn calls this by its name, again after each reload."""
     from ai_eval.server.app import create_app
     from ai_eval.server.workspace import Workspace
 
     project = open_project(Path.cwd(), os.environ)
-    workspace = Workspace(data_folder(project.root), project.settings, dict(os.environ))
+    workspace = Workspace(current_data_folder(), project.settings, dict(os.environ))
     app = create_app(ServerSettings.read(os.environ), workspace)
     # Reading a large run makes many objects and no cycle. Collecting every 700 would stall its page.
     gc.freeze()
@@ -53,4 +54,4 @@ def application() -> "FastAPI":
 
 
 def _announce(urls: list[str]) -> None:
-    say(f"The dashboard is at {' and '.join(urls)}\nIts data is in {data_folder()}. Ctrl-C stops it.")
+    say(f"The dashboard is at {' and '.join(urls)}\nIts data is in {current_data_folder()}. Ctrl-C stops it.")

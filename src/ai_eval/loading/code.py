@@ -14,6 +14,7 @@ from typing import Any
 from ai_eval.core.suite import Case, Place, Suite
 from ai_eval.engine.failures import describe, user_frames
 from ai_eval.loading.project import Project
+from ai_eval.patches.import_path import register_module
 from ai_eval.util.errors import EvalError, Problem, did_you_mean
 from ai_eval.util.values import digest
 
@@ -57,42 +58,13 @@ def _likely_fix(error: BaseException) -> str | None:
     return None
 
 
-def add_to_path(folder: Path) -> None:
-    if str(folder) in sys.path:
-        sys.path.remove(str(folder))
-    sys.path.insert(0, str(folder))
-
-
-class Siblings:
-    """Lets a module import the files beside it, also when another module's folder has one of that name."""
-
-    def __init__(self) -> None:
-        self._folders: list[Path] = []
-
-    def enter(self, folder: Path) -> None:
-        others = [each for each in self._folders if each != folder]
-        if others:
-            for entry in folder.iterdir():
-                if entry.suffix == ".py" or (entry / "__init__.py").exists():
-                    _forget_if_from(entry.stem, others)
-        self._folders = [*others, folder]
-        add_to_path(folder)
-
-
-def _forget_if_from(name: str, folders: list[Path]) -> None:
-    file = getattr(sys.modules.get(name), "__file__", None)
-    if file and any(Path(file) in (each / f"{name}.py", each / name / "__init__.py") for each in folders):
-        for loaded in [each for each in sys.modules if each.partition(".")[0] == name]:
-            del sys.modules[loaded]
-
-
 def import_file(path: Path, project: Project) -> ModuleType:
     name = f"ai_eval_module_{digest(project.shown(path))}"
     module = ModuleType(name)
     module.__file__ = str(path)
     package = _package_of(path.parent)
     module.__package__ = package
-    sys.modules[name] = module  # dataclasses and pickle look a module up by its name
+    register_module(module)
     # Compiled each time: cached bytecode misses an edit of the same size within one second.
     exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
     return module

@@ -6,11 +6,12 @@ from typing import Any
 
 from ai_eval.core.suite import Place, Suite
 from ai_eval.loading.cases import case_from
-from ai_eval.loading.code import Siblings, import_file, resolve, user_code
+from ai_eval.loading.code import import_file, resolve, user_code
 from ai_eval.loading.describe import SUITE_OPTIONS
 from ai_eval.loading.document import Document, read_document
 from ai_eval.loading.project import Project
 from ai_eval.loading.schema import Locate, problems_in
+from ai_eval.patches.import_path import Siblings
 from ai_eval.subjects.registry import SUBJECT_KINDS
 from ai_eval.util.errors import EvalError, Problem, Problems
 from ai_eval.util.jsonpath import KeyPath

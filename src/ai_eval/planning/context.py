@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Overrides:
-    """Flags and arguments that beat what a suite says."""
+    """The part of a `RunRequest` that planning reads. Its values take the place of a suite's own."""
 
     threshold: float | None = None
     repeats: int | None = None
@@ -32,7 +32,11 @@ class Overrides:
     replay: bool = False
     update_snapshots: bool = False
     controls: bool = False
-    regrade: bool = False
+
+    @property
+    def skip_subjects(self) -> bool:
+        """Whether the run has its outputs already, so that no subject has to be built."""
+        return False
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class Planner:
 
                 controls = plan_controls(suite, points[0][1], module, cases, context, self.problems)
                 yield from [controls] if controls and context.overrides.controls else []
-            stand_in = _never_called if context.overrides.regrade else None
+            stand_in = _never_called if context.overrides.skip_subjects else None
             for variant, point in () if context.overrides.controls else points:
                 planner = VariantPlanner(suite, point, context, self.problems, stand_in)
                 if planned := planner.plan(variant, module, cases):
@@ -80,5 +80,5 @@ class Planner:
 
 
 def _never_called(input: Any) -> None:
-    """In a regrade, so that the subject needs no key, no program and no call of its factory."""
-    raise AssertionError("a regrade has only stored outputs")
+    """Stands in for a skipped subject, which then needs no key, no program and no call of its factory."""
+    raise AssertionError("this run has only stored outputs")

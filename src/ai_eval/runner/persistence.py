@@ -5,13 +5,13 @@ from collections.abc import Callable
 from ai_eval.core.run import Run
 from ai_eval.gate.verdict import Gate
 from ai_eval.integrity.sealing import seal
-from ai_eval.runner.scheduler import Finished, Observer
+from ai_eval.runner.observer import FinishedTrial, Observer
 from ai_eval.store.database import Store
 from ai_eval.util.errors import EvalError
 
 
 def reportable(run: Run) -> Run:
-    """A run that was killed has trials, but no means yet."""
+    """Returns the run, assessed if need be: one that was killed has trials, but no means yet."""
     if not run.finished:
         Gate(None, recheck=False).assess(run)
         seal(run)
@@ -19,29 +19,33 @@ def reportable(run: Run) -> Run:
 
 
 class Recorder(Observer):
-    """If the store fails midway, the run goes on: its verdict and files are worth more than its history."""
+    """Writes a run to the store, trial by trial.
+
+    If the store fails midway, the run goes on: its verdict and files are worth more than its history.
+    """
 
     def __init__(self, store: Store, warn: Callable[[str], None]) -> None:
         self._store = store
         self._warn = warn
-        self._id = ""
-        self._unwritten: list[Finished] = []
+        self._run_id = ""
+        self._unwritten: list[FinishedTrial] = []
         self._warned = False
 
     def began(self, run: Run) -> None:
-        self._id = run.id
+        self._run_id = run.id
         self._store.claim(run.id)
         self._store.put(
             run, [(index, trial) for index, suite in enumerate(run.suites) for trial in suite.trials]
         )
 
-    def finished(self, trials: list[Finished]) -> None:
+    def finished(self, trials: list[FinishedTrial]) -> None:
         self._unwritten += trials
         if not self._warned:
-            self._write(lambda: self._store.put_trials(self._id, self._unwritten))
+            self._write(lambda: self._store.put_trials(self._run_id, self._unwritten))
 
     def ended(self, run: Run) -> None:
-        # Only the whole run tells which keys a bare function's error or skip belongs to.
+        # An evaluator that failed or skipped named no metric. The whole run has now shown which metrics
+        # it gives, so those trials are written again.
         rekeyed = [
             (index, trial)
             for index, suite in enumerate(run.suites)

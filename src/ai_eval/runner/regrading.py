@@ -1,63 +1,134 @@
-"""A stored run's outputs, lined up with today's suites, so that they answer in place of the subjects."""
+"""Grades stored outputs with today's evaluators.
+
+That happens to a whole run on request, and to the baseline when an evaluator has changed since it was made.
+"""
 
 import dataclasses
+from collections import defaultdict
+from pathlib import Path
 
-from ai_eval.core.results import SuiteResult
-from ai_eval.core.run import Run, check_complete
-from ai_eval.runner import loop
-from ai_eval.runner.scheduler import RunPlan
+from ai_eval.core.results import SuiteResult, Trial, Usage
+from ai_eval.core.run import Run, Selection, check_complete
+from ai_eval.engine.trial import RegradeJob, SuiteRunner
+from ai_eval.gate.verdict import Gate
+from ai_eval.runner.observer import FinishedTrial
+from ai_eval.runner.plan import RunPlan, check_unchanged, new_run
+from ai_eval.runner.scheduler import Scheduler
+from ai_eval.runner.session import Session, chosen_modules
 from ai_eval.trial.plan import PlannedSuite
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import pluralize
 
 
-def check_regradable(source: Run) -> None:
+def regrade_baseline(gate: Gate, scheduler: Scheduler) -> bool:
+    """Has each changed evaluator grade the baseline's outputs too. Returns False if the run was cut off."""
+    run = scheduler.run
+    stale = {index: trials for index, suite in enumerate(run.suites) if (trials := gate.stale(suite))}
+    jobs = {index: [(trial.case, RegradeJob(trial, keys)) for trial, keys in stale[index]] for index in stale}
+    regraded: dict[int, list[Trial]] = defaultdict(list)
+
+    def keep(trials: list[FinishedTrial]) -> None:
+        for index, trial in trials:
+            regraded[index].append(trial)
+
+    finished = not jobs or scheduler.run_batch(jobs, SuiteRunner.regraded, keep)
+    spent = sum((trial.spent for trials in regraded.values() for trial in trials), Usage())
+    run.regrading = spent if spent.calls else None
+    if not finished:
+        return False
+    for index in stale:
+        regraded[index].sort(key=lambda trial: (trial.case, trial.attempt))
+        gate.take_regraded(run.suites[index], stale[index], regraded[index])
+    return True
+
+
+def start(source: Run, session: Session) -> tuple[Run, RunPlan]:
+    """Returns the run that regrades `source`, and a plan in which stored outputs replace the subjects."""
     check_complete(source, "run")
     if source.private:
         fix = "Regrade a run that was made without `private`."
         raise EvalError(Problem(f"run {source.id} is private, so it holds no outputs", fix=fix))
+    run, plan = _match_suites(source, session.plan(Selection(), lambda: _modules_for(source, session)))
+    if interrupted := session.request.resume:
+        check_unchanged(interrupted, plan)
+        return interrupted, plan
+    return run, plan
 
 
-def start_regrade(source: Run, today: RunPlan) -> tuple[Run, RunPlan]:
-    """The new run, with no trials yet, and what makes them. Its notes say what could not be lined up."""
+def check_not_a_regrade(run: Run) -> None:
+    """Refuses to continue a regrade as an ordinary run, which would call the subjects."""
+    if run.source:
+        fix = f"Finish it with `ai-eval regrade {run.source} --resume`."
+        raise EvalError(Problem(f"run {run.id} is a regrade", fix=fix))
+
+
+def _modules_for(source: Run, session: Session) -> list[Path]:
+    # The run may come from elsewhere, so only this project's modules load. If one has moved, all do.
+    known = chosen_modules(session.project, ())
+    named = session.modules_of(source)
+    return named if named and set(named) <= set(known) else known
+
+
+def _match_suites(source: Run, today: RunPlan) -> tuple[Run, RunPlan]:
+    """Pairs the stored suites with today's. The new run's notes say what found no match."""
     planned = {(suite.name, suite.variant): suite for suite in today.suites}
-    suites, notes, lost = [], [], []
-    for old in source.suites:
-        if not (suite := planned.get(old.identity)):
-            notes.append(f"`{old.title}` is left out: there is no such suite now.")
-            is_missed = source.selection.everything or any(old.name == name for name, _ in planned)
-            lost += [old.title] if old.gate and is_missed else []
-            continue
-        lined_up = _lined_up(suite, old, source.id)
-        suites += [lined_up] if lined_up.cases else []
-        lost += [old.title] if old.gate and 2 * len(lined_up.cases) < len(old.cases) else []
-        if gone := len(old.cases) - len(lined_up.cases):
-            notes.append(
-                f"Left out of `{old.title}`: {pluralize(gone, 'case')}, now gone or with another input."
-            )
-        if not source.selection.some_cases and (new := len(suite.cases) - len(lined_up.cases)):
-            notes.append(f"The run has no output for {pluralize(new, 'case')} that `{old.title}` has now.")
+    suites = []
+    notes = []
+    lost_suites = []
+    for stored in source.suites:
+        suite = planned.get(stored.identity)
+        if suite is None:
+            notes.append(f"`{stored.title}` is left out: there is no such suite now.")
+            is_lost = source.selection.everything or any(stored.name == name for name, _ in planned)
+        else:
+            matched = _with_stored_outputs(suite, stored, source.id)
+            if matched.cases:
+                suites.append(matched)
+            is_lost = 2 * len(matched.cases) < len(stored.cases)
+            if gone := len(stored.cases) - len(matched.cases):
+                cases = pluralize(gone, "case")
+                notes.append(f"Left out of `{stored.title}`: {cases}, now gone or with another input.")
+            if not source.selection.some_cases and (added := len(suite.cases) - len(matched.cases)):
+                cases = pluralize(added, "case")
+                notes.append(f"The run has no output for {cases} that `{stored.title}` has now.")
+        if is_lost and stored.gate:
+            lost_suites.append(stored.title)
     if not suites:
         fix = "A case needs the same suite, id and input as it had."
         raise EvalError(Problem(f"no case of run {source.id} is in today's suites", fix=fix))
-    execution = dataclasses.replace(today, suites=suites)
-    run = loop.new_run(execution, source.selection)
-    run.source, run.origin, run.notes = source.id, source.origin, notes
-    run.lost_suites = lost
-    before = {suite.identity: suite for suite in source.suites}
-    for result in run.suites:
-        old = before[result.identity]
-        result.rounds, result.subject_digest = old.rounds, old.subject_digest
-        result.replayed = {case.id: old.replayed[case.id] for case in result.cases if case.id in old.replayed}
-    return run, execution
+    plan = dataclasses.replace(today, suites=suites)
+    run = _new_regrade(source, plan)
+    run.notes = notes
+    run.lost_suites = lost_suites
+    return run, plan
 
 
-def _lined_up(suite: PlannedSuite, old: SuiteResult, source: str) -> PlannedSuite:
-    inputs = {case.id: case.input_digest for case in old.cases}
-    stored = {(trial.case, trial.attempt): trial for trial in old.trials}
+def _new_regrade(source: Run, plan: RunPlan) -> Run:
+    """Returns an empty run that describes its subjects and attempts as `source` does."""
+    run = new_run(plan, source.selection)
+    run.source = source.id
+    run.origin = source.origin
+    stored_suites = {suite.identity: suite for suite in source.suites}
+    for suite in run.suites:
+        stored = stored_suites[suite.identity]
+        suite.rounds = stored.rounds
+        suite.subject_digest = stored.subject_digest
+        suite.replayed = {
+            case.id: stored.replayed[case.id] for case in suite.cases if case.id in stored.replayed
+        }
+    return run
+
+
+def _with_stored_outputs(suite: PlannedSuite, stored: SuiteResult, source_id: str) -> PlannedSuite:
+    """Narrows the suite to the cases whose input is unchanged, and gives it their stored trials."""
+    inputs = {case.id: case.input_digest for case in stored.cases}
+    trials = {(trial.case, trial.attempt): trial for trial in stored.trials}
     cases = [case for case in suite.cases if inputs.get(case.record.id) == case.record.input_digest]
-    for id in (case.record.id for case in cases):
-        if any((id, attempt) not in stored for attempt in range(1, old.rounds_of(id) + 1)):
-            raise EvalError(f"run {source} lacks a trial of the case '{id}' in '{old.title}'")
+    for case in cases:
+        case_id = case.record.id
+        if any((case_id, attempt) not in trials for attempt in range(1, stored.rounds_of(case_id) + 1)):
+            raise EvalError(f"run {source_id} lacks a trial of the case '{case_id}' in '{stored.title}'")
     # With the source in the plan's digest, --resume can't finish a regrade by calling the subject.
-    return dataclasses.replace(suite, cases=cases, stored=stored, repeats=old.repeats, subject_digest=source)
+    return dataclasses.replace(
+        suite, cases=cases, stored=trials, repeats=stored.repeats, subject_digest=source_id
+    )

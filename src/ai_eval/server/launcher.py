@@ -3,15 +3,14 @@
 import logging
 import threading
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 
-from ai_eval.core.run import Run, Selection
-from ai_eval.gate.verdict import Gate
-from ai_eval.runner import loop
+from ai_eval.core.run import Run
+from ai_eval.runner.entry import PreparedRun, prepare_run
 from ai_eval.runner.persistence import Recorder
-from ai_eval.runner.scheduler import RunPlan, check_unchanged
 from ai_eval.server.errors import ConflictError, NotFoundError
-from ai_eval.server.suites import plan_launch
+from ai_eval.server.suites import launch_request
 from ai_eval.server.workspace import Workspace
 from ai_eval.store.database import Store
 from ai_eval.store.suites import Launch, Suites
@@ -24,16 +23,22 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class _Job:
+    """A run in progress, as the threads of requests and its own thread share it."""
+
     stop: threading.Event = field(default_factory=threading.Event)
     stored: Future[None] = field(default_factory=Future)
+    """Completes once the run is in the store, or fails with the reason why it is not."""
     done: threading.Event = field(default_factory=threading.Event)
     cancelled: bool = False
 
 
 class _JobRecorder(Recorder):
+    """Stores the run with its launch, and refuses one that another process is running."""
+
     def __init__(self, store: Store, job: _Job, launch: Launch) -> None:
         super().__init__(store, _log.warning)
-        self._job, self._launch = job, launch
+        self._job = job
+        self._launch = launch
 
     def began(self, run: Run) -> None:
         if not self._store.claim(run.id):
@@ -49,17 +54,16 @@ class _JobRecorder(Recorder):
 
 
 class Launcher:
+    """The runs that this server is making."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._jobs: dict[str, _Job] = {}
         self._lock = threading.Lock()
 
     def start(self, launch: Launch) -> str:
-        """Gives the run's id once it is stored."""
-        execution, gate = self._prepare(launch)
-        if sum(len(each.cases) * each.repeats for each in execution.suites) > MAX_TRIALS:
-            raise EvalError(f"the run is over the limit of {MAX_TRIALS:,} trials")
-        return self._begin(loop.new_run(execution, Selection()), gate, execution, launch)
+        """Starts a run, and returns its id once it is stored."""
+        return self._launch(launch)
 
     def resume(self, id: str) -> None:
         if self._workspace.entry(id).state != "interrupted":
@@ -67,10 +71,7 @@ class Launcher:
         if not (launch := self.launch_of(id)):
             fix = "Add --resume to the command that started it."
             raise ConflictError(Problem(f"run {id} was not started here", fix=fix))
-        execution, gate = self._prepare(launch)
-        run = self._workspace.run(id)
-        check_unchanged(run, execution)
-        self._begin(run, gate, execution, launch)
+        self._launch(launch, resume=self._workspace.run(id))
 
     def launch_of(self, id: str) -> Launch | None:
         with self._workspace.store() as store:
@@ -80,7 +81,7 @@ class Launcher:
         return id in self._jobs
 
     def cancel(self, id: str) -> None:
-        """Its finished trials are kept, and it can be resumed."""
+        """Stops a run. Its finished trials are kept, and it can be resumed."""
         state = self._workspace.entry(id).state
         if not (job := self._jobs.get(id)):
             elsewhere = Problem(f"run {id} was not started here", fix="Stop it where it runs.")
@@ -96,42 +97,50 @@ class Launcher:
         for job in jobs:
             job.done.wait(30)
 
-    def _prepare(self, launch: Launch) -> tuple[RunPlan, Gate]:
+    def _launch(self, launch: Launch, resume: Run | None = None) -> str:
+        with ExitStack() as session:
+            prepared = self._prepare(launch, resume, session)
+            run = prepared.run
+            if sum(len(suite.cases) * suite.repeats for suite in run.suites) > MAX_TRIALS:
+                raise EvalError(f"the run is over the limit of {MAX_TRIALS:,} trials")
+            job = self._register(run.id)
+            # From here on, the run's own thread closes the session.
+            arguments = (prepared, session.pop_all(), job, launch)
+            threading.Thread(target=self._work, args=arguments, name=f"run {run.id}", daemon=True).start()
+        job.stored.result()
+        return run.id
+
+    def _prepare(self, launch: Launch, resume: Run | None, session: ExitStack) -> PreparedRun:
         workspace = self._workspace
         with workspace.store() as store:
             source = Suites(store).source(launch.suite)
         if not source:
             raise NotFoundError(Problem(f"there is no stored suite '{launch.suite}'", fix="Import it first."))
-        gate = Gate(
-            workspace.run(launch.baseline) if launch.baseline else None, workspace.settings.gate.recheck
-        )
-        return plan_launch(launch, source, workspace.folder, workspace.settings, workspace.environ), gate
+        baseline = workspace.run(launch.baseline) if launch.baseline else None
+        with launch_request(
+            launch, source, workspace.folder, workspace.settings, workspace.environ
+        ) as request:
+            return session.enter_context(prepare_run(replace(request, baseline=baseline, resume=resume)))
 
-    def _begin(self, run: Run, gate: Gate, execution: RunPlan, launch: Launch) -> str:
-        job = _Job()
+    def _register(self, id: str) -> _Job:
         with self._lock:
-            if run.id in self._jobs:
-                raise ConflictError(f"run {run.id} is running already")
+            if id in self._jobs:
+                raise ConflictError(f"run {id} is running already")
             if len(self._jobs) >= MAX_RUNS_AT_ONCE:
-                fix = "Wait for one, or cancel one."
-                raise ConflictError(
-                    Problem(f"{MAX_RUNS_AT_ONCE} runs are in progress, which is the limit", fix=fix)
-                )
-            self._jobs[run.id] = job
+                message = f"{MAX_RUNS_AT_ONCE} runs are in progress, which is the limit"
+                raise ConflictError(Problem(message, fix="Wait for one, or cancel one."))
+            job = self._jobs[id] = _Job()
+        return job
 
-        def work() -> None:
-            try:
-                with self._workspace.store() as store:
-                    loop.complete(run, gate, lambda: execution, [_JobRecorder(store, job, launch)], job.stop)
-            except Exception as error:
-                if job.stored.done():
-                    _log.exception("Run %s was cut off", run.id)
-                else:
-                    job.stored.set_exception(error)
-            finally:
-                del self._jobs[run.id]
-                job.done.set()
-
-        threading.Thread(target=work, name=f"run {run.id}", daemon=True).start()
-        job.stored.result()
-        return run.id
+    def _work(self, prepared: PreparedRun, session: ExitStack, job: _Job, launch: Launch) -> None:
+        try:
+            with session, self._workspace.store() as store:
+                prepared.complete([_JobRecorder(store, job, launch)], job.stop)
+        except Exception as error:
+            if job.stored.done():
+                _log.exception("Run %s was cut off", prepared.run.id)
+            else:
+                job.stored.set_exception(error)
+        finally:
+            del self._jobs[prepared.run.id]
+            job.done.set()

@@ -1,4 +1,4 @@
-"""A stored suite's way from text to a plan. It is a module's way, with the ways out of the process shut."""
+"""Turns a stored suite into a request. It loads as a module does, but can reach no code, file or variable."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -11,14 +11,13 @@ from msgspec.structs import replace
 
 from ai_eval.core.settings import Settings
 from ai_eval.core.suite import Place, Suite
-from ai_eval.loading.code import Siblings
 from ai_eval.loading.document import read_document
 from ai_eval.loading.modules import load_module
 from ai_eval.loading.project import Project
 from ai_eval.models.catalog import StoredEndpoints
-from ai_eval.planning.context import Overrides, PlanningContext
-from ai_eval.planning.planner import Planner
-from ai_eval.runner.scheduler import RunPlan
+from ai_eval.patches.import_path import Siblings
+from ai_eval.runner.entry import preview
+from ai_eval.runner.request import Confinement, RunRequest
 from ai_eval.server.confinement import check_confined
 from ai_eval.store.database import Store
 from ai_eval.store.endpoints import stored_endpoints
@@ -26,6 +25,7 @@ from ai_eval.store.suites import Launch, StoredSuite, Suites
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.secrets import Masker
 
+# An import accepts any endpoint's name, since the endpoint may be stored later.
 _ANY_NAME = StoredEndpoints(lambda name: ("http://stored.invalid", ""), only=True)
 
 
@@ -35,42 +35,56 @@ class _NoSiblings(Siblings):
 
 
 def import_suite(store: Store, settings: Settings, file_name: str, text: str) -> StoredSuite:
-    """Check it as `--check` would, and store it in place of any of its name. Endpoints may come later."""
-    file_name, mask = _safe_name(file_name), Masker({})
+    """Checks the suite as `--check` would, and stores it in place of any suite of its name."""
+    file_name = _safe_name(file_name)
+    mask = Masker({})
     with _loaded(file_name, text, settings) as (project, suite, module):
-        named = any("endpoint" in part for part in (module, suite.matrix or {}, suite.params or {}))
-        overrides = Overrides(endpoint=None if named else "chosen-later")
-        planner = Planner(PlanningContext(project, {}, mask, overrides, live=False, stored=_ANY_NAME))
-        planner.add(suite)
-        planned = planner.finish()
-    model, endpoint = (
-        None if key in (suite.matrix or {}) else module.get(key) for key in ("model", "endpoint")
+        names_endpoint = any("endpoint" in part for part in (module, suite.matrix or {}, suite.params or {}))
+        request = RunRequest(
+            suites=[suite],
+            confinement=Confinement(project, mask, _ANY_NAME),
+            endpoint=None if names_endpoint else "chosen-later",
+        )
+        variants = preview(request).suites
+    matrix = suite.matrix or {}
+    model = None if "model" in matrix else module.get("model")
+    stored = StoredSuite(
+        name=variants[0].name,
+        cases=len(variants[0].cases),
+        variants=len(variants),
+        model=mask(model) if model else model,
+        endpoint=None if "endpoint" in matrix else module.get("endpoint"),
+        file_name=file_name,
     )
-    first = planned[0]
-    listed = StoredSuite(
-        first.name, len(first.cases), len(planned), model and mask(model), endpoint, file_name
-    )
-    Suites(store).put(listed, text)
-    return listed
+    Suites(store).put(stored, text)
+    return stored
 
 
-def plan_launch(
+@contextmanager
+def launch_request(
     launch: Launch, source: tuple[str, str], folder: Path, settings: Settings, environ: Mapping[str, str]
-) -> RunPlan:
+) -> Iterator[RunRequest]:
+    """Yields the request that runs a stored suite. Its files exist only inside the `with` block."""
     mask = Masker(environ)
-    overrides = Overrides(repeats=launch.repeats, model=launch.model, endpoint=launch.endpoint)
-    stored = stored_endpoints(folder, environ, mask, only=True)
+    endpoints = stored_endpoints(folder, environ, mask, only=True)
     with _loaded(*source, settings) as (project, suite, _):
-        planner = Planner(PlanningContext(project, {}, mask, overrides, stored=stored))
-        planner.add(suite)
-        return RunPlan(planner.finish(), project.settings, mask)
+        yield RunRequest(
+            suites=[suite],
+            confinement=Confinement(project, mask, endpoints),
+            repeats=launch.repeats,
+            model=launch.model,
+            endpoint=launch.endpoint,
+        )
 
 
 @contextmanager
 def _loaded(
     file_name: str, text: str, settings: Settings
 ) -> Iterator[tuple[Project, Suite[Any, Any], dict[str, Any]]]:
-    """In an empty project of its own, which has the config's numbers but not its code or endpoints."""
+    """Loads the suite in an empty project, which has the config's numbers but not its code or endpoints.
+
+    Yields that project, the suite, and the module's parsed text.
+    """
     with TemporaryDirectory() as folder:
         project = Project(Path(folder), replace(settings, endpoints={}, methods={}), lambda key: Place())
         path = project.root / file_name

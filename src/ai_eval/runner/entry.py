@@ -1,0 +1,135 @@
+"""The runner's entry points: `prepare_run` to make a run, and `preview` to see what it would do."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from ai_eval.core.privacy import as_private
+from ai_eval.core.run import Origin, Run
+from ai_eval.gate.shards import join
+from ai_eval.gate.verdict import Gate
+from ai_eval.planning.selection import shard_of
+from ai_eval.recording.modes import Record, RecordingMode, Replay, Reuse
+from ai_eval.runner import loop, regrading
+from ai_eval.runner.observer import Observer
+from ai_eval.runner.plan import RunPlan, check_same_thresholds, check_unchanged, new_run
+from ai_eval.runner.request import RunRequest
+from ai_eval.runner.session import Session, chosen_modules
+from ai_eval.trial.plan import PlannedSuite
+from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.git import Git
+
+
+@dataclass(frozen=True)
+class PreparedRun:
+    """A run that is ready for its trials. No model has been called, and nothing has been stored."""
+
+    run: Run
+    _get_plan: Callable[[], RunPlan]
+    _gate: Gate
+    _mode: RecordingMode
+    _private: bool
+
+    def complete(self, observers: Sequence[Observer] = (), stop: threading.Event | None = None) -> Run:
+        """Makes the trials and returns the run with its verdict. Setting `stop` leaves it unfinished."""
+        loop.complete(self.run, self._get_plan, self._gate, self._mode, observers, stop or threading.Event())
+        return as_private(self.run) if self._private else self.run
+
+
+@dataclass(frozen=True)
+class RunPreview:
+    """The modules that a request would load, and the suites that it would run."""
+
+    modules: list[Path]
+    suites: list[PlannedSuite]
+
+
+def _ignore(warning: str) -> None:
+    """Drops a warning, for callers that print nothing."""
+
+
+@contextmanager
+def prepare_run(request: RunRequest, warn: Callable[[str], None] = _ignore) -> Iterator[PreparedRun]:
+    """Sets the project up and plans the run; tears down on leaving. Raises `EvalError` if it can't start."""
+    with Session(request, warn) as session:
+        run, get_plan = _starting_point(session)
+        if run.baseline and not request.baseline:
+            raise EvalError(Problem(f"run {run.id} had a baseline", fix="Give the same --baseline again."))
+        run.excuse = request.excuse or run.excuse
+        run.origin = request.origin or run.origin
+        run.notes = [*run.notes, *request.notes]
+        gate = _gate(request, run)
+        mode = _recording_mode(request, session.project.root)
+        if request.resume and run.answers not in ("live", mode.answers):
+            raise EvalError(Problem(f"run {run.id} had --{run.answers}", fix="Give it again."))
+        yield PreparedRun(run, get_plan, gate, mode, request.private)
+
+
+def preview(request: RunRequest, warn: Callable[[str], None] = _ignore) -> RunPreview:
+    """Validates and plans the request's suites. It needs no key, and calls no model."""
+    with Session(request, warn, live=False) as session:
+        modules = chosen_modules(session.project, request.selectors) if request.suites is None else []
+        suites = session.plan(request.selection, lambda: modules).suites
+    return RunPreview(modules, shard_of(suites, *request.shard) if request.shard else suites)
+
+
+def _starting_point(session: Session) -> tuple[Run, Callable[[], RunPlan]]:
+    """Returns the run to complete, and a function that gives its plan."""
+    request = session.request
+    if request.regrade:
+        run, plan = regrading.start(request.regrade, session)
+        return run, lambda: plan
+    if request.merge:
+        return _continued(join(request.merge), session)
+    if request.resume:
+        return _continued(request.resume, session)
+    plan = session.plan(request.selection, lambda: _requested_modules(session))
+    run = new_run(plan, request.selection)
+    if request.origin is None and request.suites is None:
+        run.origin = _checked_out_commit(session.project.root)
+    return run, lambda: plan
+
+
+def _continued(run: Run, session: Session) -> tuple[Run, Callable[[], RunPlan]]:
+    """Takes up a resumed or joined run. Joined shards load their modules only if they need more trials."""
+    regrading.check_not_a_regrade(run)
+    run.notes = []
+    get_plan = cache(lambda: session.plan(run.selection, lambda: session.modules_of(run)))
+    if session.request.resume:
+        check_unchanged(run, get_plan())
+        check_same_thresholds(run, get_plan())
+    return run, get_plan
+
+
+def _requested_modules(session: Session) -> list[Path]:
+    # The selectors are checked also beside --all, so that a typo in one is caught.
+    selected = chosen_modules(session.project, session.request.selectors)
+    return session.project.modules() if session.request.all else selected
+
+
+def _gate(request: RunRequest, run: Run) -> Gate:
+    # A recheck needs new answers, which a cassette and stored outputs can't give.
+    can_recheck = not request.replay and not request.skip_subjects
+    baseline = None if run.selection.shard else request.baseline
+    return Gate(baseline, recheck=run.gate.recheck and can_recheck and not request.no_recheck)
+
+
+def _recording_mode(request: RunRequest, root: Path) -> RecordingMode:
+    if request.record:
+        return Record(root, request.cassette)
+    if request.replay or request.cassette:
+        return Replay(root, request.cassette, strict=request.replay, baseline=request.baseline)
+    if request.reuse and request.baseline and not request.record_baseline:
+        return Reuse(request.baseline)
+    return RecordingMode()
+
+
+def _checked_out_commit(root: Path) -> Origin:
+    answer = Git(root, timeout=10).ask("rev-parse", "HEAD", "--abbrev-ref", "HEAD").split()
+    if len(answer) != 2:
+        return Origin()
+    commit, branch = answer
+    return Origin(commit, None if branch == "HEAD" else branch)

@@ -1,0 +1,23 @@
+"""How a caller follows a run as it happens."""
+
+from ai_eval.core.results import Trial
+from ai_eval.core.run import Run
+
+FinishedTrial = tuple[int, Trial]
+"""A trial, after the position of its suite in the run."""
+
+
+class Observer:
+    """Is told of a run's progress, always on the thread that called `complete`."""
+
+    def began(self, run: Run) -> None:
+        """The run is about to make its first trial. An exception from here prevents the run."""
+
+    def scheduled(self, trials: dict[int, int], rechecking: bool) -> None:
+        """A batch starts, with this many trials for each suite's position."""
+
+    def finished(self, trials: list[FinishedTrial]) -> None:
+        """These trials have just finished."""
+
+    def ended(self, run: Run) -> None:
+        """The run has its verdict, or was cut off."""

@@ -1,0 +1,83 @@
+"""The request for a run, which the command line, the Action, the library and the dashboard all build."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ai_eval.core.run import Origin, Run, Selection
+from ai_eval.core.suite import Suite
+from ai_eval.engine.loops import LoopHost
+from ai_eval.loading.project import Project
+from ai_eval.models.catalog import StoredEndpoints
+from ai_eval.planning.context import Overrides
+from ai_eval.recording.cassette import Cassette
+from ai_eval.util.secrets import Masker
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """All that a stored suite may reach. Its run gets no environment variable and imports no project code."""
+
+    project: Project
+    mask: Masker
+    endpoints: StoredEndpoints
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRequest(Overrides):
+    """Everything that a caller can say about a run. The fields that planning reads are in `Overrides`.
+
+    A command-line flag sets the field that has the name of its `dest`.
+    """
+
+    # What to run.
+    selectors: Sequence[str] = ()
+    """Paths of modules, or parts of paths. With none, every module runs."""
+    all: bool = False
+    cases: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    shard: tuple[int, int] | None = None
+    suites: Sequence[Suite[Any, Any]] | None = None
+    """Suites that the caller has loaded itself. No module is loaded then, and no hook is called."""
+    confinement: Confinement | None = None
+    """Takes the place of the project in the working directory. It goes with `suites`."""
+
+    # Earlier runs to build on.
+    resume: Run | None = None
+    """An interrupted run to finish."""
+    merge: Sequence[Run] = ()
+    """The shards to join into one run."""
+    regrade: Run | None = None
+    """A run whose outputs are graded again, with no call of a subject."""
+
+    # How to run it.
+    settings: Mapping[str, object] = field(default_factory=dict)
+    """Values that replace the config's, by the setting's name. None leaves a setting as it is."""
+    jobs: int | None = None
+    """How many modules may be open at once."""
+    record: bool = False
+    reuse: bool = False
+    cassette: Cassette | None = None
+    """Takes the place of the cassettes beside the modules, or of the baseline's replies."""
+    secrets: Sequence[str] = ()
+    """The caller's own tokens, which are masked and which no command may receive."""
+    host: LoopHost | None = None
+    """The caller's event loop, on which async subjects and evaluators then run."""
+    keep_originals: bool = False
+    """Keep the objects behind the run's JSON values, for the serializer of `Run.save`."""
+
+    # The verdict, and what the run says about itself.
+    baseline: Run | None = None
+    no_recheck: bool = False
+    excuse: Literal["accepted", "baseline"] | None = None
+    origin: Origin | None = None
+    notes: Sequence[str] = ()
+    private: bool = False
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.all, tuple(self.cases), tuple(self.tags), self.shard)
+
+    @property
+    def skip_subjects(self) -> bool:
+        return self.regrade is not None

@@ -1,0 +1,172 @@
+"""Loads and plans a request's suites, and keeps the project set up while their trials run."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from ai_eval.core.run import Run, Selection
+from ai_eval.core.suite import Suite
+from ai_eval.engine.originals import Originals
+from ai_eval.loading.modules import load_module
+from ai_eval.loading.project import Project, open_project
+from ai_eval.patches.import_path import Siblings, add_to_path, project_imports
+from ai_eval.patches.keys import placeholder_keys
+from ai_eval.planning.context import PlanningContext
+from ai_eval.planning.planner import Planner
+from ai_eval.planning.selection import select_cases
+from ai_eval.runner.hooks import call_hook, check_references, tracing_callbacks
+from ai_eval.runner.plan import RunPlan
+from ai_eval.runner.request import RunRequest
+from ai_eval.store.endpoints import stored_endpoints
+from ai_eval.store.folder import archive_folder, data_folder
+from ai_eval.trial.plan import PlannedSuite
+from ai_eval.util.errors import EvalError, Problem, Problems
+from ai_eval.util.secrets import Masker
+
+
+def chosen_modules(project: Project, selectors: Sequence[str]) -> list[Path]:
+    """Returns the modules that the selectors match, or all modules if there is no selector."""
+    modules = project.select(selectors) if selectors else project.modules()
+    if not modules:
+        fix = "Name one like `router.eval.py` or `router.eval.yaml`, or run `ai-eval init`."
+        raise EvalError(Problem("there is no eval module in this project", fix=fix))
+    return modules
+
+
+class Session(ExitStack):
+    """The project, as one request uses it. Leaving the session undoes all that `plan` set up.
+
+    A session that is not `live` only validates: it needs no key, and its plan can make no trial.
+    """
+
+    def __init__(self, request: RunRequest, warn: Callable[[str], None], *, live: bool = True) -> None:
+        super().__init__()
+        self.request = request
+        self._warn = warn
+        self._live = live
+        project = request.confinement.project if request.confinement else open_project(Path.cwd(), os.environ)
+        self.project = project.with_settings(**request.settings)
+
+    def plan(self, selection: Selection, choose_modules: Callable[[], Sequence[Path]]) -> RunPlan:
+        """Plans the request's own suites, or else those of the chosen modules. Call it once."""
+        if self.request.suites is not None:
+            return self._plan_suites(self.request.suites, selection)
+        return self._plan_modules(choose_modules(), selection)
+
+    def modules_of(self, run: Run) -> list[Path]:
+        """Returns the modules that an earlier run's suites came from."""
+        names = dict.fromkeys(suite.module for suite in run.suites)
+        return [self.project.root / name for name in names if name]
+
+    def _plan_suites(self, suites: Sequence[Suite[Any, Any]], selection: Selection) -> RunPlan:
+        if not self.request.confinement:
+            self._extend_import_path()
+        context = self._planning_context(traced=False)
+        planner = Planner(context)
+        for suite in suites:
+            planner.add(suite)
+        planned = planner.finish()
+        if not planned:
+            raise EvalError("there is no suite to run")
+        return self._run_plan(select_cases(planned, selection), context.mask)
+
+    def _plan_modules(self, modules: Sequence[Path], selection: Selection) -> RunPlan:
+        request = self.request
+        self._extend_import_path()
+        until_after_teardown = self.enter_context(ExitStack())
+        self.enter_context(self._between_hooks())
+        if not self._live or request.replay or request.reuse or request.skip_subjects:
+            until_after_teardown.enter_context(placeholder_keys())
+
+        problems = Problems()
+        siblings = Siblings()
+        suites_by_module = {}
+        for path in modules:
+            with problems.gathered():
+                suites_by_module[path] = load_module(path, self.project, siblings)
+        check_references(self.project, problems)
+        callbacks = []
+        with problems.gathered():
+            callbacks = tracing_callbacks(self.project, self._live)
+
+        # The masker is built only now, because a module may put keys in the environment as it loads.
+        context = self._planning_context(traced=bool(callbacks))
+        planner = Planner(context, problems)
+        for path, suites in suites_by_module.items():
+            siblings.enter(path.parent)
+            for suite in suites:
+                planner.add(suite)
+        archive = archive_folder(data_folder(self.project.root))
+        return self._run_plan(select_cases(planner.finish(), selection), context.mask, callbacks, archive)
+
+    def _extend_import_path(self) -> None:
+        self.enter_context(project_imports())
+        for folder in reversed(self.project.settings.pythonpath):
+            add_to_path(self.project.root / folder)
+
+    @contextmanager
+    def _between_hooks(self) -> Iterator[None]:
+        """Calls `setup` on entering and `teardown` on leaving, and masks the secrets in any error between."""
+        try:
+            call_hook(self.project, "setup")
+            yield
+        except EvalError as error:
+            raise error.cleaned(self._masker()) from None
+        finally:
+            try:
+                call_hook(self.project, "teardown")
+            except EvalError as error:
+                self._warn(f"warning: {error.cleaned(self._masker())}")
+
+    def _masker(self) -> Masker:
+        return self.project.masker(os.environ, self.request.secrets)
+
+    def _planning_context(self, *, traced: bool) -> PlanningContext:
+        request = self.request
+        if confinement := request.confinement:
+            mask = confinement.mask
+            endpoints = confinement.endpoints
+        else:
+            mask = self._masker()
+            needs_keys = self._live and not request.replay
+            endpoints = stored_endpoints(data_folder(self.project.root), os.environ, mask, keys=needs_keys)
+        return PlanningContext(
+            project=self.project,
+            environ={} if confinement else os.environ,
+            mask=mask,
+            overrides=request,
+            live=self._live,
+            traced=traced,
+            host=request.host,
+            stored=endpoints,
+            tokens=request.secrets,
+        )
+
+    def _run_plan(
+        self,
+        suites: list[PlannedSuite],
+        mask: Masker,
+        callbacks: Sequence[Any] = (),
+        archive: Path | None = None,
+    ) -> RunPlan:
+        request = self.request
+        return RunPlan(
+            suites=suites,
+            settings=self.project.settings,
+            mask=mask,
+            jobs=request.jobs,
+            callbacks=list(callbacks),
+            host=request.host,
+            originals=_originals_of(suites, mask) if request.keep_originals else None,
+            archive=archive,
+        )
+
+
+def _originals_of(suites: list[PlannedSuite], mask: Masker) -> Originals:
+    originals = Originals(mask)
+    for suite in suites:
+        for case in suite.cases:
+            originals.keep(case.record, input=case.case.input, expected=case.case.expected)
+    return originals

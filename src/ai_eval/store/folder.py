@@ -1,0 +1,19 @@
+"""Where a project's stored data is."""
+
+import os
+from pathlib import Path
+
+
+def data_folder(project_root: Path) -> Path:
+    """Returns the folder of the database: EVAL_DATA_DIR, or else `.ai-eval` in the project."""
+    return configured_data_folder() or project_root / ".ai-eval"
+
+
+def configured_data_folder() -> Path | None:
+    folder = os.environ.get("EVAL_DATA_DIR")
+    return Path(folder).absolute() if folder else None
+
+
+def archive_folder(data: Path) -> Path:
+    """Returns the folder that keeps the workdirs which trials started from."""
+    return data / "workdirs"
