@@ -5,7 +5,6 @@ from support.exports import HOSTILE, against_main, exported, router, saying
 import ai_eval
 from ai_eval import Case, Suite, scorer
 from ai_eval.core.privacy import as_private
-from ai_eval.report.hypertext import from_markdown
 
 CONTRAST = """() => {
   const pen = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
@@ -139,13 +138,6 @@ def test_variants_stand_side_by_side_and_no_tag_of_ours_shows_as_text(show):
     )
     expect(page.get_by_role("table")).to_have_count(2)
     assert "<" not in page.locator(".report").text_content()
-
-
-def test_raw_html_in_markdown_is_inert():
-    html = from_markdown(
-        '<details ontoggle="x()"><script>x()</script>\n\na <b onclick=x>b</b> [c](d) ![e](f)'
-    )
-    assert [tag for tag in html.split("<")[1:] if not tag.startswith(("p>", "/p>"))] == []
 
 
 def test_the_policy_stops_a_script_that_is_not_ours(show, run, tmp_path):

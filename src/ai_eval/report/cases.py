@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from ai_eval.core.results import CaseRecord, Finding, SuiteResult, Trial, is_below
 from ai_eval.core.run import Run
 from ai_eval.gate.statistics import mean
-from ai_eval.report.dumps import Dump, Section, SuiteDumps, counts, worst_findings
-from ai_eval.report.rows import Result, Row, rows
+from ai_eval.report.dumps import Dump, SuiteDumps, counts, worst_findings
+from ai_eval.report.panels import Section
+from ai_eval.report.rows import Result, suite_rows
 from ai_eval.report.view import View
-from ai_eval.report.words import Name, Sentence, name, say
+from ai_eval.report.words import Sentence, name, say
 from ai_eval.util.values import text_of
 
 FATES = {
@@ -46,19 +47,13 @@ class CaseOutcome:
     finding: Finding | None
 
 
-def rows_of(run: Run, suite: SuiteResult) -> list[Row]:
-    """One suite's part of the table. It starts with a row for each of its metrics, in their order."""
-    return rows(replace(run, suites=[suite], lost_suites=[]))
-
-
 class SuiteCases(SuiteDumps):
     """A dump for any case, where `SuiteDumps` picks the worst."""
 
     def __init__(self, run: Run, suite: SuiteResult, view: View, room: int | None = None) -> None:
-        heading = view.sides[0]
-        super().__init__(run, suite, Name("the baseline", True) if heading.text == "Baseline" else heading)
+        super().__init__(run, suite, view.baseline_name)
         self._room = room or self._room
-        self.rows = rows_of(run, suite)
+        self.rows = suite_rows(run, suite)
         self._gating = {metric.key for metric in suite.metrics if metric.gate and suite.gate}
         self._red = {
             metric.key: metric

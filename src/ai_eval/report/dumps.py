@@ -12,6 +12,7 @@ from ai_eval.core.results import CaseRecord, Finding, Status, SuiteResult, Trial
 from ai_eval.core.run import Run
 from ai_eval.gate.statistics import is_binary, mean
 from ai_eval.report import paths
+from ai_eval.report.panels import Section
 from ai_eval.report.rows import Result
 from ai_eval.report.words import Name, Sentence, grade_text, name, say, value_text, visible
 from ai_eval.trial.steps import peak_of
@@ -28,13 +29,6 @@ _REMARKS: dict[Status, str] = {
     "already_failing": " (already failing)",
 }
 _ROOM, _ROOM_FOR_CHOSEN_CASES = 1500, 20_000
-
-
-@dataclass(frozen=True)
-class Section:
-    title: Sentence
-    body: str
-    language: str = "text"
 
 
 @dataclass(frozen=True)

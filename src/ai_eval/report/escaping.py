@@ -40,7 +40,7 @@ def inline(sentence: Sentence) -> str:
     return "".join(pieces)
 
 
-def cell(name: Name) -> str:
+def in_table(name: Name) -> str:
     # A table splits at `|` before code spans are read, and a backslash before the escape would undo it.
     return inline([Name(name.text.replace("\\|", "\\ |"), name.quiet)]).replace("|", "\\|")
 

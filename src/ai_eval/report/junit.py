@@ -52,7 +52,7 @@ def _tests(run: Run, suite: SuiteResult, view: View) -> Iterator[Element]:
 
 
 def _figures(row: Row, view: View) -> str:
-    against = f", {view.sides[0].text} {row.before}, change {row.change}" if view.against else ""
+    against = f", {view.baseline_heading.text} {row.before}, change {row.change}" if view.against else ""
     return f"{row.now} ({row.needs}){against}, scored {row.scored}"
 
 

@@ -1,116 +1,129 @@
-"""One HTML file that needs nothing else: the Markdown report, a chart, and every case."""
+"""Draws the view as one HTML file that needs nothing else. The dashboard shows the same banner and report."""
 
-import sys
+import base64
+import hashlib
 from collections.abc import Iterator
 from typing import Any
 
+from markupsafe import Markup
 from msgspec.structs import replace
 
-from ai_eval.core.results import SuiteResult, Trial, is_below
+from ai_eval.core.results import Grade, SuiteResult, is_below
 from ai_eval.core.run import Run
 from ai_eval.report.cases import FATES, CaseOutcome, SuiteCases
 from ai_eval.report.chart import chart
 from ai_eval.report.dumps import case_name
-from ai_eval.report.hypertext import asset, data_block, document, from_markdown, mark, sentence, text
-from ai_eval.report.markdown import render_markdown
+from ai_eval.report.hypertext import asset, macros, templates
+from ai_eval.report.layout import panels_above_dumps, panels_below_dumps
+from ai_eval.report.rows import Result
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import grade_text, name, plain, visible
 
-_ROOM = 20_000
-_RESULTS = ("error", "fail", "warn", "info", "pass")
+_MAX_SECTION_CHARACTERS = 20_000
+_CASE_ORDER = ("error", "fail", "warn", "info", "pass")
+
+_ShownGrade = tuple[str, Result]
+"""The text of a grade, and the result that gives its colour."""
 
 
 def render_html(run: Run) -> str:
-    run = replace(run, report=replace(run.report, dumps=False))  # the list of cases has them all
-    view = view_of(run)
-    report = render_markdown(run, limit=sys.maxsize).partition("\n")[2]  # the banner has its first line
-    drawing = chart(run, view)
-    body = f"""<a class="skip" href="#cases">Skip to the cases</a>
-{banner(run, view)}
-<main>
-<section class="report" aria-label="Report">{from_markdown(report)}</section>
-{drawing and f"<section><h2>{'Changes' if view.against else 'Scores'}</h2>{drawing}</section>"}
-{case_list(run, view)}
-</main>"""
-    return document(f"AI eval: {plain(view.headline)}", body, asset("cases.js"))
+    """Returns the page: the banner, the report, a chart and every case."""
+    view = _view_without_dumps(run)
+    style = asset("page.css")
+    script = asset("cases.js")
+    return templates.get_template("page.html").render(
+        headline=plain(view.headline),
+        style=Markup(style),
+        style_hash=_policy_hash(style),
+        script=Markup(script),
+        script_hash=_policy_hash(script),
+        banner=banner(run, view),
+        report=_report(view),
+        chart=chart(run, view),
+        has_baseline=bool(view.against),
+        case_data=_case_data(run, view),
+    )
 
 
-def banner(run: Run, view: View) -> str:
-    origin = run.origin
-    about = [
-        f"PR #{origin.pull_request}" if origin.pull_request else "",
-        f"<code>{text(origin.branch)}</code>" if origin.branch else "",
-        f"<code>{origin.commit[:7]}</code>" if origin.commit else "",
-        f'<time datetime="{run.started.isoformat()}">{run.started:%Y-%m-%d %H:%M %Z}</time>',
-        f"run <code>{run.id}</code>",
-    ]
-    return f"""<header class="banner {view.result}"><div>
-<p class="verdict">{mark(view.result)} AI eval · {run.verdict or "shard"}</p>
-<h1>{sentence(view.headline)}</h1>
-<p class="about">{" · ".join(filter(None, about))}</p>
-</div></header>"""
+def banner(run: Run, view: View) -> Markup:
+    """Returns the head of the page, with the verdict and where the run came from."""
+    return Markup(macros("report.html").banner(run, view))
 
 
-def case_list(run: Run, view: View) -> str:
-    """The cases are data, which `cases.js` draws a screenful at a time."""
-    ranks = {fate: rank for rank, fate in enumerate(FATES.values())}
+def report_html(run: Run, most_listed: int | None = None) -> Markup:
+    """Returns what stands between the banner and the chart, with each list cut to `most_listed` items."""
+    return _report(_view_without_dumps(run), most_listed)
+
+
+def _view_without_dumps(run: Run) -> View:
+    """Returns a view that picks no dumps, since a page's list of cases has one for every case."""
+    return view_of(replace(run, report=replace(run.report, dumps=False)))
+
+
+def _report(view: View, most_listed: int | None = None) -> Markup:
+    panels = panels_above_dumps(view) + panels_below_dumps(view)
+    return Markup(macros("report.html").report(view, panels, most_listed))
+
+
+def _policy_hash(source: str) -> str:
+    """Returns the hash by which a Content Security Policy allows this style sheet or script."""
+    return f"sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}"
+
+
+def _case_data(run: Run, view: View) -> dict[str, Any]:
+    """Returns every case, worst first, as the data that `cases.js` draws a screenful at a time."""
+    fate_ranks = {fate: rank for rank, fate in enumerate(FATES.values())}
     cases = [case for index, suite in enumerate(run.suites) for case in _cases(run, suite, index, view)]
-    cases.sort(key=lambda case: (_RESULTS.index(case["result"]), ranks[case["fate"]]))
-    suites = [name(suite.title).text for suite in run.suites]
-    return f"""<section id="cases" class="cases" tabindex="-1"><h2>Cases</h2>
-<p class="no-script">The list of cases needs JavaScript, which is off here. Save this file and open it.</p>
-<div class="filters" role="search" hidden>
-<input type="search" aria-label="Search the cases" aria-keyshortcuts="/"
- placeholder="Search ids, inputs and outputs">
-<select aria-label="Suite"><option value="">All suites</option></select>
-<div class="chips" role="group" aria-label="CaseOutcome"></div>
-</div>
-<p class="count" role="status"></p>
-<div class="list"></div>
-<button class="more" type="button" hidden></button>
-{data_block("case-data", {"suites": suites, "cases": cases})}
-</section>"""
+    cases.sort(key=lambda case: (_CASE_ORDER.index(case["result"]), fate_ranks[case["fate"]]))
+    return {"suites": [name(suite.title).text for suite in run.suites], "cases": cases}
 
 
-def _cases(run: Run, suite: SuiteResult, index: int, view: View) -> Iterator[dict[str, Any]]:
-    cases = SuiteCases(run, suite, view, _ROOM)
+def _cases(run: Run, suite: SuiteResult, suite_index: int, view: View) -> Iterator[dict[str, Any]]:
+    cases = SuiteCases(run, suite, view, _MAX_SECTION_CHARACTERS)
     thresholds = {metric.key: metric.threshold for metric in suite.metrics}
-    lined_up = {id: fate for fate in ("new", "changed") for id in getattr(suite.comparison, fate, ())}
+    tags = {id: tag for tag in ("new", "changed") for id in getattr(suite.comparison, tag, ())}
     for outcome in cases.outcomes():
         dump = cases.dump(outcome)
         yield {
-            "suite": index,
+            "suite": suite_index,
             "id": visible(outcome.case.id),
             "name": case_name(outcome.case).text,
             "result": outcome.result,
             "fate": FATES[outcome.fate],
-            "tag": lined_up.get(outcome.case.id, ""),
+            "tag": tags.get(outcome.case.id, ""),
             "summary": plain(outcome.summary),
             "means": [
-                [name(key).text, *_grade(mean, thresholds.get(key, 0))] for key, mean in outcome.means.items()
+                [name(key).text, *_shown_score(mean, thresholds.get(key, 0))]
+                for key, mean in outcome.means.items()
             ],
-            "trials": list(_trials(outcome, thresholds)),
+            "trials": list(_grades_by_trial(outcome, thresholds)),
             "sections": [
-                [plain(each.title), each.body, each.language] for each in dump.sections if each.body
+                [plain(section.title), section.body, section.language]
+                for section in dump.sections
+                if section.body
             ],
             "command": dump.command,
         }
 
 
-def _grade(grade: float, threshold: float) -> tuple[str, str]:
-    return grade_text(grade, threshold), "fail" if is_below(grade, threshold) else "pass"
-
-
-def _trials(
+def _grades_by_trial(
     outcome: CaseOutcome, thresholds: dict[str, float]
-) -> Iterator[tuple[str, list[tuple[str, str]]]]:
-    """For each metric, the grade of each trial."""
+) -> Iterator[tuple[str, list[_ShownGrade]]]:
+    """Yields each metric with the grade of each trial, unless the case had only one trial."""
+    if len(outcome.trials) <= 1:
+        return
+    for key in outcome.means:
+        grades = [_shown_grade(trial.grade(key), thresholds.get(key, 0)) for trial in outcome.trials]
+        yield name(key).text, grades
 
-    def graded(trial: Trial, key: str) -> tuple[str, str]:
-        grade = trial.grade(key)
-        if not grade or grade.grade is None:
-            return "skip", "info"
-        return ("error", "error") if grade.error else _grade(grade.grade, thresholds.get(key, 0))
 
-    for key in outcome.means if len(outcome.trials) > 1 else ():
-        yield name(key).text, [graded(trial, key) for trial in outcome.trials]
+def _shown_grade(grade: Grade | None, threshold: float) -> _ShownGrade:
+    if not grade or grade.grade is None:
+        return "skip", "info"
+    if grade.error:
+        return "error", "error"
+    return _shown_score(grade.grade, threshold)
+
+
+def _shown_score(score: float, threshold: float) -> _ShownGrade:
+    return grade_text(score, threshold), "fail" if is_below(score, threshold) else "pass"

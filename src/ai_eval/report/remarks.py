@@ -27,7 +27,7 @@ MAX_LISTED = 500
 
 
 @dataclass(frozen=True)
-class Group:
+class CaseGroup:
     """Cases that share a fate. `items` may be fewer than `size`."""
 
     title: Sentence
@@ -75,7 +75,7 @@ def _spending(usage: Usage) -> Iterator[str]:
         yield dollars(usage.cost)
 
 
-def groups(run: Run, baseline: Name) -> list[Group]:
+def case_groups(run: Run, baseline: Name) -> list[CaseGroup]:
     titles: dict[str, Sentence] = {
         "broke": say("broke"),
         "unconfirmed": say("worse but unconfirmed"),
@@ -122,7 +122,7 @@ def groups(run: Run, baseline: Name) -> list[Group]:
                 item += say("{}: {}", on, counts(finding, baseline))
             items[fate].append(item)
     return [
-        Group(
+        CaseGroup(
             [pluralize(sizes[fate], "case") + " ", *title],
             items[fate],
             sizes[fate],

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from msgspec.structs import replace
+
 from ai_eval.core.results import Change, Metric, SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import causes
@@ -56,6 +58,11 @@ def rows(run: Run) -> list[Row]:
             Row(result, name(gone, quiet=True), name("all", quiet=True), "–", "–", "gone", 0, "–", "–")
         )
     return table
+
+
+def suite_rows(run: Run, suite: SuiteResult) -> list[Row]:
+    """Returns one suite's part of the table, which starts with a row for each metric, in their order."""
+    return rows(replace(run, suites=[suite], lost_suites=[]))
 
 
 _WORSE = ("broke", "unconfirmed")

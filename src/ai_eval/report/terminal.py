@@ -1,125 +1,203 @@
-"""The report on a terminal or in a log."""
+"""Draws the view on a terminal or in a log."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import TextIO
 
+import rich.table
 from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from ai_eval.core.run import Run
 from ai_eval.report.dumps import Dump
+from ai_eval.report.layout import score_cells, score_columns
+from ai_eval.report.panels import (
+    Bullets,
+    Cell,
+    Column,
+    Content,
+    Mark,
+    Movement,
+    Panel,
+    Paragraphs,
+    Section,
+    Sections,
+    Table,
+    TitledBullets,
+)
+from ai_eval.report.remarks import CaseGroup
 from ai_eval.report.rows import Result, Row
-from ai_eval.report.variants import HEADINGS, LEGEND, SideBySide
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import Sentence, for_log, plain
 
 _STYLES: dict[Result, str] = {"pass": "green", "fail": "red", "error": "red", "warn": "yellow", "info": "dim"}
 _WORDS: dict[Result, str] = {"pass": "pass", "fail": "FAIL", "error": "ERROR", "warn": "pass !", "info": "–"}
+_DIRECTION_STYLES = {-1: "red", 0: "", 1: "green"}
 _DIFF_STYLES = {"-": "red", "+": "green"}
-_MOST_LISTED = 10
+_MAX_LISTED = 10
+
+_Printable = Text | rich.table.Table
+
+
+class _Prose(Text):
+    """Text that is wrapped at words on a terminal, and stays on one line in a log."""
 
 
 def console_on(stream: TextIO) -> Console:
+    """Returns a console that reads no markup in what it prints."""
     width = None if stream.isatty() else 200
     return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
+
+
+def print_report(run: Run, console: Console) -> None:
+    """Prints the report. The verdict comes last, where the reader of a terminal looks first."""
+    view = view_of(run)
+    for printable in (*_body(view), *_notes(view), _verdict_line(run, view)):
+        if isinstance(printable, _Prose):
+            console.print(printable, soft_wrap=not console.is_terminal)
+        else:
+            console.print(printable, soft_wrap=isinstance(printable, Text))
+
+
+def _prose(sentence: Sentence, style: str = "") -> Text:
+    return _Prose(for_log(plain(sentence)), style)
 
 
 def _text(sentence: Sentence, style: str = "") -> Text:
     return Text(for_log(plain(sentence)), style)
 
 
-def print_report(run: Run, console: Console) -> None:
-    view = view_of(run)
-
-    def line(text: Text | str = "") -> None:
-        console.print(text, soft_wrap=True)
-
-    for _, rows in itertools.groupby(view.rows, key=lambda row: row.suite):
-        line()
-        _print_table(list(rows), view, console)
-    for table in view.side_by_side:
-        line()
-        _print_variants(table, console)
+def _body(view: View) -> Iterator[_Printable]:
+    """Yields the lines and tables of the report, up to its notes."""
+    for suite, rows in itertools.groupby(view.rows, key=lambda row: row.suite):
+        yield _text(["\n", suite], "bold")
+        yield from _tables(_score_table(view, list(rows)))
+    for panel in view.panels:
+        if not panel.is_empty:
+            yield from _panel(panel)
     for dump in view.dumps:
-        line()
-        for text in _dump_lines(dump):
-            line(text)
+        yield from _dump(dump)
     if view.dumps_left_out:
-        line(
-            Text(
-                f"\n{view.dumps_left_out:,} more not dumped: see --case, or `max_dumps` in the config.", "dim"
-            )
-        )
+        hint = "see --case, or `max_dumps` in the config"
+        yield Text(f"\n{view.dumps_left_out:,} more not dumped: {hint}.", "dim")
     for group in view.groups:
-        line(Text("\n") + _text(group.title, "bold"))
-        items = group.items if group.urgent else group.items[:_MOST_LISTED]
-        for item in items:
-            line(_text(["  - ", *item]))
-        if group.size > len(items):
-            line(f"  and {group.size - len(items):,} more")
+        yield from _group(group)
     if view.edits:
-        line(Text(f"\n{view.edits_title}", "bold yellow"))
-        for edit in view.edits:
-            line(_text(["  - ", *edit]))
-    for remarks, style in ((view.warnings, "yellow"), (view.asides, "dim")):
-        for remark in remarks:
-            console.print(_text(["\nNote: ", *remark], style), soft_wrap=not console.is_terminal)
-    facts = view.facts
-    if against := view.against:
-        at = f" at {against.commit[:7]}" if against.commit else ""
-        facts = [f"against {against.name.text}{at}", *facts]
-    verdict = Text(f"\n{(run.verdict or 'shard').upper()}", f"bold {_STYLES[view.result]}")
-    cause = (
-        plain(view.headline).removeprefix("passed") if run.verdict == "pass" else f": {plain(view.headline)}"
+        yield Text(f"\n{view.edits_title}", "bold yellow")
+        yield from _content(Bullets(view.edits))
+
+
+def _score_table(view: View, rows: list[Row]) -> Table:
+    columns = [Column("Metric", wraps=True), *score_columns(view)]
+    columns += [Column("Scored", numeric=True), Column("Needs", numeric=True), Column("Result")]
+    return Table(
+        columns,
+        [[row.metric, *score_cells(view, row), row.scored, row.needs, Mark(row.result)] for row in rows],
     )
-    summary = Text.assemble(verdict, _text([cause], "bold"), _text([" · ", " · ".join(facts)], "dim"))
-    console.print(summary, soft_wrap=not console.is_terminal)
 
 
-def _print_table(rows: list[Row], view: View, console: Console) -> None:
-    before, now = view.sides
-    table = _table()
-    table.add_column("Metric", overflow="fold")
-    for heading in [*([before.text, now, "Change"] if view.against else [now]), "Scored", "Needs"]:
-        table.add_column(_text([heading]), justify="right", no_wrap=heading != "Change")
-    table.add_column("Result", no_wrap=True)
+def _panel(panel: Panel) -> Iterator[_Printable]:
+    yield Text()
+    if panel.title:
+        yield _prose(panel.title, "bold")
+    yield from _content(panel.content)
+    if panel.footnote:
+        yield _prose([panel.footnote], "dim")
+
+
+def _content(content: Content) -> Iterator[_Printable]:
+    match content:
+        case Table():
+            yield from _tables(content)
+        case Paragraphs(sentences, highlighted):
+            yield from (_prose(sentence, "yellow" if highlighted else "") for sentence in sentences)
+        case Bullets(items):
+            yield from (_text(["  - ", *item]) for item in items)
+        case TitledBullets(lists):
+            for title, bullets in lists:
+                if title:
+                    yield _text(title, "cyan")
+                yield from _content(bullets)
+        case Sections(sections):
+            for section in sections:
+                yield from _section(section, bar_style="dim")
+
+
+def _tables(table: Table) -> Iterator[_Printable]:
+    """Yields the table, in two parts if it says where to split it."""
+    split = table.split_at
+    yield _rich_table(table.columns[:split], [row[:split] for row in table.rows])
+    if split:
+        yield Text()
+        filled_rows = [[row[0], *row[split:]] for row in table.rows if any(row[split:])]
+        yield _rich_table([table.columns[0], *table.columns[split:]], filled_rows)
+
+
+def _rich_table(columns: list[Column], rows: list[list[Cell]]) -> rich.table.Table:
+    table = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column in columns:
+        table.add_column(
+            _cell(column.heading),
+            justify="right" if column.numeric else "left",
+            overflow="fold" if column.wraps and not column.numeric else "ellipsis",
+            no_wrap=not column.wraps,
+        )
     for row in rows:
-        change = Text(row.change, {-1: "red", 0: "", 1: "green"}[row.direction])
-        scores: list[Text | str] = [row.before, row.now, change] if view.against else [row.now]
-        result = Text(_WORDS[row.result], _STYLES[row.result])
-        table.add_row(_text([row.metric]), *scores, row.scored, row.needs, result)
-    console.print(_text([rows[0].suite], "bold"), soft_wrap=True)
-    console.print(table)
+        table.add_row(*map(_cell, row))
+    return table
 
 
-def _print_variants(variants: SideBySide, console: Console) -> None:
-    """As two tables, since eight columns do not fit in a terminal."""
-    scores, costs = _table(), _table()
-    for table, names, figures in ((scores, HEADINGS[:2], HEADINGS[2:5]), (costs, HEADINGS[:1], HEADINGS[5:])):
-        for heading in names:
-            table.add_column(heading, overflow="fold")
-        for heading in figures:
-            table.add_column(heading, justify="right", no_wrap=heading != HEADINGS[3])
-    for row in variants.rows:
-        scores.add_row(_text([row.variant]), _text([row.metric]), *row.figures[:3])
-        if any(row.figures[3:]):
-            costs.add_row(_text([row.variant]), *row.figures[3:])
-    console.print(_text(variants.title, "bold"), scores, "", costs, Text(LEGEND, "dim"), sep="\n")
+def _cell(cell: Cell) -> Text:
+    match cell:
+        case Mark(result):
+            return Text(_WORDS[result], _STYLES[result])
+        case Movement(text, direction):
+            return Text(text, _DIRECTION_STYLES[direction])
+        case _:
+            return _text([cell])
 
 
-def _table() -> Table:
-    return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-
-
-def _dump_lines(dump: Dump) -> Iterable[Text]:
+def _dump(dump: Dump) -> Iterator[Text]:
     style = _STYLES[dump.result]
+    yield Text()
     yield Text.assemble(("┌ ", style), _text([dump.suite, " · ", *dump.summary], "bold"))
     for section in dump.sections:
-        yield Text.assemble(("│ ", style), _text(section.title, "cyan"))
-        for line in section.body.split("\n") if section.body else ():
-            colour = _DIFF_STYLES.get(line[:1], "") if section.language == "diff" else ""
-            yield Text.assemble(("│   ", style), _text([line], colour))
+        yield from _section(section, bar_style=style)
     yield Text.assemble(("└ ", style), _text([dump.command.replace("\n", "\\n")], "dim"))
+
+
+def _section(section: Section, bar_style: str) -> Iterator[Text]:
+    """Yields the lines of a section, each behind a vertical bar."""
+    yield Text.assemble(("│ ", bar_style), _text(section.title, "cyan"))
+    if not section.body:
+        return
+    for line in section.body.split("\n"):
+        colour = _DIFF_STYLES.get(line[:1], "") if section.language == "diff" else ""
+        yield Text.assemble(("│   ", bar_style), _text([line], colour))
+
+
+def _group(group: CaseGroup) -> Iterator[_Printable]:
+    items = group.items if group.urgent else group.items[:_MAX_LISTED]
+    yield _text(["\n", *group.title], "bold")
+    yield from _content(Bullets(items))
+    if group.size > len(items):
+        yield Text(f"  and {group.size - len(items):,} more")
+
+
+def _notes(view: View) -> Iterator[Text]:
+    for warning in view.warnings:
+        yield _prose(["\nNote: ", *warning], "yellow")
+    for aside in view.asides:
+        yield _prose(["\nNote: ", *aside], "dim")
+
+
+def _verdict_line(run: Run, view: View) -> Text:
+    facts = view.facts
+    if baseline := view.against:
+        at_commit = f" at {baseline.commit[:7]}" if baseline.commit else ""
+        facts = [f"against {baseline.name.text}{at_commit}", *facts]
+    verdict = Text(f"\n{(run.verdict or 'shard').upper()}", f"bold {_STYLES[view.result]}")
+    headline = plain(view.headline)
+    cause = headline.removeprefix("passed") if run.verdict == "pass" else f": {headline}"
+    return _Prose.assemble(verdict, _text([cause], "bold"), _text([" · ", " · ".join(facts)], "dim"))

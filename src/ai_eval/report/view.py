@@ -1,4 +1,4 @@
-"""What a report says, in order, whatever format draws it. It comes from the run alone."""
+"""What a report says, whichever format draws it. The view is worked out from the run alone."""
 
 from dataclasses import dataclass
 
@@ -6,14 +6,15 @@ from ai_eval.core.run import Run
 from ai_eval.report import remarks
 from ai_eval.report.dumps import Dump, SuiteDumps
 from ai_eval.report.headline import headline
+from ai_eval.report.panels import Panel
 from ai_eval.report.rows import Result, Row, rows
-from ai_eval.report.variants import SideBySide, side_by_side
+from ai_eval.report.variants import variant_panels
 from ai_eval.report.words import Name, Sentence, age, from_prose, name
 
 
 @dataclass(frozen=True)
-class Against:
-    """The baseline: by its branch and commit where it has them, else by its id."""
+class BaselineLabel:
+    """How the report names the baseline: by its branch and commit where it has them, else by its id."""
 
     name: Name
     commit: str | None
@@ -22,53 +23,80 @@ class Against:
 
 @dataclass(frozen=True)
 class View:
+    """Everything that the report of one run says."""
+
     result: Result
     headline: Sentence
-    against: Against | None
+    against: BaselineLabel | None
     facts: list[str]
+    """The size, time and cost of the run, in our own words."""
     warnings: list[Sentence]
-    sides: tuple[Name, str]
-    """The headings of the baseline's column and of ours."""
+    baseline_name: Name
+    """What a sentence calls the baseline, as in "5 of 5 on main"."""
+    baseline_heading: Name
+    run_heading: str
     rows: list[Row]
-    side_by_side: list[SideBySide]
+    panels: list[Panel]
+    """The further sections, which every format draws after the score table."""
     dumps: list[Dump]
     dumps_left_out: int
-    groups: list[remarks.Group]
+    groups: list[remarks.CaseGroup]
     edits_title: str
     edits: list[Sentence]
     asides: list[Sentence]
+    """Remarks on what the comparison can and can't see."""
 
 
 def view_of(run: Run) -> View:
-    theirs = run.baseline.origin if run.baseline else None
-    branch = (
-        theirs.branch if theirs and (theirs.branch != run.origin.branch or run.origin.pull_request) else None
-    )
-    baseline = name(branch or "the baseline", quiet=True, limit=40)
-    against = None
-    if run.baseline and theirs:
-        known_as = name(theirs.branch or run.baseline.id)
-        against = Against(known_as, theirs.commit, age((run.started - run.baseline.started).total_seconds()))
-    dumps: list[Dump] = []
-    left_out = 0
-    for suite in run.suites if run.report.dumps else ():
-        shown, more = SuiteDumps(run, suite, baseline).worst()
-        dumps += shown
-        left_out += more
-    ours = "This PR" if run.origin.pull_request else "This run"
+    """Returns the view of a run."""
+    branch = _baseline_branch(run)
+    baseline_name = name(branch or "the baseline", quiet=True, limit=40)
+    dumps, dumps_left_out = _worst_dumps(run, baseline_name)
+    this_run = "This PR" if run.origin.pull_request else "This run"
     return View(
         result=run.verdict or "info",
         headline=headline(run),
-        against=against,
+        against=_baseline_label(run),
         facts=remarks.facts(run),
-        warnings=[*map(from_prose, run.notes), *remarks.warnings(run, baseline)],
-        sides=(baseline if branch else name("Baseline", quiet=True), ours if run.baseline else "Mean"),
+        warnings=[*map(from_prose, run.notes), *remarks.warnings(run, baseline_name)],
+        baseline_name=baseline_name,
+        baseline_heading=baseline_name if branch else name("Baseline", quiet=True),
+        run_heading=this_run if run.baseline else "Mean",
         rows=rows(run),
-        side_by_side=side_by_side(run),
-        dumps=sorted(dumps, key=lambda dump: dump.rank),
-        dumps_left_out=left_out,
-        groups=remarks.groups(run, baseline),
+        panels=variant_panels(run),
+        dumps=dumps,
+        dumps_left_out=dumps_left_out,
+        groups=remarks.case_groups(run, baseline_name),
         edits_title="This PR changes the evals" if run.origin.pull_request else "The evals changed",
         edits=[remarks.describe_edit(edit) for edit in run.edits],
         asides=list(remarks.asides(run)),
     )
+
+
+def _baseline_branch(run: Run) -> str | None:
+    """Returns the baseline's branch, if its name tells the baseline apart from this run."""
+    if not run.baseline:
+        return None
+    branch = run.baseline.origin.branch
+    return branch if branch != run.origin.branch or run.origin.pull_request else None
+
+
+def _baseline_label(run: Run) -> BaselineLabel | None:
+    if not run.baseline:
+        return None
+    origin = run.baseline.origin
+    seconds_old = (run.started - run.baseline.started).total_seconds()
+    return BaselineLabel(name(origin.branch or run.baseline.id), origin.commit, age(seconds_old))
+
+
+def _worst_dumps(run: Run, baseline_name: Name) -> tuple[list[Dump], int]:
+    """Returns the dumps to show, worst first, and how many more there are."""
+    if not run.report.dumps:
+        return [], 0
+    dumps: list[Dump] = []
+    left_out = 0
+    for suite in run.suites:
+        shown, more = SuiteDumps(run, suite, baseline_name).worst()
+        dumps += shown
+        left_out += more
+    return sorted(dumps, key=lambda dump: dump.rank), left_out
