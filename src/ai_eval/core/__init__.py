@@ -1,1 +1,1 @@
-"""The values that every other layer speaks in."""
+"""The values and protocols that all other packages share."""

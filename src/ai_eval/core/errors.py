@@ -15,8 +15,13 @@ class ErrorKind(StrEnum):
         return f"{self}: {message}"
 
 
+def without_message(error: str | None) -> str | None:
+    """Returns a trial's stored error with only the text of its kind left."""
+    return None if error is None else error.partition(":")[0]
+
+
 class CallError(Exception):
-    """A failure that we raise inside a trial. Its message says it all, so no traceback is kept."""
+    """A failure that ai-eval raises inside a trial. Its message explains it, so no traceback is kept."""
 
 
 class TransientError(CallError):

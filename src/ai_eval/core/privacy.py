@@ -1,33 +1,58 @@
-"""A run with its figures and without its text, for private data in a public place."""
+"""Makes a run private: it keeps its figures and loses its text, so that it can be stored in public."""
 
+import copy
+from functools import cache
+from typing import Any
+
+from msgspec import Struct
 from msgspec.structs import replace
 
-from ai_eval.core.results import Grade, SuiteResult, Trial
+from ai_eval.core.fields import StoredField, fields_within, stored_fields
 from ai_eval.core.run import Run
 
 
 def as_private(run: Run) -> Run:
-    """Leaves out all text of cases, models and evaluators. It can still be a baseline."""
-    return replace(run, private=True, suites=[_suite(suite) for suite in run.suites])
+    """Returns the run with only the fields that are declared public. It can still serve as a baseline."""
+    public_run: Run = without_private_fields(run)
+    return replace(public_run, private=True)
 
 
-def _suite(suite: SuiteResult) -> SuiteResult:
-    return replace(
-        suite,
-        cases=[replace(case, input=None, expected=None, label=None) for case in suite.cases],
-        trials=[_trial(trial) for trial in suite.trials],
-        preferences=[_trial(trial) for trial in suite.preferences],
-        comparison=suite.comparison and replace(suite.comparison, not_regraded=""),
-        findings=[replace(finding, output_before=None) for finding in suite.findings],
-    )
+def without_private_fields(value: Any) -> Any:
+    """Returns the value with each private field of the structs in it set to its default, or to None."""
+    if isinstance(value, Struct):
+        fields = _fields_to_change(type(value))
+        if not fields:
+            return value
+        return replace(
+            value, **{field.name: public_value(field, getattr(value, field.name)) for field in fields}
+        )
+    if isinstance(value, dict):
+        return {key: without_private_fields(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return type(value)(map(without_private_fields, value))
+    return value
 
 
-def _trial(trial: Trial) -> Trial:
-    error = trial.error and trial.error.partition(":")[0]  # the message may quote the case
-    scores = [_grade(grade) for grade in trial.scores]
-    bare = replace(trial, output=None, error=error, scores=scores, logs="", traceback="", fields=None)
-    return replace(bare, replies=(), steps=(), stderr="", work=None)
+def public_value(field: StoredField, value: Any) -> Any:
+    """Returns what a private run holds in a field that has this value in the full run."""
+    if field.is_public:
+        return without_private_fields(value)
+    if field.public_part:
+        return field.public_part.extract(value)
+    if isinstance(field.default, list | dict | set | Struct):
+        return copy.copy(field.default)
+    return field.default
 
 
-def _grade(grade: Grade) -> Grade:
-    return replace(grade, comment=None, label=None, details=None)
+@cache
+def _fields_to_change(struct: type[Struct]) -> list[StoredField]:
+    """Returns the fields that are private, or that can hold a struct with a private field."""
+    return [
+        field
+        for field in stored_fields(struct)
+        if not field.is_public or any(map(_has_private_field, field.structs))
+    ]
+
+
+def _has_private_field(struct: type[Struct]) -> bool:
+    return not all(field.is_public for field in fields_within(struct))

@@ -1,13 +1,16 @@
 """The parts of a run. They are also its stored form: `schema/run.schema.json` is generated from them.
 
-A field that is added later needs a default, so that stored runs keep opening.
+To add a stored field, declare it last in its struct, with a default so that stored runs keep opening. That
+default must never change. A private run drops the field unless its type is `Public[...]`, which a field
+that the gate reads must be. The run's records cover the field without any further step.
 """
 
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from ai_eval.core.errors import ErrorKind
+from ai_eval.core.errors import ErrorKind, without_message
+from ai_eval.core.fields import Public, PublicPart
 from ai_eval.core.settings import Share
 
 SCORE = "score"
@@ -19,61 +22,62 @@ Difference = Annotated[float, Meta(ge=-1, le=1)]
 
 
 class Usage(Struct, omit_defaults=True, gc=False):
-    """Model calls and what they used. A cost of null is unknown, not zero."""
+    """A number of model calls, with their tokens and cost. A cost of null is unknown, not zero."""
 
-    calls: Count = 0
-    input_tokens: Count = 0
-    output_tokens: Count = 0
-    cost: Amount | None = None
+    calls: Public[Count] = 0
+    input_tokens: Public[Count] = 0
+    output_tokens: Public[Count] = 0
+    cost: Public[Amount | None] = None
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
+        """Returns the total. Its cost is unknown if either side made calls whose cost is unknown."""
         costs = [side.cost for side in (self, other) if side.calls or side.cost is not None]
-        known = [cost for cost in costs if cost is not None]
+        known_costs = [cost for cost in costs if cost is not None]
         return Usage(
-            self.calls + other.calls,
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            sum(known) if known and len(known) == len(costs) else None,
+            calls=self.calls + other.calls,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cost=sum(known_costs) if costs and known_costs == costs else None,
         )
 
 
 class Grade(Struct, omit_defaults=True, gc=False):
-    """One metric's grade of one trial. A grade of null is a skip."""
+    """One metric's grade of one trial. A grade of null means that the evaluator skipped the trial."""
 
-    key: str
-    grade: Share | None
+    key: Public[str]
+    grade: Public[Share | None]
     comment: str | None
-    passed: bool | None = None
+    passed: Public[bool | None] = None
     label: str | None = None
     details: Any = None
-    error: Annotated[bool, Meta(description="The 0 stands for an error, and is no evidence.")] = False
-    flagged: Annotated[bool, Meta(description="A `scoring` entry missed its own threshold.")] = False
-    by: Annotated[str | None, Meta(description="The bare function that gave it.")] = None
-    unkeyed: Annotated[bool, Meta(description="That function gave no key, so its name stands in.")] = False
-    steps: Annotated[tuple[Share | None, ...], Meta(description="With `each_step`, each step's grade.")] = ()
-    labelled: Annotated[bool, Meta(description="A control says what this very metric should give.")] = False
+    error: Annotated[Public[bool], Meta(description="The grade is 0 only because of an error.")] = False
+    flagged: Annotated[Public[bool], Meta(description="A `scoring` entry missed its own threshold.")] = False
+    by: Annotated[Public[str | None], Meta(description="The evaluator, if it is a plain function.")] = None
+    unkeyed: Annotated[Public[bool], Meta(description="The function gave no key; its name is used.")] = False
+    steps: Annotated[Public[tuple[Share | None, ...]], Meta(description="The grades from `each_step`.")] = ()
+    labelled: Annotated[Public[bool], Meta(description="It is known what a control should get.")] = False
 
 
 class Reply(Struct, omit_defaults=True, gc=False):
     """What a model answered, kept so that the same request need not be paid for again."""
 
-    digest: Annotated[str, Meta(description="Of the whole request.")]
+    digest: Annotated[str, Meta(description="A digest of the whole request.")]
     value: Any
     seconds: Amount
     usage: Usage
-    served: str | None = None
-    overlap: Annotated[Amount, Meta(description="Seconds of its wait shared with earlier calls.")] = 0.0
-    judge: Annotated[bool, Meta(description="An evaluator asked, not the subject.")] = False
-    partial: Annotated[bool, Meta(description="A stream that was not read to its end.")] = False
-    masked: Annotated[bool, Meta(description="It held a secret, so it is not reused.")] = False
+    served: Annotated[str | None, Meta(description="The model that answered.")] = None
+    overlap: Annotated[Amount, Meta(description="Seconds in which earlier calls were running too.")] = 0.0
+    judge: Annotated[bool, Meta(description="An evaluator made the call, not the subject.")] = False
+    partial: Annotated[bool, Meta(description="The reply is a stream that was not read to its end.")] = False
+    masked: Annotated[bool, Meta(description="The reply held a secret, so it is not reused.")] = False
 
 
 class Step(Struct, omit_defaults=True):
-    """One thing that a subject did on its way: an answer so far, a call of a tool, or both."""
+    """One step that a subject took toward its output: an answer so far, a call of a tool, or both."""
 
     output: Any = None
     tool: str | None = None
@@ -97,7 +101,7 @@ class FileChange(Struct, omit_defaults=True, gc=False):
 
 
 class Work(Struct, omit_defaults=True, gc=False):
-    """What a subject did to its workdir."""
+    """The changes that a subject made to its workdir."""
 
     start: Annotated[str, Meta(description="A digest of the suite's workdir, which the changes apply to.")]
     changed: Annotated[Count, Meta(description="How many files differ. `files` may be cut short.")]
@@ -106,6 +110,7 @@ class Work(Struct, omit_defaults=True, gc=False):
 
 
 Loss = Literal["masked", "large", "object", "uncalled"]
+"""Why a stored trial lacks something that regrading would need. `LOSSES` has the words for each reason."""
 NOT_REGRADED = "the trial can't be regraded: "
 LOSSES: dict[Loss, str] = {
     "masked": "a secret in it was masked",
@@ -118,41 +123,49 @@ LOSSES: dict[Loss, str] = {
 class Trial(Struct, omit_defaults=True, gc=False):
     """One attempt at one case. Attempts count from 1."""
 
-    case: str
-    attempt: Annotated[int, Meta(ge=1, le=100_000)]
+    case: Public[str]
+    attempt: Annotated[Public[int], Meta(ge=1, le=100_000)]
     output: Any
-    error: Annotated[str | None, Meta(description="Starts with subject_error, timeout or scorer_error.")]
-    scores: list[Grade]
-    seconds: Annotated[Amount, Meta(description="The subject's latency.")] = 0.0
-    usage: Annotated[Usage | None, Meta(description="The subject's model calls.")] = None
-    judge_usage: Usage | None = None
-    paid: Annotated[Usage | None, Meta(description="The live calls, if any call was not live.")] = None
-    served: Annotated[tuple[str, ...], Meta(description="The models that answered the subject.")] = ()
-    retries: Count = 0
+    error: Annotated[
+        str | None,
+        PublicPart(without_message),  # the message may quote the case
+        Meta(description="Starts with subject_error, timeout or scorer_error."),
+    ]
+    scores: Public[list[Grade]]
+    seconds: Annotated[Public[Amount], Meta(description="The subject's latency.")] = 0.0
+    usage: Annotated[Public[Usage | None], Meta(description="The subject's model calls.")] = None
+    judge_usage: Annotated[Public[Usage | None], Meta(description="The evaluators' model calls.")] = None
+    paid: Annotated[Public[Usage | None], Meta(description="The live calls; null if all were live.")] = None
+    served: Annotated[Public[tuple[str, ...]], Meta(description="The models that answered the subject.")] = ()
+    retries: Public[Count] = 0
     logs: str = ""
     traceback: str = ""
     fields: dict[str, Any] | None = None
     replies: tuple[Reply, ...] = ()
-    call_failed: Annotated[bool, Meta(description="Its error is a model call's, not the code's.")] = False
+    call_failed: Annotated[Public[bool], Meta(description="The error came from a model call.")] = False
     steps: tuple[Step, ...] = ()
-    exit_status: Annotated[int | None, Meta(description="A command's. Negative for a signal.")] = None
+    exit_status: Annotated[
+        Public[int | None], Meta(description="The exit status of a command. It is negative for a signal.")
+    ] = None
     stderr: str = ""
     work: Work | None = None
-    loss: Annotated[Loss | None, Meta(description="Why it is not stored whole, and can't be regraded.")] = (
-        None
-    )
+    loss: Annotated[
+        Public[Loss | None], Meta(description="Why the trial is not stored whole, and can't be regraded.")
+    ] = None
 
     @property
     def used(self) -> Usage:
-        """All model calls, live or not."""
+        """The usage of all model calls, whether they were live, replayed or reused."""
         return (self.usage or Usage()) + (self.judge_usage or Usage())
 
     @property
     def spent(self) -> Usage:
+        """The usage of the live model calls alone."""
         return self.used if self.paid is None else self.paid
 
     def grade(self, key: str) -> Grade | None:
-        return next((each for each in self.scores if each.key == key), None)
+        """Returns the trial's grade for a metric, if it has one."""
+        return next((grade for grade in self.scores if grade.key == key), None)
 
     @property
     def error_kind(self) -> ErrorKind | None:
@@ -173,49 +186,56 @@ class Trial(Struct, omit_defaults=True, gc=False):
 
 
 class CaseRecord(Struct, omit_defaults=True, gc=False):
-    """A case as it was run. The digests are taken before any masking or cutting."""
+    """A case as it was run. The digests are taken before secrets are masked and long values are cut."""
 
-    id: str
+    id: Public[str]
     input: Any
-    input_digest: str
-    index: Annotated[Count, Meta(description="Its position in the whole dataset.")]
+    input_digest: Public[str]
+    index: Annotated[Public[Count], Meta(description="The case's position in the whole dataset.")]
     expected: Any = None
-    expected_digest: str = ""
-    scoring_digest: str = ""
-    metadata_digest: str = ""
+    expected_digest: Public[str] = ""
+    scoring_digest: Public[str] = ""
+    metadata_digest: Public[str] = ""
     label: str | None = None
-    file: Annotated[str | None, Meta(description="Where it is written, if not in the module.")] = None
-    line: Count | None = None
+    file: Annotated[Public[str | None], Meta(description="The case's file, if not the module.")] = None
+    line: Public[Count | None] = None
 
     def is_same_as(self, other: "CaseRecord") -> bool:
+        """Returns whether both have the same input and expected value, so that their grades compare."""
         return self.input_digest == other.input_digest and self.expected_digest == other.expected_digest
 
 
 class Change(Struct, omit_defaults=True):
-    """A metric against the baseline, over the cases that both sides scored without an error."""
+    """How a metric changed since the baseline, over the cases that both runs scored without an error."""
 
-    compared: Count
-    baseline_cases: Count
-    before: Share | None = None
-    after: Share | None = None
-    interval: tuple[Difference, Difference] | None = None
-    beyond_noise: bool = False
-    fell: Annotated[bool, Meta(description="By more than mean_drop, and beyond noise.")] = False
-    lost: Annotated[bool, Meta(description="Under half of the baseline's cases can be compared.")] = False
-    under_before: Annotated[bool, Meta(description="The baseline is under the threshold too.")] = False
-    visible_drop: Annotated[Share | None, Meta(description="Set when mean_drop is too small to see.")] = None
+    compared: Public[Count]
+    baseline_cases: Public[Count]
+    before: Public[Share | None] = None
+    after: Public[Share | None] = None
+    interval: Public[tuple[Difference, Difference] | None] = None
+    beyond_noise: Public[bool] = False
+    fell: Annotated[Public[bool], Meta(description="It fell by more than mean_drop, beyond noise.")] = False
+    lost: Annotated[
+        Public[bool], Meta(description="Fewer than half of the baseline's cases can be compared.")
+    ] = False
+    under_before: Annotated[Public[bool], Meta(description="The baseline missed the threshold too.")] = False
+    visible_drop: Annotated[
+        Public[Share | None], Meta(description="The smallest drop that would show, if mean_drop would not.")
+    ] = None
 
 
 class Metric(Struct, omit_defaults=True):
-    key: str
-    mean: Share | None
-    n: Annotated[Count, Meta(description="Cases scored.")]
-    threshold: Share
-    gate: bool = True
-    evaluator_digest: str = ""
-    by: Annotated[str | None, Meta(description="The bare function that gives it.")] = None
-    under: Annotated[bool, Meta(description="The mean is below the threshold.")] = False
-    change: Change | None = None
+    """The mean of one evaluator's grades over a suite's cases, with the threshold that it must reach."""
+
+    key: Public[str]
+    mean: Public[Share | None]
+    n: Annotated[Public[Count], Meta(description="How many cases were scored.")]
+    threshold: Public[Share]
+    gate: Public[bool] = True
+    evaluator_digest: Public[str] = ""
+    by: Annotated[Public[str | None], Meta(description="The evaluator, if it is a plain function.")] = None
+    under: Annotated[Public[bool], Meta(description="The mean is below the threshold.")] = False
+    change: Public[Change | None] = None
 
 
 Status = Literal[
@@ -224,68 +244,78 @@ Status = Literal[
 
 
 class Finding(Struct, omit_defaults=True, gc=False):
-    """What there is to say about one case on one metric, with the grades of each side's trials."""
+    """The status of one case on one metric, with its trials' grades in this run and in the baseline."""
 
-    case: str
-    metric: str
-    status: Status
-    after: list[Share]
-    before: list[Share] = []
+    case: Public[str]
+    metric: Public[str]
+    status: Public[Status]
+    after: Public[list[Share]]
+    before: Public[list[Share]] = []
     output_before: Any = None
 
 
 class Comparison(Struct, omit_defaults=True):
     """How a suite's cases line up with the baseline's."""
 
-    compared: Count
-    baseline_rounds: Count
-    new: list[str] = []
-    gone: list[str] = []
-    changed: list[str] = []
-    skipped: Annotated[list[str], Meta(description="Scored on the baseline, and skipped here.")] = []
-    too_many_broke: bool = False
-    lost_metrics: Annotated[list[str], Meta(description="Gating metrics that are gone.")] = []
-    served_before: Annotated[list[str], Meta(description="Set when other models answer now.")] = []
-    regraded: Annotated[list[str], Meta(description="Changed metrics, graded anew on the baseline.")] = []
-    not_regraded: Annotated[str, Meta(description="Why some of its trials could not be, if so.")] = ""
+    compared: Public[Count]
+    baseline_rounds: Public[Count]
+    new: Public[list[str]] = []
+    gone: Public[list[str]] = []
+    changed: Public[list[str]] = []
+    skipped: Annotated[Public[list[str]], Meta(description="Cases skipped now, but scored before.")] = []
+    too_many_broke: Public[bool] = False
+    lost_metrics: Annotated[Public[list[str]], Meta(description="Gating metrics that are gone.")] = []
+    served_before: Annotated[
+        Public[list[str]], Meta(description="The models that answered the baseline, if others answer now.")
+    ] = []
+    regraded: Annotated[
+        Public[list[str]], Meta(description="Changed metrics for which the baseline was graded again.")
+    ] = []
+    not_regraded: Annotated[str, Meta(description="Why some baseline trials could not be graded again.")] = ""
 
 
 class SuiteResult(Struct, omit_defaults=True):
-    """One variant of one suite."""
+    """The trials of one variant of one suite, and what the gate concluded from them."""
 
-    name: str
-    variant: str | None
-    regressed: list[str]
-    metrics: list[Metric]
-    cases: list[CaseRecord]
-    trials: list[Trial]
-    repeats: Annotated[Count, Meta(description="Trials a case before any recheck.")]
-    rounds: Annotated[Count, Meta(description="Attempts that enter a mean, but for `replayed` cases.")]
-    module: str | None = None
-    line: Count | None = None
-    gate: bool = True
-    findings: list[Finding] = []
-    comparison: Comparison | None = None
+    name: Public[str]
+    variant: Public[str | None]
+    regressed: Public[list[str]]
+    metrics: Public[list[Metric]]
+    cases: Public[list[CaseRecord]]
+    trials: Public[list[Trial]]
+    repeats: Annotated[Public[Count], Meta(description="How many trials each case got before any recheck.")]
+    rounds: Annotated[
+        Public[Count], Meta(description="How many attempts enter a mean, except for `replayed` cases.")
+    ]
+    module: Public[str | None] = None
+    line: Public[Count | None] = None
+    gate: Public[bool] = True
+    findings: Public[list[Finding]] = []
+    comparison: Public[Comparison | None] = None
     replayed: Annotated[
-        dict[str, Count], Meta(description="Cases that replay the baseline's attempts, with how many.")
+        Public[dict[str, Count]], Meta(description="For each case, how many baseline attempts it replays.")
     ] = {}
-    pairwise: Annotated[bool, Meta(description="The suite has a pairwise judge.")] = False
+    pairwise: Annotated[Public[bool], Meta(description="The suite has a pairwise judge.")] = False
     preferences: Annotated[
-        list[Trial], Meta(description="The pairwise judge, against the first variant.")
+        Public[list[Trial]], Meta(description="The pairwise judge's trials against the first variant.")
     ] = []
-    subject_digest: Annotated[str, Meta(description="Of the subject's code or request, and its params.")] = ""
-    record: Annotated[dict[str, Any] | None, Meta(description="What `ai-eval verify` checks.")] = None
+    subject_digest: Annotated[
+        Public[str], Meta(description="A digest of the subject's code or request, and its params.")
+    ] = ""
+    record: Annotated[Public[dict[str, Any] | None], Meta(description="What `ai-eval verify` checks.")] = None
 
     def rounds_of(self, case: str) -> int:
-        """The attempts of a case that enter a mean. Later ones were made because it looked suspect."""
+        """Returns how many attempts of a case enter a mean. Any later attempts are rechecks."""
         return max(self.repeats, self.replayed[case]) if case in self.replayed else self.rounds
 
     def sort_trials(self) -> None:
+        """Puts the trials in the order of the dataset, and those of one case in the order of attempts."""
         position = {case.id: case.index for case in self.cases}
         self.trials.sort(key=lambda trial: (position[trial.case], trial.attempt))
 
     @property
     def identity(self) -> tuple[str, str | None]:
+        """The name and variant, by which the same suite is found in another run."""
         return self.name, self.variant
 
     @property
@@ -312,14 +342,14 @@ EditKind = Literal[
 class Edit(Struct, omit_defaults=True):
     """A change to the evals themselves since the baseline."""
 
-    kind: EditKind
-    suite: str = ""
-    name: Annotated[str, Meta(description="The metric or setting.")] = ""
-    before: float | bool | None = None
-    after: float | bool | None = None
-    cases: list[str] = []
+    kind: Public[EditKind]
+    suite: Public[str] = ""
+    name: Annotated[Public[str], Meta(description="The metric or setting that changed.")] = ""
+    before: Public[float | bool | None] = None
+    after: Public[float | bool | None] = None
+    cases: Public[list[str]] = []
 
 
 def is_below(value: float, bar: float) -> bool:
-    """Float noise aside: 0.7 − 0.8 is not below −0.1."""
+    """Returns whether a value is below a bar by more than rounding error: 0.7 − 0.8 is not below −0.1."""
     return value < bar - 1e-9

@@ -3,11 +3,13 @@
 import os
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Protocol
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
+from ai_eval.core.fields import Public, stored_fields
 from ai_eval.core.results import Amount, Count, Edit, SuiteResult, Usage
 from ai_eval.core.settings import GateSettings, ReportSettings
 from ai_eval.util.errors import EvalError, Problem
@@ -16,124 +18,154 @@ from ai_eval.util.values import Serializer
 
 FORMAT = 1
 
-
 Verdict = Literal["pass", "fail", "error"]
 Answers = Literal["live", "record", "replay", "reuse"]
 
 RunId = Annotated[str, Meta(pattern=r"^[0-9A-Za-z-]{1,64}(?![\s\S])")]
+Commit = Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}(?![\s\S])")]
 Moment = Annotated[datetime, Meta(tz=True)]
 
 
 class Origin(Struct, frozen=True, omit_defaults=True):
     """The code that a run measured."""
 
-    commit: Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}(?![\s\S])")] | None = None
-    branch: str | None = None
-    pull_request: Count | None = None
+    commit: Public[Commit | None] = None
+    branch: Public[str | None] = None
+    pull_request: Public[Count | None] = None
 
 
-class BaselineRef(Struct, frozen=True):
-    id: str
-    started: Moment
-    origin: Origin
+class BaselineRef(Struct, frozen=True, omit_defaults=True):
+    """The run that another run was compared with."""
+
+    id: Public[str]
+    started: Public[Moment]
+    origin: Public[Origin]
 
 
 class Selection(Struct, frozen=True, omit_defaults=True):
-    """How much of the project ran, which decides what counts as gone."""
+    """The part of the project that ran. A case or suite outside it does not count as removed."""
 
-    everything: Annotated[bool, Meta(description="--all")] = False
-    cases: tuple[str, ...] = ()
-    tags: tuple[str, ...] = ()
-    shard: Annotated[tuple[Count, Count] | None, Meta(description="I and N of --shard I/N.")] = None
+    everything: Annotated[Public[bool], Meta(description="The run was made with --all.")] = False
+    cases: Public[tuple[str, ...]] = ()
+    tags: Public[tuple[str, ...]] = ()
+    shard: Annotated[Public[tuple[Count, Count] | None], Meta(description="I and N of --shard I/N.")] = None
 
     @property
     def some_cases(self) -> bool:
+        """Whether only some of each suite's cases were selected."""
         return bool(self.cases or self.tags or self.shard)
+
+
+class _Originals(Protocol):
+    """The Python objects behind a run's JSON values. `ai_eval.run` attaches them to the run it returns."""
+
+    def serialized(self, run: "Run", serializer: Serializer) -> "Run": ...
 
 
 class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
     """All trials of one invocation, with their assessment and verdict."""
 
-    format: Literal[1]
-    id: RunId
-    verdict: Annotated[Verdict | None, Meta(description="Null in a shard, which decides nothing.")]
-    started: Moment
-    seconds: Amount = 0.0
-    finished: Annotated[bool, Meta(description="False when it was cut off.")] = True
-    stopped: Annotated[str, Meta(description="Why we cut it off, if we did.")] = ""
-    answers: Annotated[Answers, Meta(description="Where model calls got their replies.")] = "live"
-    origin: Origin = Origin()
-    selection: Selection = Selection()
-    plan_digest: Annotated[str, Meta(description="Equal in shards of one run, and on a resume.")] = ""
-    gate: GateSettings
-    report: ReportSettings
-    fail: Annotated[bool, Meta(description="The config's `fail`.")] = True
-    baseline: BaselineRef | None = None
-    rechecked: Annotated[bool, Meta(description="False: cases were compared as they stand.")] = False
+    format: Public[Literal[1]]
+    id: Public[RunId]
+    verdict: Annotated[Public[Verdict | None], Meta(description="Null in a shard, which decides nothing.")]
+    started: Public[Moment]
+    seconds: Public[Amount] = 0.0
+    finished: Annotated[Public[bool], Meta(description="False if the run was cut off.")] = True
+    stopped: Annotated[Public[str], Meta(description="Why ai-eval stopped the run early.")] = ""
+    answers: Annotated[Public[Answers], Meta(description="Where model calls got their replies.")] = "live"
+    origin: Public[Origin] = Origin()
+    selection: Public[Selection] = Selection()
+    plan_digest: Annotated[
+        Public[str], Meta(description="A digest of the plan, which must match to join shards or to resume.")
+    ] = ""
+    gate: Public[GateSettings]
+    report: Public[ReportSettings]
+    fail: Annotated[Public[bool], Meta(description="The config's `fail`.")] = True
+    baseline: Public[BaselineRef | None] = None
+    rechecked: Annotated[Public[bool], Meta(description="Suspect cases could be run again.")] = False
     excuse: Annotated[
-        Literal["accepted", "baseline"] | None,
-        Meta(description="Why a regression would not fail it: it was accepted, or this is main's own run."),
+        Public[Literal["accepted", "baseline"] | None],
+        Meta(description="Why a regression does not fail the run: it was accepted, or this is a baseline."),
     ] = None
-    errors: Annotated[Count, Meta(description="Errored trials that count against max_errors.")] = 0
-    lost_suites: list[str] = []
-    edits: list[Edit] = []
-    notes: Annotated[list[str], Meta(description="Sentences for the report, such as on the baseline.")] = []
-    private: Annotated[bool, Meta(description="Case text and replies were left out.")] = False
-    source: Annotated[RunId | None, Meta(description="For a regrade, the run whose outputs it graded.")] = (
+    errors: Annotated[Public[Count], Meta(description="Errored trials that count against max_errors.")] = 0
+    lost_suites: Public[list[str]] = []
+    edits: Public[list[Edit]] = []
+    notes: Annotated[Public[list[str]], Meta(description="Sentences for the report to show.")] = []
+    private: Annotated[Public[bool], Meta(description="Case text and replies were left out.")] = False
+    source: Annotated[
+        Public[RunId | None], Meta(description="For a regrade, the run whose outputs it graded.")
+    ] = None
+    controls: Annotated[
+        Public[bool], Meta(description="The run tests the evaluators against controls, not the subject.")
+    ] = False
+    regrading: Annotated[Public[Usage | None], Meta(description="The usage of regrading the baseline.")] = (
         None
     )
-    controls: Annotated[bool, Meta(description="A grade says whether an evaluator was right.")] = False
-    regrading: Annotated[Usage | None, Meta(description="What it took to regrade the baseline.")] = None
-    suites: list[SuiteResult]
+    suites: Public[list[SuiteResult]]
 
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.verdict}>"
 
     def to_dict(self) -> dict[str, Any]:
-        """The run document, as plain JSON values."""
+        """Returns the run document as plain JSON values."""
         document: dict[str, Any] = msgspec.json.decode(encode_run(self))
         return document
 
     def save(
         self, path: str | os.PathLike[str], *, indent: int | None = None, serializer: Serializer | None = None
     ) -> None:
-        """Write the run document.
+        """Writes the run document.
 
         `serializer` is like the `default` of `json.dumps`, for inputs, expected values, outputs and fields
         that are not JSON. Only a run that `ai_eval.run` has just made still has those objects.
         """
-        run, originals = self, getattr(self, "_originals", None)
-        if serializer and originals:
-            run = originals.serialized(self, serializer)
+        originals: _Originals | None = getattr(self, "_originals", None)
+        run = originals.serialized(self, serializer) if serializer and originals else self
         data = encode_run(run)
         write_file(Path(path), msgspec.json.format(data, indent=indent) if indent else data)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Run":
-        """Read a run document, or raise `EvalError`."""
+        """Reads a run document, or raises `EvalError`."""
         return decode_run(read_file(Path(path)), str(path))
 
 
 def new_run_id() -> str:
+    """Returns an id that sorts by the time at which it was made."""
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
 
 
 def check_complete(run: Run, role: str) -> None:
-    """For a run whose trials another is to build on."""
+    """Raises `EvalError` unless another run can build on this one's trials. `role` names it in errors."""
     if run.controls:
         raise EvalError(Problem(f"{role} {run.id} is a run of controls", fix="Name a run of the subject."))
-    if not run.finished or run.selection.shard:
-        state = "is one shard of a run" if run.finished else "did not finish"
-        fix = "Join the shards with `ai-eval merge`." if run.finished else "Finish it with --resume."
-        raise EvalError(Problem(f"{role} {run.id} {state}", fix=fix))
+    if not run.finished:
+        raise EvalError(Problem(f"{role} {run.id} did not finish", fix="Finish it with --resume."))
+    if run.selection.shard:
+        fix = "Join the shards with `ai-eval merge`."
+        raise EvalError(Problem(f"{role} {run.id} is one shard of a run", fix=fix))
 
 
 def encode_run(run: Run) -> bytes:
-    return msgspec.json.encode(run)
+    """Returns the run document as JSON."""
+    return msgspec.json.encode(replace(run, gate=_stored_table(run.gate), report=_stored_table(run.report)))
+
+
+def _stored_table(table: Struct) -> Any:
+    """Returns a table of settings as it is stored.
+
+    The settings of the first release are always written. A later one is written only when it is set, so
+    that a stored run which lacks it stays the same when it is read and written again.
+    """
+    return {
+        field.name: getattr(table, field.name)
+        for field in stored_fields(type(table))
+        if not field.is_later or getattr(table, field.name) != field.default
+    }
 
 
 def decode_run(data: bytes, source: str) -> Run:
-    """Validate a run document from anywhere; `source` names it in errors."""
+    """Returns the run in a document that may come from anywhere. `source` names it in errors."""
     try:
         run = decode_document(data, source, Run, FORMAT)
         for suite in run.suites:
@@ -145,8 +177,11 @@ def decode_run(data: bytes, source: str) -> Run:
 
 
 def _check_references(suite: SuiteResult) -> None:
-    named = {each.case for part in (suite.trials, suite.preferences, suite.findings) for each in part}
-    if named.union(suite.regressed) - {case.id for case in suite.cases}:
+    """Raises `ValueError` if a result refers to a case or metric that the suite does not have."""
+    named_cases = {trial.case for trial in suite.trials + suite.preferences}
+    named_cases.update(finding.case for finding in suite.findings)
+    named_cases.update(suite.regressed)
+    if named_cases - {case.id for case in suite.cases}:
         raise ValueError("a result names a case that the suite lacks")
     if {finding.metric for finding in suite.findings} - {metric.key for metric in suite.metrics}:
         raise ValueError("a finding names a metric that the suite lacks")

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from ai_eval.core.fields import Public
+
 Share = Annotated[float, Meta(ge=0, le=1)]
 Reference = Annotated[str, Meta(pattern=r"^\w[\w.]*:[\w.]+$", examples=["package.module:name"])]
 MAX_CONCURRENCY = 1000
@@ -11,60 +13,83 @@ MAX_REPEATS = 1000
 
 
 class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
+    """A table of the config. An unknown key in it is an error."""
 
 
 class ReportSettings(_Table, frozen=True):
-    dumps: Annotated[bool, Meta(description="Show the input and output of failing cases.")] = True
-    logs: Annotated[bool, Meta(description="Show in a dump what the trial printed or logged.")] = True
-    max_dumps: Annotated[int, Meta(ge=0, description="The most dumps shown for each suite.")] = 5
+    """The [report] table: what reports show. Each run stores it."""
+
+    dumps: Annotated[Public[bool], Meta(description="Show the input and output of failing cases.")] = True
+    logs: Annotated[Public[bool], Meta(description="Show in a dump what the trial printed or logged.")] = True
+    max_dumps: Annotated[Public[int], Meta(ge=0, description="The most dumps shown for each suite.")] = 5
 
 
 class GateSettings(_Table, frozen=True):
+    """The [gate] table: the rules that decide the verdict. Each run stores it."""
+
     regression_threshold: Annotated[
-        float, Meta(ge=-1, le=0, description="A case regressed when its grade changed by less than this.")
+        Public[float],
+        Meta(ge=-1, le=0, description="A case regressed when its grade changed by less than this."),
     ] = -0.1
-    regression_rate: Annotated[Share, Meta(description="The share of a suite's cases that may break.")] = 0.05
-    mean_drop: Annotated[Share, Meta(description="How far a metric may fall, beyond noise.")] = 0.05
+    regression_rate: Annotated[
+        Public[Share], Meta(description="The share of a suite's cases that may break.")
+    ] = 0.05
+    mean_drop: Annotated[Public[Share], Meta(description="How far a metric may fall, beyond noise.")] = 0.05
     baseline_repeats: Annotated[
-        int, Meta(ge=1, le=MAX_REPEATS, description="Trials a case that the Action records on main.")
+        Public[int],
+        Meta(ge=1, le=MAX_REPEATS, description="Trials for each case in the Action's run on main."),
     ] = 5
-    recheck: Annotated[bool, Meta(description="Run a suspect case again before blaming the change.")] = True
-    max_errors: Annotated[int, Meta(ge=0, description="How many trials may error.")] = 0
+    recheck: Annotated[
+        Public[bool], Meta(description="Run a suspect case again before blaming the change.")
+    ] = True
+    max_errors: Annotated[Public[int], Meta(ge=0, description="How many trials may error.")] = 0
 
 
 class Endpoint(_Table, frozen=True):
+    """An OpenAI-compatible API, and the environment variable that holds its key."""
+
     base_url: Annotated[str, Meta(pattern="^https?://", examples=["http://127.0.0.1:8080/v1"])]
     api_key_env: Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", examples=["STAGING_KEY"])] = ""
 
 
 class Price(_Table, frozen=True):
+    """What a model's tokens cost."""
+
     input: Annotated[float, Meta(ge=0, le=1e6, description="Dollars for a million input tokens.")]
     output: Annotated[float, Meta(ge=0, le=1e6, description="Dollars for a million output tokens.")]
 
 
 class BraintrustSettings(_Table, frozen=True):
+    """The [braintrust] table: what is sent to Braintrust."""
+
     project: Annotated[str, Meta(description="Send each run to this project.")] = ""
     send: Annotated[
         tuple[Literal["input", "output", "expected", "metadata"], ...],
         Meta(description="What may leave the machine besides the scores."),
     ] = ()
-    max_bytes: Annotated[int, Meta(ge=16, le=10**7, description="Each of those is cut at this size.")] = 4096
+    max_bytes: Annotated[int, Meta(ge=16, le=10**7, description="Each value sent is cut at this size.")] = (
+        4096
+    )
 
 
 class Settings(_Table, frozen=True):
-    """ai-eval.toml, or [tool.ai-eval] in pyproject.toml."""
+    """The whole config: ai-eval.toml, or [tool.ai-eval] in pyproject.toml."""
 
-    threshold: Annotated[Share, Meta(description="The mean that a metric needs, unless it says.")] = 0.8
-    concurrency: Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY, description="Trials in flight.")] = 5
+    threshold: Annotated[Share, Meta(description="The mean that a metric needs by default.")] = 0.8
+    concurrency: Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY, description="Trials that run at once.")] = 5
     timeout: Annotated[
         float, Meta(gt=0, le=86400, description="Seconds for each call of a subject or evaluator.")
     ] = 30
     retries: Annotated[
-        int, Meta(ge=0, le=20, description="After a time-out, a lost connection or a malformed judgement.")
+        int,
+        Meta(
+            ge=0, le=20, description="Retries after a time-out, a lost connection or a malformed judgement."
+        ),
     ] = 2
     max_cost: Annotated[float, Meta(gt=0, description="Dollars at which a run stops.")] | None = None
-    requests_per_minute: Annotated[float, Meta(ge=0.1, description="Across all modules.")] | None = None
+    requests_per_minute: Annotated[float, Meta(ge=0.1, description="The rate limit for the run.")] | None = (
+        None
+    )
     fail: Annotated[bool, Meta(description="Exit 1 when the verdict is not a pass.")] = True
     pythonpath: Annotated[tuple[str, ...], Meta(description="Folders to import from.")] = (".", "src")
     exclude: Annotated[tuple[str, ...], Meta(description="Patterns of paths that hold no modules.")] = ()
@@ -77,9 +102,9 @@ class Settings(_Table, frozen=True):
     endpoints: Annotated[dict[str, Endpoint], Meta(description="OpenAI-compatible APIs, by name.")] = field(
         default_factory=dict
     )
-    prices: Annotated[dict[str, Price], Meta(description="By model; these beat the listed ones.")] = field(
-        default_factory=dict
-    )
+    prices: Annotated[
+        dict[str, Price], Meta(description="Prices by model, which override built-in ones.")
+    ] = field(default_factory=dict)
     methods: Annotated[dict[str, Reference], Meta(description="The project's own methods, by name.")] = field(
         default_factory=dict
     )

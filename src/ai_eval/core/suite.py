@@ -15,11 +15,14 @@ _Output_co = TypeVar("_Output_co", covariant=True)
 
 
 class Place(NamedTuple):
+    """The file and line where a user wrote something."""
+
     file: str | None = None
     line: int | None = None
 
 
 def _place_of_construction() -> Place:
+    """Returns the place in the user's code that is constructing a case or a suite."""
     frame = sys._getframe(2)  # past this function and the dataclass's __init__
     while frame.f_back and frame.f_globals.get("__name__") in ("typing", "dataclasses"):
         frame = frame.f_back
@@ -41,7 +44,7 @@ class Score:
 
 @dataclass(frozen=True, slots=True)
 class Evaluator:
-    """A method and its options: in Python, what `{method: ..., ...}` is in a data module."""
+    """A grading method with its options. A data module writes the same as `{method: ..., ...}`."""
 
     method: str
     options: Mapping[str, Any]
@@ -52,7 +55,7 @@ EvaluatorLike = Evaluator | Mapping[str, Any] | Callable[..., Any]
 
 @dataclass(slots=True)
 class Case(Generic[Input, Output]):
-    """One input. It is identified by `id`, else by a digest of the input."""
+    """One input for the subject. Its `id` identifies it across runs, or else a digest of the input does."""
 
     input: Input
     expected: Output | Callable[..., Any] | None = None
@@ -68,7 +71,7 @@ class Case(Generic[Input, Output]):
 
 
 class Runnable(Protocol[_Input_contra, _Output_co]):
-    """The part of LangChain's Runnable that we call, named here so that we need not import it."""
+    """The part of LangChain's Runnable that ai-eval calls, declared here to avoid importing LangChain."""
 
     def ainvoke(self, input: _Input_contra) -> Awaitable[_Output_co]: ...
 
@@ -146,5 +149,5 @@ class Suite(Generic[Input, Output]):
     gate: bool = True
     _place: Place = field(default_factory=_place_of_construction, repr=False)
     _module: str | None = field(default=None, repr=False)
-    # Set for a data module, which has met the schema already and knows the line of each key.
+    # Gives the line of a key. It is set only for a data module, which was already checked against the schema.
     _line_of: Callable[[KeyPath], int | None] | None = field(default=None, repr=False)

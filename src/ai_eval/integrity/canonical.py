@@ -1,4 +1,4 @@
-"""JSON of any depth: its RFC 8785 form, a copy, and a reader. The libraries for these all recurse."""
+"""Writes, copies and reads JSON of any depth. The libraries for these jobs recurse, and so have a limit."""
 
 import json
 import re
@@ -10,40 +10,49 @@ import rfc8785
 _SPACE = re.compile(r"[ \t\n\r]*")
 _scalar_at = json.JSONDecoder().raw_decode
 
+_Member = tuple[bytes, str | int, Any]
+"""One member of an object or array: the bytes that go before it, its key or index, and its value."""
 
-def canonical(value: Any) -> bytes:
-    """Raises `ValueError`, with the place, for what JSON can't hold."""
+
+def canonical_json(value: Any) -> bytes:
+    """Returns the value as RFC 8785 JSON. Raises `ValueError`, with the place, for what JSON can't hold."""
     pieces: list[bytes] = []
-    # By id, in order of depth: the containers that are being written. Holding them keeps their ids in use.
-    above: dict[int, tuple[Any, Iterator[tuple[bytes, str | int, Any]], bytes]] = {}
-    stack: list[int] = []
+    # The containers that are being written, outermost first, with the members that each has left.
+    stack: list[tuple[Any, Iterator[_Member]]] = []
+    ids_on_stack: set[int] = set()
     path: list[str | int] = []
     try:
         while True:
             if not isinstance(value, list | tuple | Mapping):
-                pieces.append(_scalar(value))
-            elif id(value) in above:
+                pieces.append(_scalar_json(value))
+            elif id(value) in ids_on_stack:
                 raise ValueError("it contains itself")
             else:
-                is_object = isinstance(value, Mapping)
-                above[id(value)] = (value, _members(value), b"}" if is_object else b"]")
-                pieces.append(b"{" if is_object else b"[")
-                stack.append(id(value))
+                stack.append((value, _members(value)))
+                ids_on_stack.add(id(value))
                 path.append("")
-            while stack and not (member := next(above[stack[-1]][1], None)):
-                pieces.append(above.pop(stack.pop())[2])
+                pieces.append(b"{" if isinstance(value, Mapping) else b"[")
+            # Close each container that has no member left, and go on with the first member that remains.
+            member = None
+            while stack and (member := next(stack[-1][1], None)) is None:
+                container, _ = stack.pop()
+                ids_on_stack.remove(id(container))
                 path.pop()
-            if not stack or not member:
+                pieces.append(b"}" if isinstance(container, Mapping) else b"]")
+            if member is None:
                 return b"".join(pieces)
-            lead, path[-1], value = member
-            pieces.append(lead)
+            prefix, key, value = member
+            path[-1] = key
+            pieces.append(prefix)
     except ValueError as error:
-        place = ("…" if len(path) > 10 else "") + ".".join(str(step)[:40] for step in path[-10:])
+        place = ".".join(str(step)[:40] for step in path[-10:])
+        if len(path) > 10:
+            place = f"…{place}"
         raise ValueError(f"{place}: {error}" if place else str(error)) from None
 
 
-def _members(container: Any) -> Iterator[tuple[bytes, str | int, Any]]:
-    """Each with the bytes that go before it."""
+def _members(container: Any) -> Iterator[_Member]:
+    """Returns the members of an object or array, in the order in which RFC 8785 writes them."""
     if not isinstance(container, Mapping):
         return ((b"," if index else b"", index, item) for index, item in enumerate(container))
     if not all(isinstance(key, str) for key in container):
@@ -55,66 +64,90 @@ def _members(container: Any) -> Iterator[tuple[bytes, str | int, Any]]:
     )
 
 
-def _scalar(value: Any) -> bytes:
-    # A large float is written without an exponent, so Python reads it back as an integer.
+def _scalar_json(value: Any) -> bytes:
+    # A large float is written without an exponent, so Python reads it back as an integer, which the library
+    # refuses. Such an integer is accepted if writing it as a float gives the same digits.
     is_large = isinstance(value, int) and 2**53 <= abs(value) < 10**21
     if is_large and (digits := rfc8785.dumps(float(value))) == b"%d" % value:
         return digits
     return rfc8785.dumps(value)
 
 
-def copied(value: Any) -> Any:
-    """In plain dicts and lists. The value must have no cycle."""
+def plain_copy(value: Any) -> Any:
+    """Returns a deep copy made of plain dicts and lists. The value must not contain itself."""
     root = [value]
-    waiting: list[tuple[Any, Any]] = [(root, 0)]
-    while waiting:
-        parent, key = waiting.pop()
-        if isinstance(parent[key], Mapping):
-            parent[key] = copy = dict(parent[key])
-            waiting += ((copy, each) for each in copy)
-        elif isinstance(parent[key], list | tuple):
-            parent[key] = items = list(parent[key])
-            waiting += ((items, index) for index in range(len(items)))
+    pending: list[tuple[Any, Any]] = [(root, 0)]
+    while pending:
+        parent, key = pending.pop()
+        child = parent[key]
+        if isinstance(child, Mapping):
+            parent[key] = dict(child)
+            pending.extend((parent[key], name) for name in parent[key])
+        elif isinstance(child, list | tuple):
+            parent[key] = list(child)
+            pending.extend((parent[key], index) for index in range(len(child)))
     return root[0]
+
+
+class _Cursor:
+    """A position in JSON text that is being read."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.position = 0
+
+    def accept(self, token: str) -> bool:
+        """Skips white space, then moves past the token if it comes next. Returns whether it did."""
+        self.position = _SPACE.match(self.text, self.position).end()  # type: ignore[union-attr]
+        if not self.text.startswith(token, self.position):
+            return False
+        self.position += len(token)
+        return True
+
+    def require(self, condition: bool, message: str) -> None:
+        if not condition:
+            raise json.JSONDecodeError(message, self.text, self.position)
+
+    def read_key(self, earlier_keys: Mapping[str, Any]) -> str:
+        self.require(self.accept('"'), "Expecting a key")
+        key, self.position = _scalar_at(self.text, self.position - 1)
+        self.require(key not in earlier_keys, "A key is repeated")
+        self.require(self.accept(":"), "Expecting ':'")
+        return str(key)
+
+    def read_value_start(self) -> Any:
+        """Returns the next scalar, or an empty container for the caller to fill."""
+        if self.accept("{"):
+            return {}
+        if self.accept("["):
+            return []
+        value, self.position = _scalar_at(self.text, self.position)
+        return value
 
 
 def parse(text: str) -> Any:
-    """Raises `JSONDecodeError`, also for a repeated key: readers disagree on which of the two counts."""
-    root: list[Any] = []
-    stack: list[Any] = [root]
-    at = 0
+    """Returns the value in JSON text, or raises `JSONDecodeError`.
 
-    def take(token: str) -> bool:
-        nonlocal at
-        at = _SPACE.match(text, at).end()  # type: ignore[union-attr]
-        found = text.startswith(token, at)
-        at += len(token) * found
-        return found
-
-    def need(holds: bool, message: str) -> None:
-        if not holds:
-            raise json.JSONDecodeError(message, text, at)
-
-    while len(stack) > 1 or not root:
-        inside = stack[-1]
-        is_object = isinstance(inside, dict)
-        if inside is not root and take("}" if is_object else "]"):
-            stack.pop()
+    A repeated key is an error, because JSON readers disagree on which of the two values counts.
+    """
+    cursor = _Cursor(text)
+    root = cursor.read_value_start()
+    unclosed = [root] if isinstance(root, dict | list) else []
+    while unclosed:
+        container = unclosed[-1]
+        if cursor.accept("}" if isinstance(container, dict) else "]"):
+            unclosed.pop()
             continue
-        need(not inside or take(","), "Expecting ','")
-        if is_object:
-            need(take('"'), "Expecting a key")
-            key, at = _scalar_at(text, at - 1)
-            need(key not in inside, "A key is repeated")
-            need(take(":"), "Expecting ':'")
-        value: Any = {} if take("{") else [] if take("[") else None
-        if value is None:
-            value, at = _scalar_at(text, at)
+        if container:
+            cursor.require(cursor.accept(","), "Expecting ','")
+        if isinstance(container, dict):
+            key = cursor.read_key(container)
+            value = cursor.read_value_start()
+            container[key] = value
         else:
-            stack.append(value)
-        if is_object:
-            inside[key] = value
-        else:
-            inside.append(value)
-    need(not text[at:].strip(" \t\n\r"), "Extra data")
-    return root[0]
+            value = cursor.read_value_start()
+            container.append(value)
+        if isinstance(value, dict | list):
+            unclosed.append(value)
+    cursor.require(not text[cursor.position :].strip(" \t\n\r"), "Extra data")
+    return root
