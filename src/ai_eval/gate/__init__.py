@@ -1,1 +1,4 @@
-"""From trials to a verdict, and to the trials that are still needed for one. No I/O and no randomness."""
+"""Turns a run's trials into a verdict, and says which trials are still needed to be sure of it.
+
+The gate does no I/O, uses no randomness, and changes nothing that it is given. Start reading at `verdict.py`.
+"""

@@ -1,4 +1,4 @@
-"""The case rule: did this case break, or is it noise?"""
+"""The rule for one case on one metric: did it break, or was it unlucky?"""
 
 import math
 from dataclasses import dataclass
@@ -7,65 +7,103 @@ from ai_eval.core.results import Status, is_below
 from ai_eval.gate.statistics import is_binary, mean, precedence_p
 
 FALSE_ALARMS = 0.01
-"""The chance of confirming a case that did not change, shared among all cases and metrics of a run."""
+"""The chance of calling an unchanged case broken, shared among all cases and metrics of a run."""
 MAX_TRIALS = 25
+"""A case that is low in this many trials in a row is broken, even where the test would want more."""
 
 
 @dataclass(frozen=True, slots=True)
 class CaseAssessment:
+    """What one case's grades on one metric show."""
+
     status: Status | None
-    # For a suspect: how many more trials as low as these would confirm it.
-    to_confirm: int = 0
+    """None where there is nothing to report."""
+    trials_to_confirm: int = 0
+    """For a suspect case, how many more trials as low as these would confirm that it broke."""
 
 
-_NOTHING = CaseAssessment(None)
+_NOTHING_TO_REPORT = CaseAssessment(None)
 
 
-def read_alone(grades: list[float], threshold: float) -> CaseAssessment:
-    """A case with no baseline."""
+def assess_alone(grades: list[float], threshold: float) -> CaseAssessment:
+    """Assesses a case that has no baseline."""
     if _is_flaky(grades, threshold):
         return CaseAssessment("flaky")
-    return CaseAssessment("failing") if is_below(mean(grades), threshold) else _NOTHING
+    if is_below(mean(grades), threshold):
+        return CaseAssessment("failing")
+    return _NOTHING_TO_REPORT
 
 
-def read_against(
+def assess_against(
     before: list[float], after: list[float], threshold: float, tolerance: float, level: float | None
 ) -> CaseAssessment:
-    """`tolerance` is `regression_threshold`. With no `level`, the grades are taken as they stand."""
-    was, now = mean(before), mean(after)
-    if is_below(now - was, tolerance):
-        reading = CaseAssessment("unconfirmed") if level is None else _weigh(before, after, level)
-        if reading.status:
-            return reading
-    elif is_below(-tolerance, now - was) and min(after) > max(before):
+    """Assesses a case against its grades on the baseline.
+
+    `tolerance` is the setting `regression_threshold`, which is negative: a change below it is a fall.
+    `level` is the accepted chance of a false alarm. With None, a fall is reported without being tested.
+    """
+    mean_before = mean(before)
+    mean_after = mean(after)
+    change = mean_after - mean_before
+    has_fallen = is_below(change, tolerance)
+    if has_fallen:
+        if level is None:
+            return CaseAssessment("unconfirmed")
+        tested = _test_fall(before, after, level)
+        if tested.status:
+            return tested
+    elif is_below(-tolerance, change) and min(after) > max(before):
         return CaseAssessment("fixed")
+
     if _is_flaky(before, threshold):
         return CaseAssessment("flaky" if _is_flaky(after, threshold) else "flaky_before")
-    if is_below(was, threshold):
-        return CaseAssessment("already_failing") if is_below(now, threshold) else _NOTHING
-    if is_below(min(after) - was, tolerance) and (is_below(now - was, tolerance) or len(after) > 1):
+    is_failing = is_below(mean_after, threshold)
+    if is_below(mean_before, threshold):
+        return CaseAssessment("already_failing") if is_failing else _NOTHING_TO_REPORT
+    has_low_trial = is_below(min(after) - mean_before, tolerance)
+    if has_low_trial and (has_fallen or len(after) > 1):
         return CaseAssessment("noise")
-    return CaseAssessment("failing") if is_below(now, threshold) else _NOTHING
+    return CaseAssessment("failing") if is_failing else _NOTHING_TO_REPORT
 
 
-def _weigh(before: list[float], after: list[float], level: float) -> CaseAssessment:
+def _test_fall(before: list[float], after: list[float], level: float) -> CaseAssessment:
+    """Tests whether luck can explain a fall, by how many new trials are as good as the old ones."""
     best_first = sorted(before, reverse=True)
-    recorded, trials = len(before), len(after)
-    least_p = 1.0
-    for rank in dict.fromkeys((recorded, math.ceil(0.8 * recorded))):
-        reaching = sum(not is_below(grade, best_first[rank - 1]) for grade in after)
-        p = precedence_p(recorded, rank, trials, reaching)
-        if p <= level or (not reaching and trials >= MAX_TRIALS):
+    old_trials = len(before)
+    new_trials = len(after)
+    # The first bar is the worst old trial. The second lets one old trial in five be a fluke.
+    ranks = dict.fromkeys((old_trials, math.ceil(0.8 * old_trials)))
+    smallest_chance = 1.0
+    for rank in ranks:
+        bar = best_first[rank - 1]
+        reaching = sum(not is_below(grade, bar) for grade in after)
+        chance = precedence_p(old_trials, rank, new_trials, reaching)
+        if chance <= level or (not reaching and new_trials >= MAX_TRIALS):
             return CaseAssessment("broke")
         if not reaching:
-            enough = (n for n in range(trials + 1, MAX_TRIALS) if precedence_p(recorded, rank, n, 0) <= level)
-            return CaseAssessment("unconfirmed", next(enough, MAX_TRIALS) - trials)
-        least_p = min(least_p, p)
-    # Too many low trials to call it noise, though we could never be sure enough to blame the change.
-    never_reached = trials >= 4 and is_below(max(after), best_first[0]) and max(after) <= min(before)
-    return CaseAssessment("unconfirmed") if least_p <= FALSE_ALARMS or never_reached else _NOTHING
+            needed = _low_trials_to_confirm(old_trials, rank, new_trials + 1, level)
+            return CaseAssessment("unconfirmed", trials_to_confirm=needed - new_trials)
+        smallest_chance = min(smallest_chance, chance)
+
+    # So many trials are low that it is no noise, though more would never make us sure enough to blame it.
+    stays_at_the_worst = new_trials >= 4 and is_below(max(after), max(before)) and max(after) <= min(before)
+    if smallest_chance <= FALSE_ALARMS or stays_at_the_worst:
+        return CaseAssessment("unconfirmed")
+    return _NOTHING_TO_REPORT
+
+
+def _low_trials_to_confirm(old_trials: int, rank: int, at_least: int, level: float) -> int:
+    """Returns how many new trials in a row must miss the bar to confirm a break."""
+    for new_trials in range(at_least, MAX_TRIALS):
+        if precedence_p(old_trials, rank, new_trials, reaching=0) <= level:
+            return new_trials
+    return MAX_TRIALS
 
 
 def _is_flaky(grades: list[float], threshold: float) -> bool:
-    low, high = min(grades), max(grades)
-    return low != high and (is_binary(grades) or (is_below(low, threshold) and not is_below(high, threshold)))
+    """Tells whether some of the trials pass and some fail."""
+    worst = min(grades)
+    best = max(grades)
+    if worst == best:
+        return False
+    return is_binary(grades) or (is_below(worst, threshold) and not is_below(best, threshold))

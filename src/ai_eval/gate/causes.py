@@ -1,78 +1,85 @@
-"""Why an assessed run is not a clean pass. The verdict and the report's first line both come from this."""
+"""Lists why an assessed run is not a clean pass. The verdict and the report's headline come from this."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
 from ai_eval.core.results import Metric, SuiteResult
 from ai_eval.core.run import Run, Verdict
 
-Kind = Literal["unfinished", "errors", "unscored", "broke", "fell", "under", "lost", "gone"]
-_WORST_FIRST: tuple[Kind, ...] = (
-    "unfinished",
-    "errors",
-    "unscored",
-    "broke",
-    "fell",
-    "under",
-    "lost",
-    "gone",
-)
-_ERRORS = _WORST_FIRST[:3]
-_EXCUSABLE = ("broke", "fell", "lost", "gone")
+CauseKind = Literal[
+    "unfinished",  # The run was cut off.
+    "errors",  # More trials errored than `max_errors` allows.
+    "unscored",  # A gating metric, or the whole run, graded nothing.
+    "broke",  # More of a suite's cases broke than `regression_rate` allows.
+    "fell",  # A mean fell by more than `mean_drop`, and beyond noise.
+    "under",  # A mean is under its threshold.
+    "lost",  # Under half of the baseline's cases can still be compared.
+    "gone",  # A gating suite or metric of the baseline no longer exists.
+]
+_WORST_FIRST = get_args(CauseKind)
+_GIVE_AN_ERROR: tuple[CauseKind, ...] = ("unfinished", "errors", "unscored")
+_EXCUSABLE: tuple[CauseKind, ...] = ("broke", "fell", "lost", "gone")
 
 
 @dataclass(frozen=True)
 class Cause:
-    kind: Kind
+    """One reason why a run is not a clean pass."""
+
+    kind: CauseKind
     suite: SuiteResult | None = None
     metric: Metric | None = None
     name: str = ""
+    """The title of the suite, or the key of the metric, that is gone."""
     excused: bool = False
+    """True if it does not fail the run, because the change was accepted or this is main's own run."""
 
 
 def causes(run: Run) -> list[Cause]:
-    found = sorted(_causes(run), key=lambda cause: _WORST_FIRST.index(cause.kind))
-    return [
-        Cause(each.kind, each.suite, each.metric, each.name, bool(run.excuse) and each.kind in _EXCUSABLE)
-        for each in found
-    ]
+    """Returns the causes of an assessed run, the worst first."""
+    found = sorted(_find_causes(run), key=lambda cause: _WORST_FIRST.index(cause.kind))
+    if run.excuse:
+        return [replace(cause, excused=cause.kind in _EXCUSABLE) for cause in found]
+    return found
 
 
-def verdict_of(found: list[Cause]) -> Verdict:
-    if any(cause.kind in _ERRORS for cause in found):
+def verdict_of(run_causes: list[Cause]) -> Verdict:
+    if any(cause.kind in _GIVE_AN_ERROR for cause in run_causes):
         return "error"
-    return "pass" if all(cause.excused for cause in found) else "fail"
+    return "pass" if all(cause.excused for cause in run_causes) else "fail"
 
 
-def _causes(run: Run) -> Iterator[Cause]:
+def _find_causes(run: Run) -> list[Cause]:
     if not run.finished:
-        yield Cause("unfinished")
-        return
+        return [Cause("unfinished")]
+    found = [Cause("gone", name=title) for title in run.lost_suites]
     if run.errors > run.gate.max_errors:
-        yield Cause("errors")
-    for title in run.lost_suites:
-        yield Cause("gone", name=title)
-    unscored = False
+        found.append(Cause("errors"))
+    may_be_unscored = run.selection.some_cases or run.controls
     for suite in run.suites:
-        for cause in _of_suite(suite, run.selection.some_cases or run.controls) if suite.gate else ():
-            unscored |= cause.kind == "unscored"
-            yield cause
-    graded = (grade for suite in run.suites for trial in suite.trials for grade in trial.scores)
-    if not unscored and not any(grade.grade is not None and not grade.error for grade in graded):
-        yield Cause("unscored")
+        if suite.gate:
+            found += _causes_in_suite(suite, may_be_unscored)
+    if not any(cause.kind == "unscored" for cause in found) and not _has_any_grade(run):
+        found.append(Cause("unscored"))
+    return found
 
 
-def _of_suite(suite: SuiteResult, some_cases: bool) -> Iterator[Cause]:
-    if comparison := suite.comparison:
-        if comparison.too_many_broke:
+def _has_any_grade(run: Run) -> bool:
+    grades = (grade for suite in run.suites for trial in suite.trials for grade in trial.scores)
+    return any(grade.grade is not None and not grade.error for grade in grades)
+
+
+def _causes_in_suite(suite: SuiteResult, may_be_unscored: bool) -> Iterator[Cause]:
+    """`may_be_unscored` is for a run that may hold none of the cases that a metric grades."""
+    if suite.comparison:
+        if suite.comparison.too_many_broke:
             yield Cause("broke", suite)
-        for key in comparison.lost_metrics:
+        for key in suite.comparison.lost_metrics:
             yield Cause("gone", suite, name=key)
     for metric in suite.metrics:
         if not metric.gate:
             continue
-        if not metric.n and not some_cases:
+        if not metric.n and not may_be_unscored:
             yield Cause("unscored", suite, metric)
         if metric.under:
             yield Cause("under", suite, metric)

@@ -1,80 +1,85 @@
-"""A suite's grades, arranged by metric and case."""
+"""Arranges a suite's grades by metric and case.
+
+A round is one trial of every case. Only trials in a round enter a mean: the extra trials that a suspect case
+gets would lift it, since only failures are tried again.
+"""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
-from msgspec.structs import replace
+from ai_eval.core.results import SuiteResult, Trial
 
-from ai_eval.core.results import Grade, Metric, SuiteResult, Trial
-
-ByCase = dict[str, list[float]]
+GradesByCase = dict[str, list[float]]
+GradesByMetric = dict[str, GradesByCase]
+"""Grades by metric key and case id. A metric that scored nothing gives an empty mapping."""
 
 
 class Evidence:
-    """`shown` has errors as 0. `fair` has none, and `rechecked` adds the trials that only suspects got."""
+    """The grades of one suite in one run. Each arrangement is built when it is first needed."""
 
-    def __init__(self, suite: SuiteResult, original: "Evidence | None" = None) -> None:
-        """For a baseline that was regraded, `original` says which cases it ought to cover."""
+    def __init__(self, suite: SuiteResult) -> None:
         self.suite = suite
-        self.regraded: list[str] = []
-        self.not_regraded = ""
-        self.shown: dict[str, ByCase] = defaultdict(lambda: defaultdict(list))
-        self.fair: dict[str, ByCase] = defaultdict(lambda: defaultdict(list))
-        self.recorded: dict[str, ByCase] = original.recorded if original else self.fair
-        self.rechecked: dict[str, ByCase] = defaultdict(lambda: defaultdict(list))
-        self.flagged: set[tuple[str, str]] = set()
-        self.trials: dict[str, list[Trial]] = defaultdict(list)
-        for trial in suite.trials:
-            self.trials[trial.case].append(trial)
-            in_round = trial.attempt <= suite.rounds_of(trial.case)
-            for grade in trial.scores:
-                if grade.grade is None:
-                    continue
-                if in_round:
-                    self.shown[grade.key][trial.case].append(grade.grade)
-                if not grade.error:
-                    self.rechecked[grade.key][trial.case].append(grade.grade)
-                    if in_round:
-                        self.fair[grade.key][trial.case].append(grade.grade)
-                    if grade.flagged:
-                        self.flagged.add((grade.key, trial.case))
 
-    def best_output(self, key: str, case: str) -> Any:
-        def grade(trial: Trial) -> float:
-            found = trial.grade(key)
-            return -1 if found is None or found.error else found.grade or 0
+    @cached_property
+    def for_means(self) -> GradesByMetric:
+        """The grades of the rounds, with an error as 0. The mean that a report shows comes from these."""
+        return _arrange(self._trials_in_rounds, with_errors=True)
 
-        return max(self.trials[case], key=grade).output
+    @cached_property
+    def for_comparing(self) -> GradesByMetric:
+        """The grades of the rounds, without errors, which say nothing about the quality of an answer."""
+        return _arrange(self._trials_in_rounds, with_errors=False)
 
-    def served(self) -> list[str]:
+    @cached_property
+    def with_rechecks(self) -> GradesByMetric:
+        """The grades of all trials, the extra ones of suspect cases too, without errors."""
+        return _arrange(self.suite.trials, with_errors=False)
+
+    @cached_property
+    def flagged(self) -> set[tuple[str, str]]:
+        """The metric keys and case ids where a `scoring` entry missed a threshold of its own."""
+        return {
+            (grade.key, trial.case)
+            for trial in self.suite.trials
+            for grade in trial.scores
+            if grade.flagged and grade.grade is not None and not grade.error
+        }
+
+    @cached_property
+    def trials_by_case(self) -> dict[str, list[Trial]]:
+        by_case = defaultdict(list)
+        for trial in self.suite.trials:
+            by_case[trial.case].append(trial)
+        return dict(by_case)
+
+    @cached_property
+    def served_models(self) -> list[str]:
+        """The models that answered the subject, as the provider named them."""
         return sorted({model for trial in self.suite.trials for model in trial.served})
 
+    def best_output(self, key: str, case_id: str) -> Any:
+        """Returns the output of the case's trial with the highest grade on this metric."""
 
-def settle_keys(suite: SuiteResult) -> None:
-    """A bare function's metrics are the keys that it gave anywhere in the run, else its name."""
-    declared = {metric.by: metric for metric in suite.metrics if metric.by}
-    if not declared:
-        return
-    given: dict[str, set[str]] = {name: set() for name in declared}
-    for trial in suite.trials:
+        def rank(trial: Trial) -> float:
+            grade = trial.grade(key)
+            if grade is None or grade.error:
+                return -1
+            return grade.grade or 0
+
+        return max(self.trials_by_case[case_id], key=rank).output
+
+    @cached_property
+    def _trials_in_rounds(self) -> list[Trial]:
+        suite = self.suite
+        return [trial for trial in suite.trials if trial.attempt <= suite.rounds_of(trial.case)]
+
+
+def _arrange(trials: Iterable[Trial], with_errors: bool) -> GradesByMetric:
+    arranged: GradesByMetric = defaultdict(dict)
+    for trial in trials:
         for grade in trial.scores:
-            if grade.by in given and not grade.unkeyed:
-                given[grade.by].add(grade.key)
-    keys = {name: sorted(found) or [name] for name, found in given.items()}
-    metrics: dict[str, Metric] = {}
-    for metric in suite.metrics:
-        for key in keys[metric.by] if metric.by else [metric.key]:
-            metrics.setdefault(key, replace(metric, key=key))
-    suite.metrics = list(metrics.values())
-    for trial in suite.trials:
-        if any(grade.unkeyed for grade in trial.scores):
-            trial.scores = _under_keys(trial.scores, keys)
-
-
-def _under_keys(scores: list[Grade], keys: dict[str, list[str]]) -> list[Grade]:
-    settled = {grade.key: grade for grade in scores if not grade.unkeyed}
-    for grade in scores:
-        if grade.unkeyed:
-            for key in keys.get(grade.by or "", [grade.key]):
-                settled.setdefault(key, replace(grade, key=key))
-    return list(settled.values())
+            if grade.grade is not None and (with_errors or not grade.error):
+                arranged[grade.key].setdefault(trial.case, []).append(grade.grade)
+    return arranged

@@ -1,87 +1,141 @@
-"""The mean rule and the threshold: did a metric fall, and would more trials of every case tell?"""
+"""The rules for a metric's mean: did it fall, and would more trials of every case settle a doubt?
+
+A look is one test of the mean. Every look is another chance of a false alarm, so there are few of them.
+"""
 
 import math
 
 from ai_eval.core.results import Change, Metric, is_below
-from ai_eval.gate.statistics import Pair, change_interval, mean, permutation_p, variance, visible_drop
+from ai_eval.gate.permutation import permutation_p
+from ai_eval.gate.statistics import Pair, case_means, change_interval, mean, variance, visible_drop
 
-LOOKS = {1: 0.001, 2: 0.001, 3: 0.001, 5: 0.002, 8: 0.005}
-"""Trials a case at which the mean is tested, each with its level. They add up to 1% of false alarms."""
-_WORTH_ANOTHER_LOOK = 1.0
-
-
-def level_at(rounds: int, is_only_look: bool) -> float:
-    return LOOKS[max(look for look in LOOKS if look <= max(rounds, 1) or is_only_look)]
+_LEVEL_BY_ROUNDS = {1: 0.001, 2: 0.001, 3: 0.001, 5: 0.002, 8: 0.005}
+"""The looks: after how many rounds each is taken, and its chance of a false alarm. These add up to 1%."""
+MAX_ROUNDS = max(_LEVEL_BY_ROUNDS)
+_SURPRISE_WORTH_A_LOOK = 1.0
 
 
-def describe_change(
-    change: Change, pairs: list[Pair], threshold: float, mean_drop: float, level: float
-) -> None:
-    change.before = mean([mean(before) for before, _ in pairs])
-    change.after = mean([mean(after) for _, after in pairs])
-    change.under_before = is_below(change.before, threshold)
-    difference = change.after - change.before
-    low, high = change_interval(pairs)
+def level_after(rounds: int) -> float:
+    """Returns the level of the latest look that this many rounds have reached."""
+    latest_look = max(look for look in _LEVEL_BY_ROUNDS if look <= max(rounds, 1))
+    return _LEVEL_BY_ROUNDS[latest_look]
+
+
+def known_unchanged(grade: float) -> Pair:
+    """Returns the pair for a case that replayed the baseline's replies, and got the same grades.
+
+    Such grades are no new sample, and must add no noise. Both sides are one list, which marks the pair.
+    """
+    grades = [grade]
+    return grades, grades
+
+
+def _all_known_unchanged(pairs: list[Pair]) -> bool:
+    return all(before is after for before, after in pairs)
+
+
+def measure_change(pairs: list[Pair], level: float, threshold: float = 0, mean_drop: float = 0) -> Change:
+    """Returns how the mean changed over these cases.
+
+    The change is beyond noise if luck alone would give one as large with a chance of at most `level`.
+    The mean fell if the change is beyond noise, and a drop of more than `mean_drop` too.
+    """
+    before, after = map(mean, case_means(pairs))
+    difference = after - before
+    beyond_noise = False
     if is_below(0, abs(difference)):
-        falling = pairs if difference < 0 else [(after, before) for before, after in pairs]
-        change.beyond_noise = permutation_p(falling, enough=level) <= level
-    if change.beyond_noise:  # the exact test knows the sign better than the interval does
-        low, high = (low, min(high, 0.0)) if difference < 0 else (max(low, 0.0), high)
-    change.interval = (low, high)
-    change.fell = change.beyond_noise and is_below(difference, -mean_drop)
+        # The test looks for a drop, so for a rise the sides are swapped.
+        falling = pairs if difference < 0 else [(new, old) for old, new in pairs]
+        beyond_noise = permutation_p(falling, enough=level) <= level
+
+    low, high = change_interval(pairs)
+    # The exact test knows the sign better than the interval does.
+    if beyond_noise and difference < 0:
+        high = min(high, 0.0)
+    elif beyond_noise:
+        low = max(low, 0.0)
+    return Change(
+        compared=len(pairs),
+        baseline_cases=len(pairs),
+        before=before,
+        after=after,
+        interval=(0.0, 0.0) if _all_known_unchanged(pairs) else (low, high),
+        beyond_noise=beyond_noise,
+        fell=beyond_noise and is_below(difference, -mean_drop),
+        under_before=is_below(before, threshold),
+    )
 
 
-def smallest_visible_drop(pairs: list[Pair], trials: int, mean_drop: float, level: float) -> float | None:
-    recorded = max(len(before) for before, _ in pairs)
-    grades = [list(before) * recorded if before is after else before for before, after in pairs]
-    visible = visible_drop(grades, trials, level)
+def smallest_visible_drop(pairs: list[Pair], rounds: int, mean_drop: float, level: float) -> float | None:
+    """Returns the smallest drop that this many rounds can detect, or None if they can detect `mean_drop`."""
+    if _all_known_unchanged(pairs):
+        return None
+    baseline_rounds = max(len(before) for before, _ in pairs)
+    # The one grade of a case that is known to be unchanged stands for all of its trials.
+    grades = [list(before) * baseline_rounds if before is after else before for before, after in pairs]
+    visible = visible_drop(grades, rounds, level)
     return visible if visible > mean_drop else None
 
 
-def next_look(pairs: list[Pair], rounds: int, mean_drop: float) -> int:
-    """The trials a case at which to test the mean again, or `rounds` if nothing suggests a drop."""
-    later = [look for look in LOOKS if look > rounds]
-    drop = mean([mean(before) - mean(after) for before, after in pairs])
-    if not later or drop <= (mean_drop / 2 if rounds > 1 else 0) or drop + 2 * _noise_of(pairs) <= mean_drop:
+def rounds_for_drop(pairs: list[Pair], rounds: int, mean_drop: float) -> int:
+    """Returns the rounds of the next look if the grades suggest a drop that matters, and else `rounds`."""
+    if rounds >= MAX_ROUNDS:
         return rounds
-    return later[0] if _surprise(pairs) >= _WORTH_ANOTHER_LOOK else rounds
+    drop = mean([mean(before) - mean(after) for before, after in pairs])
+    least_drop_to_follow = mean_drop / 2 if rounds > 1 else 0
+    if drop <= least_drop_to_follow:
+        return rounds
+    largest_plausible_drop = drop + 2 * _standard_error(pairs)
+    if largest_plausible_drop <= mean_drop or _surprise(pairs) < _SURPRISE_WORTH_A_LOOK:
+        return rounds
+    return min(look for look in _LEVEL_BY_ROUNDS if look > rounds)
 
 
-def _noise_of(pairs: list[Pair]) -> float:
-    """The standard error of the change. One trial of ours has no variance, so its whole change stands in."""
-    ours = [
+def _standard_error(pairs: list[Pair]) -> float:
+    """Returns how far luck typically moves the change in the mean."""
+    # A single trial shows no scatter, so the case's whole change stands in for it.
+    noise_after = sum(
         variance(after) / len(after) if len(after) > 1 else (after[0] - mean(before)) ** 2
         for before, after in pairs
-    ]
-    return math.sqrt(sum(ours) + sum(variance(before) / len(before) for before, _ in pairs)) / len(pairs)
+    )
+    noise_before = sum(variance(before) / len(before) for before, _ in pairs)
+    return math.sqrt(noise_after + noise_before) / len(pairs)
 
 
 def _surprise(pairs: list[Pair]) -> float:
-    """How far our grades fall short of what the baseline predicts, in standard deviations.
+    """Returns how far the new grades fall short of what the baseline predicts, in standard deviations.
 
     A steady case weighs more than a flaky one, which finds a drop with far fewer trials. This only chooses
     where trials are spent and never decides a verdict, so it need not be exact.
     """
-    centres, spreads = [mean(before) for before, _ in pairs], [variance(before) for before, _ in pairs]
-    overall, usual_spread = mean(centres), mean(spreads) + 1e-4
-    # Five passes in five does not mean that a case never fails: both figures lean toward the suite's.
-    lean = min(1.0, usual_spread / max(len(before) for before, _ in pairs) / (variance(centres) + 1e-9))
-    shortfall = information = 0.0
-    for (before, after), centre, spread in zip(pairs, centres, spreads, strict=True):
-        predicted = centre + lean * (overall - centre)
-        weight = predicted / ((spread + usual_spread) / 2 * (1 / len(before) + 1 / len(after)))
+    old_means = [mean(before) for before, _ in pairs]
+    old_variances = [variance(before) for before, _ in pairs]
+    suite_mean = mean(old_means)
+    suite_variance = mean(old_variances) + 1e-4
+    baseline_rounds = max(len(before) for before, _ in pairs)
+    # Five passes in five does not mean that a case never fails. So each case's mean and variance are pulled
+    # toward the suite's: the mean the more, the more of the differences between cases luck can explain.
+    pull = min(1.0, suite_variance / baseline_rounds / (variance(old_means) + 1e-9))
+    shortfall = 0.0
+    shortfall_variance = 0.0
+    for (before, after), old_mean, old_variance in zip(pairs, old_means, old_variances, strict=True):
+        predicted = old_mean + pull * (suite_mean - old_mean)
+        noise = (old_variance + suite_variance) / 2 * (1 / len(before) + 1 / len(after))
+        weight = predicted / noise
         shortfall += weight * (predicted - mean(after))
-        information += weight * predicted
-    return shortfall / math.sqrt(information) if information else 0.0
+        shortfall_variance += weight * predicted
+    return shortfall / math.sqrt(shortfall_variance) if shortfall_variance else 0.0
 
 
-def rounds_for_threshold(metric: Metric, pairs: list[Pair], rounds: int, recorded: int) -> int:
-    """As many rounds as the baseline has, if the metric is under its threshold by what may be noise."""
-    if not metric.under or metric.mean is None or (metric.change and metric.change.under_before):
+def rounds_for_threshold(metric: Metric, pairs: list[Pair], rounds: int, baseline_rounds: int) -> int:
+    """Returns `baseline_rounds` if the metric misses its threshold by what may be noise, else `rounds`."""
+    if not metric.under or metric.mean is None or baseline_rounds <= rounds:
         return rounds
-    if recorded <= rounds or is_below(
-        (metric.mean * rounds + recorded - rounds) / recorded, metric.threshold
-    ):
-        return rounds  # not even perfect trials could lift it
-    noise = math.sqrt(sum(variance([*before, *after]) for before, after in pairs) / rounds) / len(pairs)
-    return recorded if metric.threshold - metric.mean <= 3 * noise else rounds
+    if metric.change and metric.change.under_before:
+        return rounds
+    mean_if_the_rest_are_perfect = (metric.mean * rounds + baseline_rounds - rounds) / baseline_rounds
+    if is_below(mean_if_the_rest_are_perfect, metric.threshold):
+        return rounds
+    total_variance = sum(variance([*before, *after]) for before, after in pairs)
+    standard_error = math.sqrt(total_variance / rounds) / len(pairs)
+    return baseline_rounds if metric.threshold - metric.mean <= 3 * standard_error else rounds

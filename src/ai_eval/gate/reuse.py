@@ -1,4 +1,4 @@
-"""Which of the baseline's trials lend their replies, and which cases replay all of them."""
+"""Decides which of the baseline's trials have replies to reuse, and which cases can reuse all of them."""
 
 from collections import defaultdict
 
@@ -6,32 +6,36 @@ from ai_eval.core.results import SuiteResult, Trial
 
 
 def lenders(baseline: SuiteResult) -> dict[str, list[Trial]]:
-    """Our attempt N of a case gets the replies of the Nth of these.
+    """Returns the baseline's trials with replies to reuse, by case. Attempt N of a case reuses the Nth.
 
-    One whose call failed is passed over. One whose own code failed is not, or the PR would outscore main.
+    A trial whose model call failed is left out. One whose own code failed after the call is kept, since
+    leaving it out would let an unchanged pull request score higher than main.
     """
     trials: dict[str, list[Trial]] = defaultdict(list)
     for trial in baseline.trials:
-        if (
-            trial.error is None or (trial.replies and not trial.call_failed)
-        ) and trial.attempt <= baseline.rounds_of(trial.case):
+        if trial.attempt > baseline.rounds_of(trial.case):
+            continue
+        if trial.error is None or (trial.replies and not trial.call_failed):
             trials[trial.case].append(trial)
     return trials
 
 
 def wholly_reused(suite: SuiteResult, baseline: SuiteResult) -> dict[str, int]:
-    """The cases whose first attempt made no live call, each with the number of attempts it can replay."""
-    lent = lenders(baseline)
-
-    def is_free(trial: Trial) -> bool:
-        if trial.attempt != 1 or trial.call_failed or trial.paid is None or trial.paid.calls:
-            return False
-        if trial.exit_status is not None:
-            return False  # a command's own model calls are never seen, let alone reused
-        # Only its judge was reused. A subject whose output varies must be calling a model that we can't see.
-        made = (trial.output, trial.work)
-        return bool(trial.usage) or all((each.output, each.work) == made for each in lent[trial.case])
-
+    """Returns the cases whose first attempt made no live call, each with how many attempts it can replay."""
+    reusable = lenders(baseline)
     return {
-        trial.case: len(lent[trial.case]) for trial in suite.trials if lent[trial.case] and is_free(trial)
+        trial.case: len(reusable[trial.case])
+        for trial in suite.trials
+        if trial.attempt == 1 and reusable[trial.case] and _made_no_live_call(trial, reusable[trial.case])
     }
+
+
+def _made_no_live_call(trial: Trial, baseline_trials: list[Trial]) -> bool:
+    if trial.call_failed or trial.paid is None or trial.paid.calls:
+        return False
+    if trial.exit_status is not None:
+        return False  # a command's own model calls are never seen, let alone reused
+    if trial.usage:
+        return True
+    # Only its judge was reused. A subject whose output varies must be calling a model that we can't see.
+    return all((old.output, old.work) == (trial.output, trial.work) for old in baseline_trials)

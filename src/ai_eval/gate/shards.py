@@ -1,4 +1,4 @@
-"""Joins the shards of one run."""
+"""Joins the shards of one run. A shard is the part of its cases that one machine ran, by `--shard I/N`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,13 +10,18 @@ from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run, new_run_id
 from ai_eval.util.errors import EvalError, Problem
 
+# Shards are read from files, so their figures may be absurd.
+_MAX_SECONDS = 1e7
+_MAX_SHARDS_NAMED = 1000
+
 
 def join(shards: Sequence[Run]) -> Run:
-    """The run that one machine would have had after its first trials. It is not yet assessed."""
-    _check(shards)
+    """Returns the run that one machine would have had after its first trials. It is not yet assessed."""
+    _check_shards(shards)
     first = shards[0]
     started = min(shard.started for shard in shards)
-    ended = max(shard.started + timedelta(seconds=min(shard.seconds, 1e7)) for shard in shards)
+    ended = max(shard.started + timedelta(seconds=min(shard.seconds, _MAX_SECONDS)) for shard in shards)
+    parts_by_suite = zip(*(shard.suites for shard in shards), strict=True)
     return replace(
         first,
         id=new_run_id(),
@@ -25,11 +30,11 @@ def join(shards: Sequence[Run]) -> Run:
         selection=replace(first.selection, shard=None),
         private=any(shard.private for shard in shards),
         notes=[],
-        suites=[_joined(parts) for parts in zip(*(shard.suites for shard in shards), strict=True)],
+        suites=[_join_suite(parts) for parts in parts_by_suite],
     )
 
 
-def _joined(parts: Sequence[SuiteResult]) -> SuiteResult:
+def _join_suite(parts: Sequence[SuiteResult]) -> SuiteResult:
     return replace(
         parts[0],
         cases=sorted((case for part in parts for case in part.cases), key=lambda case: case.index),
@@ -39,37 +44,40 @@ def _joined(parts: Sequence[SuiteResult]) -> SuiteResult:
 
 
 def _identity(shard: Run) -> object:
-    suites = [
-        (
-            suite.identity,
-            suite.repeats,
-            suite.gate,
-            {(each.by or each.key, each.threshold) for each in suite.metrics},
-        )
-        for suite in shard.suites
-    ]
+    """Returns what all shards of one run have in common."""
+    suites = []
+    for suite in shard.suites:
+        thresholds = {(metric.by or metric.key, metric.threshold) for metric in suite.metrics}
+        suites.append((suite.identity, suite.repeats, suite.gate, thresholds))
     selection = replace(shard.selection, shard=None)
     return shard.plan_digest, shard.origin.commit, shard.gate, selection, suites
 
 
-def _check(shards: Sequence[Run]) -> None:
-    places = [shard.selection.shard for shard in shards if shard.selection.shard]
-    for shard in shards:
-        if not shard.selection.shard:
-            raise EvalError(Problem(f"run {shard.id} is not a shard", fix="Make shards with --shard I/N."))
-        number, total = shard.selection.shard
-        if not shard.finished:
-            raise EvalError(Problem(f"shard {number}/{total} did not finish", fix="Run it again."))
-        if total != places[0][1] or not 1 <= number <= total or _identity(shard) != _identity(shards[0]):
-            message = f"shard {number}/{total} is from another run than shard {places[0][0]}/{places[0][1]}"
-            raise EvalError(Problem(message, fix="Run all shards on one commit, with the same options."))
-    if not places:
+def _check_shards(shards: Sequence[Run]) -> None:
+    """Raises unless these are all the shards of one run, each finished and given once."""
+    if not shards:
         raise EvalError("there are no shards to join")
-    total = places[0][1]
-    seen = Counter(number for number, _ in places)
+    first_number, total = _number_and_total(shards[0])
+    times_given: Counter[int] = Counter()
+    for shard in shards:
+        number, own_total = _number_and_total(shard)
+        if not shard.finished:
+            raise EvalError(Problem(f"shard {number}/{own_total} did not finish", fix="Run it again."))
+        if own_total != total or not 1 <= number <= total or _identity(shard) != _identity(shards[0]):
+            message = f"shard {number}/{own_total} is from another run than shard {first_number}/{total}"
+            raise EvalError(Problem(message, fix="Run all shards on one commit, with the same options."))
+        times_given[number] += 1
     problems = [
-        f"shard {number}/{total} is given {times} times" for number, times in seen.items() if times > 1
+        f"shard {number}/{total} is given {times} times" for number, times in times_given.items() if times > 1
     ]
-    problems += [f"shard {n}/{total} is missing" for n in range(1, min(total, 1000) + 1) if n not in seen]
+    for number in range(1, min(total, _MAX_SHARDS_NAMED) + 1):
+        if number not in times_given:
+            problems.append(f"shard {number}/{total} is missing")
     if problems:
         raise EvalError(*problems)
+
+
+def _number_and_total(shard: Run) -> tuple[int, int]:
+    if not shard.selection.shard:
+        raise EvalError(Problem(f"run {shard.id} is not a shard", fix="Make shards with --shard I/N."))
+    return shard.selection.shard

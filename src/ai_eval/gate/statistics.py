@@ -1,18 +1,17 @@
-"""The tests and the interval. `docs/gate.md` says what they guarantee."""
+"""The arithmetic behind the gate's rules. `docs/gate.md` says what the rules guarantee.
+
+A name that ends in `_p` is a p-value: the chance that luck alone, with nothing changed, gives a result at
+least as bad as the one that was seen. The smaller it is, the surer we are of a real change.
+"""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from statistics import NormalDist
 
 Pair = tuple[Sequence[float], Sequence[float]]
-"""One case's grades: the baseline's trials, and ours."""
+"""The grades of one case on one metric: of its trials before the change, and of those after it."""
 
-_LEVELS = 20
-_EXACT_WORK = 3_000_000
-_NEGLIGIBLE = 1e-13
-_HOPELESS = 0.5
+_DETECTION_RATE = 0.8
 
 
 def mean(values: Sequence[float]) -> float:
@@ -20,117 +19,85 @@ def mean(values: Sequence[float]) -> float:
 
 
 def variance(values: Sequence[float]) -> float:
+    """Returns how much the values scatter: their sample variance, or 0 for a single value."""
     if min(values) == max(values):
         return 0.0
-    centre = mean(values)
-    return math.fsum([(value - centre) ** 2 for value in values]) / (len(values) - 1)
-
-
-def precedence_p(baseline: int, rank: int, trials: int, reaching: int) -> float:
-    """With no change, the chance that at most `reaching` trials reach the baseline's `rank`-th best.
-
-    It holds for any distribution of grades. With none reaching it is C(K, R) / C(K + M, R).
-    """
-    orders = sum(
-        math.comb(rank - 1 + above, above) * math.comb(baseline - rank + trials - above, trials - above)
-        for above in range(reaching + 1)
-    )
-    return orders / math.comb(baseline + trials, baseline)
-
-
-def permutation_p(pairs: Iterable[Pair], enough: float = 0.0) -> float:
-    """The chance that our grades would sum to this little, were the sides shuffled within each case.
-
-    Grades are first put on a grid of 20 steps, which treats both sides alike and so keeps the test exact.
-    A bound that is never too small takes over where it is under `enough` already, where it shows that the
-    chance is nowhere near that, or where the suite is very large.
-    """
-    varied = [(before, after) for before, after in pairs if min(*before, *after) != max(*before, *after)]
-    if not varied:
-        return 1.0
-    step = max(max(*before, *after) - min(*before, *after) for before, after in varied) / _LEVELS
-    strata = []
-    for before, after in varied:
-        low = min(*before, *after)
-        strata.append(([round((each - low) / step) for each in (*after, *before)], len(after)))
-    unit = math.gcd(*(level for levels, _ in strata for level in levels))
-    observed = sum(sum(levels[:drawn]) for levels, drawn in strata) // unit
-    kinds = Counter((tuple(sorted(level // unit for level in levels)), drawn) for levels, drawn in strata)
-    bound = _bernstein(kinds, observed)
-    exact = None if bound <= enough or bound > _HOPELESS > 10 * enough > 0 else _convolved(kinds, observed)
-    return bound if exact is None else min(exact, bound)
-
-
-_Kinds = Counter[tuple[tuple[int, ...], int]]
-
-
-def _bernstein(kinds: _Kinds, observed: int) -> float:
-    centre = spread = reach = 0.0
-    for (levels, drawn), count in kinds.items():
-        centre += count * drawn * mean(levels)
-        spread += count * drawn * (1 - drawn / len(levels)) * variance(levels)
-        reach = max(reach, drawn * mean(levels) - sum(levels[:drawn]))
-    gap = centre - observed
-    return math.exp(-(gap**2) / (2 * (spread + reach * gap / 3))) if gap > 0 else 1.0
-
-
-def _convolved(kinds: _Kinds, observed: int) -> float | None:
-    """None when it would take too long."""
-    work = sum(len(levels) * drawn * (1 + sum(levels[-drawn:])) for levels, drawn in kinds)
-    chances, lowest, dropped = [1.0], 0, 0.0
-    for kind in kinds.elements():
-        if work > _EXACT_WORK:
-            return None
-        sums = _sums_of_draws(*kind)
-        work += len(sums) * len(chances)
-        widened = [0.0] * (len(chances) + max(sums))
-        for total, chance in sums.items():
-            window = slice(total, total + len(chances))
-            widened[window] = [old + chance * new for old, new in zip(widened[window], chances, strict=True)]
-        kept = [index for index, chance in enumerate(widened) if chance > _NEGLIGIBLE]
-        chances = widened[kept[0] : kept[-1] + 1]
-        lowest += kept[0]
-        dropped += _NEGLIGIBLE * (len(widened) - len(chances))
-    return math.fsum(chances[: max(0, observed - lowest + 1)]) + dropped
-
-
-@lru_cache(maxsize=4096)
-def _sums_of_draws(levels: tuple[int, ...], drawn: int) -> dict[int, float]:
-    """The distribution of the sum of `drawn` of the levels, taken without replacement."""
-    ways: list[Counter[int]] = [Counter({0: 1}), *(Counter() for _ in range(drawn))]
-    for level in levels:
-        for taken in range(drawn, 0, -1):
-            for total, count in ways[taken - 1].items():
-                ways[taken][total + level] += count
-    return {total: count / math.comb(len(levels), drawn) for total, count in ways[drawn].items()}
-
-
-def change_interval(pairs: Sequence[Pair]) -> tuple[float, float]:
-    """About 95% for the change in the mean. Like Wilson's, it widens by what a few unseen trials could do."""
-    cases = len(pairs)
-    before, after = mean([mean(each) for each, _ in pairs]), mean([mean(each) for _, each in pairs])
-    spread = variance([mean(ours) - mean(theirs) for theirs, ours in pairs]) / cases
-    fewest_before, fewest_after = (min(len(pair[side]) for pair in pairs) for side in (0, 1))
-
-    def reach(room_after: float, room_before: float) -> float:
-        one_trial = max(room_after / fewest_after, room_before / fewest_before) / cases
-        unseen = one_trial / (1 + 4 * one_trial)
-        return 2 * unseen + 2 * math.sqrt(unseen**2 + spread)
-
-    change = after - before
-    return max(-1.0, change - reach(after, 1 - before)), min(1.0, change + reach(1 - after, before))
-
-
-def visible_drop(baseline: Sequence[Sequence[float]], trials: int, level: float) -> float:
-    """Roughly the least drop, spread over all cases, that the test finds four times in five."""
-    deviations = NormalDist().inv_cdf(1 - level) + NormalDist().inv_cdf(0.8)
-    recorded = mean([len(grades) for grades in baseline])
-    scale = deviations**2 * (1 / recorded + 1 / trials) / len(baseline)
-    noise = mean([variance(grades) for grades in baseline])
-    # A drop in pass-or-fail grades brings noise of its own.
-    own = trials / (trials + recorded) if all(is_binary(grades) for grades in baseline) else 0.0
-    return min(1.0, (scale * own + math.sqrt((scale * own) ** 2 + 4 * scale * noise)) / 2)
+    average = mean(values)
+    return math.fsum([(value - average) ** 2 for value in values]) / (len(values) - 1)
 
 
 def is_binary(grades: Iterable[float]) -> bool:
+    """Tells whether every grade is a plain pass (1) or fail (0)."""
     return all(grade in (0, 1) for grade in grades)
+
+
+def case_means(pairs: Sequence[Pair]) -> tuple[list[float], list[float]]:
+    """Returns each case's mean grade before the change, and each case's mean grade after it."""
+    # `mean` is written out, since calling it for every case would double the time.
+    means_before = [math.fsum(before) / len(before) for before, _ in pairs]
+    means_after = [math.fsum(after) / len(after) for _, after in pairs]
+    return means_before, means_after
+
+
+def precedence_p(baseline: int, rank: int, trials: int, reaching: int) -> float:
+    """Returns the chance that, by luck, so few of a case's new trials are as good as its old ones.
+
+    The case has `baseline` old trials, and the bar is the `rank`-th best of them. Of its `trials` new ones,
+    `reaching` are at the bar or above. If nothing changed, every order of the old and new trials from best to
+    worst is as likely as any other, whatever the grades look like. So the chance is the share of orders that
+    have at most `reaching` new trials above the bar. Statisticians call this a precedence test.
+    """
+    orders = 0
+    for new_above in range(reaching + 1):
+        new_below = trials - new_above
+        orders_above = math.comb(rank - 1 + new_above, new_above)
+        orders_below = math.comb(baseline - rank + new_below, new_below)
+        orders += orders_above * orders_below
+    return orders / math.comb(baseline + trials, baseline)
+
+
+def change_interval(pairs: Sequence[Pair]) -> tuple[float, float]:
+    """Returns a range that holds the true change in the mean about 95% of the time.
+
+    Its width comes from how much the cases' changes scatter. A few cases may show no scatter by luck, so like
+    Wilson's interval it also allows for a few trials that could have gone the other way.
+    """
+    cases = len(pairs)
+    means_before, means_after = case_means(pairs)
+    before = mean(means_before)
+    after = mean(means_after)
+    variance_of_change = (
+        variance([new - old for old, new in zip(means_before, means_after, strict=True)]) / cases
+    )
+    fewest_trials_before = min(len(grades) for grades, _ in pairs)
+    fewest_trials_after = min(len(grades) for _, grades in pairs)
+
+    def margin(room_after: float, room_before: float) -> float:
+        """Returns the width on one side, where each side's grades have this much room to move that way."""
+        effect_of_one_trial = (
+            max(room_after / fewest_trials_after, room_before / fewest_trials_before) / cases
+        )
+        allowance = effect_of_one_trial / (1 + 4 * effect_of_one_trial)
+        return 2 * allowance + 2 * math.sqrt(allowance**2 + variance_of_change)
+
+    change = after - before
+    low = change - margin(room_after=after, room_before=1 - before)
+    high = change + margin(room_after=1 - after, room_before=before)
+    return max(-1.0, low), min(1.0, high)
+
+
+def visible_drop(baseline: Sequence[Sequence[float]], trials: int, level: float) -> float:
+    """Returns about the smallest drop, spread over all cases, that the mean's test finds four times in five.
+
+    `baseline` has each case's old grades, and each case gets `trials` new ones. To be found, a drop must be a
+    certain number of standard errors large: `drop² = scale × (noise + added_noise × drop)`, solved here.
+    """
+    standard_errors = NormalDist().inv_cdf(1 - level) + NormalDist().inv_cdf(_DETECTION_RATE)
+    old_trials = mean([len(grades) for grades in baseline])
+    scale = standard_errors**2 * (1 / old_trials + 1 / trials) / len(baseline)
+    noise = mean([variance(grades) for grades in baseline])
+    # Pass-or-fail grades can only drop by failing now and then, which is noise of its own.
+    is_pass_or_fail = all(is_binary(grades) for grades in baseline)
+    added_noise = trials / (trials + old_trials) if is_pass_or_fail else 0.0
+    linear_term = scale * added_noise
+    return min(1.0, (linear_term + math.sqrt(linear_term**2 + 4 * scale * noise)) / 2)

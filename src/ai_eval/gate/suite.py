@@ -1,209 +1,229 @@
-"""Assesses one suite, against its baseline if it has one."""
+"""Assesses one suite, against its baseline if it has one, and chooses the trials to make next.
+
+A suspect is a case that looks broken, but has too few trials yet to rule out bad luck.
+"""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ai_eval.core.results import SCORE, Change, Comparison, Finding, Metric, SuiteResult, is_below
+from msgspec.structs import replace
+
+from ai_eval.core.results import Change, Comparison, Finding, Metric, Status, SuiteResult, is_below
 from ai_eval.core.run import Selection
 from ai_eval.core.settings import GateSettings
 from ai_eval.gate import cases, means
-from ai_eval.gate.evidence import Evidence, settle_keys
-from ai_eval.gate.statistics import Pair, mean
+from ai_eval.gate.baseline import BaselineSuite
+from ai_eval.gate.evidence import Evidence
+from ai_eval.gate.keys import with_settled_keys
+from ai_eval.gate.levels import Levels
+from ai_eval.gate.pairing import Pairing
+from ai_eval.gate.statistics import mean
 
 # A suspect gets one trial at a time until it has this many, since most are cleared by then.
 _ONE_BY_ONE = 3
 # Errors and skips are no evidence, so a suspect may need more attempts than trials, but not many.
 _MAX_ATTEMPTS = cases.MAX_TRIALS + 5
+_SHOWN_WITH_OLD_OUTPUT: tuple[Status, ...] = ("broke", "unconfirmed", "failing", "noise")
 
 
 @dataclass
 class TrialsNeeded:
-    """The trials that would settle a suite: `rounds` of every case, and more of some."""
+    """The trials that a suite should have next, counting those that it has."""
 
     rounds: int
+    """The number of trials for every case."""
     attempts: dict[str, int] = field(default_factory=dict)
+    """A higher number for some cases, by their id."""
 
 
-@dataclass(frozen=True)
-class Levels:
-    """How the run's false alarms are shared: each case's level, and the number of means that are tested."""
+class _Suspicion(NamedTuple):
+    """Sorts first the suspect that is quickest to confirm, and then the one that fell furthest."""
 
-    case: float
-    metrics: int
+    trials_to_confirm: int
+    change: float
 
 
-class SuiteAssessment:
-    """Building one lines the two sides up; `conclude` then writes the findings into the suite."""
+class SuiteAssessor:
+    """Assesses one suite. The levels depend on every suite's `pairing`, so `assess` is a second step."""
 
-    def __init__(self, suite: SuiteResult, baseline: Evidence | None, selection: Selection) -> None:
-        settle_keys(suite)
-        self.suite = suite
-        self._ours = Evidence(suite)
-        self._theirs = baseline
+    def __init__(
+        self, suite: SuiteResult, baseline: BaselineSuite | None, selection: Selection, settings: GateSettings
+    ) -> None:
+        self._suite = with_settled_keys(suite)
+        self._evidence = Evidence(self._suite)
+        self._baseline = baseline
         self._selection = selection
-        self._comparable: dict[str, list[str]] = {}
-        self._suspects: dict[str, tuple[int, float]] = {}
-        suite.comparison = self._line_up(baseline) if baseline else None
+        self._settings = settings
+        self._suspects: dict[str, _Suspicion] = {}
+        self.pairing = Pairing(baseline.current, self._evidence) if baseline else None
 
-    def _line_up(self, baseline: Evidence) -> Comparison:
-        comparison = Comparison(0, baseline.suite.rounds)
-        comparison.regraded, comparison.not_regraded = baseline.regraded, baseline.not_regraded
-        old = {case.id: case for case in baseline.suite.cases}
-        same, same_scoring = [], []
-        skipped: set[str] = set()
-        for case in self.suite.cases:
-            if not (was := old.pop(case.id, None)):
-                comparison.new.append(case.id)
-            elif not was.is_same_as(case):
-                comparison.changed.append(case.id)
-            else:
-                same.append(case.id)
-                if was.scoring_digest == case.scoring_digest:
-                    same_scoring.append(case.id)
-        comparison.gone = [] if self._selection.some_cases else list(old)
-        old_metrics = {metric.key: metric for metric in baseline.suite.metrics}
-        for metric in self.suite.metrics:
-            if before := old_metrics.pop(metric.key, None):
-                alike = same_scoring if metric.key == SCORE else same
-                ours, theirs = self._ours.fair[metric.key], baseline.fair[metric.key]
-                unchanged = before.evaluator_digest == metric.evaluator_digest
-                self._comparable[metric.key] = [
-                    id for id in alike if unchanged and id in ours and id in theirs
-                ]
-                if metric.gate and unchanged:
-                    shown = self._ours.shown[metric.key]
-                    skipped.update(
-                        id for id in alike if id in theirs and id not in shown and id in self._ours.trials
-                    )
-        comparison.skipped = [id for id in same if id in skipped]
-        comparison.lost_metrics = [
-            key for key, each in old_metrics.items() if each.gate and self._recorded(key)
-        ]
-        comparison.compared = len({id for ids in self._gating_comparable() for id in ids})
-        served, served_before = self._ours.served(), baseline.served()
-        if served and served_before and not set(served) <= set(served_before):
-            comparison.served_before = served_before
-        return comparison
-
-    def _recorded(self, key: str) -> int:
-        """How many of the baseline's cases this run ought to compare on a metric."""
-        theirs = self._theirs.recorded[key] if self._theirs else {}
-        return (
-            sum(case.id in theirs for case in self.suite.cases) if self._selection.some_cases else len(theirs)
+    def assess(self, levels: Levels) -> SuiteResult:
+        """Returns a copy of the suite with its means, findings and comparison."""
+        suite = self._suite
+        metrics = [self._assess_metric(metric, levels) for metric in suite.metrics]
+        findings = [finding for metric in metrics for finding in self._findings(metric, levels)]
+        gating = {metric.key for metric in metrics if metric.gate}
+        status_that_counts = "broke" if levels.rechecks else "unconfirmed"
+        regressed = {
+            finding.case
+            for finding in findings
+            if finding.status == status_that_counts and finding.metric in gating
+        }
+        return replace(
+            suite,
+            metrics=metrics,
+            findings=findings,
+            regressed=[case.id for case in suite.cases if case.id in regressed],
+            comparison=self._comparison(len(regressed)),
         )
 
-    def _gating_comparable(self) -> list[list[str]]:
-        return [ids for each in self.suite.metrics if each.gate and (ids := self._comparable.get(each.key))]
-
-    def tests(self) -> list[int]:
-        """For each metric that can decide, the number of cases that it compares."""
-        return [len(ids) for ids in self._gating_comparable()] if self.suite.gate else []
-
-    def _pairs(self, key: str) -> list[Pair]:
-        theirs = self._theirs.fair[key] if self._theirs else {}
-        pairs = []
-        for id in self._comparable.get(key, ()):
-            before, after = theirs[id], self._ours.fair[key][id]
-            if id in self.suite.replayed and before == after:
-                before = after = [
-                    mean(after)
-                ]  # the same replies are no sample: it is known not to have changed
-            pairs.append((before, after))
-        return list(pairs)
-
-    def conclude(self, settings: GateSettings, levels: Levels, recheck: bool) -> None:
-        suite = self.suite
-        suite.findings = []
-        for metric in suite.metrics:
-            grades = self._ours.shown[metric.key]
-            metric.n = len(grades)
-            metric.mean = mean([mean(each) for each in grades.values()]) if grades else None
-            metric.under = metric.mean is not None and is_below(metric.mean, metric.threshold)
-            metric.change = self._change(metric, settings, levels, recheck)
-            self._read_cases(metric, settings, levels.case if recheck else None)
-        gating = {metric.key for metric in suite.metrics if metric.gate}
-        counted = "broke" if recheck else "unconfirmed"
-        regressed = {each.case for each in suite.findings if each.status == counted and each.metric in gating}
-        suite.regressed = [case.id for case in suite.cases if case.id in regressed]
-        if suite.comparison:
-            suite.comparison.too_many_broke = len(regressed) > self._allowance(settings)
-
-    def _allowance(self, settings: GateSettings) -> int:
-        compared = self.suite.comparison.compared if self.suite.comparison else 0
-        return math.floor(settings.regression_rate * compared + 1e-9)
-
-    def _change(self, metric: Metric, settings: GateSettings, levels: Levels, recheck: bool) -> Change | None:
-        if metric.key not in self._comparable:
+    def _comparison(self, regressed_cases: int) -> Comparison | None:
+        pairing = self.pairing
+        if not pairing or not self._baseline:
             return None
-        pairs = self._pairs(metric.key)
-        change = Change(len(pairs), self._recorded(metric.key))
-        change.lost = 2 * change.compared < change.baseline_cases
-        if pairs:
-            level = means.level_at(self.suite.rounds, is_only_look=not recheck) / levels.metrics
-            means.describe_change(change, pairs, metric.threshold, settings.mean_drop, level)
-            most = max(self.suite.rounds, *means.LOOKS) if recheck else self.suite.rounds
-            if all(before is after for before, after in pairs):
-                change.interval = (0.0, 0.0)
-            else:
-                last = means.level_at(most, is_only_look=True) / levels.metrics
-                change.visible_drop = means.smallest_visible_drop(pairs, most, settings.mean_drop, last)
-        return change
+        compared = {case_id for metric in pairing.gating_metrics() for case_id in pairing.pairs[metric.key]}
+        served_before = pairing.before.served_models
+        has_new_model = not set(pairing.after.served_models) <= set(served_before)
+        return replace(
+            self._baseline.empty_comparison(),
+            compared=len(compared),
+            new=pairing.new,
+            gone=[] if self._selection.some_cases else pairing.gone,
+            changed=pairing.changed,
+            skipped=pairing.newly_skipped(),
+            too_many_broke=regressed_cases > self._allowed_breaks(len(compared)),
+            lost_metrics=[
+                metric.key
+                for metric in pairing.removed_metrics()
+                if metric.gate and self._count_baseline_cases(metric.key)
+            ],
+            served_before=served_before if has_new_model else [],
+        )
 
-    def _read_cases(self, metric: Metric, settings: GateSettings, level: float | None) -> None:
-        key, threshold, theirs = metric.key, metric.threshold, self._theirs
-        comparable = set(self._comparable.get(key, ()))
-        ours = (self._ours.fair if level is None else self._ours.rechecked)[key]
-        for case in self.suite.cases:
-            if not (after := ours.get(case.id)):
+    def _count_baseline_cases(self, key: str) -> int:
+        """Counts the baseline's cases that this run ought to compare on a metric."""
+        if not self._baseline:
+            return 0
+        scored = self._baseline.stored.for_comparing[key]
+        if self._selection.some_cases:
+            return sum(case.id in scored for case in self._suite.cases)
+        return len(scored)
+
+    def _allowed_breaks(self, compared_cases: int) -> int:
+        return math.floor(self._settings.regression_rate * compared_cases + 1e-9)
+
+    def _assess_metric(self, metric: Metric, levels: Levels) -> Metric:
+        case_means = [mean(grades) for grades in self._evidence.for_means[metric.key].values()]
+        overall = mean(case_means) if case_means else None
+        return replace(
+            metric,
+            n=len(case_means),
+            mean=overall,
+            under=overall is not None and is_below(overall, metric.threshold),
+            change=self._change(metric, levels),
+        )
+
+    def _change(self, metric: Metric, levels: Levels) -> Change | None:
+        if not self.pairing or metric.key not in self.pairing.pairs:
+            return None
+        rounds = self._suite.rounds
+        mean_drop = self._settings.mean_drop
+        change = self.pairing.change(metric, levels.for_mean(rounds), mean_drop)
+        baseline_cases = self._count_baseline_cases(metric.key)
+        pairs = list(self.pairing.pairs[metric.key].values())
+        most_rounds = max(rounds, means.MAX_ROUNDS) if levels.rechecks else rounds
+        return replace(
+            change,
+            baseline_cases=baseline_cases,
+            lost=2 * change.compared < baseline_cases,
+            visible_drop=means.smallest_visible_drop(pairs, most_rounds, mean_drop, levels.for_last_look),
+        )
+
+    def _findings(self, metric: Metric, levels: Levels) -> Iterator[Finding]:
+        """Yields what there is to say about each case on one metric, and notes the suspects."""
+        key = metric.key
+        grades = self._evidence.with_rechecks if levels.rechecks else self._evidence.for_comparing
+        tolerance = self._settings.regression_threshold
+        for case in self._suite.cases:
+            after = grades[key].get(case.id)
+            if not after:
                 continue
-            before = theirs.fair[key][case.id] if theirs and case.id in comparable else []
-            if before:
-                reading = cases.read_against(before, after, threshold, settings.regression_threshold, level)
+            baseline = self._baseline_to_compare(key, case.id)
+            if baseline:
+                before = baseline.for_comparing[key][case.id]
+                assessment = cases.assess_against(before, after, metric.threshold, tolerance, levels.for_case)
             else:
-                reading = cases.read_alone(after, threshold)
-            status = reading.status
-            if not status and (key, case.id) in self._ours.flagged:
-                status = (
-                    "already_failing" if before and theirs and (key, case.id) in theirs.flagged else "failing"
-                )
+                before = []
+                assessment = cases.assess_alone(after, metric.threshold)
+            status = assessment.status or self._status_from_flags(key, case.id, baseline)
             if not status:
                 continue
-            worse = theirs and before and status in ("broke", "unconfirmed", "failing", "noise")
-            output = theirs.best_output(key, case.id) if theirs and worse else None
-            self.suite.findings.append(Finding(case.id, key, status, after, before, output))
-            if reading.to_confirm and metric.gate:
-                promise = (reading.to_confirm, mean(after) - mean(before))
-                self._suspects[case.id] = min(promise, self._suspects.get(case.id, promise))
+            if assessment.trials_to_confirm and metric.gate:
+                suspicion = _Suspicion(assessment.trials_to_confirm, mean(after) - mean(before))
+                self._suspects[case.id] = min(suspicion, self._suspects.get(case.id, suspicion))
+            finding = Finding(case=case.id, metric=key, status=status, after=after, before=before)
+            if baseline and status in _SHOWN_WITH_OLD_OUTPUT:
+                finding.output_before = baseline.best_output(key, case.id)
+            yield finding
 
-    def wanted(self, settings: GateSettings) -> TrialsNeeded | None:
-        """What to run next; None once this suite is settled. Call it after `conclude`."""
-        suite, comparison = self.suite, self.suite.comparison
-        if not suite.gate or not comparison or comparison.too_many_broke:
+    def _baseline_to_compare(self, key: str, case_id: str) -> Evidence | None:
+        """Returns the baseline's grades, if this case can be compared with them on this metric."""
+        if self.pairing and case_id in self.pairing.pairs.get(key, ()):
+            return self.pairing.before
+        return None
+
+    def _status_from_flags(self, key: str, case_id: str, baseline: Evidence | None) -> Status | None:
+        """A case fails whatever its grade, if one of its `scoring` entries missed a threshold of its own."""
+        if (key, case_id) not in self._evidence.flagged:
             return None
-        wanted = TrialsNeeded(suite.rounds)
-        # Just enough suspects to turn the suite red, so that a total break stays cheap.
-        places = max(self._allowance(settings) + 1 - len(suite.regressed), comparison.compared // 50)
-        regressed = set(suite.regressed)
-        waiting = [id for id in self._suspects if id not in regressed and self._attempts(id) < _MAX_ATTEMPTS]
-        for id in sorted(waiting, key=self._suspects.__getitem__)[:places]:
-            made = self._attempts(id)
-            wanted.attempts[id] = made + min(self._suspects[id][0], 1 if made < _ONE_BY_ONE else made)
-        if not wanted.attempts:
-            # Suspects go first: they may settle the verdict, and if not, their trials serve in the rounds.
-            wanted.rounds = self._rounds(settings, comparison.baseline_rounds)
-        return wanted if wanted.attempts or wanted.rounds > suite.rounds else None
+        if baseline and (key, case_id) in baseline.flagged:
+            return "already_failing"
+        return "failing"
 
-    def _attempts(self, case: str) -> int:
-        return max(trial.attempt for trial in self._ours.trials[case])
+    def trials_needed(self, assessed: SuiteResult) -> TrialsNeeded | None:
+        """Returns what to run next, or None once the suite is settled. It takes what `assess` returned."""
+        comparison = assessed.comparison
+        if not assessed.gate or not comparison or comparison.too_many_broke:
+            return None
+        # Suspects go first: they may settle the verdict, and if not, their trials serve in the rounds.
+        if attempts := self._attempts_for_suspects(set(assessed.regressed), comparison.compared):
+            return TrialsNeeded(assessed.rounds, attempts)
+        rounds = self._rounds_for_means(assessed, comparison.baseline_rounds)
+        return TrialsNeeded(rounds) if rounds > assessed.rounds else None
 
-    def _rounds(self, settings: GateSettings, recorded: int) -> int:
-        rounds = self.suite.rounds
-        compared = [each for each in self.suite.metrics if each.gate and self._comparable.get(each.key)]
-        if any(metric.change and metric.change.fell for metric in compared):
-            return rounds
-        asked = [rounds]
-        for metric in compared:
-            pairs = self._pairs(metric.key)
-            asked.append(means.next_look(pairs, rounds, settings.mean_drop))
-            asked.append(means.rounds_for_threshold(metric, pairs, rounds, recorded))
-        return max(asked)
+    def _attempts_for_suspects(self, regressed: set[str], compared_cases: int) -> dict[str, int]:
+        # Rechecking just enough suspects to turn the suite red keeps a total break cheap.
+        enough_to_fail = self._allowed_breaks(compared_cases) + 1 - len(regressed)
+        batch_size = max(enough_to_fail, compared_cases // 50)
+        waiting = [
+            case_id
+            for case_id in self._suspects
+            if case_id not in regressed and self._attempts_made(case_id) < _MAX_ATTEMPTS
+        ]
+        waiting.sort(key=lambda case_id: self._suspects[case_id])
+        attempts = {}
+        for case_id in waiting[:batch_size]:
+            made = self._attempts_made(case_id)
+            largest_step = 1 if made < _ONE_BY_ONE else made
+            attempts[case_id] = made + min(self._suspects[case_id].trials_to_confirm, largest_step)
+        return attempts
+
+    def _attempts_made(self, case_id: str) -> int:
+        return max(trial.attempt for trial in self._evidence.trials_by_case[case_id])
+
+    def _rounds_for_means(self, assessed: SuiteResult, baseline_rounds: int) -> int:
+        """Returns the most rounds that any gating metric asks for. Once a mean has fallen, none asks."""
+        rounds = assessed.rounds
+        pairs_by_metric = self.pairing.pairs if self.pairing else {}
+        wanted = [rounds]
+        for metric in assessed.metrics:
+            if not metric.gate or not pairs_by_metric.get(metric.key):
+                continue
+            if metric.change and metric.change.fell:
+                return rounds
+            pairs = list(pairs_by_metric[metric.key].values())
+            wanted.append(means.rounds_for_drop(pairs, rounds, self._settings.mean_drop))
+            wanted.append(means.rounds_for_threshold(metric, pairs, rounds, baseline_rounds))
+        return max(wanted)

@@ -1,74 +1,112 @@
-"""Assesses a whole run."""
+"""Assesses a whole run: each of its suites, and from those its verdict."""
 
-from ai_eval.core.results import NOT_REGRADED, SuiteResult, Trial
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from ai_eval.core.results import SuiteResult, Trial
 from ai_eval.core.run import BaselineRef, Run, check_complete
-from ai_eval.gate import cases
+from ai_eval.gate.baseline import BaselineSuites, StaleTrials, suites_lost_from_source
 from ai_eval.gate.causes import causes, verdict_of
-from ai_eval.gate.edits import edits, missing_suites
-from ai_eval.gate.evidence import Evidence, settle_keys
-from ai_eval.gate.regraded import Stale, stale_trials, with_new_grades
-from ai_eval.gate.suite import Levels, SuiteAssessment, TrialsNeeded
+from ai_eval.gate.edits import find_edits, missing_suites
+from ai_eval.gate.levels import share_false_alarms
+from ai_eval.gate.suite import SuiteAssessor, TrialsNeeded
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What the gate concludes from a run's trials."""
+
+    run: Run
+    """A copy of the run, with its means, findings and verdict. It shares the original's cases and trials."""
+    trials_needed: dict[int, TrialsNeeded]
+    """What to run next for each suite that is still in doubt, by its position. Empty if none is."""
+
+    def apply_to(self, run: Run) -> None:
+        """Writes the assessment into the run that it is of. Nothing else in the gate changes a run."""
+        run.verdict = self.run.verdict
+        run.baseline = self.run.baseline
+        run.rechecked = self.run.rechecked
+        run.errors = self.run.errors
+        run.lost_suites = self.run.lost_suites
+        run.edits = self.run.edits
+        for suite, assessed in zip(run.suites, self.run.suites, strict=True):
+            suite.metrics = assessed.metrics
+            suite.findings = assessed.findings
+            suite.regressed = assessed.regressed
+            suite.comparison = assessed.comparison
+            # These differ only where a bare function's error or skip has got its keys: see `keys.py`.
+            for trial, with_keys in zip(suite.trials, assessed.trials, strict=True):
+                trial.scores = with_keys.scores
 
 
 class Gate:
+    """Assesses runs against one baseline, or against their thresholds alone if there is none."""
+
     def __init__(self, baseline: Run | None, recheck: bool) -> None:
+        """With `recheck`, the gate asks for more trials before it blames a change."""
+        self._baseline = baseline
+        self._recheck = recheck and baseline is not None
+        self.against: BaselineRef | None = None
         if baseline:
             check_complete(baseline, "the baseline")
-        self._baseline = baseline
-        self.against = BaselineRef(baseline.id, baseline.started, baseline.origin) if baseline else None
-        self._recheck = recheck and baseline is not None
-        self._recorded = {suite.identity: Evidence(suite) for suite in baseline.suites} if baseline else {}
+            self.against = BaselineRef(baseline.id, baseline.started, baseline.origin)
+        self.baseline_suites = BaselineSuites(baseline)
 
-    def stale(self, suite: SuiteResult) -> Stale:
-        """The baseline's trials that have to be graded anew before this suite can be compared with them."""
-        if not self._baseline or not (recorded := self._recorded.get(suite.identity)):
-            return []
-        settle_keys(suite)
-        stale = stale_trials(suite, recorded.suite)
-        if stale and self._baseline.private:
-            recorded.not_regraded = "it is private, and holds no outputs"
-            return []
-        return stale
+    def stale(self, suite: SuiteResult) -> StaleTrials:
+        return self.baseline_suites.stale_trials(suite)
 
-    def take_regraded(self, suite: SuiteResult, stale: Stale, made: list[Trial]) -> None:
-        old = self._recorded[suite.identity]
-        new = self._recorded[suite.identity] = Evidence(with_new_grades(suite, old.suite, stale, made), old)
-        evaluators = {key for _, keys in stale for key in keys}
-        if errors := [trial.error for trial in made if trial.error]:
-            new.not_regraded = (
-                errors[0].removeprefix("scorer_error: ").removeprefix(NOT_REGRADED).partition("\n")[0]
-            )
-        if len(errors) < len(made):
-            new.regraded = [metric.key for metric in suite.metrics if (metric.by or metric.key) in evaluators]
+    def take_regraded(self, suite: SuiteResult, stale: StaleTrials, made: list[Trial]) -> None:
+        self.baseline_suites.take_regraded(suite, stale, made)
 
     def assess(self, run: Run) -> dict[int, TrialsNeeded]:
-        """Write the assessment into the run. Gives the trials that each unsettled suite needs, by position.
+        assessment = self.assessment_of(run)
+        assessment.apply_to(run)
+        return assessment.trials_needed
+
+    def assessment_of(self, run: Run) -> Assessment:
+        """Returns the assessment of a run, and leaves the run as it is.
 
         It depends on the trials alone, so a run that is resumed or joined from shards gets the same verdict.
         """
-        baseline = self._baseline
-        suites = [
-            SuiteAssessment(each, self._recorded.get(each.identity), run.selection) for each in run.suites
+        assessors = [
+            SuiteAssessor(suite, self.baseline_suites.counterpart(suite), run.selection, run.gate)
+            for suite in run.suites
         ]
-        tests = [count for suite in suites for count in suite.tests()]
-        levels = Levels(cases.FALSE_ALARMS / max(1, sum(tests)), max(1, len(tests)))
-        for suite in suites:
-            suite.conclude(run.gate, levels, self._recheck)
-        run.rechecked = self._recheck
-        run.errors = sum(_errors(suite) for suite in run.suites)
-        run.baseline = self.against
-        gone = [each.title for each in missing_suites(run, baseline) if each.gate] if baseline else []
-        # A regrade knows already what it lost of its source.
-        run.lost_suites = list(dict.fromkeys([*(run.lost_suites if run.source else ()), *gone]))
-        run.edits = list(edits(run, baseline)) if baseline else []
-        run.verdict = None if run.selection.shard and run.finished else verdict_of(causes(run))
-        if not self._recheck or run.verdict == "error":
-            return {}
-        return {index: wanted for index, suite in enumerate(suites) if (wanted := suite.wanted(run.gate))}
+        pairings = [assessor.pairing for assessor in assessors if assessor.pairing]
+        levels = share_false_alarms(pairings, self._recheck)
+        suites = [assessor.assess(levels) for assessor in assessors]
+        assessed = self._with_verdict(replace(run, suites=suites))
+
+        trials_needed = {}
+        if self._recheck and assessed.verdict != "error":
+            for position, assessor in enumerate(assessors):
+                if needed := assessor.trials_needed(suites[position]):
+                    trials_needed[position] = needed
+        return Assessment(assessed, trials_needed)
+
+    def _with_verdict(self, run: Run) -> Run:
+        """Returns the run, whose suites are assessed already, with what follows for it as a whole."""
+        lost_suites = list(suites_lost_from_source(run))
+        edits = []
+        if self._baseline:
+            lost_suites += [suite.title for suite in missing_suites(run, self._baseline) if suite.gate]
+            edits = list(find_edits(run, self._baseline))
+        run = replace(
+            run,
+            baseline=self.against,
+            rechecked=self._recheck,
+            errors=sum(_count_gating_errors(suite) for suite in run.suites),
+            lost_suites=list(dict.fromkeys(lost_suites)),
+            edits=edits,
+        )
+        if run.selection.shard and run.finished:
+            return replace(run, verdict=None)  # only the joined shards decide
+        return replace(run, verdict=verdict_of(causes(run)))
 
 
-def _errors(suite: SuiteResult) -> int:
-    """What does not gate can't turn a run red by failing, either."""
+def _count_gating_errors(suite: SuiteResult) -> int:
+    """Counts the errored trials, but for those where only a suite or metric that does not gate errored."""
     if not suite.gate:
         return 0
     gating = {metric.key for metric in suite.metrics if metric.gate}

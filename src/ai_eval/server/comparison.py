@@ -1,22 +1,24 @@
-"""Two runs or variants side by side. This informs; a verdict comes from the gate alone."""
+"""Shows two runs or variants, A and B, side by side. The pairing and the figures are the gate's.
 
-import math
+The names of the public dataclasses and of their fields are the API's JSON.
+"""
+
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from typing import NamedTuple
 
-from ai_eval.core.results import SCORE, CaseRecord, Change, SuiteResult, Trial
+from ai_eval.core.results import SCORE, CaseRecord, Metric, Trial, is_below
 from ai_eval.gate.evidence import Evidence
-from ai_eval.gate.means import describe_change
-from ai_eval.gate.statistics import mean
-from ai_eval.gate.variants import FALSE_ALARMS
+from ai_eval.gate.levels import Levels, share_false_alarms
+from ai_eval.gate.pairing import Pairing
+from ai_eval.gate.statistics import case_means
+from ai_eval.gate.variants import level_between
 from ai_eval.report.dumps import case_name
 from ai_eval.report.rows import Result, change_text
 from ai_eval.server.run_view import Block, Page, Tallied, answer_of, blocks_of, on_page, page_of
 from ai_eval.server.sides import Contender, Pairs, Variant, contender
 
-_MOST_CASES_TESTED_EXACTLY = 200
-_NEGLIGIBLE = 1e-9
 OUTCOMES: dict[str, Result] = {
     "error": "error",
     "worse": "fail",
@@ -28,11 +30,13 @@ OUTCOMES: dict[str, Result] = {
     "same output": "info",
     "not run": "info",
 }
-"""What can be said of a case in B against A, the most telling first."""
+"""What can be said of a case in B against A, the most important first, each with how it is marked."""
 
 
 @dataclass(frozen=True)
 class MetricPair:
+    """One metric's mean on each side, its change, and how many cases went each way."""
+
     suite: str
     metric: str
     a: float | None
@@ -47,12 +51,16 @@ class MetricPair:
 
 @dataclass(frozen=True)
 class Column:
+    """What one side shows of a case."""
+
     means: dict[str, float]
     blocks: list[Block]
 
 
 @dataclass(frozen=True)
 class CasePair:
+    """One case on both sides."""
+
     suite: str
     id: str
     name: str
@@ -61,178 +69,200 @@ class CasePair:
     moved: list[str]
     """The metrics on which it changed by more than the gate's `regression_threshold`."""
     shared: list[Block]
+    """Its input and expected value, where both sides have the same."""
     a: Column
     b: Column
 
 
 @dataclass(frozen=True)
 class Compared:
+    """The comparison of two sides, with one page of its cases."""
+
     sides: list[tuple[Contender, Contender]]
     unmatched: list[str]
+    """The titles of the suites that only one side has."""
     metrics: list[MetricPair]
     outcomes: list[Tallied]
     cases: Page[CasePair]
 
 
+class _ComparedCase(NamedTuple):
+    suite: "_ComparedSuite"
+    case: CaseRecord
+    outcome: str
+
+
 def compare(pairs: Pairs, unmatched: list[str], page: int, outcome: str, search: str) -> Compared:
-    lined_up = _lined_up(pairs)
-    found = [pair.search(search) if search.strip() else None for pair in lined_up]
-    rows = [
-        (pair, case, kind)
-        for kind in OUTCOMES
-        for pair, ids in zip(lined_up, found, strict=True)
-        for case in pair.cases.get(kind, ())
-        if ids is None or case.id in ids
-    ]
-    counts = Counter(kind for _, _, kind in rows)
-    rows = [row for row in rows if row[2] == outcome] if outcome else rows
-    shown = on_page(rows, page)
-    trials = {pair: pair.trials_of({case.id for _, case, _ in shown}) for pair in {row[0] for row in shown}}
+    """Returns the comparison. The counts of outcomes follow `search`, but not `outcome`."""
+    suites = _compare_suites(pairs)
+    rows = [row for name in OUTCOMES for suite in suites for row in suite.cases_by_outcome.get(name, ())]
+    if search.strip():
+        matches = {suite: suite.search(search) for suite in suites}
+        rows = [row for row in rows if row.case.id in matches[row.suite]]
+    counts = Counter(row.outcome for row in rows)
+    if outcome:
+        rows = [row for row in rows if row.outcome == outcome]
+    shown = [row.suite.case_pair(row.case, row.outcome) for row in on_page(rows, page)]
     return Compared(
         sides=[(contender(a.summary), contender(b.summary)) for a, b in pairs],
         unmatched=unmatched,
-        metrics=[metric for pair in lined_up for metric in pair.metrics],
-        outcomes=[Tallied(kind, OUTCOMES[kind], count) for kind, count in counts.items()],
-        cases=page_of([pair.shown(case, kind, trials[pair]) for pair, case, kind in shown], len(rows), page),
+        metrics=[metric for suite in suites for metric in suite.metrics],
+        outcomes=[Tallied(name, OUTCOMES[name], count) for name, count in counts.items()],
+        cases=page_of(shown, len(rows), page),
     )
 
 
 @lru_cache(2)
-def _lined_up(pairs: Pairs) -> list["_LinedUp"]:
-    return [_LinedUp(*pair) for pair in pairs]
+def _compare_suites(pairs: Pairs) -> list["_ComparedSuite"]:
+    if not pairs:
+        return []
+    pairings = [Pairing(Evidence(a.suite), Evidence(b.suite)) for a, b in pairs]
+    run_a, run_b = (side.reading.run for side in pairs[0])
+    # If B was rechecked against A, these are the levels of its report, and else those of `ai-eval compare`.
+    is_baseline = run_b.baseline is not None and run_b.baseline.id == run_a.id
+    levels = share_false_alarms(pairings, recheck=is_baseline and run_b.rechecked)
+    return [
+        _ComparedSuite(a, b, pairing, _level_for_means(a, b, levels))
+        for (a, b), pairing in zip(pairs, pairings, strict=True)
+    ]
 
 
-class _LinedUp:
-    """As in the gate, neither errors, nor a case that asks something else, nor a changed evaluator count."""
+def _level_for_means(a: Variant, b: Variant, levels: Levels) -> float:
+    """Variants of one run are tested as in that run's report, and all else as in the gate."""
+    run = b.reading.run
+    if a.reading.run.id == run.id and a.suite.name == b.suite.name:
+        return level_between([suite for suite in run.suites if suite.name == b.suite.name])
+    return levels.for_mean(b.suite.rounds)
 
-    def __init__(self, a: Variant, b: Variant) -> None:
-        self._a, self._b = a, b
+
+class _ComparedSuite:
+    """One suite on both sides: its metrics, and its cases by their outcome."""
+
+    def __init__(self, a: Variant, b: Variant, pairing: Pairing, level: float) -> None:
+        self._a = a
+        self._b = b
+        self._pairing = pairing
+        self._level = level
+        self._settings = b.reading.run.gate
         self._title = b.suite.title if a.suite.identity == b.suite.identity else b.suite.name
-        self._before, self._after = ({case.id: case for case in each.suite.cases} for each in (a, b))
-        graded_by = {(metric.key, metric.evaluator_digest) for metric in a.suite.metrics}
-        self._keys = [each.key for each in b.suite.metrics if (each.key, each.evaluator_digest) in graded_by]
-        self._changed = {
-            id
-            for id, case in self._after.items()
-            if (was := self._before.get(id))
-            and not (
-                was.is_same_as(case)
-                and (was.scoring_digest == case.scoring_digest or SCORE not in self._keys)
-            )
-        }
-        self._moves: dict[str, dict[str, float]] = defaultdict(dict)
-        before, after = ({metric.key: metric.mean for metric in each.suite.metrics} for each in (a, b))
-        theirs, ours = _means(a.suite), _means(b.suite)
+        self._cases_a = {case.id: case for case in a.suite.cases}
+        self._cases_b = {case.id: case for case in b.suite.cases}
+        self._large_moves: dict[str, dict[str, float]] = defaultdict(dict)
+        """The changes in grade that are past `regression_threshold`, by case id and metric key."""
+        metrics_a = {metric.key: metric for metric in a.suite.metrics}
+        metrics_b = {metric.key: metric for metric in b.suite.metrics}
         self.metrics = [
-            self._metric(key, before.get(key), after.get(key), theirs[key], ours[key])
-            for key in {**before, **after}
+            self._compare_metric(key, metrics_a.get(key), metrics_b.get(key)) for key in metrics_a | metrics_b
         ]
-        self.cases = self._by_outcome()
+        self.cases_by_outcome = self._group_by_outcome()
 
-    def _metric(
-        self, key: str, a: float | None, b: float | None, theirs: dict[str, float], ours: dict[str, float]
-    ) -> MetricPair:
-        """It also notes the cases that moved."""
-        shared = [id for id in ours if id in theirs and id not in self._changed]
-        if not shared or key not in self._keys:
-            why = ": its evaluator differs" if shared else ""
-            return MetricPair(self._title, key, a, b, f"not comparable{why}", 0, 0, 0, 0)
-        moves = {id: move for id in shared if abs(move := ours[id] - theirs[id]) > _NEGLIGIBLE}
-        least = _NEGLIGIBLE - self._b.reading.run.gate.regression_threshold
-        for id, move in moves.items():
-            if abs(move) > least:
-                self._moves[id][key] = move
-        if len(shared) > _MOST_CASES_TESTED_EXACTLY:
-            change = _bounded(mean([theirs[id] for id in shared]), list(moves.values()), len(shared))
-        else:
-            change, (was, now) = Change(len(shared), len(shared)), (each.fair[key] for each in self._evidence)
-            describe_change(
-                change, [(was[id], now[id]) for id in shared], 0, 0, FALSE_ALARMS / 2 / len(self._keys)
-            )
-        direction = change.beyond_noise * (1 if sum(moves.values()) > 0 else -1)
-        everywhere = len(shared) == len(self._before) == len(self._after)
-        told = change_text(change) + ("" if everywhere else f", on {len(shared):,} shared")
-        up = sum(move > 0 for move in moves.values())
+    def _compare_metric(self, key: str, in_a: Metric | None, in_b: Metric | None) -> MetricPair:
+        """Returns a metric's row, and notes the cases that moved far on it."""
+        pairs = self._pairing.pairs.get(key, {})
+        means = zip(pairs, *case_means(list(pairs.values())), strict=True)
+        moves = {case_id: after - before for case_id, before, after in means if after != before}
+        better = 0
+        worse = 0
+        for case_id, move in moves.items():
+            if is_below(0, move):
+                better += 1
+            elif is_below(move, 0):
+                worse += 1
+            if is_below(-abs(move), self._settings.regression_threshold):
+                self._large_moves[case_id][key] = move
+        text, direction = self._describe_change(key, in_b)
         return MetricPair(
-            self._title, key, a, b, told, direction, up, len(shared) - len(moves), len(moves) - up
+            suite=self._title,
+            metric=key,
+            a=in_a.mean if in_a else None,
+            b=in_b.mean if in_b else None,
+            change=text,
+            direction=direction,
+            better=better,
+            same=len(pairs) - better - worse,
+            worse=worse,
         )
 
-    @cached_property
-    def _evidence(self) -> list[Evidence]:
-        return [Evidence(each.suite) for each in (self._a, self._b)]
+    def _describe_change(self, key: str, metric: Metric | None) -> tuple[str, int]:
+        """Returns the text and the direction of a metric's change."""
+        if not metric or not self._pairing.pairs.get(key):
+            if self._pairing.scored_on_both_sides(key):
+                return "not comparable: its evaluator differs", 0
+            return "not comparable", 0
+        change = self._pairing.change(metric, self._level, self._settings.mean_drop)
+        text = change_text(change)
+        if not change.compared == len(self._cases_a) == len(self._cases_b):
+            text += f", on {change.compared:,} shared"
+        if not change.beyond_noise:
+            return text, 0
+        has_risen = (change.after or 0) > (change.before or 0)
+        return text, 1 if has_risen else -1
 
-    def _by_outcome(self) -> dict[str, list[CaseRecord]]:
-        """Those that moved furthest first. A loss on one metric outweighs gains on others."""
-        theirs, ours = (
-            {trial.case: trial for trial in reversed(each.suite.trials)} for each in (self._a, self._b)
-        )
-        shifts = {id: min(each.values()) for id, each in self._moves.items()}
-        erring = {trial.case for each in (self._a, self._b) for trial in each.suite.trials if trial.error}
-        found: dict[str, list[CaseRecord]] = defaultdict(list)
-        for id, case in {**self._before, **self._after}.items():
-            if id not in theirs or id not in ours:
-                kind = "only in A" if id in theirs else "only in B" if id in ours else "not run"
-            elif id in erring or id in self._changed:
-                kind = "error" if id in erring else "changed"
-            elif id in shifts:
-                kind = "better" if shifts[id] > 0 else "worse"
-            else:
-                is_same = answer_of(theirs[id]) == answer_of(ours[id])
-                kind = "same output" if is_same else "other output"
-            found[kind].append(case)
-        for kind in ("better", "worse"):
-            found[kind].sort(key=lambda case: -abs(shifts[case.id]))
-        return found
+    def _group_by_outcome(self) -> dict[str, list[_ComparedCase]]:
+        """Groups the cases. Among the better and the worse, those that moved furthest come first."""
+        pairing = self._pairing
+        trials_a = pairing.before.trials_by_case
+        trials_b = pairing.after.trials_by_case
+        errored = {trial.case for side in (self._a, self._b) for trial in side.suite.trials if trial.error}
+        changed = set(pairing.changed)
+        if any(
+            metric.key == SCORE and pairing.has_same_evaluator(metric) for metric in self._b.suite.metrics
+        ):
+            changed |= pairing.rescored
+        # A loss on one metric outweighs gains on others.
+        worst_move = {case_id: min(moves.values()) for case_id, moves in self._large_moves.items()}
+
+        def outcome_of(case_id: str) -> str:
+            if case_id not in trials_b:
+                return "only in A" if case_id in trials_a else "not run"
+            if case_id not in trials_a:
+                return "only in B"
+            if case_id in errored:
+                return "error"
+            if case_id in changed:
+                return "changed"
+            if case_id in worst_move:
+                return "better" if worst_move[case_id] > 0 else "worse"
+            if answer_of(trials_a[case_id][0]) == answer_of(trials_b[case_id][0]):
+                return "same output"
+            return "other output"
+
+        groups: dict[str, list[_ComparedCase]] = defaultdict(list)
+        for case_id, case in (self._cases_a | self._cases_b).items():
+            outcome = outcome_of(case_id)
+            groups[outcome].append(_ComparedCase(self, case, outcome))
+        for outcome in ("better", "worse"):
+            groups[outcome].sort(key=lambda row: -abs(worst_move[row.case.id]))
+        return groups
 
     def search(self, text: str) -> set[str]:
-        found = self._b.reading.search(self._b.position, text)
-        return found | self._a.reading.search(self._a.position, text, besides=found)
+        """Returns the ids of the cases that match on either side."""
+        in_b = self._b.reading.search(self._b.position, text)
+        return in_b | self._a.reading.search(self._a.position, text, besides=in_b)
 
-    def trials_of(self, ids: set[str]) -> list[list[Trial]]:
-        return [[trial for trial in each.suite.trials if trial.case in ids] for each in (self._a, self._b)]
-
-    def shown(self, case: CaseRecord, outcome: str, trials: list[list[Trial]]) -> CasePair:
-        a = _column(self._a, self._before.get(case.id), trials[0])
-        b = _column(self._b, self._after.get(case.id), trials[1])
-        shared = [each for each in a.blocks if each.title in ("Input", "Expected") and each in b.blocks]
-        a, b = (
-            Column(each.means, [block for block in each.blocks if block not in shared]) for each in (a, b)
+    def case_pair(self, case: CaseRecord, outcome: str) -> CasePair:
+        a = _column(self._a, self._cases_a.get(case.id), self._pairing.before.trials_by_case.get(case.id, []))
+        b = _column(self._b, self._cases_b.get(case.id), self._pairing.after.trials_by_case.get(case.id, []))
+        shared = [block for block in a.blocks if block.title in ("Input", "Expected") and block in b.blocks]
+        return CasePair(
+            suite=self._title,
+            id=case.id,
+            name=case_name(case).text,
+            outcome=outcome,
+            result=OUTCOMES[outcome],
+            moved=list(self._large_moves.get(case.id, ())),
+            shared=shared,
+            a=_without(a, shared),
+            b=_without(b, shared),
         )
-        name, moved = case_name(case).text, list(self._moves.get(case.id, ()))
-        return CasePair(self._title, case.id, name, outcome, OUTCOMES[outcome], moved, shared, a, b)
-
-
-def _means(suite: SuiteResult) -> dict[str, dict[str, float]]:
-    """Of `Evidence.fair`, which takes several times as long to build."""
-    means: dict[str, dict[str, float]] = defaultdict(dict)
-    counts: dict[tuple[str, str], int] = {}
-    for trial in suite.trials:
-        for grade in (
-            trial.scores if trial.attempt == 1 or trial.attempt <= suite.rounds_of(trial.case) else ()
-        ):
-            if grade.grade is None or grade.error:
-                continue
-            if trial.case not in (own := means[grade.key]):
-                own[trial.case] = grade.grade
-            else:
-                seen = counts[grade.key, trial.case] = counts.get((grade.key, trial.case), 1) + 1
-                own[trial.case] += (grade.grade - own[trial.case]) / seen
-    return means
-
-
-def _bounded(before: float, moves: list[float], cases: int) -> Change:
-    """With many cases the gate's statistics are too slow for a page. A bound on its interval stands in."""
-    difference = sum(moves) / cases
-    spread = (sum(move * move for move in moves) / cases - difference**2) / (cases - 1)
-    reach = 2 / cases + 2 * math.sqrt(1 / cases**2 + spread)
-    interval = max(-1, difference - reach), min(1, difference + reach)
-    return Change(cases, cases, before, before + difference, interval, abs(difference) > reach)
 
 
 def _column(variant: Variant, case: CaseRecord | None, trials: list[Trial]) -> Column:
     if not case:
         return Column({}, [])
-    outcome, dump = variant.reading.alone(
-        variant.position, case, [each for each in trials if each.case == case.id]
-    )
+    outcome, dump = variant.reading.alone(variant.position, case, trials)
     return Column(outcome.means, blocks_of(dump))
+
+
+def _without(column: Column, blocks: list[Block]) -> Column:
+    return Column(column.means, [block for block in column.blocks if block not in blocks])

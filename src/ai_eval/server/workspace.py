@@ -57,7 +57,7 @@ class Workspace:
         if stamp:
             return self._finished(stamp)
         if not (run := self.run(id)).finished:
-            Gate(None, recheck=False).assess(run)  # it has trials, but no means yet
+            run = Gate(None, recheck=False).assessment_of(run).run  # it has trials, but no means yet
         return RunView(run)
 
     def upload(self, document: bytes) -> tuple[str, bool]:

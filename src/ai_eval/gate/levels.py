@@ -1,0 +1,42 @@
+"""Shares a run's allowance of false alarms among its tests.
+
+A test's level is the chance that it raises a false alarm when nothing changed. These chances add up, so the
+more cases and metrics a run compares, the lower each test's level has to be.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ai_eval.gate import cases, means
+from ai_eval.gate.pairing import Pairing, deciding_comparisons
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The levels of one run's tests."""
+
+    for_case: float | None
+    """The level at which a case is confirmed as broken. None without rechecks, where none can be."""
+    tested_means: int
+
+    @property
+    def rechecks(self) -> bool:
+        return self.for_case is not None
+
+    def for_mean(self, rounds: int) -> float:
+        """Returns the level at which one mean is tested, once every case has this many trials."""
+        if self.rechecks:
+            return means.level_after(rounds) / self.tested_means
+        return self.for_last_look
+
+    @property
+    def for_last_look(self) -> float:
+        """The level of a mean's last test. Without rechecks that is its only one."""
+        return means.level_after(means.MAX_ROUNDS) / self.tested_means
+
+
+def share_false_alarms(pairings: Iterable[Pairing], recheck: bool) -> Levels:
+    """Returns the levels for a run whose suites are paired like this with a baseline's."""
+    compared_cases = deciding_comparisons(pairings)
+    for_case = cases.FALSE_ALARMS / max(1, sum(compared_cases))
+    return Levels(for_case=for_case if recheck else None, tested_means=max(1, len(compared_cases)))
