@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from ai_eval.gate.statistics import change_interval, permutation_p, precedence_p
+from ai_eval.gate.permutation import permutation_p
+from ai_eval.gate.statistics import change_interval, precedence_p
 
 
 @pytest.mark.parametrize(("baseline", "rank", "trials"), [(5, 5, 6), (5, 4, 7), (1, 1, 5), (3, 2, 4)])
@@ -52,6 +53,13 @@ def test_with_one_trial_a_side_it_is_mcnemars_exact_test(worse, better):
     assert permutation_p(pairs) == pytest.approx(
         stats.binomtest(worse, worse + better, alternative="greater").pvalue, abs=1e-8
     )
+
+
+@pytest.mark.parametrize("level", [0.001, 0.005, 0.025])
+def test_the_shortcuts_decide_as_the_exact_test_does_on_many_cases(level):
+    for worse in range(200, 250, 2):
+        pairs = [([1], [0])] * worse + [([0], [1])] * (400 - worse)
+        assert (permutation_p(pairs, level) <= level) == (stats.binom.sf(worse - 1, 400, 0.5) <= level)
 
 
 def test_with_one_case_it_is_fishers_exact_test():

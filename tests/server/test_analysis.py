@@ -1,12 +1,11 @@
 """Comparisons and history."""
 
-import re
-
 import pytest
 from support.dashboard import GEOGRAPHY, run_of
 
-from ai_eval import Case, scorer
+from ai_eval import Case, Suite, run, scorer
 from ai_eval.gate.variants import contests
+from ai_eval.gate.verdict import Gate
 from ai_eval.report.rows import change_text
 
 
@@ -87,20 +86,36 @@ def test_the_words_that_differ_are_marked(dashboard):
     assert all(f"\n It is\n<mark>{city}</mark> I think</pre>" in page for city in ("Lima", "&lt;Cusco&gt;"))
 
 
-@pytest.mark.parametrize(("falls", "direction"), [(4, 0), (40, -1)])
-def test_with_many_cases_the_interval_is_just_outside_the_gates(dashboard, falls, direction):
-    before = run_of({f"c{n}": "yes" for n in range(400)})
-    after = run_of({f"c{n}": "no" if n < falls else "yes" for n in range(400)})
+@pytest.mark.parametrize(
+    ("cases", "falls", "direction"), [(12, 2, 0), (12, 6, 0), (50, 20, -1), (400, 4, 0), (400, 40, -1)]
+)
+def test_the_change_and_its_interval_are_the_gates(dashboard, cases, falls, direction):
+    before = run_of({f"c{n}": "yes" for n in range(cases)})
+    after = run_of({f"c{n}": "no" if n < falls else "yes" for n in range(cases)})
     (metric,) = dashboard.get("/comparison", a=dashboard.upload(before), b=dashboard.upload(after))["metrics"]
-    (contest,) = contests([before.suites[0], after.suites[0]]).values()
-    figures = [re.findall(r"[−+]?[\d.]+", each) for each in (metric["change"], change_text(contest.change))]
-    ours, gates = ([float(each.replace("−", "-")) for each in own] for own in figures)
-    assert ours[0] == gates[0] and 0 <= gates[1] - ours[1] <= 1 and 0 <= ours[2] - gates[2] <= 1
-    assert (metric["direction"], metric["worse"], contest.change.beyond_noise) == (
-        direction,
-        falls,
-        bool(direction),
-    )
+    change = Gate(before, recheck=False).assessment_of(after).run.suites[0].metrics[0].change
+    assert metric["change"] == change_text(change)
+    assert (metric["direction"], metric["worse"], change.beyond_noise) == (direction, falls, bool(direction))
+
+
+@pytest.mark.parametrize(("cases", "falls"), [(30, 9), (30, 3), (250, 9), (250, 40)])
+def test_a_run_against_its_own_baseline_has_the_figures_of_its_report(dashboard, cases, falls):
+    before = run_of({f"c{n}": "yes" for n in range(cases)})
+    after = run_of({f"c{n}": "no" if n < falls else "yes" for n in range(cases)}, baseline=before)
+    (metric,) = dashboard.get("/comparison", a=dashboard.upload(before), b=dashboard.upload(after))["metrics"]
+    assert after.rechecked and metric["change"] == change_text(after.suites[0].metrics[0].change)
+
+
+def test_two_variants_of_a_run_have_the_figures_of_its_report(dashboard):
+    def task(number, params):
+        return "no" if params["model"] == "poor" and number < 6 else "yes"
+
+    cases = [Case(number, "yes", id=number) for number in range(12)]
+    both = run(Suite("quiz", cases, task=task, matrix={"model": ["good", "poor"]}))
+    id = dashboard.upload(both)
+    (metric,) = dashboard.get("/comparison", a=f"{id}.0", b=f"{id}.1")["metrics"]
+    (contest,) = contests(both.suites).values()
+    assert (metric["change"], metric["direction"]) == (change_text(contest.change), -1)
 
 
 def test_variants_are_compared_within_a_run_and_across_runs(stocked):
