@@ -1,4 +1,4 @@
-"""`ai-eval endpoint`."""
+"""`ai-eval endpoint` adds, lists and removes stored endpoints."""
 
 import getpass
 import os
@@ -22,8 +22,12 @@ def main(argv: list[str]) -> int:
     parser.add_argument("name", nargs="?", metavar="NAME")
     parser.add_argument("--base-url", metavar="URL", help="of an OpenAI-compatible API")
     arguments = parser.parse_intermixed_args(argv)
-    action, name, base_url = arguments.action, arguments.name, arguments.base_url
-    if (name is None) != (action == "list") or (base_url is None) == (action == "add"):
+    action = arguments.action
+    name = arguments.name
+    base_url = arguments.base_url
+    takes_name = action != "list"
+    takes_url = action == "add"
+    if (name is not None) != takes_name or (base_url is not None) != takes_url:
         parser.error("write `add NAME --base-url URL`, `list` or `remove NAME`")
     with open_store() as store:
         endpoints = Endpoints(store, os.environ)
@@ -38,16 +42,14 @@ def main(argv: list[str]) -> int:
 
 def _add(endpoints: Endpoints, name: str, base_url: str) -> None:
     config = open_project(Path.cwd(), os.environ).settings
-    before, now = endpoints.get(name), endpoints.put(name, base_url, _read_key() or None)
-    dropped = before and before.has_key and not now.has_key
-    told = (
-        "with its key"
-        if now.has_key
-        else "and dropped its key: the URL changed"
-        if dropped
-        else "with no key"
-    )
-    say(f"Stored '{name}', {told}.")
+    before = endpoints.get(name)
+    after = endpoints.put(name, base_url, _read_key() or None)
+    if after.has_key:
+        say(f"Stored '{name}', with its key.")
+    elif before and before.has_key:
+        say(f"Stored '{name}', and dropped its key: the URL changed.")
+    else:
+        say(f"Stored '{name}', with no key.")
     if name in config.endpoints:
         warn(f"warning: the config has an endpoint '{name}' too, and runs from the command line use that.")
 
@@ -63,7 +65,7 @@ def _read_key() -> str:
 
 def _remove(endpoints: Endpoints, name: str) -> None:
     if not endpoints.get(name):
-        fix = choose_from(name, [each.name for each in endpoints.all()])
+        fix = choose_from(name, [endpoint.name for endpoint in endpoints.all()])
         raise EvalError(Problem(f"there is no stored endpoint '{name}'", fix=fix))
     endpoints.remove(name)
     say(f"Removed '{name}'.")
@@ -71,7 +73,7 @@ def _remove(endpoints: Endpoints, name: str) -> None:
 
 def _list(endpoints: Endpoints) -> None:
     stored = endpoints.all()
-    width = max([8, *(len(each.name) for each in stored)]) + 2
+    width = max([8, *(len(endpoint.name) for endpoint in stored)]) + 2
     say(f"{'Endpoint':{width}}{'Key':8}URL" if stored else "No endpoint is stored yet.")
-    for each in stored:
-        say(f"{each.name:{width}}{'stored' if each.has_key else 'none':8}{each.base_url}")
+    for endpoint in stored:
+        say(f"{endpoint.name:{width}}{'stored' if endpoint.has_key else 'none':8}{endpoint.base_url}")

@@ -1,4 +1,4 @@
-"""`ai-eval export`."""
+"""`ai-eval export` writes a run in another format."""
 
 import sys
 from pathlib import Path
@@ -34,7 +34,9 @@ def main(argv: list[str]) -> int:
     elif arguments.format or not arguments.braintrust:
         with writing():
             sys.stdout.buffer.write(render(run))
-    return int(bool(arguments.braintrust) and not send_to_braintrust(run, arguments.braintrust))
+    if arguments.braintrust and not send_to_braintrust(run, arguments.braintrust):
+        return 1
+    return 0
 
 
 def _best_steps(run: Run) -> bytes:

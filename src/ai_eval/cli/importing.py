@@ -1,4 +1,4 @@
-"""`ai-eval import`."""
+"""`ai-eval import` turns another tool's files into a module or a dataset."""
 
 import argparse
 import os
@@ -33,7 +33,8 @@ def main(argv: list[str]) -> int:
     arguments = _parser().parse_args(argv)
     imported = _promptfoo(arguments) if arguments.kind == "promptfoo" else _traces(arguments)
     mask = Masker(os.environ, imported.secrets)
-    if to_json(contents := list(imported.files.values()), mask) != to_json(contents):
+    contents = list(imported.files.values())
+    if to_json(contents, mask) != to_json(contents):
         imported.notes.append(Problem(f"some text held a secret, which is written as {MASK}"))
     remarks = imported.remarks()
     comments = [f"Imported from {Path(arguments.file).name}.", *remarks]
@@ -50,18 +51,21 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _target(given: Path | None, default: str, suffix: str) -> Path:
-    if given and not (given.name.endswith(suffix) and ".eval." not in given.name.removesuffix(suffix) + "."):
-        raise EvalError(Problem(f"--output can't be '{given}'", fix=f"Give a name like {default}."))
-    return given or Path(default)
+def _target(output: Path | None, default: str, suffix: str) -> Path:
+    """Returns the file to write. Its name must end in `suffix`, and have no `.eval.` before that."""
+    if output is None:
+        return Path(default)
+    if not output.name.endswith(suffix) or ".eval." in f"{output.name.removesuffix(suffix)}.":
+        raise EvalError(Problem(f"--output can't be '{output}'", fix=f"Give a name like {default}."))
+    return output
 
 
 def _promptfoo(arguments: argparse.Namespace) -> Imported:
     if arguments.endpoint and not arguments.model:
         raise EvalError(Problem("--endpoint needs a model", fix="Name it with --model."))
-    instead = Provider(arguments.model, arguments.endpoint) if arguments.model else None
+    provider = Provider(arguments.model, arguments.endpoint) if arguments.model else None
     target = _target(arguments.output, f"promptfoo{SUFFIX}", SUFFIX)
-    return import_promptfoo(Path(arguments.file), target, instead)
+    return import_promptfoo(Path(arguments.file), target, provider)
 
 
 def _traces(arguments: argparse.Namespace) -> Imported:

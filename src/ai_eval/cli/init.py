@@ -1,4 +1,4 @@
-"""`ai-eval init`: an example module, the config, the workflow and the pre-commit entry."""
+"""`ai-eval init` writes an example module, the config, the workflow and the pre-commit entry."""
 
 import argparse
 import os
@@ -52,7 +52,7 @@ def _write_config(place: ProjectLocation) -> None:
 
 
 def _write_example(place: ProjectLocation) -> str:
-    """Like the two below, it gives what the user should do next."""
+    """Writes an example unless the project has modules, and returns what the user should do next."""
     if modules := open_project(place.folder, {}).modules():
         say(f"kept   {pluralize(len(modules), 'eval module')}, so there is no need of an example")
         return "Run `ai-eval --all`."
@@ -61,6 +61,7 @@ def _write_example(place: ProjectLocation) -> str:
 
 
 def _write_workflow(place: ProjectLocation, action: str) -> list[str]:
+    """Writes the workflow, and returns what the user should do next."""
     if not _create(place.workflow_file, render_workflow(place, action)):
         return []
     where = f"In {_shown(place.workflow_file)},"
@@ -71,7 +72,9 @@ def _write_workflow(place: ProjectLocation, action: str) -> list[str]:
 
 
 def _write_hook(place: ProjectLocation) -> str:
-    config, entry = place.repository / ".pre-commit-config.yaml", _hook_entry(place)
+    """Writes the pre-commit config if there is none, and returns what the user should do next."""
+    config = place.repository / ".pre-commit-config.yaml"
+    entry = _hook_entry(place)
     _create(config, f"repos:\n{textwrap.indent(entry, '  ')}")
     text = _read(config)
     uses_published_hook = "/ai-eval-action" in text and not place.subfolder
@@ -90,7 +93,7 @@ def _action_reference(text: str) -> str:
 
 
 def _installed_from() -> str | None:
-    """The repository and commit, when this copy was installed by a GitHub URL."""
+    """Returns the repository and commit, if this copy was installed by a GitHub URL."""
     try:
         source = metadata.distribution("ai-eval-action").read_text("direct_url.json") or ""
     except metadata.PackageNotFoundError:
@@ -122,6 +125,7 @@ def _hook_entry(place: ProjectLocation) -> str:
 
 
 def _create(path: Path, text: str) -> bool:
+    """Writes a new file. Returns False, and changes nothing, if the file exists."""
     if os.path.lexists(path):
         say(f"kept   {_shown(path)}, which was there already")
         return False

@@ -14,6 +14,7 @@ from ai_eval.util.values import pluralize
 
 @contextmanager
 def writing() -> Iterator[None]:
+    """Flushes standard output on leaving, and discards all further output if its reader has gone."""
     try:
         yield
         sys.stdout.flush()
@@ -27,6 +28,7 @@ def say(text: str) -> None:
 
 
 def warn(text: str) -> None:
+    """Prints to standard error, with secrets masked."""
     with writing():
         print(for_log(Masker(os.environ)(text)), file=sys.stderr)
 

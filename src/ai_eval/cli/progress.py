@@ -15,7 +15,7 @@ _SECONDS_BETWEEN_LINES = 15
 
 @dataclass
 class ModuleProgress:
-    """One module's trials."""
+    """The counts of one module's trials."""
 
     title: str
     total: int = 0
@@ -30,14 +30,18 @@ class ModuleProgress:
         return self.passed + self.failed + self.errored
 
     def counts(self) -> list[tuple[str, str]]:
-        """Each with its colour."""
+        """Returns the text and the colour of each count to show."""
         counts = [
             (f"{self.passed:,} passed", "green"),
             (f"{self.failed:,} failed", "red" if self.failed else "dim"),
         ]
-        counts += [(f"{self.errored:,} errored", "red")] if self.errored else []
-        counts += [(pluralize(self.retries, "retry", "retries"), "yellow")] if self.retries else []
-        return counts + ([(pluralize(self.rechecks, "recheck"), "cyan")] if self.rechecks else [])
+        if self.errored:
+            counts.append((f"{self.errored:,} errored", "red"))
+        if self.retries:
+            counts.append((pluralize(self.retries, "retry", "retries"), "yellow"))
+        if self.rechecks:
+            counts.append((pluralize(self.rechecks, "recheck"), "cyan"))
+        return counts
 
 
 class Progress(Observer):
@@ -51,16 +55,17 @@ class Progress(Observer):
         self._thresholds = [
             {metric.key: metric.threshold for metric in suite.metrics} for suite in run.suites
         ]
-        # A bare function's keys are not known yet; they all take the suite's threshold.
-        self._bare = [
-            next((each.threshold for each in suite.metrics if each.by), 0.0) for suite in run.suites
+        # An evaluator function names its metrics only as it grades. They all take the suite's threshold.
+        self._default_thresholds = [
+            next((metric.threshold for metric in suite.metrics if metric.by), 0.0) for suite in run.suites
         ]
 
     def scheduled(self, trials: dict[int, int], rechecking: bool) -> None:
         for index, count in trials.items():
             tally = self.tallies[self.run.suites[index].module]
             tally.total += count
-            tally.rechecks += count * rechecking
+            if rechecking:
+                tally.rechecks += count
 
     def finished(self, trials: list[FinishedTrial]) -> None:
         for index, trial in trials:
@@ -74,21 +79,24 @@ class Progress(Observer):
                 tally.passed += 1
 
     def _fails(self, index: int, trial: Trial) -> bool:
-        thresholds, other = self._thresholds[index], self._bare[index]
+        thresholds = self._thresholds[index]
+        default = self._default_thresholds[index]
         return any(
-            each.flagged or not each.grade or is_below(each.grade, thresholds.get(each.key, other))
-            for each in trial.scores
-            if each.grade is not None
+            score.flagged or not score.grade or is_below(score.grade, thresholds.get(score.key, default))
+            for score in trial.scores
+            if score.grade is not None
         )
 
     def close(self) -> None:
-        """Called however the run ends."""
+        """Clears the display. It is called however the run ends."""
 
 
 class PlainProgress(Progress):
+    """Prints a line when a module finishes, and at intervals before that."""
+
     def began(self, run: Run) -> None:
         super().began(run)
-        self._told: dict[str, int] = {}
+        self._printed_counts: dict[str, int] = {}
         self._last_line = time.monotonic()
 
     def scheduled(self, trials: dict[int, int], rechecking: bool) -> None:
@@ -106,14 +114,15 @@ class PlainProgress(Progress):
         overdue = time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
         for tally in self.tallies.values():
             if overdue or (tally.done == tally.total and not tally.rechecks):
-                self._tell(tally)
+                self._print_if_changed(tally)
 
     def ended(self, run: Run) -> None:
         for tally in self.tallies.values():
-            self._tell(tally)
+            self._print_if_changed(tally)
 
-    def _tell(self, tally: ModuleProgress) -> None:
-        if self._told.get(tally.title, 0) != tally.done:
-            self._told[tally.title], self._last_line = tally.done, time.monotonic()
+    def _print_if_changed(self, tally: ModuleProgress) -> None:
+        if self._printed_counts.get(tally.title, 0) != tally.done:
+            self._printed_counts[tally.title] = tally.done
+            self._last_line = time.monotonic()
             counts = ", ".join(text for text, _ in tally.counts())
             say(f"{tally.title}: {tally.done:,}/{tally.total:,} trials, {counts}")

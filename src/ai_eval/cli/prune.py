@@ -1,4 +1,4 @@
-"""`ai-eval prune`."""
+"""`ai-eval prune` removes old runs and their workdirs."""
 
 import sys
 from collections.abc import Iterable
@@ -26,8 +26,9 @@ def main(argv: list[str]) -> int:
     add("--dry-run", action="store_true", help="list what would be removed")
     arguments = parser.parse_args(argv)
     with open_store() as store:
-        runs, voted_on = store.listing(sys.maxsize), store.voted_on()
-    say(f"Stored: {_usage(store, len(runs))}.")
+        runs = store.listing(sys.maxsize)
+        voted_on = store.voted_on()
+    say(f"Stored: {_disk_usage(store, len(runs))}.")
     if arguments.keep is None and arguments.older_than is None:
         say("Nothing was removed. Add --keep N or --older-than DAYS.")
         return 0
@@ -41,12 +42,12 @@ def main(argv: list[str]) -> int:
     if spared := voted_on.intersection(old):
         say(f"Keeping {pluralize(len(spared), 'older run')} with votes.")
         old = [id for id in old if id not in spared]
-    going = set(old)
+    removed_ids = set(old)
     with open_store() as store:
-        unused = _unused_workdirs(store, [run for run in runs if run.id not in going])
-        what = f"{pluralize(len(old), 'run')} and {pluralize(len(unused), 'workdir')}"
+        unused = _unused_workdirs(store, [run for run in runs if run.id not in removed_ids])
+        amount = f"{pluralize(len(old), 'run')} and {pluralize(len(unused), 'workdir')}"
         if arguments.dry_run:
-            say("\n".join([*old, f"Would remove {what}."]))
+            say("\n".join([*old, f"Would remove {amount}."]))
             return 0
         if old:
             store.delete(old)
@@ -55,22 +56,27 @@ def main(argv: list[str]) -> int:
             file.unlink(missing_ok=True)
     except OSError as error:
         raise EvalError(Problem(f"can't be removed: {error.strerror}", error.filename)) from None
-    say(f"Removed {what}. Left: {_usage(store, len(runs) - len(old))}.")
+    say(f"Removed {amount}. Left: {_disk_usage(store, len(runs) - len(old))}.")
     return 0
 
 
-def _unused_workdirs(store: Store, staying: list[Listed]) -> list[Path]:
+def _unused_workdirs(store: Store, kept_runs: list[Listed]) -> list[Path]:
+    """Returns the archived workdirs that no kept run started from."""
     files = WorkdirArchive(archive_folder(store.folder)).files()
-    for listed in staying:
-        if listed.state == "running" or not files:  # its trials do not yet say which it needs
+    for listed in kept_runs:
+        if listed.state == "running" or not files:  # A run in progress may yet need any of them.
             return []
         run = store.get(listed.id)
-        for trial in (trial for suite in (run.suites if run else ()) for trial in suite.trials):
-            files.pop(trial.work.start if trial.work else "", None)
+        if run is None:
+            continue
+        for suite in run.suites:
+            for trial in suite.trials:
+                if trial.work:
+                    files.pop(trial.work.start, None)
     return list(files.values())
 
 
-def _usage(store: Store, runs: int) -> str:
+def _disk_usage(store: Store, runs: int) -> str:
     workdirs = WorkdirArchive(archive_folder(store.folder)).files().values()
     return (
         f"{pluralize(runs, 'run')} in {_size(store.folder.glob('runs.db*'))}, "

@@ -1,4 +1,4 @@
-"""Where a finished run goes: the terminal, the files that were asked for, and Braintrust."""
+"""Sends a run to the terminal, the files that were asked for, and Braintrust."""
 
 import os
 from pathlib import Path
@@ -13,22 +13,24 @@ from ai_eval.util.files import write_file
 
 
 def publish(run: Run, options: RunOptions, *, is_new: bool = True) -> None:
-    """The config's Braintrust project gets only new runs, and only whole ones."""
+    """Prints and writes the run. The config's Braintrust project gets only new, whole runs."""
     print_run(run)
     for name, file in options.files.items():
         write_file(file, FORMATS[name][1](run))
-    if options.braintrust or (is_new and run.finished and not run.selection.shard and not run.controls):
+    is_whole = run.finished and not run.selection.shard and not run.controls
+    if options.braintrust or (is_new and is_whole):
         send_to_braintrust(run, options.braintrust)
 
 
 def send_to_braintrust(run: Run, project: str | None) -> bool:
-    """To `project`, else to the config's if it names one. What goes wrong is a warning, and gives False."""
+    """Sends the run to `project`, or to the config's if it has one. A failure warns, and returns False."""
     try:
         settings = open_project(Path.cwd(), os.environ).settings.braintrust
     except EvalError as error:
         warn(f"warning: Braintrust: its settings can't be read: {error}")
         return False
-    if not (project := project or settings.project):
+    project = project or settings.project
+    if not project:
         return True
     from ai_eval.exports.braintrust import send
 

@@ -1,4 +1,4 @@
-"""`ai-eval runs`."""
+"""`ai-eval runs` lists the stored runs."""
 
 from datetime import datetime
 

@@ -1,4 +1,4 @@
-"""`ai-eval show`."""
+"""`ai-eval show` prints a run's report."""
 
 from ai_eval.cli.history import find_run
 from ai_eval.cli.options import RUN_HELP, Parser

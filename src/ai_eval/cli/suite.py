@@ -1,4 +1,4 @@
-"""`ai-eval suite`."""
+"""`ai-eval suite` imports and lists the dashboard's stored suites."""
 
 import os
 from pathlib import Path
@@ -28,12 +28,12 @@ def main(argv: list[str]) -> int:
             say(f"Stored '{suite.name}', with {pluralize(suite.cases, 'case')}. Run it from `ai-eval serve`.")
             return 0
         suites = Suites(store).all()
-    say(
-        f"{'Suite':32}{'Cases':>7}{'Variants':>10}  {'Model':26}Endpoint"
-        if suites
-        else "No suite is stored yet."
-    )
-    for each in suites:
-        title, model = name(each.name, limit=30).text, name(each.model or "–", limit=24).text
-        say(f"{title:32}{each.cases:7,}{each.variants:10,}  {model:26}{each.endpoint or '–'}")
+    if not suites:
+        say("No suite is stored yet.")
+        return 0
+    say(f"{'Suite':32}{'Cases':>7}{'Variants':>10}  {'Model':26}Endpoint")
+    for suite in suites:
+        title = name(suite.name, limit=30).text
+        model = name(suite.model or "–", limit=24).text
+        say(f"{title:32}{suite.cases:7,}{suite.variants:10,}  {model:26}{suite.endpoint or '–'}")
     return 0

@@ -1,4 +1,4 @@
-"""`ai-eval verify`."""
+"""`ai-eval verify` checks that a run or a result record has not been altered."""
 
 import os
 from collections.abc import Iterable
@@ -51,11 +51,11 @@ def _refuse(name: str, faults: Iterable[str]) -> int:
 
 
 def _read(name: str) -> Any:
-    """A `Run`, or else the JSON object that the file holds."""
+    """Returns a `Run`, or else the JSON object that the file holds."""
     data = read_file(Path(name))
     try:
         text = data.decode("utf-8-sig")
-        with suppress(RecursionError):  # only a record may be that deep
+        with suppress(RecursionError):  # Only a record can be nested that deep.
             keys = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
             if "suites" in keys:
                 return decode_run(data, name)

@@ -1,4 +1,4 @@
-"""Questions about many runs at once, answered from their summaries."""
+"""Answers questions about many runs at once, from their summaries."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from ai_eval.store.database import Store
+from ai_eval.store.database import Store, run_state
 from ai_eval.store.summaries import SuiteSummary, Tally, write_summaries
 
 _SUMMARY = msgspec.json.Decoder(SuiteSummary)
@@ -19,6 +19,8 @@ _MATCHING = """FROM runs WHERE (:state IS NULL OR :state = iif(finished, verdict
 
 @dataclass(frozen=True)
 class RunListing:
+    """A run, as the dashboard lists it."""
+
     id: str
     started: datetime
     state: str
@@ -28,10 +30,12 @@ class RunListing:
 
 @dataclass(frozen=True)
 class RunIndex:
+    """The queries behind the dashboard's lists and charts. None of them reads a trial."""
+
     store: Store
 
     def catch_up(self) -> None:
-        """Summarise the runs that the first version of the database holds."""
+        """Summarises the runs that were stored by version 1 of the database, which had no summaries."""
         query = "SELECT number, id FROM runs WHERE number NOT IN (SELECT run FROM summaries)"
         for number, id in self.store.rows(query):
             if run := self.store.get(id):
@@ -41,7 +45,7 @@ class RunIndex:
     def entries(
         self, offset: int, limit: int, *, state: str | None, suite: str | None, text: str | None
     ) -> tuple[list[RunListing], int]:
-        """The newest first, and how many match in all."""
+        """Returns a page of the matching runs, the newest first, and how many match in all."""
         values = {"state": state, "suite": suite, "text": text, "limit": limit, "offset": offset}
         ((total,),) = self.store.rows(f"SELECT count(*) {_MATCHING}", values)
         ids = self.store.rows(
@@ -52,33 +56,35 @@ class RunIndex:
     def entry(self, id: str) -> RunListing | None:
         # Asked first: a run that ends meanwhile is then seen as finished, and never as interrupted.
         is_running = self.store.is_claimed(id)
-        for number, started, finished, verdict, trials in self.store.rows(
+        rows = self.store.rows(
             """SELECT number, started, finished, verdict, (SELECT count(*) FROM trials WHERE run = number)
             FROM runs WHERE id = ?""",
             (id,),
-        ):
-            state = (verdict or "shard") if finished else "running" if is_running else "interrupted"
-            suites = self._summaries("run = ? ORDER BY position", (number,))
-            return RunListing(id, datetime.fromisoformat(started), state, trials, suites)
-        return None
+        )
+        if not rows:
+            return None
+        number, started, finished, verdict, trials = rows[0]
+        state = run_state(finished, verdict, is_running)
+        suites = self._summaries("run = ? ORDER BY position", (number,))
+        return RunListing(id, datetime.fromisoformat(started), state, trials, suites)
 
     def latest(self) -> list[tuple[SuiteSummary, int]]:
-        """For each suite, its newest whole run and its number of runs."""
+        """Returns each suite's newest run of all its cases, with the suite's number of runs."""
         rows = self.store.rows(
             "SELECT suite, count(DISTINCT run) FROM summaries GROUP BY suite ORDER BY suite"
         )
         newest = "suite = ? ORDER BY whole DESC, started DESC, position LIMIT 1"
-        return [(each, runs) for suite, runs in rows for each in self._summaries(newest, (suite,))]
+        return [(summary, runs) for suite, runs in rows for summary in self._summaries(newest, (suite,))]
 
     def recent(self, limit: int) -> list[SuiteSummary]:
-        """Of finished runs, the newest first."""
+        """Returns the summaries of finished runs, the newest first."""
         return self._summaries("finished ORDER BY started DESC, run DESC, position LIMIT ?", (limit,))
 
     def suite_names(self) -> list[str]:
         return [name for (name,) in self.store.rows("SELECT DISTINCT suite FROM summaries ORDER BY suite")]
 
     def branches(self, suite: str) -> list[str]:
-        """The busiest first."""
+        """Returns the branches that the suite ran on, those with the most runs first."""
         rows = self.store.rows(
             """SELECT branch FROM summaries WHERE suite = ? AND whole AND branch NOT NULL
             GROUP BY branch ORDER BY count(*) DESC, branch LIMIT 100""",
@@ -89,7 +95,7 @@ class RunIndex:
     def history(
         self, suite: str, runs: int, branch: str | None = None, judged: bool = False
     ) -> list[SuiteSummary]:
-        """Of a suite's newest runs that took in all of its cases, the oldest first."""
+        """Returns the summaries of a suite's newest runs of all its cases, the oldest first."""
         return self._summaries(
             """suite = :suite AND run IN (
                 SELECT run FROM summaries JOIN runs ON run = number
@@ -107,7 +113,7 @@ class RunIndex:
         return msgspec.json.decode(rows[0][0], type=Tally) if rows else Tally()
 
     def stamp(self, id: str) -> tuple[Any, ...] | None:
-        """Tells a finished run from another that had its id before. None for any other."""
+        """Returns a cache key for a finished run, which differs if its id is used again; else None."""
         rows = self.store.rows(
             "SELECT id, number, started, length(document) FROM runs WHERE id = ? AND finished", (id,)
         )

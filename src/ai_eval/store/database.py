@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ai_eval.core.results import Trial
 from ai_eval.core.run import Run, decode_run, encode_run
-from ai_eval.store.migrations import FORGETTING, MIGRATIONS
+from ai_eval.store.migrations import DELETE_RUN, MIGRATIONS
 from ai_eval.store.summaries import write_summaries
 from ai_eval.util.errors import EvalError, NewerFormatError, Problem
 
@@ -24,6 +24,8 @@ class StoreError(EvalError):
 
 @dataclass(frozen=True)
 class Listed:
+    """A run, as `ai-eval runs` lists it."""
+
     id: str
     started: str
     state: str
@@ -32,6 +34,8 @@ class Listed:
 
 
 class Store:
+    """One connection to the database, which is created and migrated at its first use."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._file = folder / "runs.db"
@@ -44,30 +48,27 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Yields the connection, and commits on leaving. Any failure becomes a `StoreError`."""
         try:
             self._connection = self._connection or self._open()
             with self._connection:
                 yield self._connection
         except (OSError, sqlite3.Error, msgspec.MsgspecError) as error:
             damaged = type(error) is sqlite3.DatabaseError or isinstance(error, msgspec.MsgspecError)
-            fix = (
-                "Move it away to start afresh."
-                if damaged
-                else "Set EVAL_DATA_DIR to a folder that can be written to, and has room."
-            )
-            cause = getattr(error, "strerror", None) or error
-            raise StoreError(
-                Problem(f"the run database can't be used: {cause}", str(self._file), fix=fix)
-            ) from None
+            fix = "Set EVAL_DATA_DIR to a folder that can be written to, and has room."
+            if damaged:
+                fix = "Move it away to start afresh."
+            message = f"the run database can't be used: {getattr(error, 'strerror', None) or error}"
+            raise StoreError(Problem(message, str(self._file), fix=fix)) from None
 
     def rows(self, statement: str, values: Sequence[Any] | Mapping[str, Any] = ()) -> list[tuple[Any, ...]]:
-        """One statement as a transaction of its own."""
+        """Runs one statement as a transaction of its own, and returns its rows."""
         with self.transaction() as database:
             return database.execute(statement, values).fetchall()
 
     def _open(self) -> sqlite3.Connection:
         self.folder.mkdir(parents=True, exist_ok=True)
-        if not any(self.folder.iterdir()):  # never in a folder that holds other things
+        if not any(self.folder.iterdir()):  # A folder that holds other things must not be hidden from git.
             (self.folder / ".gitignore").write_text("*\n")
         connection = sqlite3.connect(self._file, timeout=30)
         try:
@@ -100,28 +101,30 @@ class Store:
             self._claim_file(id).unlink(missing_ok=True)
         if self._connection:
             self._connection.close()
-        self._connection, self._claims = None, {}
+        self._connection = None
+        self._claims = {}
 
     def _claim_file(self, id: str) -> Path:
         return self.folder / f"{id}.lock"
 
     def claim(self, id: str) -> bool:
-        """Mark a run as in progress until `close`, or until the process dies. False if it already is."""
+        """Marks a run as in progress until `close` or the process ends. Returns False if another has it."""
         with self.transaction():
-            if id not in self._claims and (lock := _locked(self._claim_file(id))):
+            if id not in self._claims and (lock := _try_lock(self._claim_file(id))):
                 self._claims[id] = lock
         return id in self._claims
 
     def is_claimed(self, id: str) -> bool:
+        """Says whether some process is making this run now."""
         if not self._claim_file(id).exists():
             return False
-        if lock := _locked(self._claim_file(id)):
+        if lock := _try_lock(self._claim_file(id)):
             lock.close()
         return lock is None
 
     def put(self, run: Run, trials: Iterable[tuple[int, Trial]] = ()) -> None:
-        """Write all of a run but its trials, and those that are given. A finished run never changes."""
-        bare = replace(run, suites=[replace(suite, trials=[]) for suite in run.suites])
+        """Writes the run, and of its trials only the given ones. A finished run is never changed."""
+        without_trials = replace(run, suites=[replace(suite, trials=[]) for suite in run.suites])
         names = msgspec.json.encode(list(dict.fromkeys(suite.name for suite in run.suites))).decode()
         started = run.started.astimezone(UTC).isoformat()
         with self.transaction() as database:
@@ -131,22 +134,22 @@ class Store:
                 ON CONFLICT (id) DO UPDATE SET
                     finished = excluded.finished, verdict = excluded.verdict, document = excluded.document
                 WHERE NOT finished""",
-                (run.id, started, run.finished, run.verdict, names, encode_run(bare)),
+                (run.id, started, run.finished, run.verdict, names, encode_run(without_trials)),
             )
             if written.rowcount:
                 _write_trials(database, run.id, trials)
-                write_summaries(database, _number(database, run.id), run)
+                write_summaries(database, _row_number(database, run.id), run)
 
     def put_trials(self, id: str, trials: Iterable[tuple[int, Trial]]) -> None:
         with self.transaction() as database:
             _write_trials(database, id, trials)
 
     def delete(self, ids: Iterable[str]) -> None:
-        """Forget these runs and the votes on them, and give their room back."""
+        """Removes these runs and the votes on them, and frees their space on disk."""
         with self.transaction() as database:
             for id in ids:
                 for (number,) in database.execute("SELECT number FROM runs WHERE id = ?", (id,)).fetchall():
-                    for statement in FORGETTING:
+                    for statement in DELETE_RUN:
                         database.execute(statement, {"number": number})
         with self.transaction() as database:
             database.execute("VACUUM")
@@ -158,19 +161,20 @@ class Store:
             row = database.execute("SELECT number, document FROM runs WHERE id = ?", (id,)).fetchone()
             if not row:
                 return None
-            run = decode_run(row[1], f"{self._file}, run {id}")
+            number, run_document = row
+            run = decode_run(run_document, f"{self._file}, run {id}")
             decode = msgspec.json.Decoder(Trial).decode
             for position, suite in enumerate(run.suites):
                 query = "SELECT document FROM trials WHERE run = ? AND suite = ?"
                 suite.trials = [
-                    decode(document) for (document,) in database.execute(query, (row[0], position))
+                    decode(document) for (document,) in database.execute(query, (number, position))
                 ]
-        for each in run.suites:
-            each.sort_trials()
+        for suite in run.suites:
+            suite.sort_trials()
         return run
 
     def listing(self, limit: int, *, unfinished: bool = False) -> list[Listed]:
-        """The newest runs first."""
+        """Returns up to `limit` runs, the newest first."""
         if not self.exists:
             return []
         with self.transaction() as database:
@@ -180,37 +184,40 @@ class Store:
                 FROM runs WHERE NOT (finished AND ?) ORDER BY julianday(started) DESC, number DESC LIMIT ?""",
                 (unfinished, limit),
             )
-            return [
-                Listed(id, started, self._state(id, finished, verdict), msgspec.json.decode(suites), trials)
-                for id, started, finished, verdict, suites, trials in rows
-            ]
+            runs = []
+            for id, started, finished, verdict, suites, trials in rows:
+                state = run_state(finished, verdict, is_running=not finished and self.is_claimed(id))
+                runs.append(Listed(id, started, state, msgspec.json.decode(suites), trials))
+            return runs
 
     def voted_on(self) -> set[str]:
-        """The runs that people have cast votes on."""
+        """Returns the ids of the runs that people have cast votes on."""
         if not self.exists:
             return set()
         with self.transaction() as database:
             voted = "SELECT left_run FROM votes UNION SELECT right_run FROM votes"
             return {id for (id,) in database.execute(f"SELECT id FROM runs WHERE number IN ({voted})")}
 
-    def _state(self, id: str, finished: bool, verdict: str | None) -> str:
-        if finished:
-            return verdict or "shard"
-        return "running" if self.is_claimed(id) else "interrupted"
+
+def run_state(finished: bool, verdict: str | None, is_running: bool) -> str:
+    """Returns the word that lists show for a run."""
+    if finished:
+        return verdict or "shard"
+    return "running" if is_running else "interrupted"
 
 
-def _number(database: sqlite3.Connection, id: str) -> int:
+def _row_number(database: sqlite3.Connection, id: str) -> int:
     return int(database.execute("SELECT number FROM runs WHERE id = ?", (id,)).fetchone()[0])
 
 
 def _write_trials(database: sqlite3.Connection, id: str, trials: Iterable[tuple[int, Trial]]) -> None:
-    number = _number(database, id)
+    number = _row_number(database, id)
     rows = ((number, suite, trial.case, trial.attempt, msgspec.json.encode(trial)) for suite, trial in trials)
     database.executemany("INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?)", rows)
 
 
-def _locked(file: Path) -> sqlite3.Connection | None:
-    """A lock that works on every system and that dies with its process; None if another holds it."""
+def _try_lock(file: Path) -> sqlite3.Connection | None:
+    """Takes a lock, or returns None if another holds it. It is portable, and ends with its process."""
     lock = sqlite3.connect(file, timeout=0.05)
     try:
         lock.execute("PRAGMA journal_mode = OFF")

@@ -26,6 +26,8 @@ _NONCE_BYTES = 12
 
 @dataclass(frozen=True)
 class ListedEndpoint:
+    """A stored endpoint, without its key."""
+
     name: str
     base_url: str
     has_key: bool
@@ -33,6 +35,8 @@ class ListedEndpoint:
 
 @dataclass(frozen=True)
 class Endpoints:
+    """The table of endpoints. `environ` holds the key that encrypts theirs."""
+
     store: Store
     environ: Mapping[str, str]
 
@@ -42,11 +46,13 @@ class Endpoints:
         return [ListedEndpoint(name, base_url, bool(has_key)) for name, base_url, has_key in rows]
 
     def get(self, name: str) -> ListedEndpoint | None:
-        return next((each for each in self.all() if each.name == name), None)
+        return next((endpoint for endpoint in self.all() if endpoint.name == name), None)
 
     def put(self, name: str, base_url: str, key: str | None = None) -> ListedEndpoint:
-        """With no `key`, the stored one is kept, unless the URL changes. An empty one removes it."""
-        base_url, key = base_url.strip(), key and key.strip()
+        """Stores an endpoint. With no `key`, the old one stays unless the URL changes; "" removes it."""
+        base_url = base_url.strip()
+        if key is not None:
+            key = key.strip()
         _check(name, base_url, key)
         sealed = self._seal(ListedEndpoint(name, base_url, True), key) if key else None
         ((has_key,),) = self.store.rows(
@@ -62,17 +68,20 @@ class Endpoints:
         self.store.rows("DELETE FROM endpoints WHERE name = ?", (name,))
 
     def key_of(self, endpoint: ListedEndpoint) -> str:
+        """Returns the endpoint's decrypted key, or "" if it has none."""
         rows = self.store.rows(
             "SELECT sealed_key FROM endpoints WHERE name = ? AND base_url = ? AND sealed_key NOT NULL",
             (endpoint.name, endpoint.base_url),
         )
         if not rows:
             return ""
-        cipher, nonce, sealed = self._cipher(), rows[0][0][:_NONCE_BYTES], rows[0][0][_NONCE_BYTES:]
+        cipher = self._cipher()
+        nonce = rows[0][0][:_NONCE_BYTES]
+        ciphertext = rows[0][0][_NONCE_BYTES:]
         from cryptography.exceptions import InvalidTag
 
         try:
-            return cipher.decrypt(nonce, sealed, _bound_to(endpoint)).decode()
+            return cipher.decrypt(nonce, ciphertext, _associated_data(endpoint)).decode()
         except InvalidTag:
             message = f"{KEY_VARIABLE} is not the one that the key of '{endpoint.name}' was stored with"
             fix = "Nothing was changed. Set the right one, or remove that endpoint and add it again."
@@ -83,12 +92,12 @@ class Endpoints:
         for other in self.all():
             self.key_of(other)
         nonce = os.urandom(_NONCE_BYTES)
-        return nonce + self._cipher().encrypt(nonce, key.encode(), _bound_to(endpoint))
+        return nonce + self._cipher().encrypt(nonce, key.encode(), _associated_data(endpoint))
 
     def _cipher(self) -> "AESGCM":
-        given = self.environ.get(KEY_VARIABLE, "").strip()
-        if not re.fullmatch(r"[0-9a-fA-F]{64}", given):
-            cause = "is not 64 hex digits" if given else "is not set, and an endpoint's key needs it"
+        hex_key = self.environ.get(KEY_VARIABLE, "").strip()
+        if not re.fullmatch(r"[0-9a-fA-F]{64}", hex_key):
+            cause = "is not 64 hex digits" if hex_key else "is not set, and an endpoint's key needs it"
             fix = "Use the one that keys were stored with, or make the first with `openssl rand -hex 32`."
             raise EvalError(Problem(f"{KEY_VARIABLE} {cause}", fix=fix))
         try:
@@ -96,13 +105,17 @@ class Endpoints:
         except ImportError:
             fix = "Install ai-eval-action[server]."
             raise EvalError(Problem("stored keys need the `cryptography` package", fix=fix)) from None
-        return AESGCM(bytes.fromhex(given))
+        return AESGCM(bytes.fromhex(hex_key))
 
 
 def stored_endpoints(
     folder: Path, environ: Mapping[str, str], mask: Masker, *, keys: bool = True, only: bool = False
 ) -> StoredEndpoints:
-    """For a run. The database is opened only when a name is asked for, and `mask` learns each key."""
+    """Returns a run's lookup of stored endpoints.
+
+    The database is opened only when a name is asked for, and `mask` learns each key that is read.
+    Without `keys`, none is decrypted. With `only`, the run can reach no other endpoint.
+    """
 
     @cache
     def find(name: str) -> tuple[str, str] | None:
@@ -117,8 +130,8 @@ def stored_endpoints(
     return StoredEndpoints(find, only)
 
 
-def _bound_to(endpoint: ListedEndpoint) -> bytes:
-    """A key that is moved to another row or URL no longer decrypts."""
+def _associated_data(endpoint: ListedEndpoint) -> bytes:
+    """Ties a key to its name and URL, so that it no longer decrypts if it is moved to another."""
     return f"{endpoint.name} {endpoint.base_url}".encode()
 
 

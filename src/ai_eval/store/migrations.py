@@ -1,4 +1,4 @@
-"""One entry for each version of the database. Add to the end; never edit what was released."""
+"""The statements that build each version of the database. Add to the end; never edit a released one."""
 
 MIGRATIONS = (
     (
@@ -32,8 +32,8 @@ MIGRATIONS = (
     ),
 )
 
-# What goes when a run does, by its number. A number can be given out again, so nothing may stay behind.
-FORGETTING = (
+# These delete a run, by its number. A number can be given out again, so no row may stay behind.
+DELETE_RUN = (
     "DELETE FROM trials WHERE run = :number",
     "DELETE FROM summaries WHERE run = :number",
     "DELETE FROM launches WHERE run = :number",

@@ -7,6 +7,8 @@ from ai_eval.store.database import Store
 
 @dataclass(frozen=True)
 class StoredSuite:
+    """What the lists show of a stored suite."""
+
     name: str
     cases: int
     variants: int
@@ -17,7 +19,7 @@ class StoredSuite:
 
 @dataclass(frozen=True)
 class Launch:
-    """All that it takes to plan a run of a stored suite again."""
+    """The choices with which a run of a stored suite was started, kept so that it can be resumed."""
 
     suite: str
     model: str | None = None
@@ -28,6 +30,8 @@ class Launch:
 
 @dataclass(frozen=True)
 class Suites:
+    """The tables of stored suites and of their launches."""
+
     store: Store
 
     def all(self) -> list[StoredSuite]:
@@ -35,7 +39,7 @@ class Suites:
         return [StoredSuite(*row) for row in self.store.rows(query)] if self.store.exists else []
 
     def source(self, name: str) -> tuple[str, str] | None:
-        """The name of its file, and its text."""
+        """Returns the suite's file name and text."""
         rows = self.store.rows("SELECT file_name, text FROM suites WHERE name = ?", (name,))
         return rows[0] if rows else None
 

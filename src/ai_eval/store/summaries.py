@@ -1,4 +1,4 @@
-"""What is kept beside each suite of a run, so that lists and charts need not read its trials."""
+"""The stored summaries of each suite of a run, so that lists and charts need not read its trials."""
 
 import sqlite3
 from collections import Counter
@@ -15,6 +15,8 @@ Kind = Literal["run", "controls", "regrade"]
 
 
 class Mean(Struct, frozen=True):
+    """One metric's mean, with its threshold."""
+
     key: str
     mean: float | None
     threshold: float
@@ -35,15 +37,16 @@ class SuiteSummary(Struct, frozen=True):
     pull_request: int | None
     cases: int
     planned: int
-    """Trials, before any recheck."""
+    """The number of trials before any recheck."""
     subject_digest: str
     served: list[str]
+    """Up to three of the models that the provider said had answered."""
     means: list[Mean]
     kind: Kind = "run"
 
     @property
     def side(self) -> str:
-        """Its name wherever two are compared."""
+        """The name of this variant and run in a comparison or a vote."""
         return f"{self.run}.{self.position}"
 
 
@@ -53,23 +56,29 @@ class Tally(Struct, frozen=True, omit_defaults=True):
     steady: list[str] = []
     """The cases that passed every trial."""
     others: dict[str, tuple[int, int]] = {}
-    """Passes and trials."""
+    """The number of passes and of trials, for each other case."""
     preferred: dict[str, float] = {}
     """The pairwise judge's grade, against the first variant."""
 
 
 def write_summaries(database: sqlite3.Connection, number: int, run: Run) -> None:
+    """Stores a summary and a tally for each suite of the run, whose row has this number."""
     whole = run.finished and not run.selection.some_cases and not run.controls
     for position, suite in enumerate(run.suites):
         tally = _tally(suite) if run.finished else Tally()
-        database.execute(
-            "INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                *(number, position, suite.name, whole, bool(tally.preferred)),
-                *(run.origin.branch, run.origin.commit),
-                *map(msgspec.json.encode, (_summary(run, position, suite), tally)),
-            ),
+        summary = _summary(run, position, suite)
+        row = (
+            number,
+            position,
+            suite.name,
+            whole,
+            bool(tally.preferred),
+            run.origin.branch,
+            run.origin.commit,
+            msgspec.json.encode(summary),
+            msgspec.json.encode(tally),
         )
+        database.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
 
 def _summary(run: Run, position: int, suite: SuiteResult) -> SuiteSummary:
@@ -89,8 +98,14 @@ def _summary(run: Run, position: int, suite: SuiteResult) -> SuiteSummary:
         subject_digest=suite.subject_digest,
         served=sorted({model for trial in suite.trials for model in trial.served})[:3],
         means=[Mean(metric.key, metric.mean, metric.threshold) for metric in suite.metrics],
-        kind="controls" if run.controls else "regrade" if run.source else "run",
+        kind=_kind(run),
     )
+
+
+def _kind(run: Run) -> Kind:
+    if run.controls:
+        return "controls"
+    return "regrade" if run.source else "run"
 
 
 def _tally(suite: SuiteResult) -> Tally:
@@ -99,21 +114,21 @@ def _tally(suite: SuiteResult) -> Tally:
     failures: Counter[str] = Counter()
     for trial in suite.trials:
         passes = [
-            not (each.flagged or is_below(each.grade, thresholds.get(each.key, 0)))
-            for each in trial.scores
-            if each.grade is not None
+            not (score.flagged or is_below(score.grade, thresholds.get(score.key, 0)))
+            for score in trial.scores
+            if score.grade is not None
         ]
         if passes and not trial.error:
             trials[trial.case] += 1
             if not all(passes):
                 failures[trial.case] += 1
     return Tally(
-        [id for id in trials if id not in failures],
-        {id: (trials[id] - failed, trials[id]) for id, failed in failures.items()},
-        {
-            trial.case: each.grade
+        steady=[id for id in trials if id not in failures],
+        others={id: (trials[id] - failed, trials[id]) for id, failed in failures.items()},
+        preferred={
+            trial.case: score.grade
             for trial in suite.preferences
-            for each in trial.scores
-            if each.grade is not None and not each.error
+            for score in trial.scores
+            if score.grade is not None and not score.error
         },
     )

@@ -1,4 +1,4 @@
-"""People's votes. A pairwise judge's are part of the run that it judged."""
+"""The votes that people cast on the dashboard. A pairwise judge's grades are stored with their run."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,7 +11,7 @@ Choice = Literal["left", "right", "tie"]
 
 @dataclass(frozen=True)
 class Vote:
-    """Its sides are named as `Summary.side` names them."""
+    """A choice between two outputs for one case. `left` and `right` are values of `SuiteSummary.side`."""
 
     suite: str
     case: str
@@ -22,16 +22,29 @@ class Vote:
 
 @dataclass(frozen=True)
 class Votes:
+    """The table of votes."""
+
     store: Store
 
     def cast(self, ballot: str, vote: Vote) -> None:
-        """A ballot counts once. Nothing is kept if one of the runs has gone."""
+        """Stores the vote, unless its ballot was used before or one of its runs has been removed."""
         now = datetime.now(UTC).isoformat()
-        (left, at), (right, to) = vote.left.split("."), vote.right.split(".")
+        left_run, left_position = vote.left.split(".")
+        right_run, right_position = vote.right.split(".")
         self.store.rows(
             """INSERT OR IGNORE INTO votes SELECT ?, ?, ?, a.number, ?, b.number, ?, ?, ?
             FROM runs a, runs b WHERE a.id = ? AND b.id = ?""",
-            (ballot, vote.suite, vote.case, int(at), int(to), vote.choice, now, left, right),
+            (
+                ballot,
+                vote.suite,
+                vote.case,
+                int(left_position),
+                int(right_position),
+                vote.choice,
+                now,
+                left_run,
+                right_run,
+            ),
         )
 
     def of_ballot(self, ballot: str) -> Vote | None:
@@ -41,10 +54,10 @@ class Votes:
         return self._where("suite", suite)
 
     def latest_suite(self) -> str | None:
-        """The one with the latest vote, else the latest that a judge has seen."""
-        rows = self.store.rows("SELECT suite FROM votes ORDER BY rowid DESC LIMIT 1") or self.store.rows(
-            "SELECT suite FROM summaries ORDER BY judged DESC, run DESC LIMIT 1"
-        )
+        """Returns the suite with the latest vote, or else the latest suite that a judge has compared."""
+        rows = self.store.rows("SELECT suite FROM votes ORDER BY rowid DESC LIMIT 1")
+        if not rows:
+            rows = self.store.rows("SELECT suite FROM summaries ORDER BY judged DESC, run DESC LIMIT 1")
         return rows[0][0] if rows else None
 
     def _where(self, column: Literal["ballot", "suite"], value: str) -> list[Vote]:
