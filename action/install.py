@@ -1,6 +1,6 @@
-"""Make ai-eval importable in the project's Python environment, and tell the next step which Python that is.
+"""Makes ai-eval importable in the project's Python environment, and tells the next step which Python that is.
 
-This runs before anything is installed, on whatever Python the runner has: standard library only.
+This runs before anything is installed, on whatever Python the runner has, so it uses only the standard library.
 """
 
 from __future__ import annotations
@@ -15,22 +15,25 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-ACTION = Path(__file__).resolve().parent.parent
+ACTION_FOLDER = Path(__file__).resolve().parent.parent
 DISTRIBUTION = "ai-eval-action"
 LOCK_FILES = ("uv.lock", "poetry.lock", "pdm.lock", "requirements*.txt")
 
-DESCRIBE = r"""
+# The project's Python runs this script, which prints the fields of `Environment` as JSON.
+DESCRIBE_SCRIPT = r"""
 import importlib.metadata, importlib.util, json, os, re, sys, sysconfig
-found = {}
-for each in importlib.metadata.distributions():
-    found.setdefault(re.sub(r"[-_.]+", "-", each.metadata["Name"] or "").lower(), each)
-found.pop("", None)
-ours = found.get(sys.argv[1])
+installed = {}
+for distribution in importlib.metadata.distributions():
+    name = re.sub(r"[-_.]+", "-", distribution.metadata["Name"] or "").lower()
+    if name:
+        installed.setdefault(name, distribution)
+ai_eval = installed.get(sys.argv[1])
+direct_url = ai_eval.read_text("direct_url.json") if ai_eval else None
 marker = os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")
 print(json.dumps({
     "version": sys.version_info[:2],
-    "packages": {name: each.version for name, each in found.items()},
-    "source": ours and ours.read_text("direct_url.json") or "",
+    "packages": {name: distribution.version for name, distribution in installed.items()},
+    "ai_eval_source": direct_url or "",
     "has_pip": importlib.util.find_spec("pip") is not None,
     "belongs_to_system": sys.prefix == sys.base_prefix and os.path.exists(marker),
 }))
@@ -38,51 +41,67 @@ print(json.dumps({
 
 
 class InstallError(Exception):
-    pass
+    """ai-eval can't be installed. The message is shown to the user."""
 
 
 class Environment(NamedTuple):
+    """A Python environment and what is installed in it."""
+
     python: str
+    """The path of the interpreter."""
     version: list[int]
     packages: dict[str, str]
-    source: str
+    """The version of each installed package, by its normalized name."""
+    ai_eval_source: str
+    """pip's record of the URL or folder that ai-eval was installed from, if there is one."""
     has_pip: bool
     belongs_to_system: bool
+    """Whether the operating system manages the environment, so that pip refuses to change it."""
 
     @property
     def has_own_ai_eval(self) -> bool:
-        # On a runner that is kept between jobs, a copy from the runner's `_actions` folder is an earlier
-        # job's, perhaps of another release, and no choice of the project's.
-        return DISTRIBUTION in self.packages and "/_actions/" not in self.source
+        """Whether the project has installed ai-eval itself.
+
+        A copy from the runner's `_actions` folder does not count. An earlier job left it on a runner that is
+        kept between jobs, and it may be of another release.
+        """
+        return DISTRIBUTION in self.packages and "/_actions/" not in self.ai_eval_source
 
 
 def project_folders() -> list[Path]:
-    """The working directory, then its parents as far as the workspace."""
+    """Returns the working directory, and then its parents up to and including the workspace."""
     here = Path.cwd().resolve()
     workspace = Path(os.environ.get("GITHUB_WORKSPACE") or here).resolve()
     return [here, *(folder for folder in here.parents if folder == workspace or workspace in folder.parents)]
 
 
 def project_python() -> str:
-    """The activated environment, else the one that uv or the like made, else the Python on PATH."""
+    """Returns the Python of the activated environment, or else of the project's, or else the one on PATH."""
     names = [name for name in (os.environ.get("UV_PROJECT_ENVIRONMENT"), ".venv") if name]
     candidates = [folder / name for folder in project_folders() for name in names]
     if os.environ.get("VIRTUAL_ENV"):
         candidates.insert(0, Path(os.environ["VIRTUAL_ENV"]).absolute())
-    return next(filter(None, map(python_in, candidates)), sys.executable)
+    for folder in candidates:
+        python = python_in(folder)
+        if python:
+            return python
+    return sys.executable
 
 
 def python_in(folder: Path) -> str | None:
-    return next(
-        (str(folder / at) for at in ("bin/python", "Scripts/python.exe") if (folder / at).exists()), None
-    )
+    """Returns the interpreter of the virtual environment in `folder`, or None if there is none."""
+    for python in (folder / "bin/python", folder / "Scripts/python.exe"):
+        if python.exists():
+            return str(python)
+    return None
 
 
 def describe(python: str) -> Environment:
-    # From an empty folder, so that no file of the project's is taken for a module or a distribution.
+    """Asks an interpreter about its environment."""
+    # Run in an empty folder, so that no project file is taken for a module or a distribution.
     with tempfile.TemporaryDirectory() as empty:
         done = subprocess.run(
-            [python, "-c", DESCRIBE, DISTRIBUTION], cwd=empty, capture_output=True, text=True
+            [python, "-c", DESCRIBE_SCRIPT, DISTRIBUTION], cwd=empty, capture_output=True, text=True
         )
     if done.returncode:
         raise InstallError(f"{python} does not run: {done.stderr.strip()[-300:]}")
@@ -93,8 +112,8 @@ def succeeds(*command: str) -> bool:
     return subprocess.run(command).returncode == 0
 
 
-def layered_on(system: Environment) -> Environment:
-    """An environment that sees the system's packages, which pip may not change."""
+def create_environment_over(system: Environment) -> Environment:
+    """Creates a virtual environment that sees the system's packages, and that pip may install into."""
     folder = Path(tempfile.mkdtemp(prefix="ai-eval-env-", dir=os.environ.get("RUNNER_TEMP")))
     succeeds(system.python, "-m", "venv", "--system-site-packages", "--without-pip", str(folder))
     python = python_in(folder)
@@ -105,7 +124,8 @@ def layered_on(system: Environment) -> Environment:
     return describe(python)
 
 
-def installer(environment: Environment) -> list[str]:
+def install_command(environment: Environment) -> list[str]:
+    """Returns the command that installs into the environment. If that has no pip, uv or ensurepip is used."""
     python = environment.python
     uv = None if environment.has_pip else shutil.which("uv")
     if uv:
@@ -116,8 +136,11 @@ def installer(environment: Environment) -> list[str]:
 
 
 def install(before: Environment) -> str:
-    """Install the Action's own copy. Gives a sentence for the report if that changed other packages."""
-    command = [*installer(before), str(ACTION)]
+    """Installs the Action's own copy of ai-eval, if possible without changing the version of any package.
+
+    Returns a note for the report if versions did change, and otherwise an empty string.
+    """
+    command = [*install_command(before), str(ACTION_FOLDER)]
     kept = {name: version for name, version in before.packages.items() if name != DISTRIBUTION}
     with tempfile.TemporaryDirectory() as folder:
         constraints = Path(folder, "constraints.txt")
@@ -142,9 +165,11 @@ def install(before: Environment) -> str:
     )
 
 
-def unused_pin() -> str:
+def unused_pin_note() -> str:
+    """Returns a note for the report if a lock file names ai-eval, and otherwise an empty string."""
     for folder in project_folders():
-        for path in (path for pattern in LOCK_FILES for path in sorted(folder.glob(pattern))):
+        lock_files = [path for pattern in LOCK_FILES for path in sorted(folder.glob(pattern))]
+        for path in lock_files:
             if path.is_file() and DISTRIBUTION.encode() in path.read_bytes():
                 return (
                     f"`{path.name}` names `{DISTRIBUTION}`, but the job did not install it, so the Action's "
@@ -154,6 +179,7 @@ def unused_pin() -> str:
 
 
 def prepare() -> tuple[str, str]:
+    """Installs ai-eval if the project lacks it. Returns the Python to run it with, and a note for the report."""
     environment = describe(project_python())
     if environment.version < [3, 11]:
         found = ".".join(map(str, environment.version))
@@ -165,9 +191,10 @@ def prepare() -> tuple[str, str]:
         print(f"Using ai-eval {environment.packages[DISTRIBUTION]}, which {environment.python} already has.")
         return environment.python, ""
     if environment.belongs_to_system:
-        environment = layered_on(environment)
+        environment = create_environment_over(environment)
     print(f"Installing ai-eval for {environment.python}.", flush=True)
-    return environment.python, " ".join(filter(None, [install(environment), unused_pin()]))
+    notes = [install(environment), unused_pin_note()]
+    return environment.python, " ".join(note for note in notes if note)
 
 
 def one_line(text: object) -> str:
@@ -175,7 +202,7 @@ def one_line(text: object) -> str:
 
 
 def main() -> int:
-    with suppress(OSError):  # The next step reports it, in the comment too.
+    with suppress(OSError):  # The next step reports a missing folder, and can put that in the comment.
         os.chdir(os.environ.get("AI_EVAL_FOLDER") or ".")
     try:
         python, note = prepare()

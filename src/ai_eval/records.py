@@ -1,4 +1,4 @@
-"""Result records: figures that can be checked for changes after they were written."""
+"""The public functions for result records. A result record holds figures and reveals any later change."""
 
 from typing import NamedTuple
 
@@ -9,13 +9,20 @@ __all__ = ["create_record", "precision_recall", "serialize_record", "verify_reco
 
 
 class PrecisionRecall(NamedTuple):
+    """The result of `precision_recall`. Both values are from 0 to 1."""
+
     precision: float
     recall: float
 
 
 def precision_recall(tp: int, fp: int, fn: int) -> PrecisionRecall:
-    """From the counts of true positives, false positives and false negatives. A zero denominator gives 0."""
+    """Returns precision and recall for the counts of true positives, false positives and false negatives.
+
+    With no true positives both are 0, even if a denominator is zero.
+    """
     for name, count in (("tp", tp), ("fp", fp), ("fn", fn)):
         if isinstance(count, bool) or not isinstance(count, int) or count < 0:
             raise RecordError(f"`{name}` must be a whole number from 0 up, not {quote_briefly(count)}")
-    return PrecisionRecall(tp / (tp + fp) if tp else 0.0, tp / (tp + fn) if tp else 0.0)
+    if tp == 0:
+        return PrecisionRecall(precision=0.0, recall=0.0)
+    return PrecisionRecall(precision=tp / (tp + fp), recall=tp / (tp + fn))

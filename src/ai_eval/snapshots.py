@@ -1,4 +1,4 @@
-"""Snapshots in ordinary tests."""
+"""Lets an ordinary test, such as one run by pytest, compare a value with its approved snapshot."""
 
 import os
 import sys
@@ -21,22 +21,29 @@ def assert_snapshot(
     min: float = 0.9,
     path: str | os.PathLike[str] | None = None,
 ) -> None:
-    """Raise `AssertionError` unless the value matches its snapshot, or if there is none.
+    """Raises `AssertionError` if the value differs from its snapshot, or if it has no snapshot yet.
 
-    With EVAL_UPDATE_SNAPSHOTS=1 the snapshot is written, by default to a file beside the caller's.
+    With EVAL_UPDATE_SNAPSHOTS=1 the snapshot is written instead. Snapshots are kept in the file at `path`,
+    which by default is beside the caller's source file.
     """
     __tracebackhide__ = True
     if match not in get_args(Match) or not 0 <= min <= 1:
         raise ValueError(f"`match` is one of {', '.join(get_args(Match))}, and `min` is from 0 to 1")
-    place = Path(path) if path else Path(sys._getframe(1).f_code.co_filename).with_suffix(".snapshots.json")
-    file, actual = SnapshotFile(place, str(place)), to_json(value, Masker(os.environ))
+    if path:
+        file_path = Path(path)
+    else:
+        caller_file = Path(sys._getframe(1).f_code.co_filename)
+        file_path = caller_file.with_suffix(".snapshots.json")
+    file = SnapshotFile(file_path, str(file_path))
+    actual = to_json(value, Masker(os.environ))
     approved = file.group("tests")
     if os.environ.get(UPDATE_VARIABLE) == "1":
         approved[name] = actual
         file.save()
-    elif name not in approved:
-        raise AssertionError(
-            f"{place} has no snapshot '{name}'. Run with {UPDATE_VARIABLE}=1, and commit it."
-        )
-    elif not (score := against_snapshot(actual, approved[name], match, min)).passed:
-        raise AssertionError(f"'{name}' differs from its snapshot in {place}: {score.comment}")
+        return
+    if name not in approved:
+        fix = f"Run with {UPDATE_VARIABLE}=1, and commit it."
+        raise AssertionError(f"{file_path} has no snapshot '{name}'. {fix}")
+    score = against_snapshot(actual, approved[name], match, min)
+    if not score.passed:
+        raise AssertionError(f"'{name}' differs from its snapshot in {file_path}: {score.comment}")

@@ -1,4 +1,4 @@
-"""A run in a few figures, for scripts, notebooks and tests."""
+"""Summarizes a run in a few figures, for scripts, notebooks and tests."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -19,7 +19,10 @@ _GROUPINGS = ("suite", "variant", "metric")
 
 @dataclass(frozen=True)
 class ClassSummary:
-    """`expected` and `predicted` count trials. A share of no trials is None."""
+    """How well the outputs match one class of expected values.
+
+    `expected` and `predicted` count trials. Precision or recall is None if it would be a share of no trials.
+    """
 
     precision: float | None
     recall: float | None
@@ -30,7 +33,7 @@ class ClassSummary:
 
 @dataclass(frozen=True)
 class Summary:
-    """Counts and shares of cases. A case counts once in each variant, and an error is a grade of 0."""
+    """The figures for a group of cases. A case counts once in each variant, and an error is a grade of 0."""
 
     total: int
     scored: int
@@ -42,19 +45,20 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class _Case:
-    """A case's trials, and the thresholds of the metrics that are asked about."""
+class _CaseTrials:
+    """A case with its trials, and the thresholds of the metrics that are being summarized."""
 
     record: CaseRecord
     trials: list[Trial]
     thresholds: dict[str, float]
 
-    def attempts(self) -> list[list[Grade]]:
-        graded = (
-            [each for each in trial.scores if each.key in self.thresholds and each.grade is not None]
+    def grades_by_trial(self) -> list[list[Grade]]:
+        """Returns each trial's grades on those metrics. A trial with no such grade is left out."""
+        by_trial = (
+            [grade for grade in trial.scores if grade.key in self.thresholds and grade.grade is not None]
             for trial in self.trials
         )
-        return [grades for grades in graded if grades]
+        return [grades for grades in by_trial if grades]
 
     def passes(self, grade: Grade) -> bool:
         if grade.error or grade.flagged:
@@ -73,76 +77,107 @@ def summarize(
 def summarize(
     run: Run, *, by: Grouping | tuple[Grouping, ...] | None = None, classes: Classes = False
 ) -> Summary | dict[Any, Summary]:
-    """The figures of the whole run, or a dict of them `by` suite, variant, metric or a tuple of those.
+    """Returns the figures of the whole run, or a dict of them `by` suite, variant, metric or a tuple of those.
 
     With `classes`, each summary has precision and recall for every `expected` value and every output.
-    It may be a function that takes the class out of a stored output.
+    `classes` may also be a function that takes a stored output and returns its class.
     """
-    names = () if by is None else (by,) if isinstance(by, str) else tuple(by)
-    for name in names:
-        if name not in _GROUPINGS:
-            raise EvalError(
-                Problem(f"a run can't be summarized by '{name}'", fix=choose_from(name, _GROUPINGS))
-            )
+    groupings = _checked_groupings(by)
     if classes and run.private:
         raise EvalError("a private run has no outputs or expected values to count classes from")
-    groups: dict[Any, list[_Case]] = defaultdict(list)
+    groups: dict[Any, list[_CaseTrials]] = defaultdict(list)
     for suite in run.suites:
-        thresholds = {metric.key: metric.threshold for metric in suite.metrics}
-        parts = [{key: bar} for key, bar in thresholds.items()] if "metric" in names else [thresholds]
-        for part in parts:
-            place = {"suite": suite.name, "variant": suite.variant, "metric": next(iter(part), None)}
-            key = place[by] if isinstance(by, str) else tuple(place[name] for name in names)
-            groups[key] += _cases(suite, part)
+        for metric, thresholds in _metric_groups(suite, split="metric" in groupings).items():
+            labels = {"suite": suite.name, "variant": suite.variant, "metric": metric}
+            key = labels[by] if isinstance(by, str) else tuple(labels[grouping] for grouping in groupings)
+            groups[key] += _cases_with_trials(suite, thresholds)
     if by is None:
-        return _summary(groups[()], classes)
-    return {key: _summary(cases, classes) for key, cases in groups.items()}
+        return _summarize_cases(groups[()], classes)
+    return {key: _summarize_cases(cases, classes) for key, cases in groups.items()}
 
 
-def _cases(suite: SuiteResult, thresholds: dict[str, float]) -> Iterator[_Case]:
-    trials = defaultdict(list)
+def _checked_groupings(by: Grouping | tuple[Grouping, ...] | None) -> tuple[Grouping, ...]:
+    if by is None:
+        return ()
+    groupings = (by,) if isinstance(by, str) else tuple(by)
+    for grouping in groupings:
+        if grouping not in _GROUPINGS:
+            message = f"a run can't be summarized by '{grouping}'"
+            raise EvalError(Problem(message, fix=choose_from(grouping, _GROUPINGS)))
+    return groupings
+
+
+def _metric_groups(suite: SuiteResult, split: bool) -> dict[str | None, dict[str, float]]:
+    """Returns the suite's thresholds: with `split` in one group for each metric, or else all under None."""
+    if split:
+        return {metric.key: {metric.key: metric.threshold} for metric in suite.metrics}
+    return {None: {metric.key: metric.threshold for metric in suite.metrics}}
+
+
+def _cases_with_trials(suite: SuiteResult, thresholds: dict[str, float]) -> Iterator[_CaseTrials]:
+    """Yields each case with its trials, except the extra ones that it got because it looked suspect."""
+    trials_by_case = defaultdict(list)
     for trial in suite.trials:
         if trial.attempt <= suite.rounds_of(trial.case):
-            trials[trial.case].append(trial)
-    return (_Case(record, trials[record.id], thresholds) for record in suite.cases)
+            trials_by_case[trial.case].append(trial)
+    for record in suite.cases:
+        yield _CaseTrials(record, trials_by_case[record.id], thresholds)
 
 
-def _summary(cases: list[_Case], classes: Classes) -> Summary:
-    grades, passes, errored = [], [], 0
+def _summarize_cases(cases: list[_CaseTrials], classes: Classes) -> Summary:
+    case_means = []
+    case_pass_rates = []
+    errored = 0
     for case in cases:
-        if attempts := case.attempts():
-            grades.append(fmean(fmean(each.grade or 0 for each in attempt) for attempt in attempts))
-            passes.append(fmean(all(map(case.passes, attempt)) for attempt in attempts))
-            errored += any(each.error for attempt in attempts for each in attempt)
-    by_class = _classes(cases, classes) if classes else {}
-    if not grades:
-        return Summary(len(cases), 0, 0, None, None, None, by_class)
-    return Summary(len(cases), len(grades), errored, fmean(grades), median(grades), fmean(passes), by_class)
+        by_trial = case.grades_by_trial()
+        if not by_trial:
+            continue
+        trial_means = [fmean(grade.grade or 0 for grade in grades) for grades in by_trial]
+        trial_passes = [all(map(case.passes, grades)) for grades in by_trial]
+        case_means.append(fmean(trial_means))
+        case_pass_rates.append(fmean(trial_passes))
+        if any(grade.error for grades in by_trial for grade in grades):
+            errored += 1
+    return Summary(
+        total=len(cases),
+        scored=len(case_means),
+        errored=errored,
+        mean=fmean(case_means) if case_means else None,
+        median=median(case_means) if case_means else None,
+        pass_rate=fmean(case_pass_rates) if case_pass_rates else None,
+        classes=_summarize_classes(cases, classes) if classes else {},
+    )
 
 
-def _classes(cases: list[_Case], classes: Classes) -> dict[str, ClassSummary]:
+def _summarize_classes(cases: list[_CaseTrials], classes: Classes) -> dict[str, ClassSummary]:
     spellings: dict[str, str] = {}
 
     def class_of(value: Any) -> str:
-        return spellings.setdefault(normalized(text_of(value)), text_of(value).strip())
+        """Returns the first spelling that was seen of the value's class."""
+        text = text_of(value)
+        return spellings.setdefault(normalized(text), text.strip())
 
-    # Expected values first, so that a class is spelt as the dataset has it.
-    known = [(case, class_of(case.record.expected)) for case in cases if case.record.expected is not None]
-    expected, predicted, right = Counter[str](), Counter[str](), Counter[str]()
-    for case, truth in known:
+    # The expected values are read first, so that each class is spelt as in the dataset.
+    labelled = [(case, class_of(case.record.expected)) for case in cases if case.record.expected is not None]
+    expected: Counter[str] = Counter()
+    predicted: Counter[str] = Counter()
+    correct: Counter[str] = Counter()
+    for case, expected_class in labelled:
         for trial in case.trials:
-            expected[truth] += 1
-            if trial.answered:
-                guess = class_of(classes(trial.output) if callable(classes) else trial.output)
-                predicted[guess] += 1
-                right[guess] += guess == truth
+            expected[expected_class] += 1
+            if not trial.answered:
+                continue
+            predicted_class = class_of(classes(trial.output) if callable(classes) else trial.output)
+            predicted[predicted_class] += 1
+            if predicted_class == expected_class:
+                correct[predicted_class] += 1
     return {
         name: ClassSummary(
-            right[name] / predicted[name] if predicted[name] else None,
-            right[name] / expected[name] if expected[name] else None,
-            2 * right[name] / (expected[name] + predicted[name]),
-            expected[name],
-            predicted[name],
+            precision=correct[name] / predicted[name] if predicted[name] else None,
+            recall=correct[name] / expected[name] if expected[name] else None,
+            f1=2 * correct[name] / (expected[name] + predicted[name]),
+            expected=expected[name],
+            predicted=predicted[name],
         )
         for name in sorted(expected | predicted)
     }

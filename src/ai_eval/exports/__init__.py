@@ -1,1 +1,1 @@
-"""Runs, sent to other services."""
+"""Sends runs to other services."""

@@ -1,4 +1,7 @@
-"""What of a run may go to Braintrust. Its SDK runs in a process of its own: see `braintrust_upload`."""
+"""Sends a run to Braintrust, with only the fields that the settings allow.
+
+Braintrust's SDK runs in a separate process. `braintrust_upload` says why.
+"""
 
 import importlib.util
 import json
@@ -17,14 +20,15 @@ from ai_eval.report.words import name
 from ai_eval.util.secrets import Masker
 from ai_eval.util.values import text_of
 
-KEY = "BRAINTRUST_API_KEY"
-PATIENCE = 30.0
-"""Seconds for each step: logging in, a batch of rows, the summary."""
-_MOST_WARNINGS = 5
+_KEY_VARIABLE = "BRAINTRUST_API_KEY"
+_STEP_TIMEOUT = 30.0
+_MAX_WARNINGS = 5
 
 
 @dataclass(frozen=True)
 class UploadResult:
+    """What went wrong in an upload, and the URL of the experiment if one was created."""
+
     warnings: list[str]
     url: str | None = None
 
@@ -34,20 +38,25 @@ def send(
     project: str,
     settings: BraintrustSettings,
     environ: Mapping[str, str],
-    patience: float = PATIENCE,
+    step_timeout: float = _STEP_TIMEOUT,
 ) -> UploadResult:
-    """One experiment, with a row for each trial that enters a mean. Failures come back as warnings."""
-    if obstacle := _obstacle(run, environ):
-        return UploadResult([f"nothing was sent, as {obstacle}"])
+    """Uploads the run as one experiment, with a row for each trial that counts toward a mean.
+
+    A failure is returned as a warning, never raised. `step_timeout` is the number of seconds that each step
+    may take: creating the experiment, sending a batch of rows, and fetching the summary.
+    """
+    if reason := _reason_not_to_send(run, environ):
+        return UploadResult([f"nothing was sent, as {reason}"])
     experiment: dict[str, Any] = {"project": project, "experiment": run.id}
     if "metadata" in settings.send:
-        about = {"verdict": run.verdict, "baseline": run.baseline and run.baseline.id, "seconds": run.seconds}
-        experiment["metadata"] = _cut_object(about, settings.max_bytes)
+        baseline_id = run.baseline.id if run.baseline else None
+        metadata = {"verdict": run.verdict, "baseline": baseline_id, "seconds": run.seconds}
+        experiment["metadata"] = _truncate_object(metadata, settings.max_bytes)
     rows = (row for suite in run.suites for row in _rows(suite, settings))
     try:
         upload = subprocess.run(
-            # -P: a file of the project's, such as braintrust.py, must not stand in for a package.
-            [sys.executable, "-P", "-m", "ai_eval.exports.braintrust_upload", str(patience)],
+            # With -P, a project file such as braintrust.py is not imported in place of the package.
+            [sys.executable, "-P", "-m", "ai_eval.exports.braintrust_upload", str(step_timeout)],
             input=msgspec.json.Encoder().encode_lines([experiment, *rows]),
             env=environ,
             capture_output=True,
@@ -55,23 +64,29 @@ def send(
         )
     except OSError as error:
         return UploadResult([f"the upload could not start: {error.strerror}"])
-    told = [json.loads(line) for line in upload.stdout.splitlines() if line.startswith(b'["')]
-    warnings = [text for kind, text in told if kind == "warning"]
+    return _read_result(upload, Masker(environ))
+
+
+def _read_result(upload: subprocess.CompletedProcess[bytes], mask: Masker) -> UploadResult:
+    """Reads the `[kind, text]` lines that the upload printed, and skips whatever the SDK printed."""
+    messages = [json.loads(line) for line in upload.stdout.splitlines() if line.startswith(b'["')]
+    url = next((text for kind, text in messages if kind == "url"), None)
+    warnings = [text for kind, text in messages if kind == "warning"]
     if upload.returncode:
-        last_words = upload.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        warnings.append(f"the upload ended with status {upload.returncode}: {last_words}")
-    mask = Masker(environ)  # before the cut, which could leave half a key
-    lines = [name(mask(warning), limit=300).text for warning in warnings[:_MOST_WARNINGS]]
-    return UploadResult(lines, next((text for kind, text in told if kind == "url"), None))
+        last_error_line = upload.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        warnings.append(f"the upload ended with status {upload.returncode}: {last_error_line}")
+    # Mask before shortening, because half of a key would no longer be recognized.
+    shortened = [name(mask(warning), limit=300).text for warning in warnings[:_MAX_WARNINGS]]
+    return UploadResult(shortened, url)
 
 
-def _obstacle(run: Run, environ: Mapping[str, str]) -> str | None:
+def _reason_not_to_send(run: Run, environ: Mapping[str, str]) -> str | None:
     if not run.finished:
         return "the run did not finish"
     if run.selection.shard:
         return "this is one shard. Give --braintrust to `ai-eval merge`"
-    if not environ.get(KEY, "").strip():
-        return f"{KEY} is not set"
+    if not environ.get(_KEY_VARIABLE, "").strip():
+        return f"{_KEY_VARIABLE} is not set"
     if not importlib.util.find_spec("braintrust"):
         return "its SDK is not installed. Install ai-eval with the `braintrust` extra"
     return None
@@ -81,26 +96,26 @@ def _rows(suite: SuiteResult, settings: BraintrustSettings) -> Iterator[dict[str
     cases = {case.id: case for case in suite.cases}
     for trial in suite.trials:
         if trial.attempt > suite.rounds_of(trial.case):
-            continue  # only suspects get these, so they would drag Braintrust's means below ours
+            continue  # Only suspect cases get extra attempts, which would pull Braintrust's means below ours.
         case = cases[trial.case]
         row: dict[str, Any] = {
             "name": f"{suite.title}/{case.id}",
-            # Braintrust lines experiments up by their inputs, so there must be one.
+            # Braintrust matches the rows of two experiments by their input, so each row needs one.
             "input": f"{suite.title}/{case.id}",
             "scores": {f"{suite.title}/{grade.key}": grade.grade for grade in trial.scores},
         }
-        if trial.error:
-            row["error"] = trial.error.partition(":")[0]  # the message may quote the case
+        if trial.error_kind:
+            row["error"] = trial.error_kind.value  # The message is left out because it may quote the case.
         for field, value in (("input", case.input), ("output", trial.output), ("expected", case.expected)):
             if field in settings.send and value is not None:
-                row[field] = _cut(value, settings.max_bytes)
+                row[field] = _truncate(value, settings.max_bytes)
         if "metadata" in settings.send:
-            row["metadata"] = _cut_object(_metadata(case, trial), settings.max_bytes)
+            row["metadata"] = _truncate_object(_row_metadata(case, trial), settings.max_bytes)
         yield row
 
 
-def _metadata(case: CaseRecord, trial: Trial) -> dict[str, Any]:
-    about = {
+def _row_metadata(case: CaseRecord, trial: Trial) -> dict[str, Any]:
+    metadata = {
         "attempt": trial.attempt,
         "label": case.label,
         "seconds": trial.seconds,
@@ -108,15 +123,19 @@ def _metadata(case: CaseRecord, trial: Trial) -> dict[str, Any]:
         "models": list(trial.served),
         "fields": trial.fields,
     }
-    return {key: value for key, value in about.items() if value}
+    return {key: value for key, value in metadata.items() if value}
 
 
-def _cut(value: Any, limit: int) -> Any:
-    """The value if it fits, else as much of its text as does, in whole characters."""
+def _truncate(value: Any, max_bytes: int) -> Any:
+    """Returns the value if it fits in `max_bytes`, or else the start of its text with an ellipsis."""
     data = text_of(value).encode()
-    return value if len(data) <= limit else data[: limit - len("…".encode())].decode(errors="ignore") + "…"
+    if len(data) <= max_bytes:
+        return value
+    start = data[: max_bytes - len("…".encode())]
+    return start.decode(errors="ignore") + "…"  # This drops a character that was cut in half.
 
 
-def _cut_object(value: dict[str, Any], limit: int) -> dict[str, Any]:
-    cut = _cut(value, limit)
-    return cut if isinstance(cut, dict) else {"truncated": cut}
+def _truncate_object(value: dict[str, Any], max_bytes: int) -> dict[str, Any]:
+    """Truncates a value that Braintrust requires to be an object."""
+    truncated = _truncate(value, max_bytes)
+    return truncated if isinstance(truncated, dict) else {"truncated": truncated}

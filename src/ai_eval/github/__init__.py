@@ -1,1 +1,1 @@
-"""The GitHub side of a run: where its baseline comes from, and where its report goes."""
+"""Connects a run to GitHub: finds its baseline there, and publishes its report there."""

@@ -1,4 +1,7 @@
-"""The label that accepts an intended drop, for the one commit at which it was added."""
+"""Reads the label with which a reviewer accepts an intended drop in scores.
+
+The label covers only the commit that was the pull request's head when the label was added.
+"""
 
 import re
 from collections.abc import Collection
@@ -12,44 +15,54 @@ from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Label, Pull
 
 LABEL = "eval-accept"
-_OPENING = timedelta(minutes=1)
-_RECENT_GROUPS = 100
+_MAX_DELAY_OF_FIRST_RUN = timedelta(minutes=1)
+_MAX_MERGE_GROUP_RUNS = 100
 
 
 @dataclass(frozen=True)
 class Acceptance:
+    """Whether the label covers this run, and what the report should say about that."""
+
     accepted: bool = False
     note: str | None = None
 
 
 def read_acceptance(context: Context, repository: Repository, commits_since: Collection[str]) -> Acceptance:
-    """`commits_since` are the base's commits that the baseline lacks."""
+    """Looks up whether the label covers this job's pull request or merge group.
+
+    `commits_since` are the commits of the base that came after the baseline.
+    """
     event = context.event
     try:
         if event.merge_group:
-            return _of_merge_group(repository, event.merge_group.head_ref, commits_since)
+            return _merge_group_acceptance(repository, event.merge_group.head_ref, commits_since)
         if event.pull_request:
-            just_added = event.action == "labeled" and _is_ours(event.label)
-            # A re-run replays the old payload, so the labels come from the API.
+            just_added = event.action == "labeled" and _is_accept_label(event.label)
+            # A re-run gets the payload of the first run, so the current labels must come from the API.
             pull = repository.pull(event.pull_request.number)
-            return _of_commit(repository, pull, event.pull_request.head.sha, just_added)
+            return _commit_acceptance(repository, pull, event.pull_request.head.sha, just_added)
     except ApiError as error:
         return Acceptance(note=f"The label `{LABEL}` could not be looked up, so it does not count: {error}.")
     return Acceptance()
 
 
-def _is_ours(label: Label | None) -> bool:
+def _is_accept_label(label: Label | None) -> bool:
     return label is not None and label.name.lower() == LABEL
 
 
-def _of_commit(repository: Repository, pull: Pull, commit: str, just_added: bool = False) -> Acceptance:
-    if not any(map(_is_ours, pull.labels)):
+def _commit_acceptance(
+    repository: Repository, pull: Pull, commit: str, just_added: bool = False
+) -> Acceptance:
+    if not any(map(_is_accept_label, pull.labels)):
         return Acceptance()
     if just_added:
         return Acceptance(accepted=True)
-    events = repository.events(pull.number)
-    added = [event.created_at for event in events if event.event == "labeled" and _is_ours(event.label)]
-    if added and _head_at(repository, pull, max(added)) == commit:
+    times_added = [
+        event.created_at
+        for event in repository.events(pull.number)
+        if event.event == "labeled" and _is_accept_label(event.label)
+    ]
+    if times_added and _head_commit_at(repository, pull, max(times_added)) == commit:
         return Acceptance(accepted=True)
     return Acceptance(
         note=f"The label `{LABEL}` was not added at commit `{commit[:7]}`, so it does not cover it. "
@@ -57,10 +70,10 @@ def _of_commit(repository: Repository, pull: Pull, commit: str, just_added: bool
     )
 
 
-def _head_at(repository: Repository, pull: Pull, moment: datetime) -> str | None:
-    """The pull request's head at that moment.
+def _head_commit_at(repository: Repository, pull: Pull, moment: datetime) -> str | None:
+    """Returns the commit that was the pull request's head at that moment, or None if that is unknown.
 
-    A commit's own dates say nothing of when it was pushed; the workflow runs that pushes start do.
+    A commit's dates don't say when it was pushed, so this goes by the workflow runs that the pushes started.
     """
     runs = [
         run
@@ -71,19 +84,26 @@ def _head_at(repository: Repository, pull: Pull, moment: datetime) -> str | None
     runs.sort(key=lambda run: (run.created_at, run.id))
     if earlier := [run for run in runs if run.created_at < moment]:
         return earlier[-1].head_sha
-    # A pull request that is opened with the label has it a moment before its first run.
-    return runs[0].head_sha if runs and runs[0].created_at - moment < _OPENING else None
+    # If a pull request is opened with the label, the label is slightly older than the first run.
+    if runs and runs[0].created_at - moment < _MAX_DELAY_OF_FIRST_RUN:
+        return runs[0].head_sha
+    return None
 
 
-def _of_merge_group(repository: Repository, ref: str, commits_since: Collection[str]) -> Acceptance:
-    # A group holds the pull requests ahead of it too, and so any drop that was accepted for them.
-    refs = [ref]
+def _merge_group_acceptance(repository: Repository, ref: str, commits_since: Collection[str]) -> Acceptance:
+    """Accepts a merge group if the label covers any pull request in it.
+
+    A group includes the pull requests that are ahead of it in the queue, and so also their accepted drops.
+    """
+    group_refs = [ref]
     if commits_since:
-        recent = islice(repository.runs(event="merge_group"), _RECENT_GROUPS)
-        refs += [run.head_branch or "" for run in recent if run.head_sha in commits_since]
-    matches = (re.search(r"/pr-(\d+)-[0-9a-f]+$", each) for each in refs)
-    for number in dict.fromkeys(int(match[1]) for match in matches if match):
+        recent_runs = islice(repository.runs(event="merge_group"), _MAX_MERGE_GROUP_RUNS)
+        group_refs += [run.head_branch or "" for run in recent_runs if run.head_sha in commits_since]
+    matches = (re.search(r"/pr-(\d+)-[0-9a-f]+$", group_ref) for group_ref in group_refs)
+    distinct_numbers = dict.fromkeys(int(match[1]) for match in matches if match)
+    for number in distinct_numbers:
         pull = repository.pull(number)
-        if _of_commit(repository, pull, pull.head.sha).accepted:
-            return Acceptance(True, f"Pull request {number} in this merge group has the label `{LABEL}`.")
+        if _commit_acceptance(repository, pull, pull.head.sha).accepted:
+            note = f"Pull request {number} in this merge group has the label `{LABEL}`."
+            return Acceptance(accepted=True, note=note)
     return Acceptance()

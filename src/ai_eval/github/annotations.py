@@ -1,33 +1,44 @@
-"""Marks on the lines of broken cases and invalid modules."""
+"""Builds the annotations that GitHub shows on the lines of broken cases and invalid modules."""
 
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
 from ai_eval.core.results import SuiteResult
 from ai_eval.github.artifacts import Contents
 from ai_eval.github.runner import Annotation, Level
 from ai_eval.report.words import bar
 
-_Mark = tuple[str, str | None, int | None]
+_STATUS_PHRASES = {"broke": "broke", "unconfirmed": "is worse (unconfirmed)"}
+
+
+class _LineMessage(NamedTuple):
+    """A message about a line of a project file."""
+
+    message: str
+    file: str | None
+    line: int | None
 
 
 def annotations_for(contents: Contents, project: Path, workspace: Path) -> Iterator[Annotation]:
-    """Worst first, since the runner shows ten of a level."""
-    place = cache(partial(_in_repository, project, workspace))
+    """Yields a job's annotations. The worst come first, because GitHub shows only ten of each level."""
+    repository_path = cache(partial(_repository_path, project, workspace))
     for problem in contents.job.problems:
-        yield Annotation("error", str(problem), place(problem.file), problem.line)
-    if run := contents.run:
-        for describe in (_errored_cases, _broken_cases, _missed_thresholds):
-            for suite in run.suites:
-                level: Level = "error" if suite.gate and run.verdict != "pass" else "warning"
-                for message, file, line in describe(suite):
-                    yield Annotation(level, f"{suite.title}: {message}", place(file), line)
+        yield Annotation("error", str(problem), repository_path(problem.file), problem.line)
+    run = contents.run
+    if run is None:
+        return
+    for find_messages in (_errored_cases, _broken_cases, _missed_thresholds):
+        for suite in run.suites:
+            level: Level = "error" if suite.gate and run.verdict != "pass" else "warning"
+            for message, file, line in find_messages(suite):
+                yield Annotation(level, f"{suite.title}: {message}", repository_path(file), line)
 
 
-def _in_repository(project: Path, workspace: Path, file: str | None) -> str | None:
-    """A project's file as GitHub names it: from the top of the repository."""
+def _repository_path(project: Path, workspace: Path, file: str | None) -> str | None:
+    """Returns a project file's path from the top of the repository, or None if it is not a file in there."""
     try:
         path = (project / (file or "")).resolve()
         return path.relative_to(workspace.resolve()).as_posix() if path.is_file() else None
@@ -35,30 +46,36 @@ def _in_repository(project: Path, workspace: Path, file: str | None) -> str | No
         return None
 
 
-def _on_cases(suite: SuiteResult, messages: dict[str, str]) -> Iterator[_Mark]:
+def _at_case_lines(suite: SuiteResult, messages_by_case: dict[str, str]) -> Iterator[_LineMessage]:
+    """Puts each message at the line that defines its case, or at the suite's line if that is unknown."""
     for case in suite.cases:
-        if case.id in messages:
-            line = case.line or (None if case.file else suite.line)
-            yield f"case {case.id} {messages[case.id]}", case.file or suite.module, line
+        if case.id not in messages_by_case:
+            continue
+        message = f"case {case.id} {messages_by_case[case.id]}"
+        if case.file:
+            yield _LineMessage(message, case.file, case.line)
+        else:
+            yield _LineMessage(message, suite.module, case.line or suite.line)
 
 
-def _errored_cases(suite: SuiteResult) -> Iterator[_Mark]:
-    kinds = {trial.case: trial.error.partition(":")[0] for trial in suite.trials if trial.error}
-    return _on_cases(suite, {case: f"errored ({kind})" for case, kind in kinds.items()})
+def _errored_cases(suite: SuiteResult) -> Iterator[_LineMessage]:
+    messages = {trial.case: f"errored ({trial.error_kind})" for trial in suite.trials if trial.error}
+    return _at_case_lines(suite, messages)
 
 
-def _broken_cases(suite: SuiteResult) -> Iterator[_Mark]:
+def _broken_cases(suite: SuiteResult) -> Iterator[_LineMessage]:
     regressed = set(suite.regressed)
-    verb = {"broke": "broke", "unconfirmed": "is worse (unconfirmed)"}
     messages = {}
-    for each in suite.findings:
-        if each.case in regressed and each.status in verb and each.before and each.after:
-            change = f"from {fmean(each.before):.0%} to {fmean(each.after):.0%}"
-            messages[each.case] = f"{verb[each.status]} on {each.metric}, {change}"
-    return _on_cases(suite, messages)
+    for finding in suite.findings:
+        phrase = _STATUS_PHRASES.get(finding.status)
+        if phrase and finding.case in regressed and finding.before and finding.after:
+            change = f"from {fmean(finding.before):.0%} to {fmean(finding.after):.0%}"
+            messages[finding.case] = f"{phrase} on {finding.metric}, {change}"
+    return _at_case_lines(suite, messages)
 
 
-def _missed_thresholds(suite: SuiteResult) -> Iterator[_Mark]:
+def _missed_thresholds(suite: SuiteResult) -> Iterator[_LineMessage]:
     for metric in suite.metrics:
         if metric.gate and metric.under:
-            yield f"{metric.key} is under its threshold of {bar(metric.threshold)}", suite.module, suite.line
+            message = f"{metric.key} is under its threshold of {bar(metric.threshold)}"
+            yield _LineMessage(message, suite.module, suite.line)

@@ -1,4 +1,4 @@
-"""What the Action uploads: its names, its files, and reading one back as the untrusted input it is."""
+"""Names the Action's artifacts, writes their files, and reads them back as untrusted input."""
 
 import hashlib
 import io
@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from ai_eval.core.run import Run, decode_run
-from ai_eval.github.client import ApiError, TooLargeError
+from ai_eval.github.client import ApiError, DownloadTooLargeError
 from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Artifact
 from ai_eval.util.errors import EvalError, Problem
@@ -23,56 +23,63 @@ MAX_ARCHIVE_BYTES = 256 * 1024**2
 _MAX_JOB_BYTES = 16 * 1024**2
 
 
-class ExpiredError(Exception):
+class ArtifactExpiredError(Exception):
     """GitHub no longer has the artifact."""
 
 
-class OversizedError(EvalError):
+class ArtifactTooLargeError(EvalError):
     """An artifact is over a size limit."""
 
 
 @dataclass(frozen=True)
 class ArtifactNames:
-    """What one use of the Action calls its artifacts and its comment."""
+    """The names of the artifacts of one use of the Action. A workflow may use the Action several times."""
 
-    given: str = ""
+    name_input: str = ""
+    """The value of the Action's `name` input, which tells the uses apart."""
 
     @property
-    def key(self) -> str:
-        """Safe in an artifact's name and in an HTML comment, and different for different names."""
-        slug = "-".join(re.findall(r"[a-z0-9_.]+", self.given.lower()))[:60]
-        if slug != self.given:
-            slug += "." + hashlib.sha256(self.given.encode(errors="replace")).hexdigest()[:8]
+    def suffix(self) -> str:
+        """A form of the name that is safe in an artifact's name and in an HTML comment.
+
+        Different names have different suffixes.
+        """
+        slug = "-".join(re.findall(r"[a-z0-9_.]+", self.name_input.lower()))[:60]
+        if slug != self.name_input:
+            slug += "." + hashlib.sha256(self.name_input.encode(errors="replace")).hexdigest()[:8]
         return f"-{slug}" if slug else ""
 
     @property
     def baseline(self) -> str:
-        return f"ai-eval-baseline{self.key}"
+        return f"ai-eval-baseline{self.suffix}"
 
     @property
     def run(self) -> str:
-        return f"ai-eval-run{self.key}"
+        return f"ai-eval-run{self.suffix}"
 
     def shard(self, index: int, count: int) -> str:
-        return f"ai-eval-shard-{index}of{count}{self.key}"
+        return f"ai-eval-shard-{index}of{count}{self.suffix}"
 
     def is_shard(self, name: str) -> bool:
-        return re.fullmatch(rf"ai-eval-shard-\d+of\d+{re.escape(self.key)}", name) is not None
+        return re.fullmatch(rf"ai-eval-shard-\d+of\d+{re.escape(self.suffix)}", name) is not None
 
 
 @dataclass(frozen=True)
 class JobRecord:
-    """What a later job needs to know, and a run document does not hold."""
+    """The facts about a job that later jobs need and that the run document does not hold."""
 
     selectors: tuple[str, ...] = ()
     pull: int | None = None
+    """The number of the pull request that the job ran for."""
     reused_baseline: str | None = None
+    """The id of the baseline whose model replies the job reused."""
     problems: tuple[Problem, ...] = ()
+    """The reasons why the run could not start."""
 
 
 @dataclass(frozen=True)
 class Contents:
-    """An artifact's files. It has no run when the run could not start."""
+    """The contents of an artifact. `run` is None if the run could not start."""
 
     run: Run | None
     job: JobRecord
@@ -83,26 +90,27 @@ class Contents:
             self.run.save(folder / RUN_FILE)
 
 
-def fetch(repository: Repository, artifact: Artifact) -> Contents:
-    """Download and validate an artifact. Nothing of it is written to disk."""
+def fetch_contents(repository: Repository, artifact: Artifact) -> Contents:
+    """Downloads and validates an artifact, without writing any of it to disk."""
     if artifact.expired:
-        raise ExpiredError
-    too_large = OversizedError(f"it is over the limit of {MAX_ARCHIVE_BYTES // 1024**2} MiB")
+        raise ArtifactExpiredError
+    too_large = ArtifactTooLargeError(f"it is over the limit of {MAX_ARCHIVE_BYTES // 1024**2} MiB")
     if artifact.size_in_bytes > MAX_ARCHIVE_BYTES:
         raise too_large
     try:
         archive = repository.download(artifact, MAX_ARCHIVE_BYTES)
-    except TooLargeError:
+    except DownloadTooLargeError:
         raise too_large from None
     except ApiError as error:
         if error.status == 410:
-            raise ExpiredError from None
+            raise ArtifactExpiredError from None
         raise
     return _unpack(archive)
 
 
 def fetch_run(repository: Repository, artifact: Artifact) -> tuple[Run, JobRecord]:
-    contents = fetch(repository, artifact)
+    """Downloads an artifact that must hold a run."""
+    contents = fetch_contents(repository, artifact)
     if contents.run is None:
         raise EvalError(f"it holds no {RUN_FILE}")
     return contents.run, contents.job
@@ -111,13 +119,13 @@ def fetch_run(repository: Repository, artifact: Artifact) -> tuple[Run, JobRecor
 def _unpack(data: bytes) -> Contents:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            document = _member(archive, RUN_FILE, MAX_DOCUMENT_BYTES)
-            record = _member(archive, JOB_FILE, _MAX_JOB_BYTES)
+            run_json = _read_member(archive, RUN_FILE, MAX_DOCUMENT_BYTES)
+            job_json = _read_member(archive, JOB_FILE, _MAX_JOB_BYTES)
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise EvalError(f"it is not a readable zip file ({error})") from None
-    run = None if document is None else decode_run(document, RUN_FILE)
+    run = None if run_json is None else decode_run(run_json, RUN_FILE)
     try:
-        job = JobRecord() if record is None else msgspec.json.decode(record, type=JobRecord)
+        job = JobRecord() if job_json is None else msgspec.json.decode(job_json, type=JobRecord)
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise EvalError(f"its {JOB_FILE} is not valid ({error})") from None
     if run is None and not job.problems:
@@ -125,13 +133,14 @@ def _unpack(data: bytes) -> Contents:
     return Contents(run, job)
 
 
-def _member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes | None:
+def _read_member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes | None:
+    """Returns a file of the archive, or None if it is missing. A file over `limit` bytes is refused."""
     if name not in archive.namelist():
         return None
     entry = archive.getinfo(name)
     if entry.file_size > limit:
-        raise OversizedError(f"its {name} unpacks to over {limit // 1024**2} MiB")
-    # zipfile bounds what it unpacks at a time for these two methods alone.
+        raise ArtifactTooLargeError(f"its {name} unpacks to over {limit // 1024**2} MiB")
+    # With any other method, zipfile does not limit how much it unpacks at once.
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError("unexpected compression")
     with archive.open(entry) as file:

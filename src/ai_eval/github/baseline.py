@@ -1,4 +1,4 @@
-"""Finding a baseline that can be trusted."""
+"""Finds a run's baseline among the artifacts that trusted workflow runs have uploaded."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from ai_eval.core.run import Origin, Run
-from ai_eval.github.artifacts import ExpiredError, OversizedError, fetch_run
+from ai_eval.github.artifacts import ArtifactExpiredError, ArtifactTooLargeError, fetch_run
 from ai_eval.github.base_commit import base_commit
 from ai_eval.github.client import ApiError, DeniedError
 from ai_eval.github.context import TRUSTED_EVENTS, Context
@@ -16,53 +16,64 @@ from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Artifact, WorkflowRun
 from ai_eval.util.errors import EvalError, NewerFormatError, Problem
 
-PATIENCE = 600
 HISTORY_DEPTH = 1000
-_POLL_SECONDS = 20
-_MAX_NARROWER = 5
+"""The number of commits that the search walks back from the base commit."""
+_MAX_WAIT_SECONDS = 600
+_MAX_POLL_SECONDS = 20
+_MAX_PARTIAL_BASELINES = 5
 
 
 @dataclass(frozen=True)
 class BaselineQuery:
-    """The baseline that a run asks for. No selectors stands for every module."""
+    """Describes the baseline that a run needs."""
 
     artifact_name: str
     branches: tuple[str, ...]
+    """Glob patterns for the branches that record baselines."""
     selectors: tuple[str, ...] = ()
+    """The run's selectors. If there are none, it runs every module."""
 
 
 @dataclass
-class Lookup:
-    """A baseline or none, what the report should say of it, and the commits that came after it."""
+class BaselineLookup:
+    """The result of a search for a baseline."""
 
     run: Run | None = None
     notes: list[str] = field(default_factory=list)
+    """Sentences about the search, for the report."""
     commits_since: list[str] = field(default_factory=list)
-    absence: str = ""
+    """The commits of the base that came after the baseline's commit."""
+    why_missing: str = ""
+    """The reason why there is no baseline, if `run` is None."""
 
 
 def unfit_reason(run: Run) -> str | None:
-    """Why a run can't serve as a baseline."""
+    """Returns the reason why a run can't serve as a baseline, or None if it can."""
     trials = [trial for suite in run.suites for trial in suite.trials]
     if not run.finished:
         return "it was cut off"
     if run.selection.some_cases:
         return "it ran only some of the cases"
-    if 2 * sum(trial.error is not None for trial in trials) > len(trials):
+    errored = sum(trial.error is not None for trial in trials)
+    if errored > len(trials) / 2:
         return "most of its trials errored"
     return None
 
 
-def on_branches(branch: str | None, patterns: tuple[str, ...]) -> bool:
+def branch_matches(branch: str | None, patterns: tuple[str, ...]) -> bool:
     return branch is not None and any(fnmatchcase(branch, pattern) for pattern in patterns)
 
 
 def find_baseline(
-    context: Context, repository: Repository, wanted: BaselineQuery, log: Callable[[str], None]
-) -> Lookup:
-    """The nearest trusted baseline. Raises `EvalError` unless it is found, or known not to exist."""
+    context: Context, repository: Repository, query: BaselineQuery, log: Callable[[str], None]
+) -> BaselineLookup:
+    """Returns the trusted baseline that is nearest to the base commit, or the reason why none exists.
+
+    Raises `EvalError` if the search fails, so that a failure is never taken for a missing baseline.
+    """
     try:
-        return _Search(context, repository, wanted, base_commit(context, repository), log).result()
+        base = base_commit(context, repository)
+        return _BaselineSearch(context=context, repository=repository, query=query, base=base, log=log).find()
     except ApiError as error:
         fix = "Re-run this job once GitHub's API answers again."
         if isinstance(error, DeniedError) or error.status == 404:
@@ -71,25 +82,28 @@ def find_baseline(
 
 
 @dataclass
-class _Search:
+class _BaselineSearch:
+    """One search for the baseline of the commit `base`."""
+
     context: Context
     repository: Repository
-    wanted: BaselineQuery
+    query: BaselineQuery
     base: str
     log: Callable[[str], None]
-    # The workflows that are known to record this baseline: only their runs are worth waiting for.
-    workflows: set[str] = field(default_factory=set)
+    recording_workflows: set[str] = field(default_factory=set)
+    """The workflows that are known to record this baseline. Only their runs are worth waiting for."""
 
-    def result(self) -> Lookup:
+    def find(self) -> BaselineLookup:
+        """Returns the nearest baseline. A pull request or merge group waits for one that is being recorded."""
         found = self._nearest()
-        if self.context.target_branch is None or self._is_exact(found):
+        if self.context.target_branch is None or self._is_at_base(found):
             return found
-        if recording := self._recording_runs():
-            ended = self._wait_for(recording)
+        if recording_runs := self._recording_runs():
+            ended_in_time = self._wait_for(recording_runs)
             found = self._nearest()
-            if not ended and not self._is_exact(found):
+            if not ended_in_time and not self._is_at_base(found):
                 found.notes.append("The base commit's own run was still going after ten minutes.")
-        if found.run and not self._is_exact(found):
+        if found.run and not self._is_at_base(found):
             found.notes.insert(
                 0,
                 f"The baseline is not the base commit `{self.base[:7]}` but an earlier one, "
@@ -97,147 +111,174 @@ class _Search:
             )
         return found
 
-    def _is_exact(self, found: Lookup) -> bool:
+    def _is_at_base(self, found: BaselineLookup) -> bool:
         return found.run is not None and found.run.origin.commit == self.base
 
-    def _nearest(self) -> Lookup:
-        passed_over: list[str] = []
-        narrower: list[Lookup] = []
-        expired = None
+    def _nearest(self) -> BaselineLookup:
+        """Returns the nearest baseline that has been uploaded so far."""
+        notes: list[str] = []
+        partial_baselines: list[BaselineLookup] = []
+        expired_commit = None
         for artifact, commits_since in self._candidates():
             commit = artifact.uploader.head_sha
-            if (artifact.expired and expired) or not self._is_trusted(artifact):
+            if artifact.expired and expired_commit:
+                continue  # Only the nearest expired baseline is reported.
+            if not self._is_trusted(artifact):
                 continue
             try:
                 run, job = fetch_run(self.repository, artifact)
-            except ExpiredError:
-                expired = expired or commit
+            except ArtifactExpiredError:
+                expired_commit = expired_commit or commit
                 continue
             except EvalError as error:
-                raise EvalError(self._unreadable(artifact, error)) from None
+                raise EvalError(_unreadable_baseline(artifact, error)) from None
             if reason := unfit_reason(run):
-                passed_over.append(f"A run at `{commit[:7]}` was passed over as a baseline: {reason}.")
+                if not notes:
+                    notes.append(f"A run at `{commit[:7]}` was passed over as a baseline: {reason}.")
                 continue
             run = replace(run, origin=Origin(commit, artifact.uploader.head_branch))
-            found = Lookup(run, passed_over[:1], commits_since)
-            ours = set(self.wanted.selectors)
-            if run.selection.everything or (ours and ours <= set(job.selectors)):
+            found = BaselineLookup(run, notes=notes.copy(), commits_since=commits_since)
+            if run.selection.everything or self._covers_selectors(job.selectors):
                 return found
-            # A one-off run of a few modules must not hide a full one; but the selectors may have changed.
-            narrower.append(found)
-            if len(narrower) == _MAX_NARROWER:
+            # Keep looking, so that a one-off run of a few modules does not hide a full baseline.
+            # If there is no full one, the workflow's selectors have probably changed, and this one is used.
+            partial_baselines.append(found)
+            if len(partial_baselines) == _MAX_PARTIAL_BASELINES:
                 break
-        if narrower:
-            narrower[0].notes.append("The baseline ran other selectors; a suite it lacks is not compared.")
-            return narrower[0]
-        absence = f"There is no baseline yet for `{self._branch}`"
-        if expired:
-            absence = f"The baseline of `{self._branch}` at `{expired[:7]}` has expired"
-        return Lookup(notes=passed_over[:1], absence=absence)
+        if partial_baselines:
+            nearest = partial_baselines[0]
+            nearest.notes.append("The baseline ran other selectors; a suite it lacks is not compared.")
+            return nearest
+        if expired_commit:
+            why_missing = f"The baseline of `{self._branch}` at `{expired_commit[:7]}` has expired"
+        else:
+            why_missing = f"There is no baseline yet for `{self._branch}`"
+        return BaselineLookup(notes=notes, why_missing=why_missing)
+
+    def _covers_selectors(self, baseline_selectors: tuple[str, ...]) -> bool:
+        """Returns whether this run has selectors, and the baseline ran all of them."""
+        return bool(self.query.selectors) and set(self.query.selectors) <= set(baseline_selectors)
 
     @property
     def _branch(self) -> str:
-        return self.context.target_branch or self.wanted.branches[0]
+        return self.context.target_branch or self.query.branches[0]
 
     def _candidates(self) -> Iterator[tuple[Artifact, list[str]]]:
-        """Artifacts of the base and its ancestors, nearest commit first and then newest first."""
+        """Yields the artifacts of the base commit and its ancestors, each with the commits that came after it.
+
+        The nearest commit comes first. Among the artifacts of one commit, the newest comes first.
+        """
         by_commit: dict[str, list[Artifact]] = {}
-        for artifact in self.repository.artifacts(self.wanted.artifact_name):
-            if self._may_be_ours(artifact):
+        for artifact in self.repository.artifacts(self.query.artifact_name):
+            if self._is_candidate(artifact):
                 by_commit.setdefault(artifact.uploader.head_sha, []).append(artifact)
-        yield from ((artifact, []) for artifact in by_commit.pop(self.base, []))
+        for artifact in by_commit.pop(self.base, []):
+            yield artifact, []
         if not by_commit:
             return
         walked: list[str] = []
         for commit in islice(self.repository.history(self.base), HISTORY_DEPTH):
-            yield from ((artifact, walked.copy()) for artifact in by_commit.pop(commit, []))
+            for artifact in by_commit.pop(commit, []):
+                yield artifact, walked.copy()
             if not by_commit:
                 return
             walked.append(commit)
         if len(walked) < HISTORY_DEPTH:
-            return
-        # In a busy repository the nearest one can be further back than it pays to walk.
+            return  # That was the whole history, so the remaining commits are not ancestors.
+        # In a busy repository the baseline can be further back, so ask about each remaining commit.
         for commit, artifacts in by_commit.items():
-            live = [
-                each for each in artifacts if not each.expired and each.uploader.head_branch == self._branch
+            usable = [
+                artifact
+                for artifact in artifacts
+                if not artifact.expired and artifact.uploader.head_branch == self._branch
             ]
-            if live and self._is_ancestor(commit):
-                yield from ((artifact, walked) for artifact in live)
+            if usable and self._is_ancestor(commit):
+                for artifact in usable:
+                    yield artifact, walked
 
     def _is_ancestor(self, commit: str) -> bool:
         try:
             return self.repository.merge_base(commit, self.base) == commit
         except ApiError as error:
-            if error.status == 404:  # A force-push has dropped it.
+            if error.status == 404:  # A force-push has removed the commit.
                 return False
             raise
 
-    def _may_be_ours(self, artifact: Artifact) -> bool:
+    def _is_candidate(self, artifact: Artifact) -> bool:
+        """Returns whether another workflow run uploaded the artifact from a baseline branch, not a fork."""
         uploader = artifact.uploader
         return (
-            artifact.name == self.wanted.artifact_name
+            artifact.name == self.query.artifact_name
             and uploader.repository_id is not None
             and uploader.head_repository_id == uploader.repository_id
             and uploader.id != self.context.run_id
-            and self._on_wanted_branch(uploader.head_branch)
+            and self._is_baseline_branch(uploader.head_branch)
         )
 
-    def _on_wanted_branch(self, branch: str | None) -> bool:
+    def _is_baseline_branch(self, branch: str | None) -> bool:
         is_target = branch is not None and branch == self.context.target_branch
-        return is_target or on_branches(branch, self.wanted.branches)
+        return is_target or branch_matches(branch, self.query.branches)
 
     def _is_trusted(self, artifact: Artifact) -> bool:
+        """Returns whether a trusted event started the artifact's workflow run, and remembers that workflow."""
         try:
             run = self.repository.run(artifact.uploader.id)
         except ApiError as error:
-            if error.status == 404 and artifact.expired:  # Old runs are deleted too.
+            # GitHub deletes old runs too. An expired artifact is only reported, never read.
+            if error.status == 404 and artifact.expired:
                 return True
             raise
-        if run.event in TRUSTED_EVENTS:
-            self.workflows.add(run.workflow_path)
-        return run.event in TRUSTED_EVENTS
+        if run.event not in TRUSTED_EVENTS:
+            return False
+        self.recording_workflows.add(run.workflow_path)
+        return True
 
     def _recording_runs(self) -> list[WorkflowRun]:
-        workflows = self.workflows | {self.context.workflow_path or ""}
+        """Returns the unfinished workflow runs that may yet upload the base commit's baseline."""
+        workflows = self.recording_workflows | {self.context.workflow_path or ""}
         return [
             run
             for run in self.repository.runs(head_sha=self.base)
             if run.status != "completed"
             and run.event in TRUSTED_EVENTS
             and not run.from_fork
-            and self._on_wanted_branch(run.head_branch)
+            and self._is_baseline_branch(run.head_branch)
             and (run.workflow_path in workflows or self.context.workflow_path is None)
         ]
 
     def _wait_for(self, runs: list[WorkflowRun]) -> bool:
+        """Waits until none of the runs is still recording. Returns False if the time runs out first."""
         self.log(f"Waiting up to ten minutes for the run that records the baseline of {self.base[:7]}.")
         waited = 0
-        while runs and waited < PATIENCE:
-            pause = min(waited + 1, _POLL_SECONDS, PATIENCE - waited)
+        while runs and waited < _MAX_WAIT_SECONDS:
+            # Each pause is twice the last one, up to the limit.
+            pause = min(waited + 1, _MAX_POLL_SECONDS, _MAX_WAIT_SECONDS - waited)
             self.repository.sleep(pause)
             waited += pause
             runs = [run for run in runs if self._is_recording(run)]
         return not runs
 
     def _is_recording(self, run: WorkflowRun) -> bool:
-        # Its other jobs may go on long after the upload.
+        # Look for the artifact first, because the run's other jobs may go on long after the upload.
         uploaded = {artifact.name for artifact in self.repository.artifacts_of(run.id)}
-        return self.wanted.artifact_name not in uploaded and self.repository.run(run.id).status != "completed"
+        return self.query.artifact_name not in uploaded and self.repository.run(run.id).status != "completed"
 
-    def _unreadable(self, artifact: Artifact, error: EvalError) -> Problem:
-        uploader = artifact.uploader
-        way_out = (
-            f"run the workflow on `{uploader.head_branch}` again, or delete the artifact `{artifact.name}` "
-            f"of workflow run {uploader.id}; then re-run this job."
-        )
-        if isinstance(error, NewerFormatError):
-            state, fix = "was written by a newer ai-eval", f"Upgrade ai-eval on this branch. Or {way_out}"
-        elif isinstance(error, OversizedError):
-            state, fix = (
-                "is too large",
-                f"Lower `baseline_repeats` or split the suites by `name`, and {way_out}",
-            )
-        else:
-            state, fix = "is corrupt", f"To replace it, {way_out}"
-        what = f"The baseline of `{uploader.head_branch}` at `{uploader.head_sha[:7]}`"
-        return Problem(f"{what} {state}: {error.problems[0].message}", fix=fix)
+
+def _unreadable_baseline(artifact: Artifact, error: EvalError) -> Problem:
+    """Explains why a baseline can't be read, and how to replace it."""
+    uploader = artifact.uploader
+    how_to_replace = (
+        f"run the workflow on `{uploader.head_branch}` again, or delete the artifact `{artifact.name}` "
+        f"of workflow run {uploader.id}; then re-run this job."
+    )
+    if isinstance(error, NewerFormatError):
+        fault = "was written by a newer ai-eval"
+        fix = f"Upgrade ai-eval on this branch. Or {how_to_replace}"
+    elif isinstance(error, ArtifactTooLargeError):
+        fault = "is too large"
+        fix = f"Lower `baseline_repeats` or split the suites by `name`, and {how_to_replace}"
+    else:
+        fault = "is corrupt"
+        fix = f"To replace it, {how_to_replace}"
+    baseline = f"The baseline of `{uploader.head_branch}` at `{uploader.head_sha[:7]}`"
+    return Problem(f"{baseline} {fault}: {error.problems[0].message}", fix=fix)

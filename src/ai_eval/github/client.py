@@ -1,4 +1,4 @@
-"""HTTP to GitHub's REST API: the token, retries, rate limits, pages and downloads."""
+"""An HTTP client for GitHub's REST API. It handles the token, retries, rate limits, pages and downloads."""
 
 import math
 import time
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 ATTEMPTS = 4
-LONGEST_WAIT = 300
-_TIMEOUT = (10, 60)
+_MAX_WAIT_SECONDS = 300
+_TIMEOUT = (10, 60)  # These are the seconds to connect and the seconds to read.
 _HEADERS = {
     "Accept": "application/vnd.github+json",
     "X-GitHub-Api-Version": "2022-11-28",
@@ -24,7 +24,7 @@ _HEADERS = {
 
 
 class ApiError(Exception):
-    """A request failed for good. `status` is none when no reply came."""
+    """A request failed, and the client will not retry it. `status` is None if no reply came."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
@@ -36,14 +36,16 @@ class DeniedError(ApiError):
 
 
 class UnavailableError(ApiError):
-    """A server error or no reply: the request may or may not have taken effect."""
+    """GitHub gave a server error or no reply, so the request may or may not have taken effect."""
 
 
-class TooLargeError(ApiError):
+class DownloadTooLargeError(ApiError):
     """A download is over its limit."""
 
 
 class Client:
+    """Sends requests to GitHub's API. Every failure is raised as an `ApiError`."""
+
     def __init__(self, api_url: str, token: str, sleep: Callable[[float], None] = time.sleep) -> None:
         self.sleep = sleep
         self._api_url = api_url
@@ -51,20 +53,25 @@ class Client:
         self._session: requests.Session | None = None
 
     def request(self, method: str, path: str, shape: type[T], body: Mapping[str, str] | None = None) -> T:
+        """Sends one request, and returns its JSON reply as the type `shape`."""
         reply = self._send(method, self._api_url + path, body)
-        return _decode(reply, shape, None)
+        return _decode(reply, shape)
 
-    def pages(self, path: str, shape: type[T], *, under: str | None = None, **query: str) -> Iterator[T]:
-        """Every item of a list, fetched as it is needed. `under` is the key of a list inside an object."""
+    def pages(self, path: str, shape: type[T], *, list_key: str | None = None, **query: str) -> Iterator[T]:
+        """Yields every item of a paginated list, and fetches each page only when it is needed.
+
+        If the reply is an object, `list_key` is the key that holds the list.
+        """
         url: str | None = f"{self._api_url}{path}?{urlencode({**query, 'per_page': 100})}"
         while url:
             reply = self._send("GET", url)
-            yield from _decode(reply, list[shape], under)  # type: ignore[valid-type]
+            yield from _decode(reply, list[shape], list_key)  # type: ignore[valid-type]
             url = reply.links.get("next", {}).get("url")
             if url and not url.startswith(f"{self._api_url}/"):
                 raise ApiError(f"the next page of {path} is not on GitHub's API, so it was not fetched")
 
     def download(self, path: str, limit: int) -> bytes:
+        """Downloads a file of at most `limit` bytes, and starts again if the transfer breaks off."""
         import requests
 
         for attempt in range(ATTEMPTS):
@@ -74,7 +81,7 @@ class Client:
                 reply = self._send("GET", self._api_url + path, stream=True)
                 if reply.is_redirect:
                     reply.close()
-                    reply = self._send("GET", reply.headers["location"], stream=True, signed=False)
+                    reply = self._send("GET", reply.headers["location"], stream=True, with_token=False)
                 with reply:
                     return _read_at_most(reply, limit)
             except requests.RequestException:
@@ -88,57 +95,61 @@ class Client:
         body: Mapping[str, str] | None = None,
         *,
         stream: bool = False,
-        signed: bool = True,
+        with_token: bool = True,
     ) -> "requests.Response":
+        """Returns the successful reply to a request. Server errors and rate limits are retried."""
         import requests
 
         if not (self._token and self._token.isascii() and self._token.isprintable()):
             raise DeniedError("GITHUB_TOKEN is not set to a token")
-        self._session = self._session or requests.Session()
-        what = f"{method} {url.removeprefix(self._api_url).partition('?')[0]}"
+        if self._session is None:
+            self._session = requests.Session()
+        path = url.removeprefix(self._api_url).partition("?")[0]
+        description = f"{method} {path}"
         failure: ApiError
         for attempt in range(ATTEMPTS):
-            wait = None
+            requested_wait = None
             try:
                 reply = self._session.request(
                     method,
                     url,
                     json=body,
-                    headers=_HEADERS if signed else None,
-                    auth=self._sign if signed else None,
+                    headers=_HEADERS if with_token else None,
+                    auth=self._add_token if with_token else None,
                     timeout=_TIMEOUT,
                     stream=stream,
                     # A download's redirect goes to a storage host, which must not get the token.
-                    allow_redirects=not (stream and signed),
+                    allow_redirects=not (stream and with_token),
                 )
             except requests.RequestException as error:
-                # The exception's own text can hold a download's signed URL.
-                failure = UnavailableError(f"GitHub did not answer {what} ({type(error).__name__})")
+                # Only the exception's type is shown, because its text can hold a download's signed URL.
+                failure = UnavailableError(f"GitHub did not answer {description} ({type(error).__name__})")
             else:
                 if reply.ok:
                     return reply
-                failure, wait = _failure(what, reply), _asked_wait(reply)
-                if wait is None and not isinstance(failure, UnavailableError):
-                    break
+                failure = _error_for(description, reply)
+                requested_wait = _requested_wait(reply)
+                if requested_wait is None and not isinstance(failure, UnavailableError):
+                    break  # A retry would get the same answer.
             if method == "POST" and isinstance(failure, UnavailableError):
-                break  # It may have landed, so the caller has to look first.
-            if wait is not None and wait > LONGEST_WAIT:
-                message = f"{failure}, and asks for a wait of {math.ceil(wait / 60)} minutes"
+                break  # The request may have taken effect, so the caller must check before it retries.
+            if requested_wait is not None and requested_wait > _MAX_WAIT_SECONDS:
+                message = f"{failure}, and asks for a wait of {math.ceil(requested_wait / 60)} minutes"
                 raise ApiError(message, failure.status)
             if attempt < ATTEMPTS - 1:
-                self.sleep(2**attempt if wait is None else wait)
+                self.sleep(2**attempt if requested_wait is None else requested_wait)
         raise failure
 
-    def _sign(self, request: "requests.PreparedRequest") -> "requests.PreparedRequest":
-        # Given as `auth`, because a .netrc would override a plain header.
+    def _add_token(self, request: "requests.PreparedRequest") -> "requests.PreparedRequest":
+        # This is passed as `auth`, because a .netrc file would override a plain header.
         request.headers["Authorization"] = f"Bearer {self._token}"
         return request
 
 
-def _decode(reply: "requests.Response", shape: type[T], under: str | None) -> T:
+def _decode(reply: "requests.Response", shape: type[T], list_key: str | None = None) -> T:
     try:
         document: Any = reply.json()
-        return msgspec.convert(document[under] if under else document, shape)
+        return msgspec.convert(document[list_key] if list_key else document, shape)
     except (ValueError, LookupError, TypeError, msgspec.MsgspecError) as error:
         path = reply.request.path_url.partition("?")[0]
         raise ApiError(f"GitHub's reply to {path} is not what its API describes ({error})") from None
@@ -149,35 +160,38 @@ def _read_at_most(reply: "requests.Response", limit: int) -> bytes:
     for chunk in reply.iter_content(1 << 20):
         data += chunk
         if len(data) > limit:
-            raise TooLargeError(f"the download is over {limit} bytes")
+            raise DownloadTooLargeError(f"the download is over {limit} bytes")
     return bytes(data)
 
 
 def _reason(reply: "requests.Response") -> str:
+    """Returns GitHub's explanation of an error, or the HTTP reason phrase if it gave none."""
     try:
         return str(reply.json()["message"])[:200].rstrip(".")
     except (ValueError, LookupError, TypeError, OSError):
         return reply.reason
 
 
-def _failure(what: str, reply: "requests.Response") -> ApiError:
+def _error_for(description: str, reply: "requests.Response") -> ApiError:
     status = reply.status_code
-    message = f"GitHub answered {what} with {status} ({_reason(reply)})"
+    message = f"GitHub answered {description} with {status} ({_reason(reply)})"
     if status >= 500:
         return UnavailableError(message, status)
-    if status in (401, 403) and _asked_wait(reply) is None:
+    if status in (401, 403) and _requested_wait(reply) is None:
         return DeniedError(message, status)
     return ApiError(message, status)
 
 
-def _asked_wait(reply: "requests.Response") -> float | None:
-    """The seconds that a rate limit or a busy server asks for."""
-    status, headers = reply.status_code, reply.headers
+def _requested_wait(reply: "requests.Response") -> float | None:
+    """Returns the seconds to wait that a rate limit or a busy server asks for, if it does."""
+    status = reply.status_code
+    headers = reply.headers
     if status not in (403, 429) and status < 500:
         return None
     if headers.get("retry-after", "").isdecimal():
         return int(headers["retry-after"])
     if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
         return max(0, int(headers["x-ratelimit-reset"]) - time.time()) + 1
-    # GitHub's advice for a secondary limit that names no time is a minute.
-    return 60 if status == 429 or (status == 403 and "rate limit" in _reason(reply)) else None
+    if status == 429 or (status == 403 and "rate limit" in _reason(reply)):
+        return 60  # GitHub advises a minute for a secondary rate limit that names no time.
+    return None

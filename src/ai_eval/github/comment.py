@@ -1,4 +1,7 @@
-"""The one comment that each use of the Action keeps on a pull request."""
+"""Creates and updates the single comment that each use of the Action keeps on a pull request.
+
+The comment starts with a hidden marker, which names the use of the Action and the run that it reports.
+"""
 
 import re
 from dataclasses import dataclass
@@ -8,14 +11,14 @@ from ai_eval.github.client import ATTEMPTS, ApiError, UnavailableError
 from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Comment
 
-# GitHub takes 65,536 characters; the rest is room for the marker.
+# GitHub allows 65,536 characters in a comment. The difference is room for the marker.
 REPORT_LIMIT = 64_500
 WORKFLOW_BOT = "github-actions[bot]"
 
 
 @dataclass(frozen=True)
 class Stamp:
-    """Which run a comment reports. `started` is in seconds since 1970."""
+    """Identifies the workflow run that a comment reports. `started` is in seconds since 1970."""
 
     commit: str
     run_id: int
@@ -24,76 +27,101 @@ class Stamp:
 
 @dataclass(frozen=True)
 class PullComment:
+    """The comment of one use of the Action on the pull request with the number `pull`."""
+
     repository: Repository
     pull: int
     names: ArtifactNames
 
     def write(self, report: str, stamp: Stamp) -> bool:
-        """Create or update the comment. False when it already reports a newer run."""
+        """Creates or updates the comment. Returns False, and leaves it, if it already reports a newer run."""
         for attempt in range(ATTEMPTS - 1):
             try:
                 return self._write_once(report, stamp)
-            except _LookAgainError:
+            except _RetryWriteError:
                 self.repository.sleep(2**attempt)
         try:
             return self._write_once(report, stamp)
-        except _LookAgainError as again:
-            raise again.cause from None
+        except _RetryWriteError as error:
+            raise error.cause from None
 
     def _write_once(self, report: str, stamp: Stamp) -> bool:
-        found = self._find()
-        if found and self._is_newer(found[1], stamp):
+        existing = self._find_existing()
+        if existing is None:
+            self._create(report, stamp)
+            return True
+        comment, existing_stamp = existing
+        if self._is_newer(existing_stamp, than=stamp):
             return False
-        try:
-            if found:
-                comment = found[0]
-                self.repository.edit_comment(comment, self._body(report, stamp, _app_of(comment)))
-            else:
-                comment = self.repository.add_comment(self.pull, self._body(report, stamp, None))
-                if app := _app_of(comment):
-                    self.repository.edit_comment(comment, self._body(report, stamp, app))
-        except ApiError as error:
-            deleted_meanwhile = found and error.status == 404
-            may_have_landed = not found and isinstance(error, UnavailableError)
-            if deleted_meanwhile or may_have_landed:
-                raise _LookAgainError(error) from None
-            raise
+        self._update(comment, report, stamp)
         return True
 
-    def _body(self, report: str, stamp: Stamp, app: str | None) -> str:
-        # An app's token can't ask whose it is, so its comment is signed with the author that GitHub gave it.
-        signature = f" by={app}" if app else ""
-        fields = f"commit={stamp.commit} run={stamp.run_id} started={stamp.started}{signature}"
-        return f"<!-- ai-eval{self.names.key} {fields} -->\n{report}"
+    def _create(self, report: str, stamp: Stamp) -> None:
+        try:
+            comment = self.repository.add_comment(self.pull, self._body(report, stamp, app=None))
+            # An app's token can't ask GitHub who owns it. So the app's login goes into the marker,
+            # by which a later run recognizes the comment.
+            if app := _app_author(comment):
+                self.repository.edit_comment(comment, self._body(report, stamp, app))
+        except UnavailableError as error:  # The comment may have been created all the same.
+            raise _RetryWriteError(error) from None
 
-    def _find(self) -> tuple[Comment, Stamp] | None:
+    def _update(self, comment: Comment, report: str, stamp: Stamp) -> None:
+        try:
+            self.repository.edit_comment(comment, self._body(report, stamp, _app_author(comment)))
+        except ApiError as error:
+            if error.status == 404:  # Someone has deleted the comment since it was found.
+                raise _RetryWriteError(error) from None
+            raise
+
+    def _body(self, report: str, stamp: Stamp, app: str | None) -> str:
+        fields = f"commit={stamp.commit} run={stamp.run_id} started={stamp.started}"
+        if app:
+            fields += f" by={app}"
+        return f"<!-- ai-eval{self.names.suffix} {fields} -->\n{report}"
+
+    def _find_existing(self) -> tuple[Comment, Stamp] | None:
+        """Returns the comment that an earlier run wrote. Anyone can copy a marker, so the author is checked."""
         marker = re.compile(
-            rf"<!-- ai-eval{re.escape(self.names.key)} "
-            r"commit=(\w+) run=(\d{1,20}) started=(\d{1,20})(?: by=(\S+))? -->"
+            rf"<!-- ai-eval{re.escape(self.names.suffix)} commit=(?P<commit>\w+) "
+            r"run=(?P<run>\d{1,20}) started=(?P<started>\d{1,20})(?: by=(?P<app>\S+))? -->"
         )
         marked = [
             (comment, comment.user.login, match)
             for comment in self.repository.comments(self.pull)
             if comment.user and (match := marker.match(comment.body))
         ]
-        owner = self.repository.token_owner() if marked else None
+        if not marked:
+            return None
+        own_login = self.repository.token_owner() or WORKFLOW_BOT
         for comment, author, match in marked:
-            if author == (owner or WORKFLOW_BOT) or (match[4] and match[4] == _app_of(comment)):
-                return comment, Stamp(match[1], int(match[2]), int(match[3]))
+            signed_by_its_app = match["app"] is not None and match["app"] == _app_author(comment)
+            if author == own_login or signed_by_its_app:
+                return comment, Stamp(
+                    match["commit"], run_id=int(match["run"]), started=int(match["started"])
+                )
         return None
 
-    def _is_newer(self, theirs: Stamp, ours: Stamp) -> bool:
-        if theirs.commit == ours.commit:
-            return theirs.started > ours.started
+    def _is_newer(self, stamp: Stamp, than: Stamp) -> bool:
+        """Compares two runs. Of two commits, the pull request's current head counts as the newer one."""
+        if stamp.commit == than.commit:
+            return stamp.started > than.started
         head = self.repository.pull(self.pull).head.sha
-        return (theirs.commit == head, theirs.run_id) > (ours.commit == head, ours.run_id)
+        if head in (stamp.commit, than.commit):
+            return stamp.commit == head
+        return stamp.run_id > than.run_id
 
 
-class _LookAgainError(Exception):
+class _RetryWriteError(Exception):
+    """A write failed in such a way that the comment must be looked up again before the next attempt."""
+
     def __init__(self, cause: ApiError) -> None:
         self.cause = cause
 
 
-def _app_of(comment: Comment) -> str | None:
+def _app_author(comment: Comment) -> str | None:
+    """Returns the login of the GitHub App that wrote the comment, unless that is the workflow's own bot."""
     user = comment.user
-    return user.login if user and user.type == "Bot" and user.login != WORKFLOW_BOT else None
+    if user and user.type == "Bot" and user.login != WORKFLOW_BOT:
+        return user.login
+    return None

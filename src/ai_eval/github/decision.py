@@ -1,4 +1,4 @@
-"""What GitHub contributes to a run before it starts: a baseline, an excuse, and sentences about both."""
+"""Decides, before a run starts, which baseline it is compared with and whether a drop is excused."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Literal
 
 from ai_eval.core.run import Run
 from ai_eval.github.acceptance import read_acceptance
-from ai_eval.github.baseline import BaselineQuery, Lookup, find_baseline, on_branches
+from ai_eval.github.baseline import BaselineQuery, BaselineLookup, find_baseline, branch_matches
 from ai_eval.github.context import Context
 from ai_eval.github.repository import Repository
 from ai_eval.util.errors import EvalError, Problem
@@ -14,42 +14,55 @@ from ai_eval.util.errors import EvalError, Problem
 
 @dataclass(frozen=True)
 class BaselineDecision:
+    """The baseline that a job compares with, and how it treats a drop against that baseline."""
+
     baseline: Run | None
     excuse: Literal["accepted", "baseline"] | None
+    """Why a drop does not fail the job: the label accepts it, or this run records the next baseline."""
     notes: tuple[str, ...]
+    """Sentences about the baseline and the label, for the report."""
 
 
 def decide_baseline(
     context: Context,
     repository: Repository,
-    wanted: BaselineQuery,
+    query: BaselineQuery,
     *,
     given: Run | None,
     required: bool,
     log: Callable[[str], None],
 ) -> BaselineDecision:
-    """`given` takes the place of a lookup; with `required`, having no baseline is an error."""
-    if context.records_baseline and on_branches(context.branch, wanted.branches):
-        previous = Lookup(given) if given else _previous_baseline(context, repository, wanted, log)
-        return BaselineDecision(previous.run, "baseline", tuple(previous.notes))
-    found = Lookup(given) if given else find_baseline(context, repository, wanted, log)
+    """Looks up the job's baseline and the label that accepts a drop.
+
+    A `given` baseline is used without a lookup. With `required`, a missing baseline raises `EvalError`.
+    """
+    if context.records_baseline and branch_matches(context.branch, query.branches):
+        previous = BaselineLookup(given) if given else _previous_baseline(context, repository, query, log)
+        return BaselineDecision(previous.run, excuse="baseline", notes=tuple(previous.notes))
+    found = BaselineLookup(given) if given else find_baseline(context, repository, query, log)
     if found.run is None:
-        fix = f"A run of this workflow on `{context.target_branch or wanted.branches[0]}` records one."
+        fix = f"A run of this workflow on `{context.target_branch or query.branches[0]}` records one."
         if required:
-            raise EvalError(
-                Problem(f"{found.absence}, and one is required", fix=" ".join([*found.notes, fix]))
-            )
-        return BaselineDecision(None, None, (f"{found.absence}. {fix}", *found.notes))
+            message = f"{found.why_missing}, and one is required"
+            raise EvalError(Problem(message, fix=" ".join([*found.notes, fix])))
+        return BaselineDecision(None, excuse=None, notes=(f"{found.why_missing}. {fix}", *found.notes))
     acceptance = read_acceptance(context, repository, found.commits_since)
-    notes = (*found.notes, *filter(None, [acceptance.note]))
-    return BaselineDecision(found.run, "accepted" if acceptance.accepted else None, notes)
+    notes = list(found.notes)
+    if acceptance.note:
+        notes.append(acceptance.note)
+    return BaselineDecision(found.run, excuse="accepted" if acceptance.accepted else None, notes=tuple(notes))
 
 
 def _previous_baseline(
-    context: Context, repository: Repository, wanted: BaselineQuery, log: Callable[[str], None]
-) -> Lookup:
-    # The comparison decides nothing here, and this run is how a bad baseline gets replaced.
+    context: Context, repository: Repository, query: BaselineQuery, log: Callable[[str], None]
+) -> BaselineLookup:
+    """Looks up the baseline that this run will replace. A failed lookup becomes a note.
+
+    The run must go ahead in any case, because it is the way to replace a baseline that can't be read.
+    """
     try:
-        return find_baseline(context, repository, wanted, log)
+        return find_baseline(context, repository, query, log)
     except EvalError as error:
-        return Lookup(notes=[f"This run is not compared with the previous one. {error.problems[0].message}."])
+        return BaselineLookup(
+            notes=[f"This run is not compared with the previous one. {error.problems[0].message}."]
+        )

@@ -1,11 +1,12 @@
-"""The `workflow_run` job that comments for a pull request whose own token could not.
+"""The follow-up job, which comments on a pull request whose own job had a read-only token.
 
-It holds a token that can write, so it loads no project code and believes nothing that was uploaded.
+It runs on the `workflow_run` event with a token that can write. So it loads no project code, and it treats
+everything that the pull request's job uploaded as untrusted.
 """
 
 from dataclasses import replace
 
-from ai_eval.github.artifacts import ArtifactNames, Contents, ExpiredError, JobRecord, fetch
+from ai_eval.github.artifacts import ArtifactNames, Contents, ArtifactExpiredError, JobRecord, fetch_contents
 from ai_eval.github.client import ApiError
 from ai_eval.github.comment import REPORT_LIMIT, PullComment, Stamp
 from ai_eval.github.context import Context
@@ -15,71 +16,83 @@ from ai_eval.github.resources import WorkflowRun
 from ai_eval.util.errors import EvalError, Problem
 
 _DEPENDABOT = "dependabot[bot]"
-_CAVEAT = (
+_FORK_CAVEAT = (
     "> These figures are the fork's own: its code produced them, and nothing here has checked them. "
     "This comment sets no status."
 )
 
 
 def follow_up(context: Context, repository: Repository, names: ArtifactNames) -> str:
-    """Comment if that is called for. Gives a line for the log."""
-    source = context.event.workflow_run
-    if source is None or source.event != "pull_request":
+    """Writes the comment for the workflow run that has just ended, if it needs one. Returns a log line."""
+    workflow_run = context.event.workflow_run
+    if workflow_run is None or workflow_run.event != "pull_request":
         message = "On `workflow_run` ai-eval runs no evals; it only comments for a `pull_request` run"
         raise EvalError(
             Problem(message, fix="Give this job the `if` of the workflow in docs/action-forks.md.")
         )
-    if not source.from_fork and not (source.actor and source.actor.login == _DEPENDABOT):
+    from_dependabot = workflow_run.actor is not None and workflow_run.actor.login == _DEPENDABOT
+    if not workflow_run.from_fork and not from_dependabot:
         return "That run could write its own comment, so there is nothing to do."
     try:
-        return _comment(context, repository, names, source)
+        return _write_comment(context, repository, names, workflow_run)
     except ApiError as error:
         fix = "The job needs the permissions `actions: read` and `pull-requests: write`."
         raise EvalError(Problem(f"The comment could not be written: {error}", fix=fix)) from None
 
 
-def _comment(context: Context, repository: Repository, names: ArtifactNames, source: WorkflowRun) -> str:
-    numbers = _pulls_of(repository, source)
+def _write_comment(
+    context: Context, repository: Repository, names: ArtifactNames, workflow_run: WorkflowRun
+) -> str:
+    numbers = _open_pull_numbers(repository, workflow_run)
     if not numbers:
         return "No open pull request is at that run's commit any more, so there is nothing to do."
-    contents = _result_of(repository, names, source)
+    contents = _fetch_result(repository, names, workflow_run)
     if contents is None:
         return f"That run uploaded no {names.run}, so there is nothing to do."
-    # The upload may choose among the pull requests of its own branch, and no others.
-    number = next((each for each in numbers if each == contents.job.pull), numbers[0])
+    # The upload is untrusted, so the pull request that it names counts only if GitHub lists it too.
+    claimed = contents.job.pull
+    number = claimed if claimed is not None and claimed in numbers else numbers[0]
     contents = Contents(contents.run, replace(contents.job, pull=number))
-    stamp = Stamp(source.head_sha, source.id, int((source.run_started_at or source.created_at).timestamp()))
-    report = Report(context, names, contents, stamp).comment(REPORT_LIMIT - len(_CAVEAT) - 4)
-    if source.from_fork:
+    started = workflow_run.run_started_at or workflow_run.created_at
+    stamp = Stamp(workflow_run.head_sha, run_id=workflow_run.id, started=int(started.timestamp()))
+    caveat = f"\n\n{_FORK_CAVEAT}\n\n"
+    report = Report(context, names, contents, stamp).comment(REPORT_LIMIT - len(caveat))
+    if workflow_run.from_fork:
         headline, _, rest = report.partition("\n")
-        report = f"{headline}\n\n{_CAVEAT}\n\n{rest.lstrip()}"
+        report = headline + caveat + rest.lstrip()
     written = PullComment(repository, number, names).write(report, stamp)
     return f"Commented on pull request {number}." if written else "The comment reports a newer run."
 
 
-def _pulls_of(repository: Repository, source: WorkflowRun) -> list[int]:
-    # The payload's own list of pull requests is empty for a fork.
-    head = source.head_repository
-    if head is None or source.head_branch is None:
+def _open_pull_numbers(repository: Repository, workflow_run: WorkflowRun) -> list[int]:
+    """Returns the open pull requests whose head is the run's commit. For a fork, the payload lists none."""
+    head = workflow_run.head_repository
+    if head is None or workflow_run.head_branch is None:
         return []
+    owner = head.full_name.partition("/")[0]
     return [
         pull.number
-        for pull in repository.open_pulls(head.full_name.partition("/")[0], source.head_branch)
-        if pull.head.sha == source.head_sha and pull.head.repo and pull.head.repo.id == head.id
+        for pull in repository.open_pulls(owner, workflow_run.head_branch)
+        if pull.head.sha == workflow_run.head_sha and pull.head.repo and pull.head.repo.id == head.id
     ]
 
 
-def _result_of(repository: Repository, names: ArtifactNames, source: WorkflowRun) -> Contents | None:
-    artifact = next((each for each in repository.artifacts_of(source.id) if each.name == names.run), None)
-    if artifact is None and source.conclusion in ("success", "skipped"):
-        return None
-    cause = "nothing was uploaded"
+def _fetch_result(repository: Repository, names: ArtifactNames, workflow_run: WorkflowRun) -> Contents | None:
+    """Returns what the comment should report, or None if the run neither failed nor uploaded a result."""
+    artifacts = repository.artifacts_of(workflow_run.id)
+    artifact = next((artifact for artifact in artifacts if artifact.name == names.run), None)
+    if artifact is None:
+        if workflow_run.conclusion in ("success", "skipped"):
+            return None
+        return _unreadable_result("nothing was uploaded")
     try:
-        if artifact:
-            return fetch(repository, artifact)
-    except ExpiredError:
-        cause = "its artifact has expired"
+        return fetch_contents(repository, artifact)
+    except ArtifactExpiredError:
+        return _unreadable_result("its artifact has expired")
     except EvalError as error:
-        cause = error.problems[0].message
+        return _unreadable_result(error.problems[0].message)
+
+
+def _unreadable_result(cause: str) -> Contents:
     problem = Problem(f"The workflow run left no readable result: {cause}", fix="See its log.")
     return Contents(None, JobRecord(problems=(problem,)))

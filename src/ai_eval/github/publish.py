@@ -1,4 +1,4 @@
-"""Where a job's result goes: the artifact's folder, the summary, annotations and the comment."""
+"""Publishes a job's result as an artifact's folder, a job summary and a comment on the pull request."""
 
 import tempfile
 from dataclasses import dataclass
@@ -23,9 +23,9 @@ from ai_eval.util.errors import EvalError, Problem
 
 
 def stage_artifact(context: Context, artifact_name: str, contents: Contents) -> dict[str, str]:
-    """Write the folder that a later step uploads. Gives the outputs that describe it."""
+    """Writes the folder that a later step uploads, and returns the step outputs that describe it."""
     try:
-        # Outside the workspace, and not hidden: upload-artifact skips hidden folders.
+        # The folder is outside the workspace. It is not hidden, because upload-artifact skips hidden folders.
         folder = Path(tempfile.mkdtemp(prefix="ai-eval-", dir=context.temp))
     except OSError as error:
         raise EvalError(Problem(f"can't be written: {error.strerror}", str(context.temp))) from None
@@ -45,30 +45,32 @@ class Report:
 
     @cached_property
     def summary(self) -> str:
+        """The text of the job summary."""
         return self._render(SUMMARY_LIMIT, summary_has_more=False)
 
     def comment(self, limit: int = REPORT_LIMIT) -> str:
-        fits = len(self.summary.encode()) <= limit
-        return self.summary if fits else self._render(limit, summary_has_more=True)
+        """Returns the comment's text: the summary if it fits, or else a shorter report that links to it."""
+        if len(self.summary.encode()) <= limit:
+            return self.summary
+        return self._render(limit, summary_has_more=True)
 
     def _render(self, limit: int, summary_has_more: bool) -> str:
-        run, page = self.contents.run, self.context.run_url(self.stamp.run_id)
-        links = Links(self.context.repository_url, page if summary_has_more else None, f"{page}#artifacts")
+        run_url = self.context.run_url(self.stamp.run_id)
+        summary_url = run_url if summary_has_more else None
+        links = Links(self.context.repository_url, summary_url, f"{run_url}#artifacts")
+        footer = self._footer(run_url)
+        run = self.contents.run
         if run is None:
-            return render_problems(
-                self.contents.job.problems, limit=limit, links=links, footer=self._footer(page)
-            )
-        return render_markdown(run, limit=limit, links=links, footer=self._advice(run) + self._footer(page))
+            return render_problems(self.contents.job.problems, limit=limit, links=links, footer=footer)
+        return render_markdown(run, limit=limit, links=links, footer=self._advice(run) + footer)
 
-    def _footer(self, page: str) -> str:
-        parts = [
-            self.names.given and inline([name(self.names.given)]),
-            f"commit `{self.stamp.commit[:7]}`",
-            f"[workflow run]({page})",
-        ]
-        return " · ".join(filter(None, parts))
+    def _footer(self, run_url: str) -> str:
+        use_name = inline([name(self.names.name_input)]) if self.names.name_input else ""
+        parts = [use_name, f"commit `{self.stamp.commit[:7]}`", f"[workflow run]({run_url})"]
+        return " · ".join(part for part in parts if part)
 
     def _advice(self, run: Run) -> str:
+        """Returns a paragraph on how to accept the drop, if the run failed for a cause that can be excused."""
         excusable = any(cause.excused for cause in causes(replace(run, excuse="accepted")))
         if run.verdict != "fail" or run.excuse or not excusable:
             return ""
@@ -83,13 +85,17 @@ class Report:
 
 
 def publish(report: Report, repository: Repository, *, comment: bool) -> list[Annotation]:
-    """Write the summary and the comment. A comment that can't be written leaves the verdict as it is."""
-    context, pull = report.context, report.contents.job.pull
-    write_summary(context.summary_file, report.summary)
+    """Writes the job summary and the comment.
+
+    A comment that can't be written must not change the verdict, so that failure is returned as an annotation.
+    """
+    write_summary(report.context.summary_file, report.summary)
+    pull = report.contents.job.pull
     if not comment or pull is None:
         return []
     try:
-        if not PullComment(repository, pull, report.names).write(report.comment(), report.stamp):
+        written = PullComment(repository, pull, report.names).write(report.comment(), report.stamp)
+        if not written:
             print("The comment reports a newer run, so it stays as it is.")
     except DeniedError as error:
         why = (

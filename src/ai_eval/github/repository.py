@@ -1,4 +1,4 @@
-"""Every call that we make to GitHub's API."""
+"""Holds every call that ai-eval makes to GitHub's API."""
 
 from collections.abc import Iterator
 
@@ -16,21 +16,23 @@ from ai_eval.github.resources import (
 
 
 class Repository:
+    """One repository on GitHub, with a method for each API call. `name` is `owner/name`."""
+
     def __init__(self, client: Client, name: str) -> None:
         self.sleep = client.sleep
         self._client = client
         self._root = f"/repos/{name}"
 
     def artifacts(self, name: str) -> list[Artifact]:
-        """All artifacts of that name, newest first."""
+        """Returns all the artifacts with that name, newest first."""
         return self._artifacts(f"{self._root}/actions/artifacts", name=name)
 
     def artifacts_of(self, run_id: int) -> list[Artifact]:
-        """One workflow run's artifacts, newest first."""
+        """Returns the artifacts of one workflow run, newest first."""
         return self._artifacts(f"{self._root}/actions/runs/{run_id}/artifacts")
 
     def _artifacts(self, path: str, **query: str) -> list[Artifact]:
-        listed = self._client.pages(path, Artifact, under="artifacts", **query)
+        listed = self._client.pages(path, Artifact, list_key="artifacts", **query)
         return sorted(listed, key=lambda artifact: artifact.recency, reverse=True)
 
     def download(self, artifact: Artifact, limit: int) -> bytes:
@@ -40,11 +42,14 @@ class Repository:
         return self._client.request("GET", f"{self._root}/actions/runs/{run_id}", WorkflowRun)
 
     def runs(self, **query: str) -> Iterator[WorkflowRun]:
-        return self._client.pages(f"{self._root}/actions/runs", WorkflowRun, under="workflow_runs", **query)
+        return self._client.pages(
+            f"{self._root}/actions/runs", WorkflowRun, list_key="workflow_runs", **query
+        )
 
     def history(self, commit: str) -> Iterator[str]:
-        """That commit, then its ancestors, nearest first."""
-        return (each.sha for each in self._client.pages(f"{self._root}/commits", Commit, sha=commit))
+        """Yields the commit and then its ancestors, nearest first."""
+        commits = self._client.pages(f"{self._root}/commits", Commit, sha=commit)
+        return (ancestor.sha for ancestor in commits)
 
     def parents(self, commit: str) -> list[str]:
         found = self._client.request("GET", f"{self._root}/git/commits/{commit}", Commit)
@@ -74,7 +79,7 @@ class Repository:
         return self._client.request("PATCH", path, Comment, {"body": body})
 
     def token_owner(self) -> str | None:
-        """Whose personal token this is; none for a workflow's or an app's."""
+        """Returns the login of a personal token's owner, or None for a workflow's or an app's token."""
         try:
             return self._client.request("GET", "/user", User).login
         except DeniedError:

@@ -1,4 +1,4 @@
-"""The fields that we read of GitHub's objects, in API replies and in event payloads alike."""
+"""GitHub's objects as they appear in API replies and event payloads, with only the fields that we read."""
 
 from datetime import UTC, datetime
 from typing import Annotated
@@ -9,24 +9,31 @@ from ai_eval.core.run import Moment
 
 Sha = Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}(?![\s\S])")]
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
+"""Stands in for a missing time, so that the object sorts as the oldest."""
 
 
 class User(Struct, frozen=True):
+    """A GitHub account. Its `type` is "Bot" for an app."""
+
     login: str
     type: str = "User"
 
 
 class RepositoryRef(Struct, frozen=True):
+    """A repository as another object refers to it."""
+
     id: int = 0
     full_name: str = ""
 
 
 class Label(Struct, frozen=True):
+    """A label on a pull request."""
+
     name: str
 
 
-class Tip(Struct, frozen=True):
-    """One side of a pull request. Its repository is null once a fork is deleted."""
+class PullBranch(Struct, frozen=True):
+    """The head or the base of a pull request. `repo` is None if it was a fork that has been deleted."""
 
     sha: Sha
     ref: str = ""
@@ -34,14 +41,18 @@ class Tip(Struct, frozen=True):
 
 
 class Pull(Struct, frozen=True):
+    """A pull request."""
+
     number: int
-    head: Tip
-    base: Tip
+    head: PullBranch
+    base: PullBranch
     labels: tuple[Label, ...] = ()
     created_at: Moment = LONG_AGO
 
 
 class IssueEvent(Struct, frozen=True):
+    """Something that happened to a pull request, such as the adding of a label."""
+
     event: str = ""
     created_at: Moment = LONG_AGO
     label: Label | None = None
@@ -49,12 +60,16 @@ class IssueEvent(Struct, frozen=True):
 
 
 class Comment(Struct, frozen=True):
+    """A comment in a pull request's conversation."""
+
     id: int
     user: User | None = None
     body: str = ""
 
 
 class WorkflowRun(Struct, frozen=True):
+    """One run of a GitHub Actions workflow."""
+
     id: int
     event: str
     head_sha: Sha
@@ -70,15 +85,19 @@ class WorkflowRun(Struct, frozen=True):
 
     @property
     def from_fork(self) -> bool:
-        return not (self.repository and self.head_repository) or self.head_repository.id != self.repository.id
+        """Whether the code came from another repository. An unknown repository counts as a fork."""
+        if self.repository is None or self.head_repository is None:
+            return True
+        return self.head_repository.id != self.repository.id
 
     @property
     def workflow_path(self) -> str:
+        """The path of the workflow's file, without the `@ref` that may follow it."""
         return self.path.partition("@")[0]
 
 
 class Uploader(Struct, frozen=True):
-    """What an artifact says of the workflow run that uploaded it."""
+    """The workflow run that uploaded an artifact, as the artifact describes it."""
 
     id: int = 0
     repository_id: int | None = None
@@ -88,6 +107,8 @@ class Uploader(Struct, frozen=True):
 
 
 class Artifact(Struct, frozen=True):
+    """A zip file that a workflow run uploaded."""
+
     id: int
     name: str
     size_in_bytes: int = 0
@@ -101,13 +122,18 @@ class Artifact(Struct, frozen=True):
 
     @property
     def recency(self) -> tuple[datetime, int]:
+        """A sort key that is greater for a newer artifact."""
         return self.created_at or LONG_AGO, self.id
 
 
 class Commit(Struct, frozen=True):
+    """A commit and its direct parents."""
+
     sha: Sha
     parents: tuple["Commit", ...] = ()
 
 
 class CommitComparison(Struct, frozen=True):
+    """GitHub's comparison of two commits."""
+
     merge_base_commit: Commit

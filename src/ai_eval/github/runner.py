@@ -1,4 +1,4 @@
-"""Speaking to the runner: workflow commands, outputs and the job summary."""
+"""Writes what the GitHub Actions runner reads: workflow commands, step outputs and the job summary."""
 
 import os
 import re
@@ -12,9 +12,9 @@ from typing import Literal, get_args
 
 from ai_eval.util.errors import EvalError, Problem
 
-# The runner drops a summary of over 1 MiB whole.
+# The runner discards the whole summary if it is over 1 MiB.
 SUMMARY_LIMIT = 1_000_000
-_SHOWN_OF_EACH_LEVEL = 10
+_MAX_ANNOTATIONS_PER_LEVEL = 10
 _MESSAGE_LIMIT = 2000
 
 Level = Literal["error", "warning", "notice"]
@@ -22,61 +22,71 @@ Level = Literal["error", "warning", "notice"]
 
 @dataclass(frozen=True)
 class Annotation:
+    """A message that GitHub shows on the workflow run's page, and on a line of a file if it names one."""
+
     level: Level
     message: str
     file: str | None = None
     line: int | None = None
 
     def command(self) -> str:
-        place = {"file": self.file, "line": self.line} if self.file else {}
-        properties = {**place, "title": "AI eval"}
-        listed = ",".join(f"{key}={_property(str(value))}" for key, value in properties.items() if value)
-        return f"::{self.level} {listed}::{_data(self.message[:_MESSAGE_LIMIT])}"
+        """Returns the workflow command that creates this annotation."""
+        properties = []
+        if self.file:
+            properties.append(f"file={_escape_property(self.file)}")
+            if self.line:
+                properties.append(f"line={self.line}")
+        properties.append("title=AI eval")
+        message = _escape_message(self.message[:_MESSAGE_LIMIT])
+        return f"::{self.level} {','.join(properties)}::{message}"
 
 
-def _data(text: str) -> str:
+def _escape_message(text: str) -> str:
+    """Escapes text so that it can neither end its workflow command nor start another, such as `##[error]`."""
     text = text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A").replace("##[", "## [")
     return re.sub("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", " ", text)
 
 
-def _property(text: str) -> str:
-    return _data(text).replace(":", "%3A").replace(",", "%2C")
+def _escape_property(text: str) -> str:
+    return _escape_message(text).replace(":", "%3A").replace(",", "%2C")
 
 
 @contextmanager
 def commands_stopped() -> Iterator[list[Annotation]]:
-    """Inside, the runner obeys nothing in the log. The annotations gathered are sent afterwards.
+    """Makes the runner ignore workflow commands in the log, where a model's output could forge them.
 
-    Unless the block raises, they are the last that this process prints.
+    Yields a list for annotations, which are sent after the block. Unless the block raises, they are the last
+    thing that this process prints.
     """
     token = secrets.token_hex(16)
     annotations: list[Annotation] = []
-    # A copy, because project code may replace sys.stdout.
+    # Write to a copy of standard output, because project code may replace sys.stdout.
     with os.fdopen(os.dup(1), "w", encoding="utf-8") as log:
         print(f"::stop-commands::{token}", file=log, flush=True)
         try:
             yield annotations
             _silence_standard_streams()
         finally:
-            # The first line end closes whatever line was left open.
+            # The empty first line ends any line that the block left unfinished.
             lines = ["", f"::{token}::"]
             for level in get_args(Level):
-                of_level = [each for each in annotations if each.level == level]
-                lines += [each.command() for each in of_level[:_SHOWN_OF_EACH_LEVEL]]
+                at_level = [annotation for annotation in annotations if annotation.level == level]
+                lines += [annotation.command() for annotation in at_level[:_MAX_ANNOTATIONS_PER_LEVEL]]
             print("\n".join(lines), file=log)
 
 
 def _silence_standard_streams() -> None:
-    """An exit handler, or a call that timed out, could still print a model's words for the runner to obey."""
-    nowhere = os.open(os.devnull, os.O_WRONLY)
+    """Discards all later output, since an exit handler or a timed-out call could still print a command."""
+    null_device = os.open(os.devnull, os.O_WRONLY)
     for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
         stream.flush()
-        os.dup2(nowhere, descriptor)
+        os.dup2(null_device, descriptor)
 
 
 def set_outputs(file: Path | None, outputs: Mapping[str, str]) -> None:
-    end = secrets.token_hex(16)
-    _append(file, "".join(f"{name}<<{end}\n{value}\n{end}\n" for name, value in outputs.items()))
+    """Appends the step's outputs to the runner's file. A value can't guess the delimiter that ends it."""
+    delimiter = secrets.token_hex(16)
+    _append(file, "".join(f"{name}<<{delimiter}\n{value}\n{delimiter}\n" for name, value in outputs.items()))
 
 
 def write_summary(file: Path | None, markdown: str) -> None:

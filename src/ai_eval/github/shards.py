@@ -1,10 +1,10 @@
-"""Collecting the shards that the other jobs of this workflow run uploaded."""
+"""Collects the shards that the other jobs of this workflow run uploaded."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ai_eval.core.run import Run
-from ai_eval.github.artifacts import ArtifactNames, ExpiredError, JobRecord, fetch
+from ai_eval.github.artifacts import ArtifactNames, ArtifactExpiredError, JobRecord, fetch_contents
 from ai_eval.github.client import ApiError
 from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Artifact
@@ -13,7 +13,10 @@ from ai_eval.util.errors import EvalError, Problem
 
 @dataclass(frozen=True)
 class Joining:
-    """What the joining job was given. It can't apply these to trials that are made, so shards must agree."""
+    """The inputs of the job that joins the shards.
+
+    That job can't apply them to trials that have already run, so every shard must have had the same inputs.
+    """
 
     commit: str | None
     selectors: Sequence[str]
@@ -21,48 +24,63 @@ class Joining:
     private: bool
 
     def differing_input(self, run: Run, job: JobRecord) -> str | None:
+        """Returns the name of an input that had another value in the shard, or None if they all agree."""
         if self.selectors and set(self.selectors) != set(job.selectors):
             return "selectors"
         thresholds = {metric.threshold for suite in run.suites for metric in suite.metrics}
         if self.threshold is not None and thresholds - {self.threshold}:
             return "threshold"
-        return "private" if run.private != self.private else None
+        if run.private != self.private:
+            return "private"
+        return None
 
 
 @dataclass(frozen=True)
 class Shards:
+    """The shards of one workflow run."""
+
     runs: list[Run]
     selectors: tuple[str, ...]
     reused_baselines: set[str]
+    """The ids of the baselines whose model replies the shards reused."""
 
     def check_compared_with(self, baseline: Run | None) -> None:
-        """The gate pairs a reused reply with the baseline's own, so it must be that very baseline."""
-        if self.reused_baselines - {baseline.id if baseline else None}:
+        """Raises `EvalError` if a shard reused the replies of any other baseline than this one.
+
+        The gate pairs each reused reply with its original, which only that same baseline holds.
+        """
+        baseline_id = baseline.id if baseline else None
+        if any(reused_id != baseline_id for reused_id in self.reused_baselines):
             message = "The baseline has changed since the shards reused its replies"
             raise EvalError(Problem(message, fix="Re-run all jobs."))
 
 
 def collect_shards(repository: Repository, run_id: int, names: ArtifactNames, joining: Joining) -> Shards:
-    """Whether they make a whole is for `join` to say."""
+    """Downloads the shards of a workflow run. Missing shards are detected later, when the runs are joined."""
     try:
-        # A re-run job leaves a second artifact of its name; the newest counts.
-        newest = {each.name: each for each in reversed(repository.artifacts_of(run_id))}
-        ours = [newest[name] for name in sorted(newest) if names.is_shard(name)]
-        shards = [_read(repository, artifact, joining) for artifact in ours]
+        # A job that was re-run leaves a second artifact with the same name, and the newest one counts.
+        newest = {artifact.name: artifact for artifact in reversed(repository.artifacts_of(run_id))}
+        shard_names = sorted(name for name in newest if names.is_shard(name))
+        shards = [_read_shard(repository, newest[name], joining) for name in shard_names]
     except ApiError as error:
         fix = "Check that the job has the permission `actions: read`, and re-run it."
         raise EvalError(Problem(f"The shards could not be downloaded: {error}", fix=fix)) from None
     if not shards:
         fix = "See the logs of the shard jobs. This job must come after them (`needs`), with the same `name`."
         raise EvalError(Problem("This workflow run has no shards to join", fix=fix))
-    reused = {job.reused_baseline for _, job in shards if job.reused_baseline}
-    return Shards([run for run, _ in shards], shards[0][1].selectors, reused)
+    _, first_job = shards[0]
+    return Shards(
+        runs=[run for run, _ in shards],
+        selectors=first_job.selectors,
+        reused_baselines={job.reused_baseline for _, job in shards if job.reused_baseline},
+    )
 
 
-def _read(repository: Repository, artifact: Artifact, joining: Joining) -> tuple[Run, JobRecord]:
+def _read_shard(repository: Repository, artifact: Artifact, joining: Joining) -> tuple[Run, JobRecord]:
+    """Downloads one shard, and checks that it ran on the same commit and inputs as the joining job."""
     try:
-        contents = fetch(repository, artifact)
-    except (ExpiredError, EvalError) as error:
+        contents = fetch_contents(repository, artifact)
+    except (ArtifactExpiredError, EvalError) as error:
         cause = error.problems[0].message if isinstance(error, EvalError) else "it has expired"
         message = f"The shard `{artifact.name}` can't be read: {cause}"
         raise EvalError(Problem(message, fix="Re-run all jobs.")) from None

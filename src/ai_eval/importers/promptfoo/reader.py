@@ -150,7 +150,7 @@ class ConfigReader:
             if isinstance(value, list):
                 return [convert(item, (*keys, n), depth + 1, inside_ref) for n, item in enumerate(value)]
             if isinstance(value, float):
-                return float(value)  # The loader's subclass of float can't be written as YAML.
+                return float(value)  # Drop the spelling that the loader keeps: to promptfoo, 1.10 is 1.1.
             if isinstance(value, str) and _is_secret_key(keys):
                 self.secrets.add(value.removeprefix("Bearer "))
             if not isinstance(value, dict):
