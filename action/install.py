@@ -1,6 +1,7 @@
 """Makes ai-eval importable in the project's Python environment, and tells the next step which Python that is.
 
-This runs before anything is installed, on whatever Python the runner has, so it uses only the standard library.
+This runs before anything is installed, on whatever Python the runner has, so it needs only the standard
+library.
 """
 
 from __future__ import annotations
@@ -179,7 +180,7 @@ def unused_pin_note() -> str:
 
 
 def prepare() -> tuple[str, str]:
-    """Installs ai-eval if the project lacks it. Returns the Python to run it with, and a note for the report."""
+    """Installs ai-eval if it is missing. Returns the Python to run it with, and a note for the report."""
     environment = describe(project_python())
     if environment.version < [3, 11]:
         found = ".".join(map(str, environment.version))

@@ -77,7 +77,7 @@ def summarize(
 def summarize(
     run: Run, *, by: Grouping | tuple[Grouping, ...] | None = None, classes: Classes = False
 ) -> Summary | dict[Any, Summary]:
-    """Returns the figures of the whole run, or a dict of them `by` suite, variant, metric or a tuple of those.
+    """Returns the whole run's figures, or a dict of them `by` suite, variant, metric or a tuple of those.
 
     With `classes`, each summary has precision and recall for every `expected` value and every output.
     `classes` may also be a function that takes a stored output and returns its class.

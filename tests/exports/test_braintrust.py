@@ -109,7 +109,9 @@ def test_failures_are_a_short_list(service):
 
 def test_a_service_that_hangs_is_given_up_on(service):
     service.faults["logs3"] = "hang"
-    (warning,) = send(ai_eval.run(router()), "shop", BraintrustSettings(), os.environ, patience=2).warnings
+    (warning,) = send(
+        ai_eval.run(router()), "shop", BraintrustSettings(), os.environ, step_timeout=2
+    ).warnings
     assert warning.endswith("got no answer in 2 s")
 
 

@@ -170,14 +170,14 @@ def test_a_baseline_further_back_than_the_walk_is_found(world, look_up, monkeypa
 
 
 def test_no_baseline_is_told_from_an_expired_one(world, look_up):
-    assert look_up().absence == "There is no baseline yet for `main`"
+    assert look_up().why_missing == "There is no baseline yet for `main`"
     expired = f"The baseline of `main` at `{world.tip()[:7]}` has expired"
     artifact = record(world, "old")
     del world.api.archives[artifact["id"]]
-    assert look_up().absence == expired
+    assert look_up().why_missing == expired
     artifact["expired"] = True
     del world.api.runs[artifact["workflow_run"]["id"]]
-    assert look_up().absence == expired
+    assert look_up().why_missing == expired
 
 
 def claims_to_unpack_to_2_gib():

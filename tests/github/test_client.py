@@ -4,7 +4,7 @@ import time
 import pytest
 from support.github.stand_in import WRITE_TOKEN, Fault
 
-from ai_eval.github.client import ApiError, Client, DeniedError, TooLargeError, UnavailableError
+from ai_eval.github.client import ApiError, Client, DeniedError, DownloadTooLargeError, UnavailableError
 from ai_eval.github.repository import Repository
 
 
@@ -83,7 +83,7 @@ def test_a_download_is_bounded_and_keeps_the_token_from_the_storage_host(world, 
     [artifact] = repository.artifacts("any")
     assert repository.download(artifact, 100) == b"x" * 100
     assert WRITE_TOKEN not in str(world.api.storage_traffic)
-    with pytest.raises(TooLargeError):
+    with pytest.raises(DownloadTooLargeError):
         repository.download(artifact, 99)
 
 

@@ -94,7 +94,7 @@ class _BaselineSearch:
     """The workflows that are known to record this baseline. Only their runs are worth waiting for."""
 
     def find(self) -> BaselineLookup:
-        """Returns the nearest baseline. A pull request or merge group waits for one that is being recorded."""
+        """Returns the nearest baseline. A pull request or merge group waits if one is being recorded."""
         found = self._nearest()
         if self.context.target_branch is None or self._is_at_base(found):
             return found
@@ -164,7 +164,7 @@ class _BaselineSearch:
         return self.context.target_branch or self.query.branches[0]
 
     def _candidates(self) -> Iterator[tuple[Artifact, list[str]]]:
-        """Yields the artifacts of the base commit and its ancestors, each with the commits that came after it.
+        """Yields the artifacts of the base commit and its ancestors, each with the commits after it.
 
         The nearest commit comes first. Among the artifacts of one commit, the newest comes first.
         """
@@ -220,7 +220,7 @@ class _BaselineSearch:
         return is_target or branch_matches(branch, self.query.branches)
 
     def _is_trusted(self, artifact: Artifact) -> bool:
-        """Returns whether a trusted event started the artifact's workflow run, and remembers that workflow."""
+        """Returns whether a trusted event started the uploading run, and if so remembers its workflow."""
         try:
             run = self.repository.run(artifact.uploader.id)
         except ApiError as error:

@@ -81,7 +81,7 @@ class PullComment:
         return f"<!-- ai-eval{self.names.suffix} {fields} -->\n{report}"
 
     def _find_existing(self) -> tuple[Comment, Stamp] | None:
-        """Returns the comment that an earlier run wrote. Anyone can copy a marker, so the author is checked."""
+        """Returns the comment of an earlier run. Anyone can copy a marker, so the author counts too."""
         marker = re.compile(
             rf"<!-- ai-eval{re.escape(self.names.suffix)} commit=(?P<commit>\w+) "
             r"run=(?P<run>\d{1,20}) started=(?P<started>\d{1,20})(?: by=(?P<app>\S+))? -->"

@@ -6,7 +6,7 @@ everything that the pull request's job uploaded as untrusted.
 
 from dataclasses import replace
 
-from ai_eval.github.artifacts import ArtifactNames, Contents, ArtifactExpiredError, JobRecord, fetch_contents
+from ai_eval.github.artifacts import ArtifactExpiredError, ArtifactNames, Contents, JobRecord, fetch_contents
 from ai_eval.github.client import ApiError
 from ai_eval.github.comment import REPORT_LIMIT, PullComment, Stamp
 from ai_eval.github.context import Context

@@ -70,7 +70,7 @@ class Report:
         return " · ".join(part for part in parts if part)
 
     def _advice(self, run: Run) -> str:
-        """Returns a paragraph on how to accept the drop, if the run failed for a cause that can be excused."""
+        """Returns a paragraph on how to accept the drop, if the run failed for an excusable cause."""
         excusable = any(cause.excused for cause in causes(replace(run, excuse="accepted")))
         if run.verdict != "fail" or run.excuse or not excusable:
             return ""

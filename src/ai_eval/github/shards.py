@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ai_eval.core.run import Run
-from ai_eval.github.artifacts import ArtifactNames, ArtifactExpiredError, JobRecord, fetch_contents
+from ai_eval.github.artifacts import ArtifactExpiredError, ArtifactNames, JobRecord, fetch_contents
 from ai_eval.github.client import ApiError
 from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Artifact
