@@ -142,7 +142,7 @@ def time_assessment() -> list[str]:
         baseline = ai_eval.run(suite_of(main), repeats=5, concurrency=1)
         run = ai_eval.run(suite_of(pr), concurrency=1)
         started = time.process_time()
-        Gate(baseline, recheck=True).assess(run)
+        Gate(baseline, recheck=True).assessment_of(run).apply_to(run)
         seconds = time.process_time() - started
         print(f"| {profile} | {seconds:.2f} | {seconds / baseline.seconds:.0%} |")
         missed += [f"assessing 10,000 {profile} cases took {seconds:.1f} s"] if seconds >= 2 else []

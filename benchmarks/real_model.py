@@ -50,7 +50,7 @@ def main() -> None:
     for title, system in [("unchanged", GOOD)] * 5 + [("harmful prompt", HARMFUL)]:
         run = ai_eval.run(suite(system), baseline=baseline, concurrency=4)
         simple = first_trials(run)
-        Gate(first_trials(baseline), recheck=False).assess(simple)
+        Gate(first_trials(baseline), recheck=False).assessment_of(simple).apply_to(simple)
         (result,) = run.suites
         cells = [
             title,

@@ -9,7 +9,7 @@ from ai_eval.gate.verdict import Gate
 
 
 def named(output):
-    return None if output == "skip" else Score(key="quality", score=output)
+    return None if output == "skip" else Score("quality", output)
 
 
 def run_of(outputs, **options):

@@ -107,8 +107,8 @@ def test_a_run_against_its_own_baseline_has_the_figures_of_its_report(dashboard,
 
 
 def test_two_variants_of_a_run_have_the_figures_of_its_report(dashboard):
-    def task(number, params):
-        return "no" if params["model"] == "poor" and number < 6 else "yes"
+    def task(number, model):
+        return "no" if model == "poor" and number < 6 else "yes"
 
     cases = [Case(number, "yes", id=number) for number in range(12)]
     both = run(Suite("quiz", cases, task=task, matrix={"model": ["good", "poor"]}))

@@ -31,7 +31,7 @@ def main(argv: list[str]) -> int:
             "This run was altered before it was compared: `ai-eval verify` on its file says how."
         )
     run.excuse = options.request.excuse
-    Gate(find_run(options.baseline_name), recheck=False).assess(run)
+    Gate(find_run(options.baseline_name), recheck=False).assessment_of(run).apply_to(run)
     if run.private:
         run = as_private(run)  # The new findings quote the baseline's outputs.
     seal(run)

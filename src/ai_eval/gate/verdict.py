@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import SuiteResult, Trial
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import BaselineRef, Run, check_complete
-from ai_eval.gate.baseline import BaselineSuites, StaleTrials, suites_lost_from_source
+from ai_eval.gate.baseline import BaselineSuites, suites_lost_from_source
 from ai_eval.gate.causes import causes, verdict_of
 from ai_eval.gate.edits import find_edits, missing_suites
 from ai_eval.gate.levels import share_false_alarms
@@ -52,17 +52,6 @@ class Gate:
             check_complete(baseline, "the baseline")
             self.against = BaselineRef(baseline.id, baseline.started, baseline.origin)
         self.baseline_suites = BaselineSuites(baseline)
-
-    def stale(self, suite: SuiteResult) -> StaleTrials:
-        return self.baseline_suites.stale_trials(suite)
-
-    def take_regraded(self, suite: SuiteResult, stale: StaleTrials, made: list[Trial]) -> None:
-        self.baseline_suites.take_regraded(suite, stale, made)
-
-    def assess(self, run: Run) -> dict[int, TrialsNeeded]:
-        assessment = self.assessment_of(run)
-        assessment.apply_to(run)
-        return assessment.trials_needed
 
     def assessment_of(self, run: Run) -> Assessment:
         """Returns the assessment of a run, and leaves the run as it is.

@@ -60,9 +60,13 @@ def _make_trials(run: Run, gate: Gate, scheduler: Scheduler, mode: RecordingMode
         run.finished = scheduler.make_trials(planned, rechecking=False)
 
     if run.finished:
-        run.finished = regrade_baseline(gate, scheduler)
-    while needed := gate.assess(run):
-        run.finished = scheduler.make_trials(needed, rechecking=True)
+        run.finished = regrade_baseline(gate.baseline_suites, scheduler)
+    while True:
+        assessment = gate.assessment_of(run)
+        assessment.apply_to(run)
+        if not assessment.trials_needed:
+            break
+        run.finished = scheduler.make_trials(assessment.trials_needed, rechecking=True)
     if run.finished and not judge_pairs(scheduler):
         run.finished = False
-        gate.assess(run)
+        gate.assessment_of(run).apply_to(run)

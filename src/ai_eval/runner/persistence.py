@@ -13,7 +13,7 @@ from ai_eval.util.errors import EvalError
 def reportable(run: Run) -> Run:
     """Returns the run, assessed if need be: one that was killed has trials, but no means yet."""
     if not run.finished:
-        Gate(None, recheck=False).assess(run)
+        Gate(None, recheck=False).assessment_of(run).apply_to(run)
         seal(run)
     return run
 

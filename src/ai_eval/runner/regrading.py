@@ -10,7 +10,7 @@ from pathlib import Path
 from ai_eval.core.results import SuiteResult, Trial, Usage
 from ai_eval.core.run import Run, Selection, check_complete
 from ai_eval.engine.trial import RegradeJob, SuiteRunner
-from ai_eval.gate.verdict import Gate
+from ai_eval.gate.baseline import BaselineSuites
 from ai_eval.runner.observer import FinishedTrial
 from ai_eval.runner.plan import RunPlan, check_unchanged, new_run
 from ai_eval.runner.scheduler import Scheduler
@@ -20,10 +20,12 @@ from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import pluralize
 
 
-def regrade_baseline(gate: Gate, scheduler: Scheduler) -> bool:
+def regrade_baseline(baseline: BaselineSuites, scheduler: Scheduler) -> bool:
     """Has each changed evaluator grade the baseline's outputs too. Returns False if the run was cut off."""
     run = scheduler.run
-    stale = {index: trials for index, suite in enumerate(run.suites) if (trials := gate.stale(suite))}
+    stale = {
+        index: trials for index, suite in enumerate(run.suites) if (trials := baseline.stale_trials(suite))
+    }
     jobs = {index: [(trial.case, RegradeJob(trial, keys)) for trial, keys in stale[index]] for index in stale}
     regraded: dict[int, list[Trial]] = defaultdict(list)
 
@@ -38,7 +40,7 @@ def regrade_baseline(gate: Gate, scheduler: Scheduler) -> bool:
         return False
     for index in stale:
         regraded[index].sort(key=lambda trial: (trial.case, trial.attempt))
-        gate.take_regraded(run.suites[index], stale[index], regraded[index])
+        baseline.take_regraded(run.suites[index], stale[index], regraded[index])
     return True
 
 

@@ -15,8 +15,7 @@ from ai_eval.report.cases import FATES, CaseOutcome, SuiteCases
 from ai_eval.report.chart import chart
 from ai_eval.report.dumps import Dump, case_name
 from ai_eval.report.headline import headline
-from ai_eval.report.hypertext import from_markdown
-from ai_eval.report.markdown import render_markdown
+from ai_eval.report.page import report_html
 from ai_eval.report.rows import Result
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import plain
@@ -24,7 +23,6 @@ from ai_eval.report.words import plain
 PAGE_SIZE = 25
 ROOM = 20_000
 """Characters for each part of a case. An export has the rest."""
-_REPORT_BYTES, _MORE_A_METRIC = 6000, 500
 
 
 Item = TypeVar("Item")
@@ -109,9 +107,7 @@ class RunView:
     @cached_property
     def report_html(self) -> str:
         """Without its first line, which the banner has, or its dumps, which the list of cases has."""
-        run = replace(self.run, report=replace(self.run.report, dumps=False))
-        limit = _REPORT_BYTES + _MORE_A_METRIC * sum(len(suite.metrics) for suite in run.suites)
-        return from_markdown(render_markdown(run, limit=limit).partition("\n")[2])
+        return report_html(self.run)
 
     @cached_property
     def chart_html(self) -> str:
