@@ -1,4 +1,4 @@
-"""Writes schema/ from the code that defines each format. Run it with `make schemas`."""
+"""Writes schema/ from the code that defines parameter format. Run it with `make schemas`."""
 
 import inspect
 import json
@@ -33,6 +33,7 @@ COMMON_OPTIONS = {
 
 
 def method_rule(name, description, options, required=()):
+    """Returns the rule that says which options an evaluator with this method may have."""
     known = dict.fromkeys(("method", *COMMON_OPTIONS), True)
     return {
         "if": {"properties": {"method": {"const": name}}, "required": ["method"]},
@@ -41,11 +42,12 @@ def method_rule(name, description, options, required=()):
 
 
 def evaluator_schema():
+    """Returns the schema of an entry of `evaluators` or `scoring`, from the methods' signatures."""
     rules = []
     for name, method in METHODS.items():
-        parameters = [each for each in method.parameters.values() if each.name not in GIVEN]
-        options = {each.name: msgspec.json.schema(each.annotation) for each in parameters}
-        required = [each.name for each in parameters if each.default is each.empty]
+        parameters = [parameter for parameter in method.parameters.values() if parameter.name not in GIVEN]
+        options = {parameter.name: msgspec.json.schema(parameter.annotation) for parameter in parameters}
+        required = [parameter.name for parameter in parameters if parameter.default is parameter.empty]
         rules.append(method_rule(name, inspect.getdoc(method.grade), options, required))
     options = {"function": REFERENCE, "options": described("More arguments for it.", {"type": "object"})}
     rules.append(method_rule("python", "A function of the project's.", options, ["function"]))
@@ -97,7 +99,7 @@ def control_schema():
         "name": name,
         "expect": described("Whether this work is known to be good, or bad.", {"enum": ["pass", "fail"]}),
         "cases": described("Their ids; by default all.", list_of(name)),
-        "metrics": described("Those that must each pass or fail it.", list_of(TEXT)),
+        "metrics": described("Those that must parameter pass or fail it.", list_of(TEXT)),
         "params": described("For the suite's own subject, or for this one.", {"type": "object"}),
         "task": described("A function in place of the subject.", REFERENCE),
         "command": msgspec.json.schema(Arguments),
@@ -120,17 +122,17 @@ def suite_schema():
         "name": described("Identifies the suite across runs.", TEXT),
         "description": {"type": "string"},
         **subject_properties(),
-        "workdir": described("The folder that each trial gets a fresh copy of.", workdir_schema()),
+        "workdir": described("The folder that parameter trial gets a fresh copy of.", workdir_schema()),
         "controls": described("Known-good and known-bad work, for --controls.", list_of(control_schema())),
         "cases": list_of({"$ref": "#/$defs/case"}),
         "dataset": described("A file of cases, relative to the module, in place of `cases`.", TEXT),
         "columns": described(
-            "The dataset's own name for each of these columns.",
+            "The dataset's own name for parameter of these columns.",
             closed_object(dict.fromkeys(("id", "input", "expected", "label", "tags"), TEXT)),
         ),
-        "evaluators": described("Methods for every case, each its own metric.", EVALUATORS),
+        "evaluators": described("Methods for every case, parameter its own metric.", EVALUATORS),
         "scoring": described("Methods whose weighted mean is the metric `score`.", EVALUATORS),
-        "threshold": described("The mean that each metric needs.", SHARE),
+        "threshold": described("The mean that parameter metric needs.", SHARE),
         "repeats": described("Trials a case.", {"type": "integer", "minimum": 1, "maximum": MAX_REPEATS}),
         "timeout": described("Seconds a call.", {"type": "number", "exclusiveMinimum": 0, "maximum": 86400}),
         "params": described("For the task, the factory or the prompt.", {"type": "object"}),
@@ -148,14 +150,17 @@ def suite_schema():
 
 
 def from_struct(struct, title):
+    """Returns the schema of a msgspec struct, with the struct itself at the top level."""
     definitions = msgspec.json.schema(struct)["$defs"]
     return {**DIALECT, **definitions.pop(struct.__name__), "title": title, "$defs": definitions}
 
 
 def schemas():
+    """Returns every schema, by the name of its file."""
     config = from_struct(Settings, "ai-eval config")
+    # These default to the empty text, which stands for "none" and is not a valid reference.
     for key in ("setup", "teardown", "tracing"):
-        del config["properties"][key]["default"]  # the empty text stands for "none", and is no reference
+        del config["properties"][key]["default"]
     stored = {"run": from_struct(Run, "ai-eval run"), "cassette": from_struct(Cassette, "ai-eval cassette")}
     return {"suite": suite_schema(), "config": config, **stored}
 

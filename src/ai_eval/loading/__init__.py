@@ -1,1 +1,1 @@
-"""From files to suites and settings, with every problem placed at its file and line."""
+"""Reads a project's files into suites and settings, and reports each problem at its file and line."""

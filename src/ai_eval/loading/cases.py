@@ -1,4 +1,4 @@
-"""Cases from any source, validated against the schema."""
+"""Builds cases from any source, and validates them against the schema."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -12,7 +12,7 @@ from ai_eval.util.values import quote_briefly, text_of
 
 
 def case_from(fields: Mapping[str, Any], place: Place) -> Case[Any, Any]:
-    """From a mapping that has met the schema."""
+    """Returns the case that a mapping describes. The mapping must have been validated."""
     label = fields.get("label", fields.get("name"))
     return Case(
         fields["input"],
@@ -29,9 +29,12 @@ def case_from(fields: Mapping[str, Any], place: Place) -> Case[Any, Any]:
 
 
 def validated_cases(
-    entries: Iterable[Any], locate: Locate, own_methods: Collection[str]
+    entries: Iterable[Any], locate: Locate, project_methods: Collection[str]
 ) -> list[Case[Any, Any]]:
-    """From `Case` objects and mappings. `locate` takes a path that starts with the entry's position."""
+    """Returns a case for each `Case` or mapping. Raises `EvalError` with the problems of all of them.
+
+    `locate` takes a path that starts with the entry's position.
+    """
     cases = []
     problems: list[Problem] = []
     valid_shapes = set()
@@ -46,10 +49,10 @@ def validated_cases(
         shape = _shape(described)
         if shape is None or shape not in valid_shapes:
 
-            def within(path: KeyPath, index: int = index) -> Place:
+            def locate_in_entry(path: KeyPath, index: int = index) -> Place:
                 return locate((index, *path))
 
-            if found := problems_in(described, "suite#case", within, own_methods):
+            if found := problems_in(described, "suite#case", locate_in_entry, project_methods):
                 problems += found
                 continue
             valid_shapes.add(shape)
@@ -60,7 +63,13 @@ def validated_cases(
 
 
 def _shape(case: dict[str, Any]) -> tuple[Any, ...] | None:
-    """All that the schema looks at in a case without `scoring` or `files`, so that many check fast."""
-    if "scoring" in case or "files" in case or not isinstance(tags := case.get("tags", []), list):
+    """Returns all that the schema looks at in the case, or None if the case is too complex for that.
+
+    Cases of one shape are equally valid, so a large dataset needs the slow validator only a few times.
+    """
+    tags = case.get("tags", [])
+    if "scoring" in case or "files" in case or not isinstance(tags, list):
         return None
-    return *((key, type(value), value == "") for key, value in case.items()), *{type(tag) for tag in tags}
+    fields = [(key, type(value), value == "") for key, value in case.items()]
+    tag_types = {type(tag) for tag in tags}
+    return (*fields, *tag_types)

@@ -1,4 +1,4 @@
-"""Which column of a dataset is which part of a case."""
+"""Decides which column of a dataset is which part of a case, such as its `input` or its `expected`."""
 
 import difflib
 import re
@@ -12,136 +12,165 @@ from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import quote_briefly
 
 _PARTS = ("id", "input", "expected", "label", "tags", "metadata", "params", "scoring")
-# Taken for metadata, a slip in one of these names would change what is checked, and nobody would know.
-_OTHER_NAMES = {
+# An unknown column becomes metadata. If it was meant as one of these parts, less would be checked and nobody
+# would know. So a misspelling of one of them is refused, and so are the other names that people give it.
+_MISTAKEN_NAMES = {
     "expected": [f"expected{noun}" for noun in ("output", "answer", "result", "response", "value")],
     "scoring": ["evaluators", "assert", "assertions"],
     "params": [],
     "metadata": [],
 }
-_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""")
+_CHAT_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""")
 
 
-def _refuse(message: str, fix: str) -> EvalError:
+def _error(message: str, fix: str) -> EvalError:
     return EvalError(Problem(message, fix=fix))
 
 
-def is_slip(written: str, meant: str) -> bool:
-    written, meant = column_key(written), column_key(meant)
-    return (
-        abs(len(written) - len(meant)) <= 2 and difflib.SequenceMatcher(None, written, meant).ratio() >= 0.8
-    )
+def is_misspelling(written: str, meant: str) -> bool:
+    """Returns whether two column names are so alike that one is probably a typo of the other."""
+    written_key = column_key(written)
+    meant_key = column_key(meant)
+    if abs(len(written_key) - len(meant_key)) > 2:
+        return False
+    return difflib.SequenceMatcher(None, written_key, meant_key).ratio() >= 0.8
 
 
 @dataclass(frozen=True)
 class _Layout:
-    """For records with one set of columns: that of each part, that of each placeholder, and the rest."""
+    """What each column is used for, in the records that have one set of columns."""
 
     parts: dict[str, str]
+    """The column of each part of a case."""
     placeholders: dict[str, str]
+    """The column that fills each placeholder."""
     others: list[str]
+    """The columns that are no part of a case, and become its metadata."""
 
 
 class Columns:
-    """`renamed` is the suite's `columns`, and `placeholders` are the names that its prompts ask for."""
+    """Turns the records of one dataset into the fields of cases.
+
+    `renamed` is the suite's `columns`, and `placeholders` are the names that its prompts ask for.
+    """
 
     def __init__(self, renamed: Mapping[str, str], placeholders: Collection[str]) -> None:
         self._renamed = renamed
         self._placeholders = placeholders
         taken = {column_key(name) for name in renamed.values()}
-        self._names = {part: part for part in _PARTS if part not in taken} | dict(renamed)
+        self._column_by_part = {part: part for part in _PARTS if part not in taken} | dict(renamed)
         self._layouts: dict[tuple[str, ...], _Layout] = {}
-        self.known = [*self._names.values(), *placeholders]
-        self.needed = [*(self._names.get(part, part) for part in ("id", "input", "expected")), *placeholders]
+        self.known = [*self._column_by_part.values(), *placeholders]
+        """The column names that mean something to the suite."""
+        self.needed = [*map(self._column_of, ("id", "input", "expected")), *placeholders]
+        """The columns that a row of a table may not end before."""
+
+    def _column_of(self, part: str) -> str:
+        return self._column_by_part.get(part, part)
 
     def fields(self, record: Mapping[str, Any], from_table: bool = False) -> dict[str, Any]:
-        """The record as a module would give the case. The caller adds the place to any `EvalError`."""
+        """Returns the record as a data module would write the case. An `EvalError` from here has no place."""
         layout = self.layout(tuple(record))
         fields = {part: record[column] for part, column in layout.parts.items()}
         if from_table:
-            fields = _from_cells(fields, may_be_empty=bool(layout.placeholders.keys() - {"input"}))
+            fills_other_placeholders = any(name != "input" for name in layout.placeholders)
+            fields = _from_cells(fields, input_may_be_empty=fills_other_placeholders)
         others = {column: record[column] for column in layout.others}
         if "input" not in layout.parts:
-            # All of them, so that an edit of the prompt leaves it the same case.
+            # The input has every column, used or not, so that its digest outlasts an edit of the prompt.
             fields["input"] = others or record[layout.parts["id"]]
         elif fields["input"] is None:
-            raise _refuse("the input is null", 'Fill it in; an empty text is written "".')
+            raise _error("the input is null", 'Fill it in; an empty text is written "".')
         if isinstance(tags := fields.get("tags"), str):
-            fields["tags"] = _tags(tags)
-        asked = {name: record[column] for name, column in layout.placeholders.items() if name != "input"}
-        more = others | {name: "" if value is None else value for name, value in asked.items()}
-        own = fields.get("metadata") or {}
-        if more and isinstance(own, Mapping):  # the schema refuses any other
-            fields["metadata"] = {**more, **own}
+            fields["tags"] = _split_tags(tags)
+        column_metadata = dict(others)
+        for name, column in layout.placeholders.items():
+            if name != "input":
+                column_metadata[name] = "" if record[column] is None else record[column]
+        metadata = fields.get("metadata") or {}
+        if column_metadata and isinstance(metadata, Mapping):  # The schema refuses any other metadata.
+            fields["metadata"] = {**column_metadata, **metadata}
         return fields
 
     def layout(self, columns: tuple[str, ...]) -> _Layout:
+        """Returns the use of each of these columns. Raises `EvalError` if they can't make a case."""
         if columns not in self._layouts:
-            self._layouts[columns] = self._lay_out(columns)
+            self._layouts[columns] = self._find_layout(columns)
         return self._layouts[columns]
 
-    def _lay_out(self, columns: tuple[str, ...]) -> _Layout:
-        by_key: dict[str, str] = {}
-        known = {column_key(name) for name in self.known}
+    def _find_layout(self, columns: tuple[str, ...]) -> _Layout:
+        column_by_key: dict[str, str] = {}
+        known_keys = {column_key(name) for name in self.known}
         for column in columns:
             key = column_key(str(column))
-            if (first := by_key.setdefault(key, column)) != column and key in known:
-                raise _refuse(f"'{first}' and '{column}' name the same thing", "Keep one.")
+            first = column_by_key.setdefault(key, column)
+            if first != column and key in known_keys:
+                raise _error(f"'{first}' and '{column}' name the same thing", "Keep one.")
 
-        def found(names: Mapping[str, str]) -> dict[str, str]:
-            return {
-                ours: by_key[column_key(name)] for ours, name in names.items() if column_key(name) in by_key
-            }
+        def find_columns(name_by_use: Mapping[str, str]) -> dict[str, str]:
+            keys = {use: column_key(name) for use, name in name_by_use.items()}
+            return {use: column_by_key[key] for use, key in keys.items() if key in column_by_key}
 
-        parts, placeholders = found(self._names), found({name: name for name in self._placeholders})
+        parts = find_columns(self._column_by_part)
+        placeholders = find_columns({name: name for name in self._placeholders})
         others = [column for column in columns if column not in parts.values()]
-        if "label" not in parts and by_key.get("name") in others:
-            parts["label"] = by_key["name"]  # as in a module; it stays metadata too
-        self._check_slips(parts, [str(column) for column in others if column not in placeholders.values()])
-        needs_input = "input" in self._renamed or "input" in self._placeholders
-        fills_prompt = not {*others, parts.get("id")}.isdisjoint(placeholders.values())
-        if "input" not in parts and (needs_input or not fills_prompt):
-            likely = difflib.get_close_matches(self._names.get("input", "input"), map(str, others), 1)
-            fix = (
-                f"Add it, or name the one to use: `columns: {{input: {(likely or others or ['NAME'])[0]}}}`."
-            )
-            raise _refuse(
-                f"there is no '{self._names.get('input', 'input')}' among {quote_briefly(columns, 200)}", fix
-            )
-        return _Layout(parts, placeholders, others)
+        if "label" not in parts and column_by_key.get("name") in others:
+            parts["label"] = column_by_key["name"]  # As in a data module. The column stays metadata too.
+        unused = [str(column) for column in others if column not in placeholders.values()]
+        self._check_misspellings(parts, unused)
+        layout = _Layout(parts, placeholders, others)
+        if "input" not in parts:
+            self._check_input_can_be_missing(layout, columns)
+        return layout
 
-    def _check_slips(self, parts: Mapping[str, str], unused: list[str]) -> None:
-        for part, other_names in _OTHER_NAMES.items():
-            name = self._names.get(part, part)
-            for column in () if part in parts else unused:
-                if is_slip(column, name) or is_slip(column, part) or column_key(column) in other_names:
-                    mapping = f", or add `columns: {{expected: {column}}}`" if name == "expected" else ""
-                    fix = f"Rename it to '{name}'{mapping}. If it is metadata, give it another name."
-                    raise _refuse(f"'{column}' looks like '{name}', but would not be used as that", fix)
+    def _check_input_can_be_missing(self, layout: _Layout, columns: tuple[str, ...]) -> None:
+        """Refuses a dataset with no input column, unless other columns fill the prompt's placeholders."""
+        needs_input = "input" in self._renamed or "input" in self._placeholders
+        fills_prompt = not {*layout.others, layout.parts.get("id")}.isdisjoint(layout.placeholders.values())
+        if fills_prompt and not needs_input:
+            return
+        name = self._column_of("input")
+        suggestions = difflib.get_close_matches(name, map(str, layout.others), 1) or layout.others or ["NAME"]
+        fix = f"Add it, or name the one to use: `columns: {{input: {suggestions[0]}}}`."
+        raise _error(f"there is no '{name}' among {quote_briefly(columns, 200)}", fix)
+
+    def _check_misspellings(self, parts: Mapping[str, str], unused: list[str]) -> None:
+        """Refuses an unused column that was probably meant as a part that the dataset lacks."""
+        for part, mistaken_names in _MISTAKEN_NAMES.items():
+            if part in parts:
+                continue
+            name = self._column_of(part)
+            for column in unused:
+                is_misspelled = is_misspelling(column, name) or is_misspelling(column, part)
+                if is_misspelled or column_key(column) in mistaken_names:
+                    alternative = f", or add `columns: {{expected: {column}}}`" if name == "expected" else ""
+                    fix = f"Rename it to '{name}'{alternative}. If it is metadata, give it another name."
+                    raise _error(f"'{column}' looks like '{name}', but would not be used as that", fix)
 
     def check_renamed(self) -> None:
-        """Call it after the last record."""
+        """Refuses an entry of the suite's `columns` that no record had. Call it after the last record."""
+        layouts = self._layouts.values()
+        if not layouts:
+            return
         for part, name in self._renamed.items():
-            if self._layouts and not any(part in each.parts for each in self._layouts.values()):
-                others = list(
-                    dict.fromkeys(column for each in self._layouts.values() for column in each.others)
-                )
+            if not any(part in layout.parts for layout in layouts):
+                others = list(dict.fromkeys(column for layout in layouts for column in layout.others))
                 message = f"`columns.{part}` is '{name}', and the dataset has no such column"
-                raise _refuse(message, f"Its other columns are {quote_briefly(others, 200)}.")
+                raise _error(message, f"Its other columns are {quote_briefly(others, 200)}.")
 
 
-def _from_cells(cells: dict[str, str], may_be_empty: bool) -> dict[str, Any]:
-    """A cell is text, and an empty one is no value. Messages, params and scoring are written as JSON."""
+def _from_cells(cells: dict[str, str], input_may_be_empty: bool) -> dict[str, Any]:
+    """Returns the values of a table's cells. Empty ones are left out, and those that hold JSON are parsed."""
     fields: dict[str, Any] = {part: cell for part, cell in cells.items() if cell.strip() or part == "input"}
-    if "input" in cells and not cells["input"].strip() and not may_be_empty:
+    if "input" in cells and not cells["input"].strip() and not input_may_be_empty:
         fix = "Fill it in, or remove the row. To test an empty input, keep the cases in JSON or YAML."
-        raise _refuse("this row has no input", fix)
+        raise _error("this row has no input", fix)
     for part, cell in fields.items():
         if part in ("id", "label"):
             fields[part] = cell.strip()
         elif part == "metadata" and not cell.lstrip().startswith("{"):
             fields[part] = {part: cell}
-        elif part in ("metadata", "params", "scoring") or (part == "input" and _MESSAGES.match(cell)):
+        elif part in ("metadata", "params", "scoring") or (part == "input" and _CHAT_MESSAGES.match(cell)):
             fields[part] = _json_cell(part, cell)
     return fields
 
@@ -151,11 +180,15 @@ def _json_cell(part: str, cell: str) -> Any:
         return parse_json(cell, "")
     except EvalError as error:
         problem = error.problems[0]
-        raise _refuse(f"the {part} cell: {problem.message}", problem.fix or "Write it as JSON.") from None
+        raise _error(f"the {part} cell: {problem.message}", problem.fix or "Write it as JSON.") from None
 
 
-def _tags(text: str) -> list[str]:
-    """From `a, b`, `a; b`, `a|b`, or a list as JSON or Python writes it."""
-    is_list = text.strip().startswith("[") and text.strip().endswith("]")
-    tags = re.split(r"[,;|\n]", text.strip()[1:-1] if is_list else text)
-    return [tag for each in tags if (tag := each.strip().strip("\"'" if is_list else ""))]
+def _split_tags(text: str) -> list[str]:
+    """Returns the tags in `a, b`, `a; b`, `a|b`, or a list as JSON or Python writes it."""
+    text = text.strip()
+    quotes = ""
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1]
+        quotes = "\"'"
+    tags = [piece.strip().strip(quotes) for piece in re.split(r"[,;|\n]", text)]
+    return [tag for tag in tags if tag]

@@ -1,13 +1,17 @@
-"""YAML, TOML and JSON files as plain values, with a way to find the line of each."""
+"""Reads YAML, TOML and JSON files as plain values, with a way to find the line of each value.
+
+Throughout, `shown` is the file's path as messages give it.
+"""
 
 import json
 import math
 import re
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.jsonpath import KeyPath
@@ -18,11 +22,15 @@ MAX_FILE_BYTES = 100 * 1024**2
 
 @dataclass(frozen=True)
 class Document:
+    """A parsed file."""
+
     value: Any
     line_of: Callable[[KeyPath], int | None]
+    """Finds the line of the value at a path of keys, or else that of the nearest value around it."""
 
 
 def read_text(path: Path, shown: str) -> str:
+    """Returns the text of a UTF-8 file. Raises `EvalError` if it is unreadable, too large or not UTF-8."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise EvalError(Problem("the file is over the limit of 100 MiB", shown, fix="Split it."))
@@ -43,7 +51,7 @@ def _not_utf8(path: Path, shown: str, line: int) -> EvalError:
 
 
 def read_data(path: Path, shown: str) -> str:
-    """The text of a file that is to be parsed."""
+    """Returns the text of a file that is to be parsed, unless it was pasted with its Markdown fence."""
     text = read_text(path, shown)
     if text.startswith("```"):
         raise EvalError(Problem("the file starts with a Markdown fence", shown, 1, "Remove the ``` lines."))
@@ -51,30 +59,30 @@ def read_data(path: Path, shown: str) -> str:
 
 
 def read_document(path: Path, shown: str, text_keys: Collection[str] = ()) -> Document:
-    """`text_keys` are more keys under which YAML is likely to hold prose."""
+    """Parses a file by its extension. `text_keys` are further keys under which YAML likely holds prose."""
     text = read_data(path, shown)
     try:
-        return _parsed(text, path.suffix.lower(), shown, text_keys)
+        return _parse(text, path.suffix.lower(), shown, text_keys)
     except EvalError as error:
-        raise EvalError(_with_unseen_cause(error.problems[0], text)) from None
+        raise EvalError(_with_no_break_space_advice(error.problems[0], text)) from None
 
 
-def _with_unseen_cause(problem: Problem, text: str) -> Problem:
-    """Text that was pasted from a web page may fail to parse for a reason that no editor shows."""
-    nearby = text.split("\n")[max((problem.line or 1) - 2, 0) : problem.line]
-    if problem.message.startswith("not valid") and any(
-        re.search("(^ *|[:=,] ?)\xa0", each) for each in nearby
-    ):
+def _with_no_break_space_advice(problem: Problem, text: str) -> Problem:
+    """Names a no-break space as the cause, if there is one. Web pages have them, and editors hide them."""
+    line = problem.line or 1
+    nearby_lines = text.split("\n")[max(line - 2, 0) : problem.line]
+    has_no_break_space = any(re.search("(^ *|[:=,] ?)\xa0", nearby) for nearby in nearby_lines)
+    if problem.message.startswith("not valid") and has_no_break_space:
         return replace(problem, fix="There is a no-break space (U+00A0) here; type a plain space instead.")
     return problem
 
 
-def _parsed(text: str, suffix: str, shown: str, text_keys: Collection[str]) -> Document:
+def _parse(text: str, suffix: str, shown: str, text_keys: Collection[str]) -> Document:
     match suffix:
         case ".toml":
             return _read_toml(text, shown)
         case ".json" if text.strip():
-            return Document(parse_json(text, shown), _json_lines(text))
+            return Document(parse_json(text, shown), _json_line_finder(text))
         case ".json":
             return Document(None, lambda path: 1)
         case _:
@@ -83,9 +91,10 @@ def _parsed(text: str, suffix: str, shown: str, text_keys: Collection[str]) -> D
             return Document(*read_yaml(text, shown, text_keys))
 
 
-def _number(spelling: str) -> float | str:
+def _parse_float(spelling: str) -> float | str:
+    """Returns the number, or its text if it is not finite: NaN would pass every bound of the schema."""
     number = TypedFloat(spelling)
-    return number if math.isfinite(number) else spelling  # NaN would pass every bound of the schema
+    return number if math.isfinite(number) else spelling
 
 
 def _too_deep(shown: str, line: int | None = None) -> EvalError:
@@ -93,20 +102,23 @@ def _too_deep(shown: str, line: int | None = None) -> EvalError:
 
 
 def _check_depth(value: Any, shown: str, line: int | None = None) -> None:
+    """Refuses a value that is nested too deeply. It goes level by level, so it can't overflow the stack."""
     level = [value]
     for _ in range(MAX_DEPTH + 1):
-        containers = [each for each in level if isinstance(each, list | dict)]
+        containers = [item for item in level if isinstance(item, list | dict)]
         if not containers:
             return
-        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+        level = []
+        for container in containers:
+            level.extend(container.values() if isinstance(container, dict) else container)
     raise _too_deep(shown, line)
 
 
 class _RepeatedKey(Exception):
-    pass
+    """A JSON object has the same key twice. The exception's text is that key."""
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object_without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     seen: dict[str, Any] = {}
     for key, value in pairs:
         if key in seen:
@@ -115,11 +127,13 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return seen
 
 
-_JSON = json.JSONDecoder(parse_float=_number, parse_constant=str, object_pairs_hook=_without_repeats)
+_JSON = json.JSONDecoder(
+    parse_float=_parse_float, parse_constant=str, object_pairs_hook=_object_without_repeats
+)
 
 
 def parse_json(text: str, shown: str, line: int | None = None) -> Any:
-    """`line` is where the text stands, if it is one line of a larger file."""
+    """Returns the JSON value in the text. `line` is where the text stands, if it is one line of a file."""
     try:
         value = _JSON.decode(text)
     except json.JSONDecodeError as error:
@@ -130,14 +144,18 @@ def parse_json(text: str, shown: str, line: int | None = None) -> Any:
     except RecursionError:
         raise _too_deep(shown, line) from None
     except _RepeatedKey as repeated:
-        line = line or text.count("\n", 0, _repeat_in(text, _skip(text, 0))) + 1
+        if not line:
+            position = _position_of_repeated_key(text, _skip_separators(text, 0))
+            line = text.count("\n", 0, position) + 1
         raise EvalError(Problem(f"the key '{repeated}' is repeated", shown, line, "Keep one.")) from None
     _check_depth(value, shown, line)
     return value
 
 
 def _json_fix(error: json.JSONDecodeError, line: int | None) -> str | None:
-    before, after = error.doc[: error.pos].rstrip()[-1:], error.doc[error.pos : error.pos + 1]
+    """Returns advice for the usual mistakes in JSON, judged by the characters around the error."""
+    before = error.doc[: error.pos].rstrip()[-1:]
+    after = error.doc[error.pos : error.pos + 1]
     if "trailing comma" in error.msg or (before == "," and after in ("]", "}")):
         return "JSON allows no comma after the last item."
     if after in ("/", "#"):
@@ -152,52 +170,77 @@ def _json_fix(error: json.JSONDecodeError, line: int | None) -> str | None:
 _BETWEEN_VALUES = re.compile(r"[ \t\r\n,:]*")
 
 
-def _skip(text: str, position: int) -> int:
+def _skip_separators(text: str, position: int) -> int:
+    """Returns the next position that is not white space, a comma or a colon."""
     return _BETWEEN_VALUES.match(text, position).end()  # type: ignore[union-attr]
 
 
-def _members(text: str, start: int) -> Iterator[tuple[str | int, int, int]]:
-    """For the JSON list or object at `start`: each key or index, its position, and that of its value."""
-    position, index = _skip(text, start + 1), 0
-    while text[start] in "[{" and text[position] not in "]}":
-        step, end = _JSON.raw_decode(text, position) if text[start] == "{" else (index, position)
-        yield step, position, (value := _skip(text, end))
-        position, index = _skip(text, _JSON.raw_decode(text, value)[1]), index + 1
+class _Member(NamedTuple):
+    """An item of a JSON list or a pair of a JSON object, with its positions in the text."""
+
+    key: str | int
+    start: int
+    value_start: int
 
 
-def _repeat_in(text: str, start: int) -> int:
-    """The position of the first repeated key."""
+def _members(text: str, start: int) -> Iterator[_Member]:
+    """Yields the members of the JSON list or object at `start`. Any other value has none."""
+    if text[start] not in "[{":
+        return
+    position = _skip_separators(text, start + 1)
+    index = 0
+    while text[position] not in "]}":
+        key: str | int = index
+        key_end = position
+        if text[start] == "{":
+            key, key_end = _JSON.raw_decode(text, position)
+        value_start = _skip_separators(text, key_end)
+        yield _Member(key, position, value_start)
+        _, value_end = _JSON.raw_decode(text, value_start)
+        position = _skip_separators(text, value_end)
+        index += 1
+
+
+def _position_of_repeated_key(text: str, start: int) -> int:
+    """Returns the position of the first repeated key within the value at `start`."""
     for _ in range(MAX_DEPTH):
         seen = set()
-        try:
-            for step, position, start in _members(text, start):  # noqa: B007, B020 - the next level starts there
-                if step in seen:
-                    return position
-                seen.add(step)
-        except _RepeatedKey:
-            continue
+        # Passing over a value that has the repeated key inside it raises. The next round searches that value.
+        with suppress(_RepeatedKey):
+            for member in _members(text, start):
+                start = member.value_start
+                if member.key in seen:
+                    return member.start
+                seen.add(member.key)
     return start
 
 
-def _json_lines(text: str) -> Callable[[KeyPath], int | None]:
-    @cache
-    def members(start: int, line: int) -> dict[str | int, tuple[int, int]]:
-        found, last = {}, start
-        for step, _, value in _members(text, start):
-            line, last = line + text.count("\n", last, value), value
-            found[step] = value, line
-        return found
+def _json_line_finder(text: str) -> Callable[[KeyPath], int | None]:
+    """Returns a document's `line_of`. It scans a list or an object only when a line in it is asked for."""
 
-    first = _skip(text, 0)
-    top = first, text.count("\n", 0, first) + 1
+    @cache
+    def places_of_members(start: int, line: int) -> dict[str | int, tuple[int, int]]:
+        """Returns the position and the line of each value in the list or object at `start`, on `line`."""
+        places = {}
+        counted_up_to = start
+        for member in _members(text, start):
+            line += text.count("\n", counted_up_to, member.value_start)
+            counted_up_to = member.value_start
+            places[member.key] = (member.value_start, line)
+        return places
+
+    root_start = _skip_separators(text, 0)
+    root_line = text.count("\n", 0, root_start) + 1
 
     def line_of(path: KeyPath) -> int:
-        place = top
-        for step in path:
-            if step not in members(*place):
+        start = root_start
+        line = root_line
+        for key in path:
+            places = places_of_members(start, line)
+            if key not in places:
                 break
-            place = members(*place)[step]
-        return place[1]
+            start, line = places[key]
+        return line
 
     return line_of
 
@@ -206,7 +249,7 @@ def _read_toml(text: str, shown: str) -> Document:
     import tomli
 
     try:
-        value = tomli.loads(text, parse_float=_number)
+        value = tomli.loads(text, parse_float=_parse_float)
     except tomli.TOMLDecodeError as error:
         raise EvalError(Problem(f"not valid TOML: {error.msg}", shown, error.lineno)) from None
     except ValueError:
@@ -217,12 +260,15 @@ def _read_toml(text: str, shown: str) -> Document:
     lines = cache(lambda: _toml_lines(text))
 
     def line_of(path: KeyPath) -> int | None:
-        return next((lines()[path[:n]] for n in range(len(path), 0, -1) if path[:n] in lines()), None)
+        while path and path not in lines():
+            path = path[:-1]
+        return lines().get(path)
 
     return Document(_dates_as_text(value), line_of)
 
 
 def _dates_as_text(value: Any) -> Any:
+    """Returns the value with TOML's dates and times as text, as they would be in JSON or YAML."""
     if isinstance(value, dict):
         return {key: _dates_as_text(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -234,24 +280,29 @@ _TOML_LINE = re.compile(r"""\s*(\[{0,2})([\w."' \t-]{1,200})(\]|=)""")
 
 
 def _toml_lines(text: str) -> dict[KeyPath, int]:
-    """The lines of headers and of keys that start a line; tomli does not keep them."""
+    """Returns the line of each table header and of each key that starts a line. tomli does not keep them."""
     lines: dict[KeyPath, int] = {}
-    last_item: dict[KeyPath, int] = {}
+    last_index_by_array: dict[KeyPath, int] = {}
     table: KeyPath = ()
     for number, line in enumerate(text.split("\n"), 1):
-        if not (match := _TOML_LINE.match(line.strip())) or bool(match[1]) != (match[3] == "]"):
+        match = _TOML_LINE.match(line.strip())
+        if not match:
             continue
-        keys = [key.strip(" \t\"'") for key in match[2].split(".")]
-        if not match[1]:
+        opening, dotted_key, closing = match.groups()
+        is_header = opening != ""
+        if is_header != (closing == "]"):  # The line is part of a longer value.
+            continue
+        keys = [key.strip(" \t\"'") for key in dotted_key.split(".")]
+        if not is_header:
             lines.setdefault((*table, *keys), number)
             continue
         table = ()
         for depth, key in enumerate(keys, 1):
             table += (key,)
             lines.setdefault(table, number)
-            if match[1] == "[[" and depth == len(keys):
-                last_item[table] = last_item.get(table, -1) + 1
-            if table in last_item:
-                table += (last_item[table],)
+            if opening == "[[" and depth == len(keys):
+                last_index_by_array[table] = last_index_by_array.get(table, -1) + 1
+            if table in last_index_by_array:
+                table += (last_index_by_array[table],)
         lines.setdefault(table, number)
     return lines

@@ -1,4 +1,4 @@
-"""A file of records, in any format that a dataset may have, as plain values with their lines."""
+"""Reads a file of records, in any format that a dataset may have, as plain values with their lines."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -13,32 +13,48 @@ from ai_eval.util.jsonpath import KeyPath
 
 @dataclass(frozen=True)
 class Records:
-    """`value` is a list, unless a JSON or YAML file holds something else. In a table, every value is text."""
+    """The contents of a file of records."""
 
     value: Any
+    """A list, unless a JSON or YAML file holds something else. In a table, every cell is text."""
     line_of: Callable[[KeyPath], int | None]
     header_line: int | None = None
+    """The line of the header if the file is a table, and otherwise None."""
 
 
 def read_records(path: Path, shown: str, known: Collection[str], needed: Collection[str] = ()) -> Records:
-    """`known` are the column names to look out for; no row of a table may end before a `needed` one."""
-    rows: list[tuple[int, Any]]
-    header_line = None
+    """Returns the file's records, in the format that its extension names.
+
+    `known` are the column names to look out for. No row of a table may end before a `needed` column.
+    """
     match path.suffix.lower():
         case ".json" | ".yaml" | ".yml":
             document = read_document(path, shown, known)
             return Records(document.value, document.line_of)
         case ".csv" | ".tsv":
             table = read_table(read_data(path, shown), shown, known, needed)
-            rows, header_line = table.rows, table.header_line
+            return _from_rows(table.rows, table.header_line)
         case ".jsonl" | ".ndjson":
-            # Not splitlines(), which also breaks at U+2028 inside a string. Joined files may each have a BOM.
-            lines = enumerate((line.lstrip("\ufeff") for line in read_data(path, shown).split("\n")), 1)
-            rows = [(number, parse_json(line, shown, number)) for number, line in lines if line.strip()]
-        case suffix:
-            is_workbook = suffix in (".xlsx", ".xls", ".ods", ".numbers")
-            fix = (
-                'Save the sheet as "CSV UTF-8".' if is_workbook else "Use .csv, .tsv, .jsonl, .json or .yaml."
-            )
-            raise EvalError(Problem("this kind of file can't be read", shown, fix=fix))
-    return Records([value for _, value in rows], lambda at: rows[int(at[0])][0] if at else 1, header_line)
+            return _from_rows(_json_lines(read_data(path, shown), shown))
+        case ".xlsx" | ".xls" | ".ods" | ".numbers":
+            fix = 'Save the sheet as "CSV UTF-8".'
+        case _:
+            fix = "Use .csv, .tsv, .jsonl, .json or .yaml."
+    raise EvalError(Problem("this kind of file can't be read", shown, fix=fix))
+
+
+def _json_lines(text: str, shown: str) -> list[tuple[int, Any]]:
+    """Returns the number and the value of each line that is not empty."""
+    # `splitlines` would also break at U+2028 inside a string. Files that were joined may each have a BOM.
+    lines = (line.lstrip("\ufeff") for line in text.split("\n"))
+    return [(number, parse_json(line, shown, number)) for number, line in enumerate(lines, 1) if line.strip()]
+
+
+def _from_rows(rows: list[tuple[int, Any]], header_line: int | None = None) -> Records:
+    def line_of(key_path: KeyPath) -> int:
+        if not key_path:
+            return 1
+        line, _ = rows[int(key_path[0])]
+        return line
+
+    return Records([value for _, value in rows], line_of, header_line)

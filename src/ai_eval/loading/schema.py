@@ -1,4 +1,4 @@
-"""Validates against `schema/`, and says what is wrong in words that a person can act on."""
+"""Validates values against the files in `schema/`, and says what is wrong in words that one can act on."""
 
 import json
 from collections.abc import Callable, Collection, Iterator
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jsonschema import ValidationError
 
 Locate = Callable[[KeyPath], Place]
+"""A function that finds the file and line of the value at a path of keys."""
 MAX_PROBLEMS = 100
 _PACKAGE = Path(__file__).parent.parent
 _TYPE_NAMES = {
@@ -28,7 +29,8 @@ _TYPE_NAMES = {
 
 
 @cache
-def _validator(name: str, own_methods: frozenset[str]) -> Any:
+def _validator(name: str, project_methods: frozenset[str]) -> Any:
+    """Returns the validator for a schema file, or for one of its definitions if `name` is `file#part`."""
     from jsonschema import Draft202012Validator, validators
 
     # A wheel has the schemas inside the package; a checkout has them at its top.
@@ -37,10 +39,11 @@ def _validator(name: str, own_methods: frozenset[str]) -> Any:
     schema = json.loads((folder / f"{file}.schema.json").read_bytes())
     definitions = schema.get("$defs", {})
     if entry := definitions.get("evaluator"):
-        # Editors try each if/then in turn. We go straight to the method's own, which is far quicker.
+        # The schema has an if/then rule for each method, and a validator would try them all. Our own keyword
+        # `byMethod` goes straight to the right one, which is far quicker.
         rules = {rule["if"]["properties"]["method"]["const"]: rule["then"] for rule in entry.pop("allOf")}
-        entry["byMethod"] = {method: rule for method, rule in rules.items() if method not in own_methods}
-        entry["properties"]["method"]["enum"] = sorted({*rules, *own_methods})
+        entry["byMethod"] = {method: rule for method, rule in rules.items() if method not in project_methods}
+        entry["properties"]["method"]["enum"] = sorted({*rules, *project_methods})
 
     def by_method(validator: Any, rules: Any, instance: Any, _: Any) -> Iterator["ValidationError"]:
         if isinstance(instance, dict) and (rule := rules.get(str(instance.get("method")))):
@@ -50,10 +53,15 @@ def _validator(name: str, own_methods: frozenset[str]) -> Any:
     return extended({**definitions[part], "$defs": definitions} if part else schema)
 
 
-def problems_in(value: Any, schema: str, locate: Locate, own_methods: Collection[str] = ()) -> list[Problem]:
-    """`schema` is "config", "suite" or "suite#case"; `own_methods` are those that the project registers."""
+def problems_in(
+    value: Any, schema: str, locate: Locate, project_methods: Collection[str] = ()
+) -> list[Problem]:
+    """Returns what is wrong with the value, in the order of its lines.
+
+    `schema` is "config", "suite" or "suite#case". `project_methods` are those that the config registers.
+    """
     problems: dict[Problem, None] = {}
-    for error in _validator(schema, frozenset(own_methods)).iter_errors(value):
+    for error in _validator(schema, frozenset(project_methods)).iter_errors(value):
         for path, message, fix in _explain(error):
             problems[Problem(message, *locate(path), fix)] = None
         if len(problems) >= MAX_PROBLEMS:
@@ -61,12 +69,14 @@ def problems_in(value: Any, schema: str, locate: Locate, own_methods: Collection
     return sorted(problems, key=lambda problem: problem.line or 0)
 
 
-def validate(value: Any, schema: str, locate: Locate, own_methods: Collection[str] = ()) -> None:
-    if problems := problems_in(value, schema, locate, own_methods):
+def validate(value: Any, schema: str, locate: Locate, project_methods: Collection[str] = ()) -> None:
+    """Raises `EvalError` with whatever `problems_in` finds."""
+    if problems := problems_in(value, schema, locate, project_methods):
         raise EvalError(*problems)
 
 
 def _explain(error: "ValidationError") -> Iterator[tuple[KeyPath, str, str | None]]:
+    """Yields the path, the message and the advice for each problem behind a validator's error."""
     path = tuple(error.absolute_path)
     name = f"`{show_path(path)}`" if path else "it"
     inside = f" in {name}" if path else ""
@@ -83,12 +93,13 @@ def _explain(error: "ValidationError") -> Iterator[tuple[KeyPath, str, str | Non
                 if key not in value:
                     yield path, f"`{key}` is missing{inside}", "Add it."
         case "anyOf":
-            fitting = [each for each in error.context or () if each.validator != "type" or each.path]
-            if fitting:
-                for each in fitting:
-                    yield from _explain(each)
-            else:
-                yield path, *_wrong_type(name, value, [each.validator_value for each in error.context or ()])
+            branch_errors = error.context or []
+            # The user meant the alternative whose type the value has, so only its errors are of use.
+            relevant = [branch for branch in branch_errors if branch.validator != "type" or branch.path]
+            for branch in relevant:
+                yield from _explain(branch)
+            if not relevant:
+                yield path, *_wrong_type(name, value, [branch.validator_value for branch in branch_errors])
         case "type":
             yield path, *_wrong_type(name, value, [rule])
         case "enum":
@@ -98,15 +109,19 @@ def _explain(error: "ValidationError") -> Iterator[tuple[KeyPath, str, str | Non
         case "minItems" | "minLength" | "minProperties":
             yield path, f"{name} is empty", "Fill it in."
         case "pattern":
-            example = schema.get("examples", [None])[0]
-            yield path, f"{name} can't be {quote_briefly(value)}", example and f"Write it like {example}."
+            examples = schema.get("examples")
+            fix = f"Write it like {examples[0]}." if examples else None
+            yield path, f"{name} can't be {quote_briefly(value)}", fix
         case _:
             yield path, f"{name}: {error.message[:200]}", None
 
 
 def _wrong_type(name: str, value: Any, rules: list[Any]) -> tuple[str, str | None]:
-    types = [kind for rule in rules for kind in ([rule] if isinstance(rule, str) else rule) if kind != "null"]
-    wanted = " or ".join(dict.fromkeys(_TYPE_NAMES[kind] for kind in types))
+    """Returns the message and the advice for a value that has none of the types that the rules allow."""
+    types: list[str] = []
+    for rule in rules:
+        types += [rule] if isinstance(rule, str) else rule
+    wanted = " or ".join(dict.fromkeys(_TYPE_NAMES[json_type] for json_type in types if json_type != "null"))
     fix = None
     if "string" in types and isinstance(value, int | float):
         fix = "Quote it."
@@ -118,6 +133,7 @@ def _wrong_type(name: str, value: Any, rules: list[Any]) -> tuple[str, str | Non
 
 
 def _out_of_range(name: str, value: float, schema: dict[str, Any]) -> tuple[str, str | None]:
+    """Returns the message and the advice for a number that is outside the schema's bounds."""
     words = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most"}
     bounds = " and ".join(f"{word} {schema[key]:g}" for key, word in words.items() if key in schema)
     fix = None

@@ -1,4 +1,4 @@
-"""CSV and TSV as spreadsheets save them and people type them. What could be read in two ways is refused."""
+"""Reads CSV and TSV as spreadsheets save them and people type them. An ambiguous file is refused."""
 
 import csv
 import io
@@ -12,33 +12,39 @@ from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import pluralize, quote_briefly
 
 MAX_COLUMNS = 1000
-_HEADER_WITHIN = 30
+_MAX_ROWS_TO_HEADER = 30
 _MAX_BAD_ROWS = 10
 _SEPARATORS = ",;\t|"
-_ONE_COLUMN = "\0"  # never in the text, so nothing is split
+_NO_SEPARATOR = "\0"  # The text never holds this character, so a row stays one cell.
+# Excel reads a first line such as `sep=;` as the name of the separator.
 _SEPARATOR_LINE = re.compile(r'"?sep=(?:([^\w\n"])|\\t)"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)
-_NOT_IN_A_KEY = re.compile(r"[\s\ufeff\u200b-]+|(?<=[^_])_+")  # `_id` and `id` are two columns
+# A leading underscore is kept, because `_id` and `id` are two columns.
+_NOT_IN_A_KEY = re.compile(r"[\s\ufeff\u200b-]+|(?<=[^_])_+")
 
 Row = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
 
 
 def column_key(name: str) -> str:
-    """What the spellings of one name share: `Expected output`, `expected_output`, `expectedOutput`."""
+    """Returns one key for all spellings of a name: `Expected output`, `expected_output`, `expectedOutput`."""
     return _NOT_IN_A_KEY.sub("", name).casefold() or name.strip()
 
 
-def _filled(cells: list[str]) -> int:
+def _count_filled(cells: list[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
-def _rows(text: str, shown: str, separator: str, padded: bool = False, strict: bool = True) -> Iterator[Row]:
+def _read_rows(
+    text: str, shown: str, separator: str, padded: bool = False, strict: bool = True
+) -> Iterator[Row]:
+    """Yields the rows of the text. With `padded`, the spaces around each cell are dropped."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=padded, strict=strict)
     line = 1
     try:
         for cells in reader:
-            yield line, [cell.strip(" ") for cell in cells] if padded else cells
+            values = [cell.strip(" ") for cell in cells] if padded else cells
+            yield line, values
             line = reader.line_num + 1
     except csv.Error as error:
         cause = "is never closed" if "end of data" in str(error) else "does not end at its closing quote"
@@ -48,48 +54,63 @@ def _rows(text: str, shown: str, separator: str, padded: bool = False, strict: b
 
 @dataclass(frozen=True)
 class _Header:
+    """A row that may be the header, as it reads with one separator."""
+
     separator: str
     line: int
     cells: list[str]
-    known: int
-    above: list[Row]
+    known_count: int
+    """How many known column names it holds."""
+    rows_above: list[Row]
 
 
-def _find_header(text: str, shown: str, separators: str, keys: set[str]) -> _Header | None:
-    """The first row that names known columns, under the separator that brings out most of them."""
-    found = []
-    for separator in separators:
-        rows = list(islice(_rows(text, shown, separator, strict=False), _HEADER_WITHIN))
-        candidates = [
-            _Header(separator, line, cells, len({column_key(cell) for cell in cells} & keys), rows[:at])
-            for at, (line, cells) in enumerate(rows)
-            if _filled(cells)
-        ]
-        # A title may hold a known name too, and so may a case; neither is likely to hold two.
-        wide = next((each for each in candidates if _filled(each.cells) > 1 and each.known), None)
-        first = next((each for each in candidates if each.known), None)
-        widest = max(candidates[:3], key=lambda each: _filled(each.cells), default=None)
-        if header := wide if wide and wide.known > 1 else first or widest:
-            found.append(header)
-    return max(
-        found, key=lambda each: (each.known, -each.line * bool(each.known), len(each.cells)), default=None
-    )
+def _find_header(text: str, shown: str, separators: str, known_keys: set[str]) -> _Header | None:
+    """Returns the header under the separator that finds the most known columns, or None for an empty file."""
+
+    def rank(header: _Header) -> tuple[int, int, int]:
+        # Between rows with equally many known columns the earlier wins, and after that the wider.
+        earliness = -header.line if header.known_count else 0
+        return header.known_count, earliness, len(header.cells)
+
+    headers = [_likeliest_header(text, shown, separator, known_keys) for separator in separators]
+    return max(filter(None, headers), key=rank, default=None)
 
 
-def _check_title(header: _Header, shown: str) -> None:
-    """Rows just above the header are passed over only if they can't be cases, as they are after a sort."""
-    is_alone = sum(1 for _, cells in header.above if _filled(cells)) == 1
-    for line, cells in reversed(header.above):
-        if not _filled(cells):
+def _likeliest_header(text: str, shown: str, separator: str, known_keys: set[str]) -> _Header | None:
+    """Returns the row that is most likely the header if the file has this separator."""
+    rows = list(islice(_read_rows(text, shown, separator, strict=False), _MAX_ROWS_TO_HEADER))
+    candidates = []
+    for index, (line, cells) in enumerate(rows):
+        if _count_filled(cells):
+            known_count = len({column_key(cell) for cell in cells} & known_keys)
+            candidates.append(_Header(separator, line, cells, known_count, rows_above=rows[:index]))
+    with_known_names = [row for row in candidates if row.known_count]
+    if not with_known_names:
+        return max(candidates[:3], key=lambda row: _count_filled(row.cells), default=None)
+    # A title may hold a known name too, and so may a case, but neither is likely to hold two.
+    first_with_several_cells = next((row for row in with_known_names if _count_filled(row.cells) > 1), None)
+    if first_with_several_cells and first_with_several_cells.known_count > 1:
+        return first_with_several_cells
+    return with_known_names[0]
+
+
+def _check_rows_above(header: _Header, shown: str) -> None:
+    """Refuses a row just above the header that may be a case, as when the header was sorted with the rows."""
+    is_only_row_above = sum(1 for _, cells in header.rows_above if _count_filled(cells)) == 1
+    has_several_columns = _count_filled(header.cells) > 1
+    for line, cells in reversed(header.rows_above):
+        if not _count_filled(cells):
             return
-        is_title = _filled(cells) == 1 and (_filled(header.cells) > 1 or is_alone)
-        if not is_title and not cells[0].startswith("#"):
+        is_title = _count_filled(cells) == 1 and (has_several_columns or is_only_row_above)
+        is_comment = cells[0].startswith("#")
+        if not is_title and not is_comment:
             message = f"this row is above the header on line {header.line}, and may be a case or a title"
             raise EvalError(Problem(message, shown, line, "Move it down, or put an empty row after it."))
 
 
-def _names(cells: list[str], shown: str, line: int) -> list[str]:
-    if _filled(cells) > MAX_COLUMNS:
+def _column_names(cells: list[str], shown: str, line: int) -> list[str]:
+    """Returns the names in the header's cells. Raises `EvalError` for too many, or for a repeated one."""
+    if _count_filled(cells) > MAX_COLUMNS:
         raise EvalError(Problem(f"there are more columns than the limit of {MAX_COLUMNS:,}", shown, line))
     names = [cell.strip() for cell in cells]
     seen: dict[str, int] = {}
@@ -102,52 +123,81 @@ def _names(cells: list[str], shown: str, line: int) -> list[str]:
 
 @dataclass(frozen=True)
 class Table:
+    """The rows under a header, each with its line and its cells by column name."""
+
     header_line: int
     rows: list[tuple[int, dict[str, str]]]
 
 
 def read_table(text: str, shown: str, known: Collection[str], needed: Collection[str] = ()) -> Table:
-    """`known` names tell the header from a title. A row may end early, but not before a `needed` column."""
+    """Parses a table, whichever separator it has.
+
+    The `known` column names tell the header from a title above it. A row may end early, but not before a
+    `needed` column.
+    """
     separators = _SEPARATORS
-    if stated := _SEPARATOR_LINE.match(text):
-        separators, text = stated[1] or "\t", text[stated.end() :]
-    if not (header := _find_header(text, shown, separators, {column_key(name) for name in known})):
+    if separator_line := _SEPARATOR_LINE.match(text):
+        separators = separator_line[1] or "\t"
+        text = text[separator_line.end() :]
+    header = _find_header(text, shown, separators, {column_key(name) for name in known})
+    if header is None:
         return Table(1, [])
-    _check_title(header, shown)
-    separator = header.separator if len(header.cells) > 1 else _ONE_COLUMN
-    padded = len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
-    # The title is left out unread: its quotes need not be in order.
-    body = "\n" * (header.line - 1) + text.split("\n", header.line - 1)[-1]
-    (_, cells), *rows = (row for row in _rows(body, shown, separator, padded) if _filled(row[1]))
-    names = _names(cells, shown, header.line)
-    # Files that were joined repeat their header.
-    rows = [row for row in rows if len(cells) == 1 or [row[1][0].lstrip("\ufeff"), *row[1][1:]] != cells]
+    _check_rows_above(header, shown)
+    (_, header_cells), *rows = _rows_from_header_on(text, shown, header)
+    names = _column_names(header_cells, shown, header.line)
+    if len(header_cells) > 1:
+        # Files that were joined repeat their header, perhaps after a BOM.
+        rows = [
+            (line, cells) for line, cells in rows if [cells[0].lstrip("\ufeff"), *cells[1:]] != header_cells
+        ]
     _check_rows(rows, names, {column_key(name) for name in needed}, shown)
-    named = [(at, name) for at, name in enumerate(names) if name]
-    return Table(
-        header.line,
-        [(line, {name: row[at] if at < len(row) else "" for at, name in named}) for line, row in rows],
-    )
+    named_columns = [(index, name) for index, name in enumerate(names) if name]
+
+    def by_name(cells: list[str]) -> dict[str, str]:
+        return {name: cells[index] if index < len(cells) else "" for index, name in named_columns}
+
+    return Table(header.line, [(line, by_name(cells)) for line, cells in rows])
 
 
-def _check_rows(rows: list[Row], names: list[str], needed: set[str], shown: str) -> None:
-    least = max((at for at, name in enumerate(names, 1) if column_key(name) in needed), default=1)
-    # Some programs end every row with a separator. In a few rows only, it points to a cell that was split.
-    most = max(len(names), min((len(cells) for _, cells in rows), default=0))
-    is_row_number = all(cells[0].strip().isdigit() for _, cells in rows)  # as pandas and R write them
-    nameless = {at for at, name in enumerate(names) if not name and (at or not is_row_number)}
+def _rows_from_header_on(text: str, shown: str, header: _Header) -> list[Row]:
+    """Returns the header and the rows below it that are not empty."""
+    has_several_columns = len(header.cells) > 1
+    separator = header.separator if has_several_columns else _NO_SEPARATOR
+    padded = has_several_columns and all(cell.startswith(" ") for cell in header.cells[1:])
+    # The lines above the header are blanked and not parsed, since a title may have unbalanced quotes.
+    lines_above = header.line - 1
+    body = "\n" * lines_above + text.split("\n", lines_above)[-1]
+    return [
+        (line, cells) for line, cells in _read_rows(body, shown, separator, padded) if _count_filled(cells)
+    ]
+
+
+def _check_rows(rows: list[Row], names: list[str], needed_keys: set[str], shown: str) -> None:
+    """Refuses rows with too few or too many cells, or with a value in a column that has no name."""
+    needed_positions = [position for position, name in enumerate(names, 1) if column_key(name) in needed_keys]
+    min_cells = max(needed_positions, default=1)
+    # Some programs end every row with a separator. If only a few rows are longer, a cell was split in them.
+    shortest_row = min((len(cells) for _, cells in rows), default=0)
+    max_cells = max(len(names), shortest_row)
+    nameless_columns = [index for index, name in enumerate(names) if not name]
+    # pandas and R write row numbers in a first column with no name.
+    if 0 in nameless_columns and all(cells[0].strip().isdigit() for _, cells in rows):
+        nameless_columns.remove(0)
 
     def problems() -> Iterator[Problem]:
         for line, cells in rows:
-            if not least <= len(cells) <= most or _filled(cells[len(names) :]):
+            if not min_cells <= len(cells) <= max_cells or _count_filled(cells[len(names) :]):
                 fix = "Put quotes around a cell that holds the separator or a line break."
                 message = f"this row has {pluralize(len(cells), 'cell')}, and the header has {len(names):,}"
                 yield Problem(message, shown, line, fix)
-            elif nameless and (
-                stray := [at for at, cell in enumerate(cells) if at in nameless and cell.strip()]
-            ):
-                message = f"column {stray[0] + 1} has no name, but holds {quote_briefly(cells[stray[0]], 40)}"
-                yield Problem(message, shown, line, "Name it in the header, or remove it.")
+                continue
+            for index in nameless_columns:
+                if index >= len(cells):
+                    break
+                if cells[index].strip():
+                    message = f"column {index + 1} has no name, but holds {quote_briefly(cells[index], 40)}"
+                    yield Problem(message, shown, line, "Name it in the header, or remove it.")
+                    break
 
-    if found := list(islice(problems(), _MAX_BAD_ROWS)):
-        raise EvalError(*found)
+    if first_problems := list(islice(problems(), _MAX_BAD_ROWS)):
+        raise EvalError(*first_problems)

@@ -1,1 +1,1 @@
-"""From suites to a plan: everything is validated and bound here, before any model is called."""
+"""Turns suites into a plan. Everything is validated and built here, before any model is called."""

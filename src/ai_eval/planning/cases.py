@@ -1,4 +1,4 @@
-"""Fetches a suite's cases, and gives each its identity."""
+"""Fetches a suite's cases, and makes the record that identifies each of them from run to run."""
 
 import os
 from collections.abc import AsyncIterable, Collection, Iterable, Mapping
@@ -12,7 +12,7 @@ from ai_eval.engine.loops import await_if_needed
 from ai_eval.fingerprint.code import fingerprint
 from ai_eval.loading.cases import validated_cases
 from ai_eval.loading.code import user_code
-from ai_eval.loading.columns import Columns, is_slip
+from ai_eval.loading.columns import Columns, is_misspelling
 from ai_eval.loading.datasets import cases_by_columns, read_dataset
 from ai_eval.loading.schema import MAX_PROBLEMS
 from ai_eval.planning.context import PlanningContext
@@ -25,55 +25,73 @@ from ai_eval.util.values import digest, quote_briefly, text_of, to_json
 
 
 def cases_of(suite: Suite[Any, Any], context: PlanningContext) -> list[Case[Any, Any]]:
-    place = context.locate(suite, "dataset")
-    own_methods = context.project.settings.methods
-    asked = _placeholders_of(suite)
-    columns = Columns(suite.columns or {}, asked)
+    """Returns the suite's validated cases: from a file, from its data module, or from Python."""
     if isinstance(suite.dataset, str | os.PathLike):
-        path = Path(suite._place.file or "").parent / suite.dataset
-        if not os.path.isfile(path):  # noqa: PTH113 - never raises
-            fix = "The path is relative to the module."
-            raise EvalError(Problem(f"there is no dataset at {context.project.shown(path)}", *place, fix))
-        cases = read_dataset(path, context.project.shown(path), columns, own_methods)
-        _check_placeholders(cases, asked, suite, context)
-        if suite.workdir is not None or kind_of(suite.task).uses_workdir(suite.task, suite.params or {}):
-            _take_files(cases, context)
-    elif suite._line_of:
+        cases = _cases_from_file(suite, suite.dataset, context)
+    elif suite._line_of:  # The cases are written in a data module, and were validated with it.
         if suite.columns:
+            place = context.locate(suite, "columns")
             fix = "Remove it, or move the cases to a file."
-            raise EvalError(
-                Problem("`columns` does nothing without `dataset`", *context.locate(suite, "columns"), fix)
-            )
+            raise EvalError(Problem("`columns` does nothing without `dataset`", *place, fix))
         cases = list(suite.dataset)  # type: ignore[arg-type]
     else:
-        with user_code(context.project, place, "the dataset failed"):
-            entries = _fetch(suite.dataset, context)
-
-        def locate(path: KeyPath) -> Place:
-            entry = entries[int(path[0])]
-            return context.place(entry._place) if isinstance(entry, Case) else place
-
-        if suite.columns:
-            cases = cases_by_columns(entries, columns, locate, own_methods)
-        else:
-            cases = validated_cases(entries, locate, own_methods)
+        cases = _cases_from_python(suite, context)
     if not cases:
+        place = context.locate(suite, "dataset")
         raise EvalError(Problem(f"the dataset of '{suite.name}' is empty", *place, "Add a case."))
     return cases
 
 
-def _take_files(cases: list[Case[Any, Any]], context: PlanningContext) -> None:
-    """In any other suite, a dataset's column of that name is metadata."""
+def _cases_from_file(
+    suite: Suite[Any, Any], file: str | os.PathLike[str], context: PlanningContext
+) -> list[Case[Any, Any]]:
+    path = Path(suite._place.file or "").parent / file
+    shown = context.project.shown(path)
+    if not os.path.isfile(path):  # noqa: PTH113 - unlike Path.is_file, it never raises
+        place = context.locate(suite, "dataset")
+        fix = "The path is relative to the module."
+        raise EvalError(Problem(f"there is no dataset at {shown}", *place, fix))
+    placeholder_names = _placeholders_of(suite)
+    columns = Columns(suite.columns or {}, placeholder_names)
+    cases = read_dataset(path, shown, columns, context.project.settings.methods)
+    _check_placeholders(cases, placeholder_names, suite, context)
+    # In a suite with no workdir, a column named `files` is only metadata.
+    if suite.workdir is not None or kind_of(suite.task).uses_workdir(suite.task, suite.params or {}):
+        _use_files_column(cases, context)
+    return cases
+
+
+def _cases_from_python(suite: Suite[Any, Any], context: PlanningContext) -> list[Case[Any, Any]]:
+    place = context.locate(suite, "dataset")
+    with user_code(context.project, place, "the dataset failed"):
+        entries = _fetch(suite.dataset, context)
+
+    def locate(path: KeyPath) -> Place:
+        entry = entries[int(path[0])]
+        return context.place(entry._place) if isinstance(entry, Case) else place
+
+    project_methods = context.project.settings.methods
+    if suite.columns:
+        return cases_by_columns(
+            entries, Columns(suite.columns, _placeholders_of(suite)), locate, project_methods
+        )
+    return validated_cases(entries, locate, project_methods)
+
+
+def _use_files_column(cases: list[Case[Any, Any]], context: PlanningContext) -> None:
+    """Makes each case's `files` column the files that are added to its workdir."""
     for case in cases:
-        if (files := (case.metadata or {}).get("files")) not in (None, ""):
-            if not isinstance(files, Mapping) or not all(isinstance(each, str) for each in files.values()):
-                fix = "Keep such cases in JSON or YAML. If it is metadata, give it another name."
-                raise EvalError(Problem("`files` must map paths to texts", *context.place(case._place), fix))
-            case.files = files
+        files = (case.metadata or {}).get("files")
+        if files in (None, ""):
+            continue
+        if not isinstance(files, Mapping) or not all(isinstance(text, str) for text in files.values()):
+            fix = "Keep such cases in JSON or YAML. If it is metadata, give it another name."
+            raise EvalError(Problem("`files` must map paths to texts", *context.place(case._place), fix))
+        case.files = files
 
 
 def _placeholders_of(suite: Suite[Any, Any]) -> list[str]:
-    """The names in the prompts and requests of all the suite's variants."""
+    """Returns the placeholders' names in the prompts and requests of all the suite's variants."""
     matrix = suite.matrix or {}
     task_axis = matrix.get("task", ())
     if isinstance(task_axis, Mapping):
@@ -84,23 +102,35 @@ def _placeholders_of(suite: Suite[Any, Any]) -> list[str]:
 
 
 def _check_placeholders(
-    cases: list[Case[Any, Any]], asked: Collection[str], suite: Suite[Any, Any], context: PlanningContext
+    cases: list[Case[Any, Any]], names: Collection[str], suite: Suite[Any, Any], context: PlanningContext
 ) -> None:
-    """A placeholder that nothing fills is sent as written. That is a slip if the dataset all but has it."""
-    unfilled = set(asked) - {"input", *(suite.params or ()), *(suite.matrix or ())}
-    given = [{*fields_of(case), *(case.params or ())} for case in cases] if unfilled else []
-    names = set().union(*given)
-    for name in sorted(unfilled & names):
-        if lacking := next((case for case, own in zip(cases, given, strict=True) if name not in own), None):
-            message = f"this case has no '{name}', which a placeholder asks for"
-            raise EvalError(Problem(message, *context.place(lacking._place), "Add it, empty if need be."))
-    for name in sorted(unfilled - names):
-        if meant := sorted(each for each in map(str, names - set(asked)) if is_slip(name, each)):
-            message = f"a placeholder asks for '{name}', and the dataset has no such column"
-            raise EvalError(Problem(message, *context.locate(suite, "prompt"), f"Did you mean '{meant[0]}'?"))
+    """Refuses a placeholder that only some cases fill, or whose name looks like a misspelled column.
+
+    Any other placeholder that nothing fills is sent as written, since a prompt may well contain braces.
+    """
+    for_cases_to_fill = set(names) - {"input", *(suite.params or ()), *(suite.matrix or ())}
+    if not for_cases_to_fill:
+        return
+    fields_by_case = [{*fields_of(case), *(case.params or ())} for case in cases]
+    all_fields = set().union(*fields_by_case)
+    for name in sorted(for_cases_to_fill & all_fields):
+        for case, fields in zip(cases, fields_by_case, strict=True):
+            if name not in fields:
+                message = f"this case has no '{name}', which a placeholder asks for"
+                raise EvalError(Problem(message, *context.place(case._place), "Add it, empty if need be."))
+    unused_fields = sorted(map(str, all_fields - set(names)))
+    for name in sorted(for_cases_to_fill - all_fields):
+        for field in unused_fields:
+            if is_misspelling(name, field):
+                message = f"a placeholder asks for '{name}', and the dataset has no such column"
+                raise EvalError(
+                    Problem(message, *context.locate(suite, "prompt"), f"Did you mean '{field}'?")
+                )
 
 
 def _fetch(dataset: Any, context: PlanningContext) -> list[Any]:
+    """Returns the entries of an iterable, or of a function that gives one. Either may be async."""
+
     async def collect(entries: AsyncIterable[Any]) -> list[Any]:
         return [entry async for entry in entries]
 
@@ -113,34 +143,41 @@ def _fetch(dataset: Any, context: PlanningContext) -> list[Any]:
 
 
 def records_of(cases: list[Case[Any, Any]], module: str | None, context: PlanningContext) -> list[CaseRecord]:
+    """Returns what a run stores of each case. Raises `EvalError` if two cases have one identity."""
     mask = context.mask
-    shown = cache(lambda file: file and context.project.shown(context.project.root / file))
+
+    @cache
+    def shown_path(file: str | None) -> str | None:
+        return context.project.shown(context.project.root / file) if file else None
+
     records: dict[str, CaseRecord] = {}
     problems: list[Problem] = []
     for index, case in enumerate(cases):
         input_digest = digest([case.input, case.files] if case.files else case.input)
-        file = shown(case._place.file)
+        file = shown_path(case._place.file)
         record = CaseRecord(
-            input_digest if case.id is None else mask(text_of(case.id)),
-            to_json(case.input, mask),
-            input_digest,
-            index,
-            label=case.label and mask(text_of(case.label)),
+            id=input_digest if case.id is None else mask(text_of(case.id)),
+            input=to_json(case.input, mask),
+            input_digest=input_digest,
+            index=index,
+            label=mask(text_of(case.label)) if case.label else case.label,
             file=None if file == module else file,
             line=case._place.line,
         )
-        if case.metadata and case.metadata != case.input:  # evaluators and placeholders can read it
+        # Evaluators and placeholders can read the metadata, so a change to it is an edit to the case.
+        if case.metadata and case.metadata != case.input:
             record.metadata_digest = digest(case.metadata)
         if callable(case.expected):
             record.expected_digest = fingerprint(case.expected)
         elif case.expected is not None:
             record.expected = to_json(case.expected, mask)
             record.expected_digest = digest(case.expected)
-        if (first := records.setdefault(record.id, record)) is not record:
-            shared = f"input {quote_briefly(record.input)}" if case.id is None else f"id '{record.id}'"
-            other = f" (the other is on line {first.line})" if first.line != record.line else ""
+        first = records.setdefault(record.id, record)
+        if first is not record:
+            identity = f"input {quote_briefly(record.input)}" if case.id is None else f"id '{record.id}'"
+            hint = f" (the other is on line {first.line})" if first.line != record.line else ""
             problems.append(
-                Problem(f"two cases have the {shared}{other}", file, record.line, "Give each its own `id`.")
+                Problem(f"two cases have the {identity}{hint}", file, record.line, "Give each its own `id`.")
             )
             if len(problems) >= MAX_PROBLEMS:
                 break

@@ -1,4 +1,4 @@
-"""Binds what a suite lists under `evaluators` and `scoring`."""
+"""Turns each entry of a suite's `evaluators` or `scoring` into a grader, with its options filled in."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ai_eval.core.suite import Case, Evaluator, EvaluatorLike
-from ai_eval.evaluators import function as own_function
+from ai_eval.evaluators import function as user_function
 from ai_eval.evaluators.method import Method, without_addresses
 from ai_eval.evaluators.registry import METHODS
 from ai_eval.fingerprint.code import fingerprint
@@ -21,53 +21,69 @@ _COMMON_OPTIONS = ("key", "threshold", "weight", "gate", "negate", "each_step")
 
 
 @dataclass(frozen=True)
-class Bound:
+class BoundEvaluator:
+    """A grader, with the check that planning makes of each case that it will grade."""
+
     grader: Grader
-    # Raises `EvalError` for a case that lacks what the method takes from it.
     check_case: Callable[[Case[Any, Any]], None] | None = None
+    """Raises `EvalError` for a case that lacks what the method takes from it."""
 
 
-def bind(entry: EvaluatorLike, given: Mapping[str, Any], own_methods: Mapping[str, str]) -> Bound:
-    """`given` has what methods may name besides options. Raises `EvalError` if the entry could not grade."""
+def bind_evaluator(
+    entry: EvaluatorLike, services: Mapping[str, Any], project_methods: Mapping[str, str]
+) -> BoundEvaluator:
+    """Returns the entry as a grader. Raises `EvalError` if it could not grade.
+
+    `services` are the objects that a built-in method may name as parameters, such as `models`.
+    `project_methods` maps the methods that the config registers to references to their functions.
+    """
     if isinstance(entry, Method):
         entry = entry()
     if isinstance(entry, Mapping):
+        # `python: name` is short for `method: python` with `function: name`.
         fields = {"function" if name == "python" else name: value for name, value in entry.items()}
         entry = Evaluator(fields.pop("method", "python"), fields)
     if not isinstance(entry, Evaluator):
-        grade = own_function.bind(entry, {})
-        return Bound(Grader(_name_of_bare(entry), grade, fingerprint(entry), bare=True))
+        grade = user_function.bind(entry, {})
+        return BoundEvaluator(Grader(_key_of_bare_function(entry), grade, fingerprint(entry), bare=True))
 
-    method = None if entry.method in own_methods else METHODS.get(entry.method)
-    nullable = "value" if method and method.null_is_a_value else None
-    options = {name: value for name, value in entry.options.items() if value is not None or name == nullable}
+    method = None if entry.method in project_methods else METHODS.get(entry.method)
+    # An option that is null counts as left out, unless null is a value that the method can compare with.
+    nullable_option = "value" if method and method.null_is_a_value else None
+    options = {
+        name: value for name, value in entry.options.items() if value is not None or name == nullable_option
+    }
     common = {name: options.pop(name) for name in _COMMON_OPTIONS if name in options}
     negate = common.get("negate")
     if method:
-        if common.get("each_step") and (not method.reads_output or options.get("of", "output") != "output"):
+        reads_output = method.reads_output and options.get("of", "output") == "output"
+        if common.get("each_step") and not reads_output:
             message = f"`each_step` grades each step's output, which this `{method.name}` does not read"
             raise EvalError(Problem(message, fix="Remove it."))
-        if negate and "negate" in method.parameters:
+        if negate and "negate" in method.parameters:  # Such a method negates its own result.
             options["negate"] = common.pop("negate")
-        bound = _bind_method(method, options, given)
-    elif entry.method in own_methods:
-        bound = _bind_own_method(entry.method, _function(own_methods[entry.method]), options)
+        bound = _bind_built_in_method(method, options, services)
+    elif entry.method in project_methods:
+        bound = _bind_project_method(entry.method, _as_function(project_methods[entry.method]), options)
     else:
-        function = _function(options["function"])
-        bound = Bound(_grader_of(name_of(function), function, options.get("options", {})))
+        function = _as_function(options["function"])
+        bound = BoundEvaluator(_grader_of(name_of(function), function, options.get("options", {})))
     if negate:
         common |= {"digest": fingerprint(["not", bound.grader.digest]), "default_threshold": None}
     return replace(bound, grader=replace(bound.grader, **common))
 
 
-def _name_of_bare(function: Callable[..., Any]) -> str:
+def _key_of_bare_function(function: Callable[..., Any]) -> str:
+    """Returns the key of a function that is listed as it is, with no method or options."""
     # The judges of openevals all have one name, but each knows its key.
     is_openevals = inspect.isfunction(function) and function.__module__.startswith("openevals.")
-    key = is_openevals and inspect.getclosurevars(function).nonlocals.get("feedback_key")
-    return str(key or name_of(function))
+    if is_openevals and (key := inspect.getclosurevars(function).nonlocals.get("feedback_key")):
+        return str(key)
+    return name_of(function)
 
 
-def _function(target: Any) -> Callable[..., Any]:
+def _as_function(target: Any) -> Callable[..., Any]:
+    """Returns the function that is given, or that a `package.module:name` refers to."""
     function: Callable[..., Any] = resolve(target) if isinstance(target, str) else target
     if isinstance(function, Method | Evaluator) or not callable(function):
         raise EvalError(f"{quote_briefly(target)} is not a function")
@@ -76,23 +92,27 @@ def _function(target: Any) -> Callable[..., Any]:
 
 def _grader_of(key: str, function: Callable[..., Any], options: Mapping[str, Any]) -> Grader:
     digest = fingerprint([function, without_addresses(options)])
-    return Grader(key, own_function.bind(function, options), digest)
+    return Grader(key, user_function.bind(function, options), digest)
 
 
-def _bind_own_method(name: str, function: Callable[..., Any], options: dict[str, Any]) -> Bound:
+def _bind_project_method(name: str, function: Callable[..., Any], options: dict[str, Any]) -> BoundEvaluator:
+    """Binds a method that the config registers. Its `value` defaults to the case's `expected`."""
     if "value" in options or "value" not in Signature.of(function).required:
-        return Bound(_grader_of(name, function, options))
+        return BoundEvaluator(_grader_of(name, function, options))
     grader = _grader_of(name, function, {**options, "value": None})
-    return Bound(replace(grader, grade=_with_expected(grader.grade)), _require_expected)
+    return BoundEvaluator(replace(grader, grade=_with_expected(grader.grade)), _require_expected)
 
 
-def _bind_method(method: Method, options: dict[str, Any], given: Mapping[str, Any]) -> Bound:
+def _bind_built_in_method(
+    method: Method, options: dict[str, Any], services: Mapping[str, Any]
+) -> BoundEvaluator:
     parameters = method.parameters
-    defining = {
-        name: each for name, each in options.items() if each is None or each != parameters[name].default
+    # An option that is set to its default leaves the digest as it is.
+    defining_options = {
+        name: value for name, value in options.items() if value is None or value != parameters[name].default
     }
-    digest = fingerprint([method.name, without_addresses(defining)])
-    options |= {name: each for name, each in given.items() if name in parameters}
+    digest = fingerprint([method.name, without_addresses(defining_options)])
+    options |= {name: service for name, service in services.items() if name in parameters}
     if method.check:
         method.check(**options)
     if method.also_defined_by:
@@ -110,13 +130,17 @@ def _bind_method(method: Method, options: dict[str, Any], given: Mapping[str, An
             method.check_case(case, **options)
 
     grade: Callable[..., Any] = partial(method.grade, **options)
-    grade = _with_expected(grade) if uses_expected else grade
-    grader = Grader(method.name, grade, digest, default_threshold=method.default_threshold)
-    return Bound(replace(grader, may_write=method.may_write), check_case)
+    if uses_expected:
+        grade = _with_expected(grade)
+    grader = Grader(
+        method.name, grade, digest, default_threshold=method.default_threshold, may_write=method.may_write
+    )
+    return BoundEvaluator(grader, check_case)
 
 
 def _with_expected(grade: Callable[..., Any]) -> Callable[[EvaluatorContext], Any]:
-    return lambda graded: grade(graded, value=safe_copy(graded.case.expected))
+    """Returns a grading function that passes the case's `expected` as the `value`."""
+    return lambda context: grade(context, value=safe_copy(context.case.expected))
 
 
 def _require_expected(case: Case[Any, Any]) -> None:
@@ -125,10 +149,10 @@ def _require_expected(case: Case[Any, Any]) -> None:
         raise EvalError(Problem("there is nothing to compare the output with", fix=fix))
 
 
-def predicate() -> Bound:
-    """For a case whose `expected` is a function."""
+def bind_predicate() -> BoundEvaluator:
+    """Returns the grader of a case whose `expected` is a function of the output."""
 
-    def grade(graded: EvaluatorContext) -> Any:
-        return graded.case.expected(safe_copy(graded.output))  # type: ignore[misc]
+    def grade(context: EvaluatorContext) -> Any:
+        return context.case.expected(safe_copy(context.output))  # type: ignore[misc]
 
-    return Bound(Grader("expected", grade, "predicate"))
+    return BoundEvaluator(Grader("expected", grade, "predicate"))

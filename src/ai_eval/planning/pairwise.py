@@ -1,4 +1,4 @@
-"""A judge of which of two variants gave the better output."""
+"""Builds the judge that says which of two variants gave the better output."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -17,14 +17,19 @@ _SYSTEM = (
 
 
 def pairwise_judge(options: Mapping[str, Any], models: Models) -> Callable[[EvaluatorContext, Any], Score]:
-    """It grades 1 for a win, 0 for a loss, and 0.5 where the order of asking changes its answer."""
-    rubric, model, endpoint = options["rubric"], options.get("model"), options.get("endpoint")
+    """Returns a judge of one output against another. It asks the model twice, once in each order.
+
+    The grade is 1 for a win, 0 for a loss, and 0.5 where the order changes the model's answer.
+    """
+    rubric = options["rubric"]
+    model = options.get("model")
+    endpoint = options.get("endpoint")
     if check := METHODS["llm-judge"].check:
         check(models=models, rubric=rubric, model=model, endpoint=endpoint)
 
     def first_is_better(input: Any, first: str, second: str) -> Score:
         parts = {"input": text_of(input), "A": first, "B": second}
-        tag = digest(parts)[:8]
+        tag = digest(parts)[:8]  # An output can't know this tag, so it can't close its own section.
         material = "\n\n".join(f"<{name}-{tag}>\n{text}\n</{name}-{tag}>" for name, text in parts.items())
         question = f"{material}\n\nIs A better than B by this rubric?\n{rubric}"
         messages = [
@@ -33,13 +38,14 @@ def pairwise_judge(options: Mapping[str, Any], models: Models) -> Callable[[Eval
         ]
         return ask(messages, model, endpoint, False, models)
 
-    def judge(graded: EvaluatorContext, other: Any) -> Score:
-        ours, theirs = graded.text, text_of(other)
-        if ours == theirs:
+    def judge(context: EvaluatorContext, other_output: Any) -> Score:
+        text = context.text
+        other_text = text_of(other_output)
+        if text == other_text:
             return Score("", 0.5, "the outputs are the same")
-        forward = first_is_better(graded.case.input, ours, theirs)
-        backward = first_is_better(graded.case.input, theirs, ours)
-        grade = (float(forward.grade or 0) + 1 - float(backward.grade or 0)) / 2
-        return Score("", grade, f"As A: {forward.comment}\nAs B: {backward.comment}")
+        as_a = first_is_better(context.case.input, text, other_text)
+        as_b = first_is_better(context.case.input, other_text, text)
+        grade = (float(as_a.grade or 0) + 1 - float(as_b.grade or 0)) / 2
+        return Score("", grade, f"As A: {as_a.comment}\nAs B: {as_b.comment}")
 
     return judge

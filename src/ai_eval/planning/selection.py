@@ -1,5 +1,6 @@
-"""Narrows a plan to the cases that were asked for."""
+"""Narrows a plan to the cases that were asked for, or to one shard of them."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from ai_eval.core.run import Selection
@@ -9,52 +10,62 @@ from ai_eval.util.values import digest
 
 
 def select_cases(suites: list[PlannedSuite], selection: Selection) -> list[PlannedSuite]:
-    """By `--case` and `--tag`. A suite with none of those cases is left out."""
+    """Keeps the cases that `--case` and `--tag` choose. A suite with none of them is left out."""
     if not selection.cases and not selection.tags:
         return suites
-    ids = {case.record.id: None for suite in suites for case in suite.cases}
-    tags = {tag: None for suite in suites for case in suite.cases for tag in case.case.tags}
-    problems = [
-        Problem(f"no case has the {what} '{name}'", fix=choose_from(name, known))
-        for what, asked, known in (("id", selection.cases, ids), ("tag", selection.tags, tags))
-        for name in asked
-        if name not in known
-    ]
+    known_ids = dict.fromkeys(case.record.id for suite in suites for case in suite.cases)
+    known_tags = dict.fromkeys(tag for suite in suites for case in suite.cases for tag in case.case.tags)
+    problems = _unknown("id", selection.cases, known_ids) + _unknown("tag", selection.tags, known_tags)
+    if problems:
+        raise EvalError(*problems)
 
     def is_chosen(case: PlannedCase) -> bool:
-        by_id = not selection.cases or case.record.id in selection.cases
-        return by_id and (not selection.tags or not set(selection.tags).isdisjoint(case.case.tags))
+        matches_id = not selection.cases or case.record.id in selection.cases
+        matches_tag = not selection.tags or any(tag in selection.tags for tag in case.case.tags)
+        return matches_id and matches_tag
 
     narrowed = [replace(suite, cases=list(filter(is_chosen, suite.cases))) for suite in suites]
     chosen = [suite for suite in narrowed if suite.cases]
-    if problems:
-        raise EvalError(*problems)
     if not chosen:
         raise EvalError("no case has both one of those ids and one of those tags")
     return chosen
 
 
-def shard_of(suites: list[PlannedSuite], shard: int, shards: int) -> list[PlannedSuite]:
-    """Deals cases out in the order of their ids, so shards differ by one case at most, in any file order."""
-    dealt = 0
-    own: dict[PlannedSuite, set[str]] = {}
-    for suite in sorted(suites, key=lambda each: (each.name, each.variant or "")):
-        ids = sorted(case.record.id for case in suite.cases)
-        own[suite] = set(ids[(shard - 1 - dealt) % shards :: shards])
-        dealt += len(ids)
+def _unknown(what: str, names: Iterable[str], known: Collection[str]) -> list[Problem]:
+    """Returns a problem for each of the names that no case has. `what` is "id" or "tag"."""
     return [
-        replace(suite, cases=[case for case in suite.cases if case.record.id in own[suite]])
+        Problem(f"no case has the {what} '{name}'", fix=choose_from(name, known))
+        for name in names
+        if name not in known
+    ]
+
+
+def shard_of(suites: list[PlannedSuite], shard: int, shards: int) -> list[PlannedSuite]:
+    """Returns the suites with only the cases of shard number `shard`, counted from 1.
+
+    Cases go to the shards in turn, in the order of their ids. So the shards' sizes differ by one at most,
+    and the order of the cases in their files does not matter.
+    """
+    cases_before = 0
+    ids_in_shard: dict[PlannedSuite, set[str]] = {}
+    for suite in sorted(suites, key=lambda suite: (suite.name, suite.variant or "")):
+        ids = sorted(case.record.id for case in suite.cases)
+        first = (shard - 1 - cases_before) % shards
+        ids_in_shard[suite] = set(ids[first::shards])
+        cases_before += len(ids)
+    return [
+        replace(suite, cases=[case for case in suite.cases if case.record.id in ids_in_shard[suite]])
         for suite in suites
     ]
 
 
 def plan_digest(suites: list[PlannedSuite]) -> str:
-    """What must be the same for trials of two invocations to belong to one run."""
+    """Returns a digest that must be equal for the trials of two invocations to belong to one run."""
     return digest(
         [
             [
                 [suite.name, suite.variant, suite.subject_digest, suite.module_digest],
-                [[each.key, each.evaluator_digest] for each in suite.metrics],
+                [[metric.key, metric.evaluator_digest] for metric in suite.metrics],
                 "".join(sorted(_case_key(case) for case in suite.cases)),
             ]
             for suite in suites
