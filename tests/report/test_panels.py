@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import cmarkgfm
 import pytest
 from cmarkgfm.cmark import Options
-from support.exports import against_main, router
+from support.exports import router
 
 import ai_eval
 from ai_eval.report import markdown, page, terminal
@@ -46,7 +46,7 @@ class Parsed(HTMLParser):
         super().__init__()
         self.text = ""
         self.tags_and_attributes = set()
-        self.feed(html)
+        self.feed(str(html))
 
     def handle_starttag(self, tag, attributes):
         self.tags_and_attributes |= {tag, *dict(attributes)}
@@ -97,8 +97,8 @@ def test_an_empty_panel_is_drawn_nowhere(draw):
 
 
 def test_a_long_list_is_cut_with_a_count(library):
-    run = against_main(router(wrong=range(5)))
+    run = ai_eval.run(router(wrong=range(5)))
     listed = text_of(page.report_html(run, most_listed=2))
-    assert listed.count("5 of 5 on the baseline") == 2
+    assert listed.count("0 of 1 passed") == 2
     assert "and 3 more" in listed
-    assert text_of(page.report_html(run)).count("5 of 5 on the baseline") == 5
+    assert text_of(page.report_html(run)).count("0 of 1 passed") == 5
