@@ -1,4 +1,4 @@
-"""One call of a subject or an evaluator, with its retries, its pacing and its model calls."""
+"""Calls a subject or an evaluator: waits for the rate limit, retries, and decides which replies to keep."""
 
 from collections.abc import Callable
 from contextvars import Context
@@ -10,74 +10,83 @@ from ai_eval.engine import failures
 from ai_eval.engine.limits import RateLimiter
 from ai_eval.engine.loops import OutOfTime
 from ai_eval.engine.pool import CallResult, TrialTask, UserCall
-from ai_eval.trial.call_log import CallLog
+from ai_eval.trial.spans import Role, outermost_calls, replayed_seconds
 from ai_eval.trial.state import TrialState
 from ai_eval.util.secrets import Masker
 
 MAX_STORED_ERROR = 2_000
 
 Wrapper = Callable[[str, Any, Callable[[], Any]], Callable[[], Any]]
-"""Gets a call's name, its input and the call, and gives the call to make in its place."""
+"""Takes a call's name, its input and the call, and returns the call to make in its place."""
 
 
 @dataclass
 class Caller:
+    """Makes the calls of one suite's subject and evaluators."""
+
     timeout: float
     retries: int
     mask: Masker
     wrap: Wrapper
-    pace: RateLimiter
-    # What made no request last time need not wait for a turn.
-    _quiet: set[tuple[bool, str]] = field(default_factory=set)
+    rate_limiter: RateLimiter
+    _made_no_request: set[tuple[Role, str]] = field(default_factory=set)
+    """The functions whose last call made no request. They skip the rate limiter."""
 
     def call(
-        self, name: str, input: Any, function: Callable[[], Any], state: TrialState, context: Context
+        self, role: Role, name: str, input: Any, function: Callable[[], Any], state: TrialState, context: Context
     ) -> TrialTask[CallResult]:
+        """Calls the function, again after a failure that may pass, and returns the last try's result."""
         call = UserCall(self.wrap(name, input, function), self.timeout, context)
-        tried: list[BaseException] = []
+        earlier_errors: list[BaseException] = []
         while True:
-            outcome = yield from self._try(name, call, state)
-            if outcome.error is None:
+            result = yield from self._try(role, name, call, state)
+            if result.error is None:
                 break
-            if (wait := failures.wait_before_retry(outcome.error, tried, self.retries)) is None:
+            wait = failures.wait_before_retry(result.error, earlier_errors, self.retries)
+            if wait is None:
                 break
-            tried.append(outcome.error)
+            earlier_errors.append(result.error)
             state.retries += 1
-            state.log(f"ai-eval: trying again in {wait:.1f} s: {self.describe(outcome.error)}\n")
+            state.current_try.was_retried = True
+            state.log(f"ai-eval: trying again in {wait:.1f} s: {self.describe(result.error)}\n")
             yield wait
-            if not state.grading:
-                state.steps, state.messages = [], []
         # After an error of the user's own code the replies are kept, so that a replay meets it too.
-        if (
-            state.take.entries
-            and not (outcome.error and state.take.has_failed_call)
-            and not isinstance(outcome.error, TransientError | OutOfTime)
-        ):
-            state.entries += state.take.answered()
-        return outcome
+        if state.spans and (result.error is None or not _may_be_the_models_fault(result.error, state)):
+            state.keep_replies(state.recordable_calls_of_try)
+        return result
 
-    def _try(self, name: str, call: UserCall, state: TrialState) -> TrialTask[CallResult]:
-        caller = (state.grading, name)
-        booked = caller not in self._quiet
-        if booked and (wait := self.pace.book()):
+    def _try(self, role: Role, name: str, call: UserCall, state: TrialState) -> TrialTask[CallResult]:
+        function_key = (role, name)
+        booked = 0 if function_key in self._made_no_request else 1
+        if wait := self.rate_limiter.book(booked):
             yield wait
-        state.take = take = CallLog(state.entries)
-        paid_before = len(state.paid_calls)
-        if state.bench and not state.grading:
-            state.bench.renew()
-        outcome = yield call
-        if state.bench:
-            state.bench.end_process()
-        requests = max(len(state.paid_calls) - paid_before, sum(not each.replayed for each in take.entries))
-        self.pace.book(requests - booked)
-        # A subject whose calls we can't see is taken to make one.
-        is_quiet = not requests and (state.grading or take.entries)
-        (self._quiet.add if is_quiet else self._quiet.discard)(caller)
-        outcome.error = take.refusal or outcome.error
-        outcome.seconds += take.replayed_seconds
-        return outcome
+        this_try = state.begin_try(role)
+        if state.folders and role is Role.SUBJECT:
+            state.folders.renew()
+        result = yield call
+        if state.folders:
+            state.folders.end_process()
+        result.error = this_try.refusal or result.error
+
+        requests = 0
+        model_calls = outermost_calls(state.spans_of_try) if state.spans else []
+        if model_calls:
+            requests = sum(not model_call.replayed for model_call in model_calls)
+            self.rate_limiter.book(requests - booked)
+            result.seconds += replayed_seconds(model_calls)
+        # A subject in which we saw no model call may have made one that we can't see.
+        if requests or (role is Role.SUBJECT and not model_calls):
+            self._made_no_request.discard(function_key)
+        else:
+            self._made_no_request.add(function_key)
+        return result
 
     def describe(self, error: BaseException) -> str:
+        """Returns the error's message as it is stored, with secrets masked."""
         if isinstance(error, OutOfTime):
             return f"no answer within the time limit of {self.timeout:g} s"
         return self.mask(failures.describe(error))[:MAX_STORED_ERROR]
+
+
+def _may_be_the_models_fault(error: BaseException, state: TrialState) -> bool:
+    return isinstance(error, TransientError | OutOfTime) or state.has_failed_call

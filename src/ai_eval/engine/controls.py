@@ -9,7 +9,7 @@ from ai_eval.core.results import Grade, Metric, is_below
 from ai_eval.trial.plan import Control
 
 
-def judged(scores: list[Grade], control: Control, metrics: Sequence[Metric]) -> list[Grade]:
+def grade_evaluators(scores: list[Grade], control: Control, metrics: Sequence[Metric]) -> list[Grade]:
     """Bad work must fail each metric that the control names. If it names none, any that gates will do."""
     declared = {metric.by or metric.key: metric for metric in metrics}
     missing = set(control.metrics) - {grade.key for grade in scores}

@@ -76,12 +76,12 @@ def _negate(grade: Grade, value: float) -> None:
     grade.comment = f"negated: {grade.comment}" if grade.comment else None
 
 
-def errored(grader: Grader, comment: str | None = None) -> Grade:
+def error_grade(grader: Grader, comment: str | None = None) -> Grade:
     by = grader.key if grader.bare else None
     return Grade(grader.key, 0.0, comment, error=True, by=by, unkeyed=grader.bare)
 
 
-def weighted(entries: list[tuple[Grader, Grade]]) -> Grade:
+def weighted_score(entries: list[tuple[Grader, Grade]]) -> Grade:
     """The one `score` metric of a `scoring` list."""
     total = weights = 0.0
     flagged = False

@@ -6,7 +6,7 @@ from typing import Any
 from ai_eval.core.errors import TransientError
 from ai_eval.models.http import JsonClient
 from ai_eval.models.reply import Answer, Messages
-from ai_eval.trial.calls import Codec, ModelCall, ReportedUsage, is_watched
+from ai_eval.trial.calls import Codec, ModelCall, ReportedUsage, is_outermost_call
 from ai_eval.util.values import quote_briefly
 
 
@@ -25,7 +25,7 @@ def call_endpoint(client: JsonClient, request: dict[str, Any], read: Callable[[A
                 f"the reply is not what that API gives: {quote_briefly(body, 10_000)}"
             ) from None
 
-    if not is_watched():
+    if not is_outermost_call():
         return live()
     codec = Codec(lambda value: value, lambda value: value, lambda _: receipt)
     return ModelCall({**request, "endpoint": client.address}, codec).make(live)

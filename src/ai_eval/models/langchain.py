@@ -1,70 +1,24 @@
-"""The seam with LangChain: its chat models, token counts from inside chains, and tracing callbacks."""
+"""What we use LangChain for: its chat models as our clients, and its callbacks for tracing."""
 
 import inspect
 from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import AIMessage, convert_to_messages
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.runnables.config import (
     ensure_config,
     get_callback_manager_for_config,
     var_child_runnable_config,
 )
-from langchain_core.tracers.context import register_configure_hook
 
 from ai_eval.models.reply import Answer, ChatModel, Messages
-from ai_eval.trial.calls import ReportedUsage, count, is_watched, refuse
 from ai_eval.trial.plan import OnOurLoop
 from ai_eval.trial.state import current_trial
 
 
-class _UsageCounter(BaseCallbackHandler):
-    """Notes an agent's messages, and counts the calls of completion models, which can't be recorded."""
-
-    run_inline = raise_error = True
-
-    def on_chat_model_start(self, *_: Any, **__: Any) -> None:
-        """Without this, LangChain would call `on_llm_start` for chat models too."""
-
-    def on_llm_start(self, *_: Any, **__: Any) -> None:
-        if is_watched() and (trial := current_trial.get()) and trial.recordings.explain_miss:
-            refuse(trial, "only chat models can be replayed; wrap this call with `ai_eval.replay.recorded`")
-
-    def on_tool_end(self, output: Any, **_: Any) -> None:
-        if isinstance(output, ToolMessage):
-            _note([output])
-
-    def on_llm_end(self, response: LLMResult, **_: Any) -> None:
-        generations = [each for batch in response.generations for each in batch]
-        messages = [each.message for each in generations if isinstance(each, ChatGeneration)]
-        _note(messages)
-        if is_watched() and (trial := current_trial.get()) and not messages:
-            about = response.llm_output or {}
-            used = about.get("token_usage") or {}
-            tokens = used.get("prompt_tokens"), used.get("completion_tokens")
-            count(trial, ReportedUsage(*tokens, model=about.get("model_name")))
-
-
-def _note(messages: list[Any]) -> None:
-    if (trial := current_trial.get()) and not trial.grading:
-        trial.messages += messages
-
-
-_counter: ContextVar[BaseCallbackHandler | None] = ContextVar("ai_eval_usage", default=None)
-_COUNTER = _UsageCounter()
-register_configure_hook(_counter, inheritable=True)
-
-
-def count_usage() -> None:
-    """Count LangChain's model calls in the current context, whatever callbacks the user's code passes."""
-    _counter.set(_COUNTER)
-
-
 class ProviderModel:
-    """A `provider:model` that LangChain knows."""
+    """A chat model that LangChain builds from a name of the form `provider:model`."""
 
     def __init__(self, name: str, options: dict[str, Any]) -> None:
         from langchain.chat_models import init_chat_model
@@ -72,15 +26,15 @@ class ProviderModel:
         self.chat_model = init_chat_model(name, **options)
 
     def complete(self, messages: Messages, options: dict[str, Any]) -> Answer:
-        message = self.chat_model.invoke(messages)  # providers take their options when they are built
+        message = self.chat_model.invoke(messages)  # It took its options when it was built.
         return Answer(str(message.text), [dict(call) for call in message.tool_calls])
 
 
 def traced(callbacks: list[Any], name: str, input: Any, call: Callable[[], Any]) -> Any:
-    """Make the call as a LangChain run, so that the callbacks see it and all that it calls."""
+    """Makes the call as a LangChain run, so that the callbacks see it and all that it calls."""
     manager = get_callback_manager_for_config({"callbacks": callbacks})
-    trial = current_trial.get()
-    manager.add_metadata({"case": trial.case, "attempt": trial.attempt} if trial else {})
+    if trial := current_trial.get():
+        manager.add_metadata({"case": trial.case, "attempt": trial.attempt})
     run = manager.on_chain_start(None, input, name=name)
 
     async def finish(awaitable: Awaitable[Any]) -> Any:

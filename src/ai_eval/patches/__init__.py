@@ -1,1 +1,25 @@
-"""Every change that we make to another library or to global state. Each is undone on leaving."""
+"""Every change that we make to another library or to global state.
+
+Each is a context manager that is undone on leaving. Runs that overlap in one process share a patch, and the
+last one to leave undoes it (`scope.py`).
+
+While trials run, through `trials.trial_patches`:
+
+- `output.py`: `sys.stdout`, `sys.stderr`, the root logger's level and the console's log handlers.
+- `threads.py`: `Thread.start` and `ThreadPoolExecutor.submit`.
+- `langchain.py`: the methods of LangChain's chat and embedding models, if the project imported LangChain.
+- `langchain_callbacks.py`: a hook that adds our callback to LangChain's runs.
+
+While a project is loaded and run:
+
+- `import_path.py`: `sys.path` and `sys.modules`.
+- `keys.py`: placeholders for providers' keys in `os.environ`.
+- `csv_limit.py`: the `csv` module's limit on the size of a field.
+
+Only in the process of one of our commands:
+
+- `signals.py`: the handlers of Ctrl-C and SIGTERM during a run.
+- `process.py`: the garbage collector, SIGTERM and the dashboard's variables. Three of its changes last until
+  the process ends, on purpose: the Action's token stays hidden, the standard streams keep escaping what they
+  can't encode, and objects stay frozen for the garbage collector.
+"""

@@ -1,19 +1,24 @@
-"""Python starts a thread with an empty context, where a trial's model calls and output would go unseen."""
+"""Carries the current trial into the threads that its code starts.
+
+Python starts a thread with an empty context, where a trial's model calls and output would go unseen.
+"""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack
 from contextvars import Context, copy_context
 from functools import partial
 from typing import Any
 
+from ai_eval.patches.scope import replace_attribute
 from ai_eval.trial.state import current_trial
 
 
-@contextmanager
-def threads_inherit_the_trial() -> Iterator[None]:
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+def carry_trial_into_threads(undo: ExitStack) -> None:
+    """Wraps `Thread.start` and `ThreadPoolExecutor.submit` until `undo` is closed."""
+    start = threading.Thread.start
+    submit = ThreadPoolExecutor.submit
 
     def start_in_trial(thread: threading.Thread) -> None:
         if current_trial.get():
@@ -25,18 +30,8 @@ def threads_inherit_the_trial() -> Iterator[None]:
     ) -> Any:
         if not current_trial.get():
             return submit(pool, job, *args, **kwargs)
-        # The job belongs to this trial, and a worker that the pool starts for it does not.
+        # The job belongs to this trial, but a worker that the pool starts for it does not.
         return Context().run(submit, pool, partial(copy_context().run, job, *args, **kwargs))
 
-    seams = [
-        (threading.Thread, "start", start, start_in_trial),
-        (ThreadPoolExecutor, "submit", submit, submit_in_trial),
-    ]
-    for owner, name, _, ours in seams:
-        setattr(owner, name, ours)
-    try:
-        yield
-    finally:
-        for owner, name, original, ours in seams:
-            if getattr(owner, name) is ours:  # else a tracer has wrapped ours meanwhile, and ours is harmless
-                setattr(owner, name, original)
+    replace_attribute(undo, threading.Thread, "start", start_in_trial)
+    replace_attribute(undo, ThreadPoolExecutor, "submit", submit_in_trial)

@@ -8,8 +8,8 @@ from typing import Any, TypeVar, cast
 
 from ai_eval.fingerprint.requests import code_of, described
 from ai_eval.recording.cassette import FUNCTION
-from ai_eval.trial.call_log import Request
-from ai_eval.trial.calls import Codec, ModelCall, ReportedUsage, is_watched, once_a_run
+from ai_eval.trial.recordings import Request
+from ai_eval.trial.calls import Codec, ModelCall, ReportedUsage, digest_once_per_run, is_outermost_call
 from ai_eval.util.values import MAX_DEPTH
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,7 +31,7 @@ def recorded(function: Function) -> Function:
 
     @functools.wraps(function)
     def watched(*positional: Any, **named: Any) -> Any:
-        if not is_watched():
+        if not is_outermost_call():
             return function(*positional, **named)
         request = _request(function, positional, named)
         return through(ModelCall(request, codec), lambda: function(*positional, **named))
@@ -56,7 +56,7 @@ def _request(function: Callable[..., Any], positional: tuple[Any, ...], named: d
     title = getattr(function, "__qualname__", type(function).__name__)
     about = {
         "name": title,
-        "code": once_a_run(getattr(function, "__func__", function), lambda: code_of(function)),
+        "code": digest_once_per_run(getattr(function, "__func__", function), lambda: code_of(function)),
     }
     return {**described(arguments), FUNCTION: about}
 

@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from ai_eval.recording.cassette import Call
-from ai_eval.trial.call_log import Request
+from ai_eval.trial.recordings import Request
 from ai_eval.util.jsonpath import KeyPath, show_path
 from ai_eval.util.values import pluralize, quote_briefly, text_of
 

@@ -1,28 +1,32 @@
-"""Lets us see LangChain's model calls, without importing LangChain where nobody else does."""
+"""Lets trials see LangChain's calls, without importing LangChain where the project does not."""
 
 import sys
 from collections.abc import Callable
 from typing import Any
 
+from ai_eval.patches.trials import langchain_patch
+
 
 def watched(callbacks: list[Any], name: str, input: Any, call: Callable[[], Any]) -> Callable[[], Any]:
+    """Returns the call of a subject or an evaluator, wrapped so that we and the `callbacks` see into it."""
     if "langchain_core" not in sys.modules:
         return call
 
     def watched_call() -> Any:
-        from ai_eval.models import langchain
+        from ai_eval.patches.langchain_callbacks import listen_in_this_context
 
-        start_watching()
-        langchain.count_usage()
-        return langchain.traced(callbacks, name, input, call) if callbacks else call()
+        langchain_patch.apply_if_imported()
+        listen_in_this_context()
+        if not callbacks:
+            return call()
+        from ai_eval.models.langchain import traced
+
+        return traced(callbacks, name, input, call)
 
     return watched_call
 
 
 def start_watching(surely: bool = False) -> None:
-    """Before the trials, so that imports count in none. `surely` is for code that may import it late."""
-    if surely or "langchain_core" in sys.modules:
-        from ai_eval.models import langchain  # noqa: F401
-        from ai_eval.patches.langchain import watch_models
-
-        watch_models()
+    """Prepares for the trials. With `surely`, a subject that imports LangChain only when called is seen too."""
+    if surely:
+        langchain_patch.import_now()

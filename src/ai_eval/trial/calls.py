@@ -1,24 +1,40 @@
-"""The one gate that every model call of a trial passes: it is counted, kept, or answered from a recording."""
+"""How a model call enters a trial's record, where it is counted, kept, or answered from a recording.
+
+A source of model calls, such as a wrapper around a client, needs only this module:
+
+1. If `current_trial.get()` is None, it passes the call on untouched.
+2. It makes a `ModelCall` from the request and a `Codec` for that client's replies.
+3. It calls `make`, `amake`, `stream` or `astream` with a function that makes the live call. If none of them
+   fits, it returns `replay()` when `is_replayed`; otherwise it makes the call within `running()`, and gives
+   the result to `finish`, from any thread.
+
+What a tool returned goes to `TrialState.add_tool_result`.
+"""
 
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
-from ai_eval.core.errors import CallError
 from ai_eval.core.results import Reply, Usage
-from ai_eval.trial.call_log import PendingCall, Request
+from ai_eval.trial.recordings import Request
+from ai_eval.trial.spans import ModelCallSpan, ModelMessage, Role, total_usage
 from ai_eval.trial.state import TrialState, current_trial
 from ai_eval.util.secrets import without_credentials
 from ai_eval.util.values import digest, to_json
 
+_MAX_TOKENS = 10**12
+_END_OF_STREAM = object()
+_running_call: ContextVar[ModelCallSpan | None] = ContextVar("ai_eval_running_call", default=None)
+_lock = threading.RLock()
+
 
 @dataclass(frozen=True)
 class ReportedUsage:
-    """What a reply says of itself."""
+    """What a reply says about itself. The values are as the provider sent them, and not yet checked."""
 
     input_tokens: object = 0
     output_tokens: object = 0
@@ -30,193 +46,243 @@ class ReportedUsage:
 
 @dataclass(frozen=True)
 class Codec:
-    """Between what a call returns and JSON values. For a stream, that is the list of its chunks."""
+    """How to read and store what a client's calls return. For a stream, that is the list of its chunks."""
 
     encode: Callable[[Any], Any]
+    """Turns a result into JSON values. For a stream, they are `{"chunks": [...]}`."""
     decode: Callable[[Any], Any]
-    receipt: Callable[[Any], ReportedUsage] | None
-    """None where a reply never says what it used, so that the call can't be counted."""
+    """Turns those JSON values into the result again."""
+    read_usage: Callable[[Any], ReportedUsage] | None
+    """None if the client never says what a call used, so that its calls can't be counted."""
+    read_messages: Callable[[Any], Sequence[ModelMessage]] | None = None
+    """Gives the text and tool requests in a result, from which the subject's steps are derived."""
 
 
-_inside_a_call: ContextVar[bool] = ContextVar("ai_eval_inside_a_call", default=False)
-_asking = threading.RLock()
+def is_outermost_call() -> bool:
+    """Returns whether a call made now would be in a trial, and not inside another model call."""
+    return current_trial.get() is not None and _running_call.get() is None
 
 
-def is_watched() -> bool:
-    """False outside a trial, and for a call within a call: only the outermost one counts."""
-    return current_trial.get() is not None and not _inside_a_call.get()
-
-
-@contextmanager
-def _inside() -> Iterator[None]:
-    token = _inside_a_call.set(True)
-    try:
-        yield
-    finally:
-        _inside_a_call.reset(token)
-
-
-def count(trial: TrialState, receipt: ReportedUsage, asked_for: object = None) -> tuple[Usage, str | None]:
-    """Add a live call to the trial. Gives what it used, and what answered it."""
-    tokens = [
-        each if isinstance(each, int) and 0 <= each < 10**12 else 0
-        for each in (receipt.input_tokens, receipt.output_tokens, receipt.cached_tokens)
-    ]
-    names = [str(each) for each in (asked_for, receipt.model) if each]
-    usage = Usage(1, tokens[0], tokens[1], trial.price(names, *tokens))
-    served = None
-    if receipt.model:
-        served = f"{receipt.model} ({receipt.fingerprint})" if receipt.fingerprint else str(receipt.model)
-    trial.count_call(usage, served, receipt.cut_off)
-    return usage, served
-
-
-def once_a_run(key: Any, compute: Callable[[], str]) -> str:
-    """For the digest of some code: it is taken before any call can change what that code reads."""
+def digest_once_per_run(code: Any, compute: Callable[[], str]) -> str:
+    """Returns the digest of a function or class as it was before any call could change what it reads."""
     trial = current_trial.get()
     assert trial
-    with _asking:
-        if key not in trial.recordings.notes:
-            trial.recordings.notes[key] = compute()
-        return str(trial.recordings.notes[key])
+    digests = trial.recordings.code_digests
+    with _lock:
+        if code not in digests:
+            digests[code] = compute()
+        return digests[code]
 
 
-def refuse(trial: TrialState, message: str) -> NoReturn:
-    """The trial errors even if the user's code catches this and carries on."""
-    trial.take.refusal = CallError(message)
-    raise trial.take.refusal
+def add_unrecordable_call(trial: TrialState, reported: ReportedUsage) -> None:
+    """Counts a call that we learn of only when it is over."""
+    span = ModelCallSpan(trial.current_try)
+    _note_usage(trial, span, reported)
+    trial.spans.append(span)
+
+
+def _note_usage(trial: TrialState, span: ModelCallSpan, reported: ReportedUsage, asked_for: object = None) -> None:
+    input_tokens, output_tokens, cached_tokens = (
+        count if isinstance(count, int) and 0 <= count < _MAX_TOKENS else 0
+        for count in (reported.input_tokens, reported.output_tokens, reported.cached_tokens)
+    )
+    names = [str(name) for name in (asked_for, reported.model) if name]
+    cost = trial.price(names, input_tokens, output_tokens, cached_tokens)
+    span.usage = Usage(1, input_tokens, output_tokens, cost)
+    span.cut_off = reported.cut_off
+    if reported.model and reported.fingerprint:
+        span.served = f"{reported.model} ({reported.fingerprint})"
+    elif reported.model:
+        span.served = str(reported.model)
 
 
 class ModelCall:
-    """Make one where `is_watched()`, and then use the method that fits how the model is called."""
+    """One model call of the current trial. Making this adds its span and looks for a recorded reply.
+
+    A call inside another is always live and never stored, as the outer call's reply stands for it. Its
+    tokens and messages are used only if the outer call has none of its own.
+    """
 
     def __init__(self, request: Request, codec: Codec) -> None:
         trial = current_trial.get()
         assert trial
-        self._trial, self._codec = trial, codec
-        request = to_json(request)
-        self._entry = entry = PendingCall(request, digest(request), time.monotonic())
-        with _asking:
-            occurrence = trial.take.occurrences[entry.digest]
-            trial.take.occurrences[entry.digest] += 1
-            trial.take.entries.append(entry)
-        recordings = trial.recordings
-        if reply := recordings.find(trial.case, trial.attempt, entry.digest, occurrence):
-            entry.reply, entry.replayed = reply, True
-            if codec.receipt:
-                trial.count_call(reply.usage, reply.served, replayed=True)
-        elif not recordings.explain_miss:
-            trial.price.prepare(str(request.get("model")))
+        self._trial = trial
+        self._codec = codec
+        self._model = request.get("model")
+        self._earlier_span_count = len(trial.spans)
+        if parent := _running_call.get():
+            self._span = ModelCallSpan(parent.during, parent)
+            trial.spans.append(self._span)
         else:
-            refuse(
-                trial,
-                recordings.explain_miss(
-                    without_credentials(to_json(request, trial.mask)), trial.case, trial.attempt
-                ),
-            )
+            self._begin_outermost(to_json(request))
 
-    def _replay(self) -> Any:
-        assert self._entry.reply
+    def _begin_outermost(self, request: Request) -> None:
+        trial = self._trial
+        recordings = trial.recordings
+        span = self._span = ModelCallSpan(trial.current_try, request=request, digest=digest(request))
+        with _lock:  # Equal requests must be stored in the order in which they are counted.
+            occurrence = trial.count_request(span.digest)
+            trial.spans.append(span)
+        if reply := recordings.find(trial.case, trial.attempt, span.digest, occurrence):
+            span.reply = reply
+            span.replayed = True
+            if self._codec.read_usage:
+                span.usage = reply.usage
+                span.served = reply.served
+        elif recordings.explain_miss:
+            shown_request = without_credentials(to_json(request, trial.mask))
+            trial.refuse(recordings.explain_miss(shown_request, trial.case, trial.attempt))
+        else:
+            trial.price.prepare(str(self._model))
+
+    @property
+    def is_replayed(self) -> bool:
+        """Whether a recording answers this call, so that it must not be made."""
+        return self._span.replayed
+
+    def replay(self) -> Any:
+        """Returns the recorded result."""
+        reply = self._span.reply
+        assert reply
         try:
-            return self._codec.decode(to_json(self._entry.reply.value))
+            result = self._codec.decode(to_json(reply.value))
+            if self._codec.read_messages and not reply.partial:
+                self._span.messages = self._codec.read_messages(result)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            refuse(self._trial, f"a recorded reply can't be read ({type(error).__name__}); record it again")
+            self._trial.refuse(f"a recorded reply can't be read ({type(error).__name__}); record it again")
+        return result
 
-    def _keep(self, result: Any, value: Callable[[], Any], partial: bool = False) -> None:
-        trial, entry = self._trial, self._entry
-        seconds = round(time.monotonic() - entry.started, 4)
-        receipt = self._codec.receipt
-        usage, served = (
-            count(trial, receipt(result), entry.request.get("model")) if receipt else (Usage(), None)
-        )
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Marks the code that makes the live call, so that any call seen within it is known to be inside."""
+        token = _running_call.set(self._span)
         try:
-            whole = to_json(value())
+            yield
+        finally:
+            _running_call.reset(token)
+
+    def finish(self, result: Any, *, partial: bool = False, encoded: Any = None) -> None:
+        """Counts and keeps a live result. For a call that failed, there is nothing to finish.
+
+        `partial` is for a stream that was not read to its end, and `encoded` for a result that the caller
+        has encoded already.
+        """
+        span, codec = self._span, self._codec
+        span.seconds = round(time.monotonic() - span.started, 4)
+        if codec.read_usage:
+            _note_usage(self._trial, span, codec.read_usage(result), self._model)
+            self._take_usage_of_inner_calls()
+        if codec.read_messages and not partial:
+            span.messages = codec.read_messages(result)
+        if span.parent is None:
+            self._keep_reply(result, partial, encoded)
+
+    def _take_usage_of_inner_calls(self) -> None:
+        span = self._span
+        if span.usage and span.usage.tokens:
+            return
+        later_spans = self._trial.spans[self._earlier_span_count :]
+        inner = [call for call in later_spans if isinstance(call, ModelCallSpan) and call.parent is span]
+        if usage := total_usage(inner):
+            span.usage = usage
+            span.served = inner[-1].served
+            span.cut_off = inner[-1].cut_off
+
+    def _keep_reply(self, result: Any, partial: bool, encoded: Any) -> None:
+        trial, span = self._trial, self._span
+        try:
+            value = to_json(self._codec.encode(result) if encoded is None else encoded)
         except (ValueError, TypeError) as error:
             if trial.recordings.record:
-                refuse(trial, f"the reply can't be recorded: {error}")
+                trial.refuse(f"the reply can't be recorded: {error}")
             return
-        kept, served = to_json(whole, trial.mask), served and trial.mask(served)
-        entry.reply = Reply(
-            entry.digest,
-            kept,
-            seconds,
-            usage,
-            served,
-            judge=trial.grading,
+        masked_value = to_json(value, trial.mask)
+        span.reply = Reply(
+            digest=span.digest,
+            value=masked_value,
+            seconds=span.seconds,
+            usage=span.usage or Usage(),
+            served=trial.mask(span.served) if span.served else None,
+            judge=span.role is Role.EVALUATOR,
             partial=partial,
-            masked=kept != whole,
+            masked=masked_value != value,
         )
 
     def make(self, live: Callable[[], Any]) -> Any:
-        if self._entry.replayed:
-            return self._replay()
-        with _inside():
+        """Returns the recorded result, or else that of `live`."""
+        if self.is_replayed:
+            return self.replay()
+        with self.running():
             result = live()
-        self._keep(result, lambda: self._codec.encode(result))
+        self.finish(result)
         return result
 
     async def amake(self, live: Callable[[], Awaitable[Any]]) -> Any:
-        if self._entry.replayed:
-            return self._replay()
-        with _inside():
+        """Does what `make` does, for an async call."""
+        if self.is_replayed:
+            return self.replay()
+        with self.running():
             result = await live()
-        self._keep(result, lambda: self._codec.encode(result))
+        self.finish(result)
         return result
 
-    def _replayed_chunks(self) -> Iterator[Any]:
-        yield from self._replay()
-        if self._entry.reply and self._entry.reply.partial:
-            refuse(self._trial, "the recorded stream was not read this far; record it again")
-
-    @contextmanager
-    def _chunks(self) -> Iterator[Callable[[Any], Any]]:
-        """Gives what notes a chunk. It is copied at once, as its reader may change it."""
-        chunks: list[Any] = []
-        copies: list[Any] = []
-
-        def note(chunk: Any) -> Any:
-            chunks.append(chunk)
-            with suppress(ValueError, TypeError):  # `value` meets it again
-                copies.extend(to_json(self._codec.encode([chunk]))["chunks"])
-            return chunk
-
-        def value() -> Any:
-            return {"chunks": copies} if len(copies) == len(chunks) else self._codec.encode(chunks)
-
-        try:
-            yield note
-        except GeneratorExit:
-            self._keep(chunks, value, partial=True)
-            raise
-        self._keep(chunks, value)
-
     def stream(self, live: Callable[[], Iterator[Any]]) -> Iterator[Any]:
-        if self._entry.replayed:
-            yield from self._replayed_chunks()
+        """Yields the recorded chunks, or else those of `live` as they arrive."""
+        if self.is_replayed:
+            yield from self._replay_chunks()
             return
-        with self._chunks() as note:
-            with _inside():
+        with self._collecting_chunks() as collect:
+            with self.running():
                 source = iter(live())
             while True:
-                with _inside():
-                    chunk = next(source, _END)
-                if chunk is _END:
+                with self.running():  # Not around the `yield`, where the reader's own code runs.
+                    chunk = next(source, _END_OF_STREAM)
+                if chunk is _END_OF_STREAM:
                     break
-                yield note(chunk)
+                collect(chunk)
+                yield chunk
 
     async def astream(self, live: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
-        if self._entry.replayed:
-            for chunk in self._replayed_chunks():
+        """Does what `stream` does, for an async stream."""
+        if self.is_replayed:
+            for chunk in self._replay_chunks():
                 yield chunk
             return
-        with self._chunks() as note:
+        with self._collecting_chunks() as collect:
             source = aiter(live())
             while True:
-                with _inside():
-                    chunk = await anext(source, _END)
-                if chunk is _END:
+                with self.running():
+                    chunk = await anext(source, _END_OF_STREAM)
+                if chunk is _END_OF_STREAM:
                     break
-                yield note(chunk)
+                collect(chunk)
+                yield chunk
 
+    def _replay_chunks(self) -> Iterator[Any]:
+        yield from self.replay()
+        if self._span.reply and self._span.reply.partial:
+            self._trial.refuse("the recorded stream was not read this far; record it again")
 
-_END = object()
+    @contextmanager
+    def _collecting_chunks(self) -> Iterator[Callable[[Any], None]]:
+        """Yields a function to give each chunk to, and finishes the call when the stream ends or is closed."""
+        chunks: list[Any] = []
+        encoded_chunks: list[Any] = []
+
+        def collect(chunk: Any) -> None:
+            chunks.append(chunk)
+            if self._span.parent is None:
+                # It is encoded at once, as the reader may change it. `finish` meets any error again.
+                with suppress(ValueError, TypeError):
+                    encoded_chunks.extend(to_json(self._codec.encode([chunk]))["chunks"])
+
+        def finish(partial: bool) -> None:
+            encoded = {"chunks": encoded_chunks} if len(encoded_chunks) == len(chunks) else None
+            self.finish(chunks, partial=partial, encoded=encoded)
+
+        try:
+            yield collect
+        except GeneratorExit:
+            finish(partial=True)
+            raise
+        finish(partial=False)

@@ -1,14 +1,24 @@
-"""The trial in progress: what we measure of it, and what user code may tell us."""
+"""The record of a trial in progress: one list of spans, from which usage, steps and replies are read."""
 
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 from ai_eval.core.errors import CallError
-from ai_eval.core.results import Step, Usage
-from ai_eval.trial.call_log import CallLog, PendingCall, Recordings
+from ai_eval.core.results import Reply, Step, Usage
+from ai_eval.trial.recordings import Recordings, Request
+from ai_eval.trial.spans import (
+    ModelCallSpan,
+    Role,
+    Span,
+    StepSpan,
+    ToolCallSpan,
+    Try,
+    outermost_calls,
+    total_usage,
+)
 from ai_eval.util.values import safe_copy
 
 MAX_LOG_CHARACTERS = 100_000
@@ -16,18 +26,27 @@ MAX_STEPS = 10_000
 
 
 class Pricing(Protocol):
+    """Knows what model calls cost."""
+
     def prepare(self, name: str) -> None:
-        """A call to this model has begun."""
+        """Gets ready to price a call to this model, which has just begun."""
 
     def __call__(self, names: Sequence[str], input: int, output: int, cached: int) -> float | None:
-        """Dollars for these tokens of a model with these names, if they are known."""
+        """Returns the dollars for these tokens of a model with these names, if its price is known."""
+
+
+class TrialFolders(Protocol):
+    """The folders and processes of one trial, as far as each try needs them. `workdirs` provides this."""
+
+    def renew(self) -> None:
+        """Gives the subject a fresh copy of the workdir."""
+
+    def end_process(self) -> None:
+        """Ends the program that the last try started, if it still runs."""
 
 
 class TrialState:
     """Collects what happens during one trial, from whichever thread or task it happens in."""
-
-    bench: Any = None
-    """Its folders and processes, if the suite has any: see `workdirs.current_bench`."""
 
     def __init__(
         self, mask: Callable[[str], str], price: Pricing, recordings: Recordings, case: str, attempt: int
@@ -35,64 +54,147 @@ class TrialState:
         self.mask = mask
         self.price = price
         self.recordings = recordings
-        self.entries: list[PendingCall] = []
-        self.take = CallLog(self.entries)
-        self.case = self.known_as = case
+        self.case = case
         self.attempt = attempt
+        self.shown_case = case
+        """The id that user code sees. For a control, it is that of the case which the control is for."""
+        self.folders: TrialFolders | None = None
+        self.spans: list[Span] = []
+        """All that happened, in the order in which it began. Any thread may append; none removes."""
+        self.current_try = Try(Role.SUBJECT)
         self.seconds = 0.0
         self.retries = 0
         self.fields: dict[str, Any] | None = None
-        self.grading = False
-        self.subject_calls: list[Usage] = []
-        self.judge_calls: list[Usage] = []
-        self.paid_calls: list[Usage] = []
         self.stated_usage: Usage | None = None
-        self.served: set[str] = set()
-        self.reply_cut_off = False
-        self.steps: list[Step] = []
-        self.messages: list[Any] = []
+        """What the user's code says that the subject used. It takes the place of the calls that we saw."""
+        self._kept_request_counts: dict[str, int] = {}
         self._log: deque[str] = deque()
-        self._logged = 0
+        self._log_length = 0
 
-    def count_call(
-        self, usage: Usage, served: str | None = None, cut_off: bool = False, replayed: bool = False
-    ) -> None:
-        if not replayed:
-            self.paid_calls.append(usage)
-        (self.judge_calls if self.grading else self.subject_calls).append(usage)
-        self.reply_cut_off = cut_off
-        if served and not self.grading:
-            self.served.add(served)
+    # Adding to the record. Model calls are added by `trial.calls`.
 
-    @property
-    def usage(self) -> Usage | None:
-        return self.stated_usage or total(self.subject_calls)
+    def begin_try(self, role: Role) -> Try:
+        self.current_try = Try(role, len(self.spans))
+        return self.current_try
 
-    @property
-    def paid(self) -> Usage | None:
-        """The live calls, if any call was answered from a recording."""
-        if len(self.paid_calls) == len(self.subject_calls) + len(self.judge_calls):
-            return None
-        unseen = [self.stated_usage] if self.stated_usage and not self.subject_calls else []
-        return sum(self.paid_calls + unseen, Usage())
+    def add_steps(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            self.spans.append(StepSpan(self.current_try, step))
+            self.current_try.step_count += 1
+
+    def add_tool_result(self, id: Any, result: Any) -> None:
+        """Notes what a tool returned for the model's request with this id."""
+        self.spans.append(ToolCallSpan(self.current_try, id, result))
+
+    def count_request(self, digest: str) -> int:
+        """Counts a request, and returns how often it was made before. Tries that were retried don't count."""
+        counts = self.current_try.request_counts
+        earlier_in_try = counts.get(digest, 0)
+        counts[digest] = earlier_in_try + 1
+        return self._kept_request_counts.get(digest, 0) + earlier_in_try
+
+    def keep_replies(self, calls: Iterable[ModelCallSpan]) -> None:
+        """Marks the calls' replies to be stored. Each live one learns how much of its wait it shared."""
+        busy_until = 0.0
+        for call in calls:
+            if call.reply is None:
+                continue
+            call.is_kept = True
+            self._kept_request_counts[call.digest] = self._kept_request_counts.get(call.digest, 0) + 1
+            if not call.replayed:
+                call.reply.overlap = round(min(call.seconds, max(0.0, busy_until - call.started)), 4)
+                busy_until = max(busy_until, call.started + call.seconds)
+
+    def refuse(self, message: str) -> NoReturn:
+        """Raises an error that fails the current try, even if the user's code catches it and carries on."""
+        self.current_try.refusal = CallError(message)
+        raise self.current_try.refusal
 
     def log(self, text: str) -> None:
-        """Keeps the end of the log, so that a subject which prints for ever can't fill memory."""
+        """Adds to the log. Only its end is kept, so that a subject which never stops can't fill memory."""
         self._log.append(text)
-        self._logged += len(text)
-        while self._logged > MAX_LOG_CHARACTERS and len(self._log) > 2:
-            self._logged -= len(self._log.popleft())
+        self._log_length += len(text)
+        while self._log_length > MAX_LOG_CHARACTERS and len(self._log) > 2:
+            self._log_length -= len(self._log.popleft())
+
+    # Reading the record.
 
     @property
     def logs(self) -> str:
         return "".join(self._log)
 
+    @property
+    def spans_of_try(self) -> list[Span]:
+        """The spans of the current try."""
+        return self.spans[self.current_try.first_span :]
 
-def total(calls: list[Usage]) -> Usage | None:
-    return sum(calls, Usage()) if calls else None
+    @property
+    def recordable_calls_of_try(self) -> list[ModelCallSpan]:
+        return [call for call in outermost_calls(self.spans_of_try) if call.request is not None]
+
+    @property
+    def has_failed_call(self) -> bool:
+        """Whether a model call of the current try was refused, or got no reply."""
+        if self.current_try.refusal:
+            return True
+        return any(call.reply is None for call in self.recordable_calls_of_try)
+
+    @property
+    def reply_cut_off(self) -> bool:
+        """Whether the last reply of the current try ended at the limit of tokens."""
+        answered = [call for call in outermost_calls(self.spans_of_try) if call.usage]
+        return bool(answered) and answered[-1].cut_off
+
+    def calls_by(self, role: Role) -> list[ModelCallSpan]:
+        """Returns the role's model calls. Those of a try that was retried were paid for, so they count."""
+        return [call for call in outermost_calls(self.spans) if call.role is role]
+
+    @property
+    def usage(self) -> Usage | None:
+        """What the subject used."""
+        return self.stated_usage or total_usage(self.calls_by(Role.SUBJECT))
+
+    @property
+    def judge_usage(self) -> Usage | None:
+        """What the evaluators used."""
+        return total_usage(self.calls_by(Role.EVALUATOR))
+
+    @property
+    def live_usage(self) -> Usage:
+        """What the calls that no recording answered used, in all roles."""
+        return total_usage(call for call in outermost_calls(self.spans) if not call.replayed) or Usage()
+
+    @property
+    def paid(self) -> Usage | None:
+        """What was paid for, if a recording answered any call. None means that all calls were paid for."""
+        if not any(call.replayed and call.usage for call in outermost_calls(self.spans)):
+            return None
+        if self.stated_usage and total_usage(self.calls_by(Role.SUBJECT)) is None:
+            return self.live_usage + self.stated_usage  # Calls that we can't see were live.
+        return self.live_usage
+
+    @property
+    def served(self) -> set[str]:
+        """The models that answered the subject."""
+        return {call.served for call in self.calls_by(Role.SUBJECT) if call.served}
+
+    @property
+    def steps(self) -> list[Step]:
+        """The steps of the subject's last try."""
+        return [span.step for span in self.spans if isinstance(span, StepSpan) and not span.during.was_retried]
+
+    @property
+    def kept_replies(self) -> list[tuple[Request, Reply]]:
+        """The replies to store, each with its request."""
+        return [
+            (call.request, call.reply)
+            for call in outermost_calls(self.spans)
+            if call.is_kept and call.request is not None and call.reply
+        ]
 
 
 current_trial: ContextVar[TrialState | None] = ContextVar("ai_eval_trial", default=None)
+"""The trial that the running code belongs to, if any."""
 
 
 class TrialContext:
@@ -106,7 +208,7 @@ class TrialContext:
     @property
     def id(self) -> str:
         """The case's id."""
-        return self._state.known_as
+        return self._state.shown_case
 
     @property
     def attempt(self) -> int:
@@ -132,13 +234,14 @@ class TrialContext:
         self, output: Any = None, *, tool: str | None = None, args: Any = None, result: Any = None
     ) -> None:
         """Report a step of the subject: its answer so far, a tool that it called, or both."""
-        if self._state.grading:
+        current_try = self._state.current_try
+        if current_try.role is not Role.SUBJECT:
             raise CallError("only the subject can report a step")
-        if len(self._state.steps) >= MAX_STEPS:
+        if current_try.step_count >= MAX_STEPS:
             raise CallError(f"it reported more than the limit of {MAX_STEPS:,} steps")
         if not isinstance(tool, str | None):
             raise CallError("a step's `tool` is the tool's name")
-        self._state.steps.append(Step(safe_copy(output), tool, safe_copy(args), safe_copy(result)))
+        self._state.add_steps([Step(safe_copy(output), tool, safe_copy(args), safe_copy(result))])
 
     def set_fields(self, fields: dict[str, Any] | None = None, /, **named: Any) -> None:
         """Attach values to the stored trial. The last call wins."""

@@ -1,0 +1,82 @@
+"""Grades a stored trial again, without calling the subject. The rest of the engine knows nothing of this."""
+
+import dataclasses
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from ai_eval.core.errors import CallError, ErrorKind
+from ai_eval.core.results import LOSSES, NOT_REGRADED, Trial, Usage
+from ai_eval.engine.grading import error_grades, grade_output
+from ai_eval.engine.pool import TrialTask
+from ai_eval.engine.running import TrialError
+from ai_eval.engine.storing import end_of
+from ai_eval.engine.trial import SuiteRunner
+from ai_eval.trial.plan import PlannedCase
+from ai_eval.util.values import safe_copy
+
+
+@dataclasses.dataclass(frozen=True)
+class RegradeJob:
+    """A stored trial to grade again, with the evaluators that have these keys, or with all."""
+
+    trial: Trial
+    keys: Collection[str] | None = None
+
+
+def make_or_regrade(runner: SuiteRunner, case: PlannedCase, attempt: int) -> TrialTask[Trial]:
+    """Makes a trial, unless the suite has stored trials that take the place of its subject."""
+    stored = runner.suite.stored
+    if stored is None:
+        return runner.trial(case, attempt)
+    return regrade_trial(runner, case, RegradeJob(stored[case.record.id, attempt]))
+
+
+def regrade_trial(runner: SuiteRunner, case: PlannedCase, job: RegradeJob) -> TrialTask[Trial]:
+    """Returns the trial with new grades, and what the subject did as it was stored.
+
+    A trial that was not stored whole gets an error.
+    """
+    stored = job.trial
+    ungraded = replace(
+        stored,
+        scores=error_grades(runner.suite, case),
+        judge_usage=None,
+        paid=Usage() if stored.usage else None,
+        retries=0,
+        replies=tuple(reply for reply in stored.replies if not reply.judge),
+    )
+    if not stored.answered:
+        return ungraded
+    if reason := runner.reason_to_give_up:
+        return replace(ungraded, error=reason)
+
+    trial = runner.begin(case, stored.attempt)
+    state = trial.state
+    state.recordings = dataclasses.replace(state.recordings, record=None)
+    state.seconds = stored.seconds
+    state.stated_usage = stored.usage
+    state.add_steps(stored.steps)
+    try:
+        if stored.loss:
+            raise CallError(LOSSES[stored.loss])
+        if trial.workdir:
+            trial.workdir.restore(stored.work)
+    except CallError as error:
+        trial.errors.append(TrialError(ErrorKind.SCORER, error, NOT_REGRADED))
+        scores = ungraded.scores
+    else:
+        context = trial.evaluator_context(safe_copy(stored.output), actual=False)
+        scores = yield from grade_output(runner.suite, trial, context, job.keys)
+    grading = runner.finish(trial, None, scores)
+    return replace(
+        ungraded,
+        scores=scores,
+        error=grading.error,
+        traceback=grading.traceback,
+        retries=grading.retries,
+        judge_usage=grading.judge_usage,
+        paid=state.live_usage if stored.usage else grading.paid,
+        logs=end_of(stored.logs + grading.logs),
+        replies=ungraded.replies + grading.replies,
+    )

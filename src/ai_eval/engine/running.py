@@ -1,0 +1,127 @@
+"""A trial while it runs, and how it becomes the `Trial` that is stored."""
+
+from collections.abc import Callable
+from contextvars import Context
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ai_eval.core.errors import ErrorKind, TransientError
+from ai_eval.core.results import Grade, Trial
+from ai_eval.engine import failures
+from ai_eval.engine.caller import Caller
+from ai_eval.engine.loops import OutOfTime
+from ai_eval.engine.pool import CallResult, TrialTask
+from ai_eval.engine.storing import end_of, loss_in, stored_steps
+from ai_eval.trial.plan import EvaluatorContext, PlannedCase
+from ai_eval.trial.spans import Role
+from ai_eval.trial.state import TrialContext, TrialState
+from ai_eval.util.secrets import without_credentials
+from ai_eval.util.values import to_json
+
+if TYPE_CHECKING:
+    from ai_eval.workdirs.manager import TrialWorkdir
+    from ai_eval.workdirs.process import Ended
+
+
+class TrialError(NamedTuple):
+    """One thing that went wrong in a trial."""
+
+    kind: ErrorKind
+    error: BaseException
+    prefix: str = ""
+    """What comes before the error's own message, such as the evaluator's key."""
+    gates: bool = True
+    """Whether it can decide the verdict."""
+
+
+@dataclass
+class RunningTrial:
+    """The engine's side of a trial in progress. What the trial's code does is recorded in `state`."""
+
+    case: PlannedCase
+    state: TrialState
+    context: Context
+    """The context that the trial's code runs in, where `current_trial` is `state`."""
+    caller: Caller
+    errors: list[TrialError] = field(default_factory=list)
+    call_failed: bool = False
+    """Whether an error that gates came from a model call, and not from the user's code."""
+    workdir: "TrialWorkdir | None" = None
+    subject_process: "Ended | None" = None
+
+    def call(self, role: Role, name: str, input: Any, function: Callable[[], Any]) -> TrialTask[CallResult]:
+        """Calls the subject or an evaluator as a part of this trial."""
+        return self.caller.call(role, name, input, function, self.state, self.context)
+
+    def add_call_error(self, failure: TrialError) -> None:
+        """Notes the error of the call that has just ended, and whether a model call is to blame for it."""
+        self.errors.append(failure)
+        is_transient = isinstance(failure.error, TransientError | OutOfTime)
+        is_the_models = self.state.has_failed_call or (is_transient and self.state.recordable_calls_of_try)
+        if failure.gates and is_the_models:
+            self.call_failed = True
+
+    def evaluator_context(self, output: Any, actual: bool = True) -> EvaluatorContext:
+        case = self.case
+        index = (case.control or case.record).index
+        return EvaluatorContext(output, case.case, index, case.params, TrialContext(self.state), actual)
+
+    def finish(self, output: Any, scores: list[Grade]) -> Trial:
+        """Returns the trial as it is stored, with secrets masked, and removes its folders."""
+        state, mask = self.state, self.caller.mask
+        for grade in scores:
+            if grade.comment:
+                grade.comment = mask(grade.comment)
+            if grade.label:
+                grade.label = mask(grade.label)
+            if grade.details is not None:
+                grade.details = to_json(grade.details, mask)
+        stored_output = to_json(output, mask)
+        trial = Trial(
+            case=state.case,
+            attempt=state.attempt,
+            output=stored_output,
+            error=None,
+            scores=scores,
+            seconds=round(state.seconds, 4),
+            usage=state.stated_usage,
+            retries=state.retries,
+            logs=end_of(mask(state.logs)),
+            fields=None if state.fields is None else to_json(state.fields, mask),
+            call_failed=self.call_failed,
+            loss=None if stored_output is output else loss_in(output, stored_output),
+        )
+        if self.errors:
+            trial.error = "\n".join(map(self._describe, self.errors))
+            trial.traceback = mask(failures.trace(self.errors[0].error))
+        if state.spans:
+            self._store_spans(trial)
+        if state.recordings.record:
+            calls = [(without_credentials(to_json(request, mask)), reply) for request, reply in state.kept_replies]
+            state.recordings.record(state.case, state.attempt, calls)
+        if self.workdir:
+            self._store_work(trial, self.workdir)
+        return trial
+
+    def _describe(self, failure: TrialError) -> str:
+        return failure.kind.with_message(failure.prefix + self.caller.describe(failure.error))
+
+    def _store_spans(self, trial: Trial) -> None:
+        state, mask = self.state, self.caller.mask
+        trial.usage = state.usage
+        trial.judge_usage = state.judge_usage
+        trial.paid = state.paid
+        trial.served = tuple(sorted(map(mask, state.served)))
+        trial.replies = tuple(reply for _, reply in state.kept_replies)
+        if steps := state.steps:
+            trial.steps, loss = stored_steps(steps, mask)
+            trial.loss = trial.loss or loss
+
+    def _store_work(self, trial: Trial, workdir: "TrialWorkdir") -> None:
+        mask = self.caller.mask
+        if self.subject_process:
+            trial.exit_status = self.subject_process.status
+            trial.stderr = end_of(mask(self.subject_process.stderr))
+        trial.work, loss = workdir.changes.stored(workdir.workdir.digest, mask)
+        trial.loss = trial.loss or loss
+        workdir.close()

@@ -1,0 +1,66 @@
+"""A LangChain callback that adds to a trial what the wrappers of chat models can't see."""
+
+from contextlib import ExitStack
+from contextvars import ContextVar
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import ToolMessage
+from langchain_core.outputs import ChatGeneration, LLMResult
+from langchain_core.tracers.context import _configure_hooks, register_configure_hook
+
+from ai_eval.trial.calls import ReportedUsage, add_unrecordable_call, is_outermost_call
+from ai_eval.trial.state import current_trial
+
+
+class _TrialCallback(BaseCallbackHandler):
+    """Notes the results of tools, and counts the calls of completion models, which can't be recorded."""
+
+    run_inline = True
+    raise_error = True
+
+    def on_chat_model_start(self, *_: Any, **__: Any) -> None:
+        """Does nothing. Without this method, LangChain would call `on_llm_start` for chat models too."""
+
+    def on_llm_start(self, *_: Any, **__: Any) -> None:
+        trial = current_trial.get()
+        if trial and is_outermost_call() and trial.recordings.explain_miss:
+            trial.refuse("only chat models can be replayed; wrap this call with `ai_eval.replay.recorded`")
+
+    def on_llm_end(self, response: LLMResult, **_: Any) -> None:
+        trial = current_trial.get()
+        is_chat = any(isinstance(item, ChatGeneration) for batch in response.generations for item in batch)
+        if trial and is_outermost_call() and not is_chat:
+            details = response.llm_output or {}
+            tokens = details.get("token_usage") or {}
+            reported = ReportedUsage(
+                input_tokens=tokens.get("prompt_tokens"),
+                output_tokens=tokens.get("completion_tokens"),
+                model=details.get("model_name"),
+            )
+            add_unrecordable_call(trial, reported)
+
+    def on_tool_end(self, output: Any, **_: Any) -> None:
+        trial = current_trial.get()
+        if trial and isinstance(output, ToolMessage):
+            trial.add_tool_result(output.tool_call_id, output.content)
+
+
+_CALLBACK = _TrialCallback()
+_active_callback: ContextVar[BaseCallbackHandler | None] = ContextVar("ai_eval_callback", default=None)
+
+
+def register_callback(undo: ExitStack) -> None:
+    """Has LangChain add our callback to any that the user's code passes, until `undo` is closed."""
+    register_configure_hook(_active_callback, inheritable=True)
+    undo.callback(_unregister_callback)
+
+
+def _unregister_callback() -> None:
+    # LangChain has no public way to take a hook back.
+    _configure_hooks[:] = [hook for hook in _configure_hooks if hook[0] is not _active_callback]
+
+
+def listen_in_this_context() -> None:
+    """Turns the callback on for the code that runs in the current context."""
+    _active_callback.set(_CALLBACK)

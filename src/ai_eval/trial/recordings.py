@@ -1,0 +1,37 @@
+"""The recorded replies that can answer a suite's model calls."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ai_eval.core.results import Reply
+
+Request = dict[str, Any]
+"""All that decides a model's answer, as JSON values."""
+
+
+@dataclass
+class Recordings:
+    """One suite's earlier replies, and what to do with a request that they lack."""
+
+    explain_miss: Callable[[Request, str, int], str] | None = None
+    """If set, such a request is an error. This takes the request, case and attempt, and gives the message."""
+    record: Callable[[str, int, list[tuple[Request, Reply]]], None] | None = None
+    """If set, this is given each trial's case, attempt and model calls, to write to a cassette."""
+    code_digests: dict[Any, str] = field(default_factory=dict)
+    """The digests of the functions and classes that requests went to, each taken once in a run."""
+    _replies: dict[tuple[int, str], dict[str, list[Reply]]] = field(default_factory=dict)
+    """The replies by attempt and request digest, and then by case."""
+
+    def add(self, case: str, attempt: int, reply: Reply) -> None:
+        by_case = self._replies.setdefault((attempt, reply.digest), {})
+        by_case.setdefault(case, []).append(reply)
+
+    def find(self, case: str, attempt: int, digest: str, occurrence: int) -> Reply | None:
+        """Returns the reply to a request that the trial has already made `occurrence` times.
+
+        A case with no such reply of its own takes another case's, since it may have been renamed.
+        """
+        by_case = self._replies.get((attempt, digest), {})
+        replies = by_case.get(case) or next(iter(by_case.values()), [])
+        return replies[occurrence] if occurrence < len(replies) else None

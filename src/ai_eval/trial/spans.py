@@ -1,0 +1,132 @@
+"""The spans that make up the record of a trial, and the figures that are derived from them."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from ai_eval.core.errors import CallError
+from ai_eval.core.results import Reply, Step, Usage
+from ai_eval.trial.recordings import Request
+
+
+class Role(StrEnum):
+    """Whose code was running when a span began."""
+
+    SUBJECT = "subject"
+    EVALUATOR = "evaluator"
+
+
+class SpanKind(StrEnum):
+    """What happened in a span. Each kind has a subclass of `Span`."""
+
+    MODEL_CALL = "model_call"
+    TOOL_CALL = "tool_call"
+    STEP = "step"
+
+
+@dataclass(slots=True, eq=False)
+class Try:
+    """One try at calling the subject or an evaluator. A retry is a new one."""
+
+    role: Role
+    first_span: int = 0
+    """The position in the trial's spans at which this try began."""
+    refusal: CallError | None = None
+    """An error of ours that fails the try, even if the user's code caught it."""
+    was_retried: bool = False
+    step_count: int = 0
+    request_counts: dict[str, int] = field(default_factory=dict)
+    """How often each request was made in this try, by its digest."""
+
+
+@dataclass(slots=True, eq=False)
+class Span:
+    """Something that happened during a trial. What is only reported afterwards lasts 0 seconds."""
+
+    kind: ClassVar[SpanKind]
+    during: Try
+    started: float = field(default_factory=time.monotonic, kw_only=True)
+    seconds: float = field(default=0.0, kw_only=True)
+
+    @property
+    def role(self) -> Role:
+        return self.during.role
+
+
+@dataclass(frozen=True, slots=True)
+class ToolRequest:
+    """A model's request that a tool be called. The tool's result comes back under the same `id`."""
+
+    name: str
+    args: Any
+    id: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class ModelMessage:
+    """What a model said in one reply, whatever client it came through."""
+
+    text: str
+    tool_requests: Sequence[ToolRequest] = ()
+
+
+@dataclass(slots=True, eq=False)
+class ModelCallSpan(Span):
+    """A call of a model. The span is added when the call begins, and filled in when it is answered."""
+
+    kind = SpanKind.MODEL_CALL
+    parent: "ModelCallSpan | None" = None
+    """The call that this one was made inside. Only the outermost call is counted and recorded."""
+    request: Request | None = None
+    """None for a call that can't be recorded."""
+    digest: str = ""
+    replayed: bool = False
+    """Whether a recording answered, so that nothing was paid."""
+    reply: Reply | None = None
+    """The reply as it would be stored. A call that failed has none."""
+    is_kept: bool = False
+    """Whether the reply is stored with the trial. Those of a try that was retried are not."""
+    usage: Usage | None = None
+    """None if the call failed, or if its client never says what a call used."""
+    served: str | None = None
+    """The model that answered, as the reply names it."""
+    cut_off: bool = False
+    """Whether the reply ended at the limit of tokens."""
+    messages: Sequence[ModelMessage] = ()
+    """One message for each choice in the reply, if its source can read them."""
+
+
+@dataclass(slots=True, eq=False)
+class ToolCallSpan(Span):
+    """A call of a tool, which answers the `ToolRequest` with the same id."""
+
+    kind = SpanKind.TOOL_CALL
+    id: Any
+    result: Any
+
+
+@dataclass(slots=True, eq=False)
+class StepSpan(Span):
+    """A step of the subject, as evaluators see it and as it is stored."""
+
+    kind = SpanKind.STEP
+    step: Step
+
+
+def outermost_calls(spans: Iterable[Span]) -> list[ModelCallSpan]:
+    """Returns the model calls that were not made inside another, in the order in which they began."""
+    return [span for span in spans if isinstance(span, ModelCallSpan) and span.parent is None]
+
+
+def total_usage(calls: Iterable[ModelCallSpan]) -> Usage | None:
+    """Returns what the calls used together, or None if none of them was counted."""
+    usages = [call.usage for call in calls if call.usage]
+    return sum(usages, Usage()) if usages else None
+
+
+def replayed_seconds(calls: Iterable[ModelCallSpan]) -> float:
+    """Returns how long the replayed calls took when they were recorded, counting shared waits once."""
+    replies = [call.reply for call in calls if call.replayed and call.reply]
+    return sum(max(0.0, reply.seconds - reply.overlap) for reply in replies)
