@@ -19,6 +19,7 @@ from ai_eval.github.job import Job, JobOptions
 from ai_eval.github.repository import Repository
 from ai_eval.github.runner import Annotation, commands_stopped, set_outputs
 from ai_eval.loading.project import find_root
+from ai_eval.patches.process import hide_variable
 from ai_eval.runner.exit_codes import CANT_START
 from ai_eval.runner.request import RunRequest
 from ai_eval.util.errors import EvalError
@@ -26,7 +27,7 @@ from ai_eval.util.errors import EvalError
 
 def main(argv: list[str]) -> int:
     environment = dict(os.environ)
-    os.environ.pop("GITHUB_TOKEN", None)  # The project's code must never see it.
+    hide_variable("GITHUB_TOKEN")  # The project's code must never see it.
     arguments, bad_flag = _parse(argv)
     options = RunOptions.from_arguments(arguments)
     context = read_context(environment)

@@ -1,9 +1,7 @@
 """Picks the command, and turns what goes wrong into a message and an exit code."""
 
-import gc
 import importlib
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,6 +9,7 @@ from typing import NoReturn
 
 from ai_eval.cli.output import print_problems, warn
 from ai_eval.engine.threads import calls_left_behind
+from ai_eval.patches.process import command_process
 from ai_eval.runner.exit_codes import CANT_START, INTERRUPTED
 from ai_eval.util.errors import EvalError
 
@@ -50,16 +49,12 @@ def main(argv: Sequence[str]) -> int:
 
 def entry() -> NoReturn:
     """The `ai-eval` program. It sets up the process, which `main` leaves alone."""
-    gc.set_threshold(50_000)  # a run makes many objects and few cycles
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    code = main(sys.argv[1:])
+    with command_process():
+        code = main(sys.argv[1:])
     if calls_left_behind.is_set():
         # Python would wait for the thread pools of a call that never returns.
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError):
                 stream.flush()
         os._exit(code)
-    gc.freeze()  # or Python would go through every object once more on its way out
     sys.exit(code)

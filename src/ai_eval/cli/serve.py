@@ -1,6 +1,5 @@
 """`ai-eval serve` starts the dashboard."""
 
-import gc
 import os
 from contextlib import suppress
 from importlib.util import find_spec
@@ -11,6 +10,7 @@ from ai_eval.cli.history import current_data_folder, open_store
 from ai_eval.cli.options import Parser
 from ai_eval.cli.output import say
 from ai_eval.loading.project import open_project
+from ai_eval.patches.process import collect_garbage_rarely, environment_variables
 from ai_eval.server.settings import DEFAULT_PORT, ServerSettings
 from ai_eval.store.archive import RunIndex
 from ai_eval.util.errors import EvalError, Problem
@@ -25,7 +25,13 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--port", help=f"EVAL_PORT; default: {DEFAULT_PORT}. 0 picks a free one")
     arguments = parser.parse_args(argv)
     flags = {"EVAL_HOST": arguments.host, "EVAL_PORT": arguments.port}
-    os.environ.update({name: value for name, value in flags.items() if value})  # where a reload finds them
+    # The flags go into the environment, where a reload finds them.
+    with environment_variables({name: value for name, value in flags.items() if value}):
+        _serve()
+    return 0
+
+
+def _serve() -> None:
     settings = ServerSettings.read(os.environ)
     if missing := [name for name in ("fastapi", "jinja2", "uvicorn") if not find_spec(name)]:
         fix = "Install ai-eval-action[server]."
@@ -36,7 +42,6 @@ def main(argv: list[str]) -> int:
         RunIndex(store).catch_up()
     with suppress(KeyboardInterrupt):
         serve(settings, f"{__name__}:application", _announce)
-    return 0
 
 
 def application() -> "FastAPI":
@@ -47,9 +52,7 @@ def application() -> "FastAPI":
     project = open_project(Path.cwd(), os.environ)
     workspace = Workspace(current_data_folder(), project.settings, dict(os.environ))
     app = create_app(ServerSettings.read(os.environ), workspace)
-    # Reading a large run makes many objects and no cycle. Collecting every 700 would stall its page.
-    gc.freeze()
-    gc.set_threshold(100_000)
+    collect_garbage_rarely()
     return app
 
 

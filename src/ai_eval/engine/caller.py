@@ -33,7 +33,13 @@ class Caller:
     """The functions whose last call made no request. They skip the rate limiter."""
 
     def call(
-        self, role: Role, name: str, input: Any, function: Callable[[], Any], state: TrialState, context: Context
+        self,
+        role: Role,
+        name: str,
+        input: Any,
+        function: Callable[[], Any],
+        state: TrialState,
+        context: Context,
     ) -> TrialTask[CallResult]:
         """Calls the function, again after a failure that may pass, and returns the last try's result."""
         call = UserCall(self.wrap(name, input, function), self.timeout, context)

@@ -79,7 +79,9 @@ def _add_step_grades(
             # Grading the same text again would pay a judge twice, and let it differ from itself.
             step_grades.append(final.grade)
         else:
-            (grade,) = yield from run_grader(trial, grader, trial.evaluator_context(step.output, actual=False))
+            (grade,) = yield from run_grader(
+                trial, grader, trial.evaluator_context(step.output, actual=False)
+            )
             if grade.error:
                 return replace(grade, comment=f"step {number}: {grade.comment}")
             step_grades.append(grade.grade)

@@ -97,7 +97,9 @@ class RunningTrial:
         if state.spans:
             self._store_spans(trial)
         if state.recordings.record:
-            calls = [(without_credentials(to_json(request, mask)), reply) for request, reply in state.kept_replies]
+            calls = [
+                (without_credentials(to_json(request, mask)), reply) for request, reply in state.kept_replies
+            ]
             state.recordings.record(state.case, state.attempt, calls)
         if self.workdir:
             self._store_work(trial, self.workdir)

@@ -52,7 +52,9 @@ class SuiteRunner:
     def trial(self, case: PlannedCase, attempt: int) -> TrialTask[Trial]:
         """Makes one attempt at a case."""
         if reason := self.reason_to_give_up:
-            return Trial(case.record.id, attempt, None, reason, error_grades(self.suite, case), loss="uncalled")
+            return Trial(
+                case.record.id, attempt, None, reason, error_grades(self.suite, case), loss="uncalled"
+            )
         trial = self.begin(case, attempt)
         answer = yield from self._call_subject(trial)
         if answer.error is not None:
@@ -84,7 +86,7 @@ class SuiteRunner:
         trial = RunningTrial(case, self.new_state(case.record.id, attempt), self.context.copy(), self.caller)
         trial.context.run(current_trial.set, trial.state)
         if with_workdir and self.workdirs and self.suite.workdir:
-            trial.workdir = self.workdirs.bench(self.suite.workdir, case.case.files)
+            trial.workdir = self.workdirs.open_for_trial(self.suite.workdir, case.case.files)
             trial.state.folders = trial.workdir
         return trial
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from ai_eval.loading.document import MAX_FILE_BYTES
+from ai_eval.patches.csv_limit import large_csv_fields
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import pluralize, quote_briefly
 
@@ -38,14 +38,14 @@ def _read_rows(
     text: str, shown: str, separator: str, padded: bool = False, strict: bool = True
 ) -> Iterator[Row]:
     """Yields the rows of the text. With `padded`, the spaces around each cell are dropped."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=padded, strict=strict)
     line = 1
     try:
-        for cells in reader:
-            values = [cell.strip(" ") for cell in cells] if padded else cells
-            yield line, values
-            line = reader.line_num + 1
+        with large_csv_fields():
+            for cells in reader:
+                values = [cell.strip(" ") for cell in cells] if padded else cells
+                yield line, values
+                line = reader.line_num + 1
     except csv.Error as error:
         cause = "is never closed" if "end of data" in str(error) else "does not end at its closing quote"
         fix = 'Put the whole cell in quotes, and write each quote inside it as "".'

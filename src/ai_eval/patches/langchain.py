@@ -51,7 +51,7 @@ def _wrap_subclasses(
 ) -> None:
     wrapped_classes: set[type] = set()
 
-    def wrap_class(subclass: type) -> None:
+    def wrap_class(subclass: Any) -> None:
         if subclass in wrapped_classes:
             return
         wrapped_classes.add(subclass)

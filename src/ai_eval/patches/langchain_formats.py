@@ -26,7 +26,9 @@ _NOT_SETTINGS = {*BaseChatModel.model_fields, "i", "stream_usage", "streaming"} 
 _FINISH_REASON_KEYS = ("finish_reason", "normalized_finish_reason", "stop_reason", "done_reason")
 
 
-def chat_request(model: BaseChatModel, method: str, positional: tuple[Any, ...], named: dict[str, Any]) -> Request:
+def chat_request(
+    model: BaseChatModel, method: str, positional: tuple[Any, ...], named: dict[str, Any]
+) -> Request:
     """Describes a call of one of a chat model's methods, which all take `messages`, `stop` and options."""
     options = {**named, **dict(zip(("messages", "stop"), positional, strict=False))}
     messages = options.pop("messages")
@@ -51,7 +53,11 @@ def _settings(model: Any) -> Request:
         settings = described_settings(_all_attributes(model))
     else:
         settings = described_settings(_changed_fields(model))
-    name = settings.pop("model_name", None) or getattr(model, "model_name", None) or getattr(model, "model", None)
+    name = (
+        settings.pop("model_name", None)
+        or getattr(model, "model_name", None)
+        or getattr(model, "model", None)
+    )
     settings["model"] = name if isinstance(name, str) else settings.get("model")
     settings["class"] = model_class.__name__
     if is_projects_own:
@@ -61,7 +67,8 @@ def _settings(model: Any) -> Request:
 
 def _all_attributes(model: Any) -> dict[str, Any]:
     attributes = {**vars(model), **(getattr(model, "__pydantic_private__", None) or {})}
-    left_out = _NOT_SETTINGS | state_of(type(model))
+    model_class: type = type(model)
+    left_out = _NOT_SETTINGS | state_of(model_class)
     return {name: value for name, value in attributes.items() if name not in left_out}
 
 
@@ -114,7 +121,9 @@ def _decode_result(value: dict[str, Any]) -> ChatResult:
 
 def _decode_chunks(value: dict[str, Any]) -> list[ChatGenerationChunk]:
     return [
-        ChatGenerationChunk(generation_info=fields.pop("generation_info", None), message=AIMessageChunk(**fields))
+        ChatGenerationChunk(
+            generation_info=fields.pop("generation_info", None), message=AIMessageChunk(**fields)
+        )
         for fields in value.get("chunks", [value])
     ]
 

@@ -17,7 +17,7 @@ class SharedPatch:
 
     def __init__(self, apply: Callable[[ExitStack], None]) -> None:
         self._apply = apply
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A generator that holds a patch may be collected at any moment.
         self._undo = ExitStack()
         self._users = 0
 

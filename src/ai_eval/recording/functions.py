@@ -8,8 +8,8 @@ from typing import Any, TypeVar, cast
 
 from ai_eval.fingerprint.requests import code_of, described
 from ai_eval.recording.cassette import FUNCTION
-from ai_eval.trial.recordings import Request
 from ai_eval.trial.calls import Codec, ModelCall, ReportedUsage, digest_once_per_run, is_outermost_call
+from ai_eval.trial.recordings import Request
 from ai_eval.util.values import MAX_DEPTH
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -12,8 +12,8 @@ from ai_eval.gate.reuse import lenders, wholly_reused
 from ai_eval.recording import cassette
 from ai_eval.recording.cassette import Call, Cassette
 from ai_eval.recording.misses import Misses
-from ai_eval.trial.recordings import Recordings, Request
 from ai_eval.trial.plan import PlannedSuite, file_beside
+from ai_eval.trial.recordings import Recordings, Request
 
 
 @dataclass

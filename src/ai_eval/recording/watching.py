@@ -24,9 +24,3 @@ def watched(callbacks: list[Any], name: str, input: Any, call: Callable[[], Any]
         return traced(callbacks, name, input, call)
 
     return watched_call
-
-
-def start_watching(surely: bool = False) -> None:
-    """Prepares for the trials. With `surely`, a subject that imports LangChain only when called is seen too."""
-    if surely:
-        langchain_patch.import_now()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ai_eval.core.results import SuiteResult, Trial, Usage
 from ai_eval.core.run import Run, Selection, check_complete
-from ai_eval.engine.trial import RegradeJob, SuiteRunner
+from ai_eval.engine.regrade import RegradeJob, regrade_trial
 from ai_eval.gate.baseline import BaselineSuites
 from ai_eval.runner.observer import FinishedTrial
 from ai_eval.runner.plan import RunPlan, check_unchanged, new_run
@@ -33,7 +33,7 @@ def regrade_baseline(baseline: BaselineSuites, scheduler: Scheduler) -> bool:
         for index, trial in trials:
             regraded[index].append(trial)
 
-    finished = not jobs or scheduler.run_batch(jobs, SuiteRunner.regraded, keep)
+    finished = not jobs or scheduler.run_batch(jobs, regrade_trial, keep)
     spent = sum((trial.spent for trials in regraded.values() for trial in trials), Usage())
     run.regrading = spent if spent.calls else None
     if not finished:

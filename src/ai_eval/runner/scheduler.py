@@ -13,12 +13,13 @@ from ai_eval.core.run import Run
 from ai_eval.engine.caller import Caller
 from ai_eval.engine.limits import Budget, RateLimiter
 from ai_eval.engine.pool import Pool, TrialTask
+from ai_eval.engine.regrade import make_or_regrade
 from ai_eval.engine.trial import SuiteRunner
 from ai_eval.gate.suite import TrialsNeeded
 from ai_eval.models.prices import Prices
-from ai_eval.patches.output import captured
+from ai_eval.patches.trials import langchain_patch, trial_patches
 from ai_eval.recording.modes import RecordingMode
-from ai_eval.recording.watching import start_watching, watched
+from ai_eval.recording.watching import watched
 from ai_eval.runner.observer import FinishedTrial, Observer
 from ai_eval.runner.plan import RunPlan, check_unchanged
 from ai_eval.subjects.function import FunctionSubject
@@ -79,7 +80,8 @@ class Scheduler:
         plan = self._plan
         settings = plan.settings
         has_functions = any(isinstance(suite.subject, FunctionSubject) for suite in plan.suites)
-        start_watching(surely=has_functions and self.mode.answers in ("record", "replay"))
+        if has_functions and self.mode.answers in ("record", "replay"):
+            langchain_patch.import_now()
         wrap = partial(watched, plan.callbacks)
         limiter = RateLimiter(settings.requests_per_minute)
         prices = Prices(settings.prices)
@@ -114,7 +116,7 @@ class Scheduler:
         if jobs:
             for observer in self.observers:
                 observer.scheduled({index: len(missing) for index, missing in jobs.items()}, rechecking)
-        finished = self.run_batch(jobs, SuiteRunner.trial, keep)
+        finished = self.run_batch(jobs, make_or_regrade, keep)
         for index in needed:
             if finished:
                 suites[index].rounds = needed[index].rounds
@@ -172,7 +174,7 @@ class Scheduler:
         concurrency = plan.settings.concurrency
         workers = min(concurrency, sum(map(len, jobs.values())))
         modules = list(map(tasks, by_module.values()))
-        with captured():
+        with trial_patches():
             Pool(modules, workers, plan.jobs or concurrency, plan.host).run(keep, self.stop)
         for suite in plan.suites:
             if suite.snapshots:

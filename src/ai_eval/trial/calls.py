@@ -81,7 +81,9 @@ def add_unrecordable_call(trial: TrialState, reported: ReportedUsage) -> None:
     trial.spans.append(span)
 
 
-def _note_usage(trial: TrialState, span: ModelCallSpan, reported: ReportedUsage, asked_for: object = None) -> None:
+def _note_usage(
+    trial: TrialState, span: ModelCallSpan, reported: ReportedUsage, asked_for: object = None
+) -> None:
     input_tokens, output_tokens, cached_tokens = (
         count if isinstance(count, int) and 0 <= count < _MAX_TOKENS else 0
         for count in (reported.input_tokens, reported.output_tokens, reported.cached_tokens)
@@ -265,7 +267,7 @@ class ModelCall:
 
     @contextmanager
     def _collecting_chunks(self) -> Iterator[Callable[[Any], None]]:
-        """Yields a function to give each chunk to, and finishes the call when the stream ends or is closed."""
+        """Yields a function that takes each chunk. Finishes the call when the stream ends or is closed."""
         chunks: list[Any] = []
         encoded_chunks: list[Any] = []
 

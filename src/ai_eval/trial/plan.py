@@ -1,7 +1,7 @@
 """A validated suite, ready to run: what planning hands to the engine."""
 
 import re
-from collections.abc import Awaitable, Callable, Generator, Mapping
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -101,6 +101,22 @@ class Subject(Protocol):
         """The output for a case, or something to await for it."""
 
 
+class StartingFiles(Protocol):
+    """The files that each trial of a suite starts from. `workdirs` provides this."""
+
+    @property
+    def tree(self) -> dict[str, Any]:
+        """The files and folders, by path."""
+
+    @property
+    def ignore(self) -> Sequence[str]:
+        """The patterns of paths that are left out of a trial's changes."""
+
+    @property
+    def digest(self) -> str:
+        """A digest of the files."""
+
+
 @dataclass(frozen=True, eq=False)
 class PlannedSuite:
     """One variant of a suite."""
@@ -120,8 +136,8 @@ class PlannedSuite:
     repeats: int
     timeout: float
     gate: bool
-    workdir: Any = None
-    """A `workdirs.tree.Workdir`, if its trials need folders."""
+    workdir: StartingFiles | None = None
+    """None if its trials need no folder."""
     stored: Mapping[tuple[str, int], Trial] | None = None
     """For a regrade: by case and attempt, the trials that answer in place of the subject."""
 

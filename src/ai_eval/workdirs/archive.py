@@ -12,6 +12,7 @@ import msgspec
 
 from ai_eval.core.errors import CallError
 from ai_eval.core.results import FileKind
+from ai_eval.trial.plan import StartingFiles
 from ai_eval.workdirs.tree import TreeEntry, Workdir, with_entries
 
 
@@ -30,7 +31,7 @@ class WorkdirArchive:
     def files(self) -> dict[str, Path]:
         return {file.name.partition(".")[0]: file for file in self._folder.glob("*.json.gz")}
 
-    def keep(self, workdir: Workdir, mask: Callable[[str], str]) -> None:
+    def keep(self, workdir: StartingFiles, mask: Callable[[str], str]) -> None:
         """One that holds a secret is not kept."""
         file = self._folder / f"{workdir.digest}.json.gz"
         if not workdir.tree or file.exists():

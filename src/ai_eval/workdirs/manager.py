@@ -16,6 +16,7 @@ from pathlib import Path
 
 from ai_eval.core.errors import CallError
 from ai_eval.core.results import Work
+from ai_eval.trial.plan import StartingFiles
 from ai_eval.workdirs import janitor
 from ai_eval.workdirs.archive import WorkdirArchive
 from ai_eval.workdirs.changes import Changes, applied
@@ -40,7 +41,7 @@ class WorkdirManager:
             start_new_session=True,
         )
 
-    def bench(self, workdir: Workdir, files: Mapping[str, str] | None) -> "TrialWorkdir":
+    def open_for_trial(self, workdir: StartingFiles, files: Mapping[str, str] | None) -> "TrialWorkdir":
         self.benches.add(bench := TrialWorkdir(self, workdir, files))
         return bench
 
@@ -64,7 +65,9 @@ class WorkdirManager:
 class TrialWorkdir:
     """One trial's. The subject works in one copy of the workdir, and the evaluators share another."""
 
-    def __init__(self, workshop: WorkdirManager, workdir: Workdir, files: Mapping[str, str] | None) -> None:
+    def __init__(
+        self, workshop: WorkdirManager, workdir: StartingFiles, files: Mapping[str, str] | None
+    ) -> None:
         self.workdir = workdir
         self.stop = threading.Event()
         self.last: Ended | None = None
