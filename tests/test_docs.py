@@ -15,6 +15,7 @@ import sysconfig
 import pytest
 from markdown_it import MarkdownIt
 from support import REPOSITORY, clean_environment
+from support.forking import warm_scripts
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 PATH = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
@@ -37,12 +38,13 @@ def judge_or_echo(request):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_the_examples_run(page, project, server):
     server.answer = judge_or_echo
-    env = clean_environment(PATH=PATH, OPENAI_BASE_URL=server.url, OPENAI_API_KEY="stand-in")
     for language, mark, text in examples(page):
         if mark.startswith("file="):
             project.write(mark.removeprefix("file="), text.encode())
             continue
         assert mark == "run"
+        path = warm_scripts() + os.pathsep + PATH
+        env = clean_environment(PATH=path, OPENAI_BASE_URL=server.url, OPENAI_API_KEY="stand-in")
         command = ["sh", "-ec", text] if language == "sh" else [sys.executable, "-c", text]
         done = subprocess.run(command, cwd=project.root, env=env, capture_output=True, text=True, timeout=300)
         assert done.returncode == 0, f"{text}\n{done.stdout}\n{done.stderr}"

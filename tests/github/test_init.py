@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 import yaml
+from support.forking import warm_scripts
 from support.github.tools import program
 from support.github.workflows import documented_workflow, lint
 from support.github.world import BASE_ENVIRONMENT, WORKFLOW, git, write_files
@@ -17,7 +18,8 @@ def repository(tmp_path):
 
 
 def run(folder, *command, **variables):
-    environment = BASE_ENVIRONMENT | {"HOME": str(folder / ".git")} | variables
+    path = warm_scripts() + os.pathsep + BASE_ENVIRONMENT["PATH"]
+    environment = BASE_ENVIRONMENT | {"HOME": str(folder / ".git"), "PATH": path} | variables
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 

@@ -12,6 +12,7 @@ from langchain_core.language_models import FakeListLLM, SimpleChatModel
 from langchain_openai import ChatOpenAI
 from openai import AsyncOpenAI, OpenAI
 from support import Response, completion
+from support.forking import LANGCHAIN_OPENAI
 
 from ai_eval import Case, EvalError, Suite, chat, llm_judge, replay, run
 
@@ -179,6 +180,7 @@ def test_an_agent_of_several_turns_replays_while_its_tools_run_for_real(project,
         return completion(None, "tool_calls", tool_calls=[call])
 
     server.answer = answer
+    project.preload(*LANGCHAIN_OPENAI)
     project.module(
         '''
         from langchain.agents import create_agent

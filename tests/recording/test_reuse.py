@@ -4,6 +4,7 @@ import random
 
 import pytest
 from support import Response
+from support.forking import LANGCHAIN_OPENAI
 
 from ai_eval import Case, Suite, chat, llm_judge, replay, run
 from ai_eval.report.markdown import render_markdown
@@ -90,6 +91,7 @@ def test_a_suite_whose_calls_are_unseen_is_named_and_runs_once():
 
 
 def test_a_langchain_model_needs_no_key_until_a_call_must_go_live(project, server):
+    project.preload(*LANGCHAIN_OPENAI)
     project.module(
         """
         from langchain_openai import ChatOpenAI

@@ -22,6 +22,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 # LangChain is left out, as ai-eval behaves differently once it has been imported.
 ALWAYS_PRELOADED = (
+    "ai_eval.cli.github",
     "ai_eval.cli.main",
     "ai_eval.cli.run",
     "asyncio",
@@ -33,7 +34,6 @@ ALWAYS_PRELOADED = (
 )
 # The second module is one that the client imports only when it makes its first call.
 LANGCHAIN_OPENAI = ("langchain_openai", "openai.resources.chat")
-JUDGE = ("openevals.llm", "openevals.prompts")
 
 _turns = defaultdict(lambda: itertools.cycle((0, 1)))
 
@@ -46,6 +46,11 @@ def warm_python(*preloaded):
     """
     modules = tuple(sorted(set(preloaded)))
     return _start_server(modules, next(_turns[modules]))
+
+
+def warm_scripts(*preloaded):
+    """A folder to put first on PATH, whose `ai-eval` runs on `warm_python`."""
+    return str(Path(warm_python(*preloaded)).parent)
 
 
 @cache
@@ -67,11 +72,11 @@ def _start_server(modules, turn):
         )
     atexit.register(_stop_server, server, folder)
 
-    program = folder / "warm-python"
     client = shlex.join([sys.executable, "-I", "-S", str(HERE / "client.py"), address])
-    program.write_text(f'#!/bin/sh\nexec {client} "$@"\n')
-    program.chmod(0o755)
-    return str(program)
+    for name, command in (("warm-python", client), ("ai-eval", f"{client} -P -m ai_eval")):
+        (folder / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        (folder / name).chmod(0o755)
+    return str(folder / "warm-python")
 
 
 def _stop_server(server, folder):

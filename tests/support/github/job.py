@@ -95,7 +95,7 @@ class Steps:
             "token": trigger.token
         }
         self.values = {f"inputs.{name}": value for name, value in (defaults | given).items()}
-        python = sys.executable if fresh else warm_python("ai_eval.cli.github", *preload)
+        python = sys.executable if fresh else warm_python(*preload)
         self.values["steps.install.outputs.python"] = python
         self.world, self.trigger = world, trigger
         self.environment = world.start_job(trigger) | {"GITHUB_ACTION_PATH": str(ROOT)} | (env or {})
