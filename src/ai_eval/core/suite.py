@@ -76,8 +76,12 @@ class Runnable(Protocol[_Input_contra, _Output_co]):
     def ainvoke(self, input: _Input_contra) -> Awaitable[_Output_co]: ...
 
 
+class SubjectSpec:
+    """The base of the subjects that are described and not coded, such as a chat model or a command."""
+
+
 @dataclass(frozen=True)
-class Chat:
+class Chat(SubjectSpec):
     """A chat model as a subject or a judge; see `chat`."""
 
     model: str
@@ -86,26 +90,7 @@ class Chat:
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Http:
-    """A JSON endpoint as a subject; see `http`."""
-
-    url: str
-    body: Any = None
-    headers: Mapping[str, str] = field(default_factory=dict)
-    path: str = "$"
-    method: str = "POST"
-
-
 Environment = Sequence[str] | Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Command:
-    """An executable as a subject; see `command`."""
-
-    command: Sequence[str]
-    env: Environment | None = None
 
 
 Cases = Iterable[Case[Input, Output] | Mapping[str, Any]]
@@ -130,7 +115,7 @@ class Suite(Generic[Input, Output]):
     dataset: Dataset[Input, Output] = field(repr=False)
     _: KW_ONLY
     columns: Mapping[str, str] | None = None
-    task: Callable[..., Output | Awaitable[Output]] | Chat | Http | Command | None = None
+    task: Callable[..., Output | Awaitable[Output]] | SubjectSpec | None = None
     runnable: (
         Runnable[Input, Output]
         | Callable[..., Runnable[Input, Output] | Awaitable[Runnable[Input, Output]]]

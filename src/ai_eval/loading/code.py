@@ -20,29 +20,37 @@ from ai_eval.util.values import digest
 
 
 @contextmanager
-def user_code(project: Project, place: Place, doing: str) -> Iterator[None]:
+def user_code(project: Project, place: Place, headline: str) -> Iterator[None]:
+    """Turns whatever the user's code raises into an `EvalError`, at `place` unless a better one is known.
+
+    The message starts with `headline`, such as "the factory failed".
+    """
     try:
         yield
     except KeyboardInterrupt:
         raise
     except EvalError as error:
-        raise EvalError(*(each.at(place) for each in error.problems)) from None
+        raise EvalError(*(problem.at(place) for problem in error.problems)) from None
     except BaseException as error:
-        raise EvalError(_problem(error, project, place, doing)) from None
+        raise EvalError(_as_problem(error, project, place, headline)) from None
 
 
-def _problem(error: BaseException, project: Project, place: Place, doing: str) -> Problem:
-    found = [Place(frame.filename, frame.lineno) for frame in user_frames(error)]
+def _as_problem(error: BaseException, project: Project, place: Place, headline: str) -> Problem:
+    """Returns the error as a problem, at the last line of `place`'s file that its traceback passes."""
+    frames = [Place(frame.filename, frame.lineno) for frame in user_frames(error)]
     cause = describe(error)
     if isinstance(error, SyntaxError) and error.filename:
-        found.append(Place(error.filename, error.lineno))
+        frames.append(Place(error.filename, error.lineno))
         cause = f"SyntaxError: {error.msg}"
-    trail = [Place(project.shown(file), line) for file, line in found if file and "site-packages" not in file]
-    own = [each for each in trail if each.file == place.file]
-    here = own[-1] if own else place
-    if trail and trail[-1] != here:
-        cause += f" (at {trail[-1].file}:{trail[-1].line})"
-    return Problem(f"{doing}: {cause.rstrip('.')}", *here, _likely_fix(error))
+    project_frames = [
+        Place(project.shown(file), line) for file, line in frames if file and "site-packages" not in file
+    ]
+    frames_in_file = [frame for frame in project_frames if frame.file == place.file]
+    reported_at = frames_in_file[-1] if frames_in_file else place
+    raised_at = project_frames[-1] if project_frames else reported_at
+    if raised_at != reported_at:
+        cause += f" (at {raised_at.file}:{raised_at.line})"
+    return Problem(f"{headline}: {cause.rstrip('.')}", *reported_at, _likely_fix(error))
 
 
 def _likely_fix(error: BaseException) -> str | None:
@@ -50,28 +58,30 @@ def _likely_fix(error: BaseException) -> str | None:
         return "Install it in this environment, or add its folder to `pythonpath` in the config."
     if isinstance(error, SystemExit):
         return "Put that call under `if __name__ == '__main__':`."
-    wrong = isinstance(error, TypeError) and re.match(
-        r"(Suite|Case)\..* keyword argument '(\w+)'", str(error)
-    )
-    if wrong and "Did you mean" not in str(error):
-        return did_you_mean(wrong[2], [each.name for each in fields(Suite if wrong[1] == "Suite" else Case)])
+    # Newer versions of Python suggest the right keyword themselves.
+    if isinstance(error, TypeError) and "Did you mean" not in str(error):
+        unknown_keyword = re.match(r"(Suite|Case)\..* keyword argument '(\w+)'", str(error))
+        if unknown_keyword:
+            class_name, keyword = unknown_keyword.groups()
+            known_fields = fields(Suite if class_name == "Suite" else Case)
+            return did_you_mean(keyword, [field.name for field in known_fields])
     return None
 
 
 def import_file(path: Path, project: Project) -> ModuleType:
+    """Runs a Python file as a new module, under a name that no other file in the project has."""
     name = f"ai_eval_module_{digest(project.shown(path))}"
     module = ModuleType(name)
     module.__file__ = str(path)
-    package = _package_of(path.parent)
-    module.__package__ = package
+    module.__package__ = _package_of(path.parent)
     register_module(module)
-    # Compiled each time: cached bytecode misses an edit of the same size within one second.
+    # The file is compiled each time, because cached bytecode misses a quick edit of the same size.
     exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
     return module
 
 
 def _package_of(folder: Path) -> str:
-    """The dotted name of the folder, if it is an importable package, so that relative imports work."""
+    """Returns the folder's dotted name if it is an importable package, so that relative imports work."""
     names: list[str] = []
     while (folder / "__init__.py").exists():
         names.insert(0, folder.name)
@@ -80,7 +90,7 @@ def _package_of(folder: Path) -> str:
 
 
 def resolve(reference: str) -> Any:
-    """What `pkg.mod:name` names."""
+    """Imports and returns the object that a reference such as `package.module:name` names."""
     module_name, _, attribute = reference.partition(":")
     module = importlib.import_module(module_name)
     try:

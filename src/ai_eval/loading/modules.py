@@ -1,4 +1,4 @@
-"""Module files to suites. A Python module and a data module build the same `Suite`."""
+"""Loads the suites in a module file. A Python module and a data module build the same `Suite`."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -20,6 +20,7 @@ _CASE_KEYS = ("cases", "dataset")
 
 
 def load_module(path: Path, project: Project, siblings: Siblings) -> list[Suite[Any, Any]]:
+    """Returns the module's suites. This imports the project's code that the module names."""
     siblings.enter(path.parent)
     if path.suffix.lower() == ".py":
         return _python_suites(path, project)
@@ -27,7 +28,7 @@ def load_module(path: Path, project: Project, siblings: Siblings) -> list[Suite[
 
 
 def check_without_importing(paths: Sequence[Path], project: Project) -> None:
-    """Validate data modules and compile Python ones. This needs none of the project's packages."""
+    """Validates data modules and compiles Python ones. This needs none of the project's packages."""
     problems = Problems()
     for path in paths:
         with problems.gathered(), user_code(project, Place(project.shown(path)), "can't be compiled"):
@@ -39,14 +40,16 @@ def check_without_importing(paths: Sequence[Path], project: Project) -> None:
 
 
 def _python_suites(path: Path, project: Project) -> list[Suite[Any, Any]]:
+    """Returns the suites at the module's top level, including those in a list or a tuple there."""
     shown = project.shown(path)
     with user_code(project, Place(shown), "can't be loaded"):
         module = import_file(path, project)
-    values = [
-        each
-        for value in vars(module).values()
-        for each in (value if type(value) in (list, tuple) else [value])
-    ]
+    values: list[Any] = []
+    for value in vars(module).values():
+        if type(value) in (list, tuple):
+            values.extend(value)
+        else:
+            values.append(value)
     suites = list(dict.fromkeys(value for value in values if isinstance(value, Suite)))
     if not suites:
         raise EvalError(
@@ -58,11 +61,12 @@ def _python_suites(path: Path, project: Project) -> list[Suite[Any, Any]]:
 
 
 def _read_data_module(path: Path, project: Project) -> Document:
+    """Parses and validates a YAML, TOML or JSON module, and imports nothing."""
     shown = project.shown(path)
     document = read_document(path, shown)
 
-    def locate(at: KeyPath) -> Place:
-        return Place(shown, document.line_of(at) or 1)
+    def locate(key_path: KeyPath) -> Place:
+        return Place(shown, document.line_of(key_path) or 1)
 
     problems = problems_in(document.value, "suite", locate, project.settings.methods)
     if isinstance(document.value, dict):

@@ -1,4 +1,4 @@
-"""What planning needs besides the suites."""
+"""Holds what planning needs besides the suites: the project, the environment and the run's flags."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,7 +12,6 @@ from ai_eval.loading.project import Project
 from ai_eval.models.catalog import StoredEndpoints
 from ai_eval.trial.plan import file_beside
 from ai_eval.trial.snapshots import UPDATE_VARIABLE, SnapshotFile, Snapshots
-from ai_eval.util.jsonpath import KeyPath
 from ai_eval.util.secrets import Masker
 from ai_eval.util.values import digest
 
@@ -41,33 +40,43 @@ class Overrides:
 
 @dataclass(frozen=True)
 class PlanningContext:
+    """What all the suites of one run are planned with. It also caches the files that they share."""
+
     project: Project
     environ: Mapping[str, str]
     mask: Masker
     overrides: Overrides = Overrides()
     live: bool = True
+    """False when the suites are only checked, so that no key, variable or program need be present."""
     traced: bool = False
+    """Whether the config's `tracing` gave callbacks, which should see the calls to models."""
     host: LoopHost | None = None
+    """Where the user's coroutines run, if the caller has an event loop of its own."""
     stored: StoredEndpoints = field(default_factory=StoredEndpoints)
     tokens: Sequence[str] = ()
-    """Secrets of our own, which no command may get under any name."""
+    """ai-eval's own secrets, which no command may get under any name."""
     _workdirs: dict[Suite[Any, Any], "Workdir"] = field(default_factory=dict, init=False)
-    _digests: dict[str, str] = field(default_factory=dict, init=False)
+    _module_digests: dict[str, str] = field(default_factory=dict, init=False)
     _snapshot_files: dict[str, SnapshotFile] = field(default_factory=dict, init=False)
 
     def snapshots_of(self, module: str | None, title: str) -> Snapshots:
-        def file() -> SnapshotFile:
+        """Returns the snapshots of the variant with this title. Its file is only opened if a method asks."""
+
+        def open_file() -> SnapshotFile:
             name = file_beside(module, ".snapshots.json")
             return self._snapshot_files.setdefault(name, SnapshotFile(self.project.root / name, name))
 
-        updating = self.overrides.update_snapshots or self.environ.get(UPDATE_VARIABLE) == "1"
-        return Snapshots(file, self.mask(title), updating and not self.overrides.controls, self.mask)
+        update_requested = self.overrides.update_snapshots or self.environ.get(UPDATE_VARIABLE) == "1"
+        # A control's output may be bad on purpose, so it never becomes a snapshot.
+        updating = update_requested and not self.overrides.controls
+        return Snapshots(open_file, self.mask(title), updating, self.mask)
 
     def folder_of(self, suite: Suite[Any, Any]) -> Path:
+        """Returns the folder of the file that defines the suite."""
         return Path(suite._place.file or "").absolute().parent
 
     def workdir_of(self, suite: Suite[Any, Any]) -> "Workdir":
-        """Read once for all of its variants."""
+        """Returns the suite's workdir, which is read once for all of its variants."""
         from ai_eval.workdirs.sources import read_workdir
 
         if suite not in self._workdirs:
@@ -75,16 +84,19 @@ class PlanningContext:
         return self._workdirs[suite]
 
     def digest_of(self, module: str | None) -> str:
-        """Of its text, since a Runnable or a prompt in it can change with no other trace."""
-        if module and module not in self._digests:
-            with suppress(OSError, ValueError):  # a notebook's cell is no file
-                self._digests[module] = digest((self.project.root / module).read_text("latin-1"))
-        return self._digests.get(module or "", "")
+        """Returns a digest of the module's text, since a Runnable in it can change with no other trace."""
+        if not module:
+            return ""
+        if module not in self._module_digests:
+            with suppress(OSError, ValueError):  # A notebook's cell has a name, but is not a file.
+                self._module_digests[module] = digest((self.project.root / module).read_text("latin-1"))
+        return self._module_digests.get(module, "")
 
     def place(self, place: Place) -> Place:
-        return Place(place.file and self.project.shown(place.file), place.line)
+        """Returns the place with its file as messages give it."""
+        return Place(self.project.shown(place.file) if place.file else None, place.line)
 
     def locate(self, suite: Suite[object, object], *path: str | int) -> Place:
-        at: KeyPath = path
-        line = suite._line_of(at) if suite._line_of else None
+        """Returns the place of a key in a data module. For a Python suite, it is where the suite is built."""
+        line = suite._line_of(path) if suite._line_of else None
         return self.place(Place(suite._place.file, line or suite._place.line))

@@ -12,11 +12,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from ai_eval.core.results import Metric
-from ai_eval.core.suite import Command, Suite
+from ai_eval.core.suite import Suite
 from ai_eval.fingerprint.code import fingerprint
 from ai_eval.loading.code import resolve, user_code
 from ai_eval.planning.context import PlanningContext
 from ai_eval.planning.variant import RecordedCases, VariantPlanner
+from ai_eval.subjects.command import Command
 from ai_eval.trial.plan import Control, PlannedCase, PlannedSuite
 from ai_eval.trial.state import TrialContext
 from ai_eval.util.errors import EvalError, Problem, Problems, choose_from
@@ -134,7 +135,7 @@ def _stand_in(control: Mapping[str, Any], suite: Suite[Any, Any]) -> Any:
 def _known_work(control: Mapping[str, Any]) -> Callable[..., Any]:
     """Returns a task that writes the control's `files`, reports its `steps` and gives its `output`."""
 
-    # The qualified names and the code of these two functions go into a digest that runs store.
+    # Don't rename these functions or the one around them: the names go into a digest that runs store.
     def answer(input: Any, trial: TrialContext) -> Any:
         for step in control.get("steps", ()):
             trial.step(**step)

@@ -1,4 +1,4 @@
-"""Plans suites one by one, and keeps every problem that it meets for the end."""
+"""Plans the suites of a run one by one, and reports all of their problems together at the end."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,31 +15,35 @@ from ai_eval.util.errors import EvalError, Problem, Problems
 
 
 class Planner:
+    """Builds the plan of a run. Call `add` with each suite, and then `finish`."""
+
     def __init__(self, context: PlanningContext, problems: Problems | None = None) -> None:
         self.problems = problems or Problems()
         self._context = context
         self._planned: list[PlannedSuite] = []
-        self._by_name: dict[str, Suite[Any, Any]] = {}
+        self._suites_by_name: dict[str, Suite[Any, Any]] = {}
         self._uses_models = False
 
     def add(self, suite: Suite[Any, Any]) -> None:
+        """Plans the suite's variants. Its problems are kept for `finish` to raise."""
         context = self._context
         place = context.locate(suite)
         with self.problems.gathered(place):
-            if not suite._line_of:
+            if not suite._line_of:  # A data module was validated when it was loaded.
                 validate(describe_suite(suite), "suite", lambda _: place, context.project.settings.methods)
-            if (other := self._by_name.get(suite.name)) is suite:
+            other = self._suites_by_name.get(suite.name)
+            if other is suite:  # One module imported it from another.
                 return
             if other:
                 file, line = context.locate(other)
                 raise EvalError(
                     Problem(f"the name '{suite.name}' is taken at {file}:{line}", fix="Rename one.")
                 )
-            self._by_name[suite.name] = suite
-            self._planned += self._variants(suite)
+            self._suites_by_name[suite.name] = suite
+            self._planned += self._plan_suite(suite)
 
     def finish(self) -> list[PlannedSuite]:
-        """The plan, or an `EvalError` with every problem."""
+        """Returns the planned variants, or raises an `EvalError` with every problem that was found."""
         self.problems.raise_any()
         overrides = self._context.overrides
         if overrides.controls:
@@ -50,33 +54,45 @@ class Planner:
             raise EvalError(Problem(message, fix="They apply to `model:`, to `chat(...)` and to judges."))
         return self._planned
 
-    def _variants(self, suite: Suite[Any, Any]) -> Iterator[PlannedSuite]:
+    def _plan_suite(self, suite: Suite[Any, Any]) -> Iterator[PlannedSuite]:
+        """Yields the suite's variants, or with `--controls` the one variant that holds its controls."""
         context = self._context
+        overrides = context.overrides
         module = context.place(Place(suite._module or suite._place.file)).file
         cases: RecordedCases = []
         with self.problems.gathered(context.locate(suite, "dataset")):
             fetched = cases_of(suite, context)
             cases = list(zip(fetched, records_of(fetched, module, context), strict=True))
-        matrix = dict(suite.matrix or {})
-        for name in ("model", "endpoint"):
-            if name in matrix and (flag := getattr(context.overrides, name)):
-                matrix[name] = [flag]
         if suite.pairwise and not suite.matrix:
             place = context.locate(suite, "pairwise")
             self.problems.add(Problem("`pairwise` has no variants to compare", *place, "Add a `matrix`."))
         with self.problems.gathered(context.locate(suite, "matrix")):
-            points = variants(matrix)
-            if suite.controls and (context.overrides.controls or not context.live):  # --check covers them
+            points = variants(self._matrix_of(suite))
+            # `--check` plans the controls too, only to find their problems.
+            if suite.controls and (overrides.controls or not context.live):
                 from ai_eval.planning.controls import plan_controls
 
-                controls = plan_controls(suite, points[0][1], module, cases, context, self.problems)
-                yield from [controls] if controls and context.overrides.controls else []
-            stand_in = _never_called if context.overrides.skip_subjects else None
-            for variant, point in () if context.overrides.controls else points:
+                _, first_point = points[0]
+                controls = plan_controls(suite, first_point, module, cases, context, self.problems)
+                if controls and overrides.controls:
+                    yield controls
+            if overrides.controls:
+                return
+            stand_in = _never_called if overrides.skip_subjects else None
+            for variant, point in points:
                 planner = VariantPlanner(suite, point, context, self.problems, stand_in)
                 if planned := planner.plan(variant, module, cases):
                     yield planned
                 self._uses_models |= planner.models.used
+
+    def _matrix_of(self, suite: Suite[Any, Any]) -> dict[str, Any]:
+        """Returns the suite's matrix, in which `--model` and `--endpoint` replace the axis of their name."""
+        matrix = dict(suite.matrix or {})
+        for name in ("model", "endpoint"):
+            flag = getattr(self._context.overrides, name)
+            if flag and name in matrix:
+                matrix[name] = [flag]
+        return matrix
 
 
 def _never_called(input: Any) -> None:

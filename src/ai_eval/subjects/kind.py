@@ -13,7 +13,7 @@ from ai_eval.util.secrets import Masker
 from ai_eval.workdirs.program import Programs
 
 Spec = TypeVar("Spec")
-"""What a suite gives as its subject, such as a function, a `Chat` or a `Command`."""
+"""What a suite gives as its subject: a function, a Runnable, or a subclass of `SubjectSpec`."""
 
 
 @dataclass(frozen=True)
