@@ -1,1 +1,1 @@
-"""One view of a run, and the formats that draw it."""
+"""Works out one view of a run (`view.py`), and draws it in each format."""

@@ -1,17 +1,18 @@
-"""Every case of a suite, for the reports that list them all."""
+"""The outcome of every case of a suite, for the formats that list them all: HTML and JUnit."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import CaseRecord, Finding, SuiteResult, Trial, is_below
+from ai_eval.core.results import CaseRecord, Finding, SuiteResult, Trial
 from ai_eval.core.run import Run
 from ai_eval.gate.statistics import mean
-from ai_eval.report.dumps import Dump, SuiteDumps, counts, worst_findings
+from ai_eval.report.dumps import Dump, SuiteDumps, error_summary, trial_counts, worst_findings
 from ai_eval.report.panels import Section
-from ai_eval.report.rows import Result, suite_rows
+from ai_eval.report.rows import GOT_WORSE, Result, suite_rows
 from ai_eval.report.view import View
 from ai_eval.report.words import Sentence, name, say
 from ai_eval.util.values import text_of
@@ -31,31 +32,33 @@ FATES = {
     "passed": "passed",
 }
 """The word for each thing that can become of a case, worst first."""
-_WORSE = ("broke", "unconfirmed")
+_FALLS_SHORT = (*GOT_WORSE, "failing", "already_failing", "flaky")
 
 
 @dataclass(frozen=True)
 class CaseOutcome:
-    """`fail` and `error` mark the cases that made the run red, and no others."""
+    """What became of one case."""
 
     case: CaseRecord
     trials: list[Trial]
     result: Result
+    """It is `fail` or `error` for the cases that made the run red, and for no others."""
     fate: str
+    """A key of `FATES`."""
     summary: Sentence
     means: dict[str, float]
+    """The case's mean on each metric."""
     finding: Finding | None
 
 
 class SuiteCases(SuiteDumps):
-    """A dump for any case, where `SuiteDumps` picks the worst."""
+    """Gives the outcome and the dump of any case of a suite, where `SuiteDumps` picks only the worst."""
 
     def __init__(self, run: Run, suite: SuiteResult, view: View, room: int | None = None) -> None:
-        super().__init__(run, suite, view.baseline_name)
-        self._room = room or self._room
+        super().__init__(run, suite, view.baseline_name, room)
         self.rows = suite_rows(run, suite)
         self._gating = {metric.key for metric in suite.metrics if metric.gate and suite.gate}
-        self._red = {
+        self._failed_metrics = {
             metric.key: metric
             for metric, row in zip(suite.metrics, self.rows, strict=False)
             if row.result == "fail"
@@ -63,90 +66,109 @@ class SuiteCases(SuiteDumps):
         self._regressed = set(suite.regressed)
 
     def outcomes(self) -> Iterator[CaseOutcome]:
+        """Yields the outcome of each case, in the suite's order."""
         worst = worst_findings(self._suite)
-        blamed = worst_findings(replace(self._suite, findings=[*filter(self._decides, self._suite.findings)]))
+        deciding = [finding for finding in self._suite.findings if self._fails_the_run(finding)]
+        blamed = worst_findings(replace(self._suite, findings=deciding))
         for case in self._suite.cases:
-            trials, finding = self._trials[case.id], blamed.get(case.id) or worst.get(case.id)
-            means = self._means(trials)
-            result: Result
-            if errors := [trial for trial in trials if trial.error]:
-                fate, result = "error", "error" if any(map(self._is_counted, errors)) else "warn"
-                summary = say("{}", name((errors[0].error or "").partition("\n")[0], quiet=True, limit=120))
-            elif finding:
-                fate = finding.status
-                is_low = fate in (*_WORSE, "failing", "already_failing", "flaky") or self._is_under(finding)
-                result = "fail" if case.id in blamed else "warn" if is_low else "pass"
-                summary = say("{}: {}", name(finding.metric, quiet=True), counts(finding, self._baseline))
-            else:
-                fate, summary = "passed" if means else "unscored" if trials else "not_run", []
-                result = "pass" if means else "info"
-            yield CaseOutcome(case, trials, result, fate, summary, means, finding)
+            yield self._outcome(case, blamed.get(case.id) or worst.get(case.id), is_blamed=case.id in blamed)
 
-    def _decides(self, finding: Finding) -> bool:
-        if not (metric := self._red.get(finding.metric)):
+    def _outcome(self, case: CaseRecord, finding: Finding | None, is_blamed: bool) -> CaseOutcome:
+        trials = self._trials[case.id]
+        means = self._means(trials)
+        result: Result
+        summary: Sentence = []
+        if errored := [trial for trial in trials if trial.error]:
+            fate = "error"
+            result = "error" if any(map(self._is_among_too_many_errors, errored)) else "warn"
+            summary = [error_summary(errored[0])]
+        elif finding:
+            fate = finding.status
+            result = "fail" if is_blamed else self._undeciding_result(finding)
+            summary = say("{}: {}", name(finding.metric, quiet=True), trial_counts(finding, self._baseline))
+        elif means:
+            fate = "passed"
+            result = "pass"
+        else:
+            fate = "unscored" if trials else "not_run"
+            result = "info"
+        return CaseOutcome(
+            case, trials, result=result, fate=fate, summary=summary, means=means, finding=finding
+        )
+
+    def _undeciding_result(self, finding: Finding) -> Result:
+        return "warn" if finding.status in _FALLS_SHORT or self._is_under_threshold(finding) else "pass"
+
+    def _fails_the_run(self, finding: Finding) -> bool:
+        """Returns whether the finding is part of the reason why its metric failed."""
+        metric = self._failed_metrics.get(finding.metric)
+        if not metric:
             return False
-        if finding.status in _WORSE and finding.case in self._regressed:
+        if finding.status in GOT_WORSE and finding.case in self._regressed:
             return True
-        fell = bool(metric.change and metric.change.fell) and finding.status in (*_WORSE, "failing")
-        return fell or (metric.under and self._is_under(finding))
+        if metric.change and metric.change.fell and finding.status in (*GOT_WORSE, "failing"):
+            return True
+        return metric.under and self._is_under_threshold(finding)
 
-    def _is_under(self, finding: Finding) -> bool:
-        return bool(finding.after) and is_below(mean(finding.after), self._thresholds[finding.metric])
-
-    def _is_counted(self, trial: Trial) -> bool:
-        """Whether this error is among those that are too many."""
-        if (
-            self._run.verdict != "error"
-            or self._run.errors <= self._run.gate.max_errors
-            or not self._suite.gate
-        ):
+    def _is_among_too_many_errors(self, trial: Trial) -> bool:
+        has_too_many = self._run.verdict == "error" and self._run.errors > self._run.gate.max_errors
+        if not has_too_many or not self._suite.gate:
             return False
         return not trial.answered or any(grade.error and grade.key in self._gating for grade in trial.scores)
 
     def _means(self, trials: list[Trial]) -> dict[str, float]:
+        """Returns the mean on each metric. Rechecks are left out, as they are from the suite's means."""
         grades: dict[str, list[float]] = defaultdict(list)
         for trial in trials:
-            for grade in trial.scores if trial.attempt <= self._suite.rounds_of(trial.case) else ():
+            if trial.attempt > self._suite.rounds_of(trial.case):
+                continue
+            for grade in trial.scores:
                 if grade.grade is not None:
                     grades[grade.key].append(grade.grade)
-        return {key: mean(each) for key, each in grades.items()}
+        return {key: mean(values) for key, values in grades.items()}
 
     def dump(self, outcome: CaseOutcome) -> Dump:
-        """Of its worst trial, followed by what its evaluators and other trials said."""
+        """Returns the dump of a case's worst trial, with all its comments and the other trials' outputs."""
         sections = []
         if outcome.trials:
-            trial = min(outcome.trials, key=lambda each: _standing(each, outcome.finding))
+            trial = min(outcome.trials, key=lambda trial: _trial_order(trial, outcome.finding))
             if trial.error:
-                sections.append(self._section("Error", f"{trial.error}\n{trial.traceback}"))
-            sections += self._about(outcome.case, trial, None if trial.error else outcome.finding)
-            sections += self._remarks(trial, [section.title for section in sections])
+                sections.append(self._sections.error(trial))
+            sections += self._sections.of_trial(outcome.case, trial, None if trial.error else outcome.finding)
+            sections += self._other_comments(trial, [section.title for section in sections])
             sections += self._other_outputs(outcome.trials, trial)
-        return self._dump(outcome.result, 0, outcome.summary, sections, outcome.case)
+        return self._dump(
+            outcome.case, result=outcome.result, rank=0, summary=outcome.summary, sections=sections
+        )
 
-    def _remarks(self, trial: Trial, shown: list[Sentence]) -> Iterator[Section]:
+    def _other_comments(self, trial: Trial, shown_titles: list[Sentence]) -> Iterator[Section]:
         for grade in trial.scores:
             if grade.comment and not grade.error:
-                told = "skipped it" if grade.grade is None else f"gave {grade.grade:.3g}"
-                if (title := say(f"{{}} {told}", grade.key)) not in shown:
-                    yield Section(title, self._cut(grade.comment))
+                action = "skipped it" if grade.grade is None else f"gave {grade.grade:.3g}"
+                title = say(f"{{}} {action}", grade.key)
+                if title not in shown_titles:
+                    yield Section(title, self._sections.cut(grade.comment))
 
     def _other_outputs(self, trials: list[Trial], shown: Trial) -> Iterator[Section]:
+        """Yields each output that differs from the shown trial's, once, with the trials that gave it."""
         if len(trials) == 1 or self._run.private:
             return
-        attempts: dict[str, list[str]] = defaultdict(list)
+        attempts_by_output: dict[str, list[str]] = defaultdict(list)
         for trial in trials:
             if trial.answered:
-                attempts[text_of(trial.output)].append(str(trial.attempt))
+                attempts_by_output[text_of(trial.output)].append(str(trial.attempt))
         if shown.answered:
-            del attempts[text_of(shown.output)]
-        for output, numbers in attempts.items():
-            yield self._section(f"Output of trial{'s' * (len(numbers) > 1)} {', '.join(numbers)}", output)
+            del attempts_by_output[text_of(shown.output)]
+        for output, attempts in attempts_by_output.items():
+            noun = "trials" if len(attempts) > 1 else "trial"
+            yield self._sections.text(f"Output of {noun} {', '.join(attempts)}", output)
 
 
-def _standing(trial: Trial, finding: Finding | None) -> tuple[bool, float]:
+def _trial_order(trial: Trial, finding: Finding | None) -> tuple[bool, float]:
+    """Returns a key that sorts errors first, then flagged and low grades on the finding's metric."""
     grades = [
         grade.grade - grade.flagged
         for grade in trial.scores
         if grade.grade is not None and (not finding or grade.key == finding.metric)
     ]
-    return not trial.error, min(grades, default=2)
+    return not trial.error, min(grades, default=math.inf)

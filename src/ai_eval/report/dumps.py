@@ -1,248 +1,193 @@
-"""The dumps: for each case that needs a look, what a reviewer needs to see."""
+"""Picks the cases that a report shows in full. Such a showing of a case is called its dump."""
 
-import difflib
+import math
 import re
 import shlex
-import textwrap
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ai_eval.core.results import CaseRecord, Finding, Status, SuiteResult, Trial, Work, is_below
+from ai_eval.core.results import CaseRecord, Finding, Status, SuiteResult, Trial, is_below
 from ai_eval.core.run import Run
 from ai_eval.gate.statistics import is_binary, mean
-from ai_eval.report import paths
 from ai_eval.report.panels import Section
 from ai_eval.report.rows import Result
-from ai_eval.report.words import Name, Sentence, grade_text, name, say, value_text, visible
-from ai_eval.trial.steps import peak_of
+from ai_eval.report.trial_sections import TrialSections
+from ai_eval.report.words import Name, Sentence, name, say, visible
 from ai_eval.util.values import pluralize, text_of
 
 _WORST_FIRST: tuple[Status, ...] = (
     "broke", "unconfirmed", "failing", "noise", "flaky", "flaky_before", "already_failing", "fixed"
 )  # fmt: skip
-_REMARKS: dict[Status, str] = {
+_NOTABLE: tuple[Status, ...] = ("broke", "unconfirmed", "failing")
+_STATUS_SUFFIXES: dict[Status, str] = {
     "unconfirmed": " (unconfirmed)",
     "noise": " (noise)",
     "flaky": " (flaky)",
     "flaky_before": " (flaky)",
     "already_failing": " (already failing)",
 }
-_ROOM, _ROOM_FOR_CHOSEN_CASES = 1500, 20_000
+_ERROR_RANK = -1
+_SECTION_CHARACTERS = 1500
+_SECTION_CHARACTERS_FOR_CHOSEN_CASES = 20_000
+# Numbers such as a request's id differ between errors of one cause. An HTTP status does tell causes apart.
+_WORD_WITH_DIGIT = re.compile(r"(?<!HTTP )\b[\w-]*\d[\w-]*")
 
 
 @dataclass(frozen=True)
 class Dump:
+    """What a reviewer needs to see of one case, or of several that have the same error."""
+
     result: Result
     rank: int
+    """Dumps with a lower rank are shown first."""
     suite: Name
     summary: Sentence
     sections: list[Section]
     command: str
+    """The command that runs this case alone. It is empty if the suite has no eval module."""
 
 
 def case_name(case: CaseRecord) -> Name:
-    """Its label, else an id that someone chose, else the start of its input."""
-    unnamed = case.id == case.input_digest and case.input is not None
-    return name(case.label or (text_of(case.input) if unnamed else case.id), quiet=True, limit=60)
+    """Returns a case's label, else an id that someone chose, else the start of its input."""
+    has_generated_id = case.id == case.input_digest and case.input is not None
+    fallback = text_of(case.input) if has_generated_id and not case.label else case.id
+    return name(case.label or fallback, quiet=True, limit=60)
+
+
+def error_summary(trial: Trial) -> Name:
+    """Returns the first line of a trial's error."""
+    return name((trial.error or "").partition("\n")[0], quiet=True, limit=120)
+
+
+def _rank(finding: Finding) -> int:
+    return _WORST_FIRST.index(finding.status)
 
 
 def worst_findings(suite: SuiteResult) -> dict[str, Finding]:
-    """One for each case. A metric that gates speaks before one that does not."""
+    """Returns the worst finding of each case, by its id. A metric that gates wins over one that does not."""
     gating = {metric.key for metric in suite.metrics if metric.gate}
     worst: dict[str, Finding] = {}
-    for finding in sorted(
-        suite.findings, key=lambda each: (each.metric not in gating, _WORST_FIRST.index(each.status))
-    ):
+    for finding in sorted(suite.findings, key=lambda finding: (finding.metric not in gating, _rank(finding))):
         worst.setdefault(finding.case, finding)
     return worst
 
 
-def counts(finding: Finding, baseline: Name) -> Sentence:
-    """Such as "5 of 5 on main, 0 of 12 here"."""
+def trial_counts(finding: Finding, baseline: Name) -> Sentence:
+    """Returns how a case's trials went, as in "5 of 5 on main, 0 of 12 here"."""
     binary = is_binary([*finding.before, *finding.after])
 
-    def side(grades: list[float]) -> str:
+    def tally(grades: list[float]) -> str:
         if binary or not grades:
             return f"{sum(grades):.0f} of {len(grades)}"
-        return f"{mean(grades):.2f}" + (f" over {len(grades)} trials" if len(grades) > 1 else "")
+        return f"{mean(grades):.2f} over {len(grades)} trials" if len(grades) > 1 else f"{mean(grades):.2f}"
 
     if finding.before:
-        return say(f"{side(finding.before)} on {{}}, {side(finding.after)} here", baseline)
-    return say(f"{side(finding.after)} passed" if binary else side(finding.after))
+        return say(f"{tally(finding.before)} on {{}}, {tally(finding.after)} here", baseline)
+    return say(f"{tally(finding.after)} passed" if binary else tally(finding.after))
 
 
 class SuiteDumps:
-    def __init__(self, run: Run, suite: SuiteResult, baseline: Name) -> None:
+    """Picks the cases of one suite that most need a look, and makes their dumps."""
+
+    def __init__(self, run: Run, suite: SuiteResult, baseline: Name, room: int | None = None) -> None:
+        """`room` is the number of characters that each section may take."""
         self._run = run
         self._suite = suite
         self._baseline = baseline
         self._cases = {case.id: case for case in suite.cases}
         self._thresholds = {metric.key: metric.threshold for metric in suite.metrics}
-        self._room = _ROOM_FOR_CHOSEN_CASES if run.selection.cases else _ROOM
         self._trials: dict[str, list[Trial]] = defaultdict(list)
         for trial in suite.trials:
             self._trials[trial.case].append(trial)
-        self._uses_files = any(trial.work and trial.work.changed for trial in suite.trials)
+        default_room = _SECTION_CHARACTERS_FOR_CHOSEN_CASES if run.selection.cases else _SECTION_CHARACTERS
+        self._sections = TrialSections(run, suite, baseline, room or default_room)
 
     def worst(self) -> tuple[list[Dump], int]:
-        """Up to `max_dumps`, and how many more there are."""
+        """Returns up to `max_dumps` dumps, errors first, and how many more there are."""
         errors = self._errors_by_cause()
-        findings = sorted(self._findings(), key=lambda each: _WORST_FIRST.index(each.status))
-        most = self._run.report.max_dumps
-        shown = [self._of_errors(trials) for trials in errors[:most]]
-        shown += [self._of_finding(finding) for finding in findings[: most - len(shown)]]
+        findings = self._findings_to_dump()
+        max_dumps = self._run.report.max_dumps
+        shown = [self._error_dump(trials) for trials in errors[:max_dumps]]
+        shown += [self._finding_dump(finding) for finding in findings[: max_dumps - len(shown)]]
         return shown, len(errors) + len(findings) - len(shown)
 
     def _errors_by_cause(self) -> list[list[Trial]]:
+        """Groups the trials that errored by their message, with the largest group first."""
         by_cause: dict[str, list[Trial]] = defaultdict(list)
         for trial in self._suite.trials:
             if trial.error:
-                # Numbers such as a request's id tell errors of one cause apart; an HTTP status does matter.
-                by_cause[re.sub(r"(?<!HTTP )\b[\w-]*\d[\w-]*", "#", trial.error[:300])].append(trial)
+                by_cause[_WORD_WITH_DIGIT.sub("#", trial.error[:300])].append(trial)
         return sorted(by_cause.values(), key=len, reverse=True)
 
-    def _findings(self) -> Iterator[Finding]:
-        due: dict[str, Finding] = {}
-        for finding in sorted(self._suite.findings, key=lambda each: _WORST_FIRST.index(each.status)):
-            below = finding.after and is_below(mean(finding.after), self._thresholds[finding.metric])
-            if below or finding.status in ("broke", "unconfirmed", "failing", "already_failing"):
-                due.setdefault(finding.case, finding)
-        return (finding for finding in due.values() if self._trials[finding.case])
+    def _findings_to_dump(self) -> list[Finding]:
+        """Returns one finding for each case that fails or got worse, worst first."""
+        by_case: dict[str, Finding] = {}
+        for finding in sorted(self._suite.findings, key=_rank):
+            if self._is_under_threshold(finding) or finding.status in (*_NOTABLE, "already_failing"):
+                by_case.setdefault(finding.case, finding)
+        return [finding for finding in by_case.values() if self._trials[finding.case]]
 
-    def _of_errors(self, trials: list[Trial]) -> Dump:
-        trial = trials[0]
-        cases = [self._cases[id] for id in dict.fromkeys(each.case for each in trials)]
-        cause = name((trial.error or "").partition("\n")[0], quiet=True, limit=120)
-        who = say("{}", case_name(cases[0])) if len(cases) == 1 else say(pluralize(len(cases), "case"))
-        sections = [self._section("Error", f"{trial.error}\n{trial.traceback}")]
+    def _is_under_threshold(self, finding: Finding) -> bool:
+        return bool(finding.after) and is_below(mean(finding.after), self._thresholds[finding.metric])
+
+    def _error_dump(self, trials: list[Trial]) -> Dump:
+        """Returns one dump for trials that have the same error, with the first as the example."""
+        example = trials[0]
+        cases = [self._cases[id] for id in dict.fromkeys(trial.case for trial in trials)]
+        sections = [self._sections.error(example)]
+        affected: Sentence = [case_name(cases[0])]
         if len(cases) > 1:
-            sections.append(self._section("Cases", ", ".join(case_name(case).text for case in cases[:200])))
-        sections += self._about(cases[0], trial, None)
-        return self._dump(
-            "error" if self._suite.gate else "warn", -1, say("{}: {}", who, cause), sections, cases[0]
-        )
-
-    def _of_finding(self, finding: Finding) -> Dump:
-        def grade(trial: Trial) -> tuple[bool, float]:
-            found = trial.grade(finding.metric)
-            return (
-                (False, found.grade - found.flagged)
-                if found and found.grade is not None and not found.error
-                else (True, 0)
+            affected = [pluralize(len(cases), "case")]
+            sections.append(
+                self._sections.text("Cases", ", ".join(case_name(case).text for case in cases[:200]))
             )
-
-        case = self._cases[finding.case]
-        trial = min(self._trials[case.id], key=grade)
-        summary = say(
-            f"{{}}: {{}}{_REMARKS.get(finding.status, '')}", case_name(case), counts(finding, self._baseline)
-        )
-        decides = self._run.verdict != "pass" and (
-            finding.status == "failing" or case.id in self._suite.regressed
-        )
-        result: Result = (
-            "fail"
-            if decides and self._suite.gate
-            else "warn"
-            if finding.status in _WORST_FIRST[:3]
-            else "info"
-        )
         return self._dump(
-            result, _WORST_FIRST.index(finding.status), summary, self._about(case, trial, finding), case
+            cases[0],
+            result="error" if self._suite.gate else "warn",
+            rank=_ERROR_RANK,
+            summary=say("{}: {}", affected, error_summary(example)),
+            sections=sections + self._sections.of_trial(cases[0], example, None),
         )
+
+    def _finding_dump(self, finding: Finding) -> Dump:
+        """Returns the dump of the case's worst trial on the finding's metric."""
+        case = self._cases[finding.case]
+        trial = min(self._trials[case.id], key=lambda trial: _grade_order(trial, finding.metric))
+        summary = say("{}: {}", case_name(case), trial_counts(finding, self._baseline))
+        return self._dump(
+            case,
+            result=self._finding_result(finding),
+            rank=_rank(finding),
+            summary=[*summary, _STATUS_SUFFIXES.get(finding.status, "")],
+            sections=self._sections.of_trial(case, trial, finding),
+        )
+
+    def _finding_result(self, finding: Finding) -> Result:
+        counts_against_run = finding.status == "failing" or finding.case in self._suite.regressed
+        if counts_against_run and self._suite.gate and self._run.verdict != "pass":
+            return "fail"
+        return "warn" if finding.status in _NOTABLE else "info"
 
     def _dump(
-        self, result: Result, rank: int, summary: Sentence, sections: list[Section], case: CaseRecord
+        self, case: CaseRecord, *, result: Result, rank: int, summary: Sentence, sections: list[Section]
     ) -> Dump:
-        command = ""
-        if (module := self._suite.module) and ".eval." in module and len(module + case.id) < 1000:
-            flag = [f"--case={case.id}"] if case.id.startswith("-") else ["--case", case.id]
-            flag += ["--controls"] if self._run.controls else []
-            command = visible(
-                shlex.join(["ai-eval", f"./{module}" if module.startswith("-") else module, *flag])
-            )
-        return Dump(result, rank, name(self._suite.title), summary, sections, command)
+        return Dump(result, rank, name(self._suite.title), summary, sections, self._command(case))
 
-    def _about(self, case: CaseRecord, trial: Trial, finding: Finding | None) -> list[Section]:
-        if self._run.private:
-            return []
-        sections = [self._section("Input", value_text(case.input))]
-        if case.expected is not None:
-            sections.append(self._section("Expected", value_text(case.expected)))
-        if trial.answered:
-            sections.append(self._output(trial, finding))
-        sections += self._path(trial)
-        for grade in trial.scores:
-            is_low = grade.grade is not None and is_below(grade.grade, self._thresholds.get(grade.key, 1))
-            if not grade.error and (is_low or grade.flagged or (finding and grade.key == finding.metric)):
-                told = [
-                    grade.label,
-                    grade.comment,
-                    None if grade.details is None else value_text(grade.details),
-                ]
-                title = say(
-                    f"{{}} gave {grade_text(grade.grade or 0, self._thresholds.get(grade.key, 0))}", grade.key
-                )
-                sections.append(Section(title, self._cut("\n".join(filter(None, told)))))
-        for heading, log in (("Standard error", trial.stderr), ("Logs", trial.logs)):
-            if log and self._run.report.logs:
-                sections.append(self._section(heading, log))
-        return sections[:16]
-
-    def _path(self, trial: Trial) -> Iterator[Section]:
-        if trial.work and (trial.work.changed or trial.exit_status is not None or self._uses_files):
-            yield self._section("Changed files", _changed_files(trial.work))
-            if trial.work.diff:
-                yield Section(["Diff"], self._cut(trial.work.diff, 2), "diff")
-        if trial.steps:
-            yield self._section("Steps", paths.listing(trial.steps))
-        for grade in trial.scores:
-            if peak := peak_of(grade):
-                title = say("{} by step" + ": it ended below its own peak" * peak.was_lost, grade.key)
-                best = f"\n{value_text(peak.output_of(trial))}" if peak.was_lost else ""
-                yield Section(title, self._cut(paths.summary(grade, peak) + best))
-
-    def _output(self, trial: Trial, finding: Finding | None) -> Section:
-        now = value_text(trial.output)
-        if not finding or finding.output_before is None:
-            return self._section("Output", now)
-        if (before := value_text(finding.output_before)) == now:
-            return Section(say("Output (the same on {})", self._baseline), self._cut(now))
-        return Section(say("Output (− {}, + here)", self._baseline), self._diff(before, now), "diff")
-
-    def _diff(self, before: str, now: str) -> str:
-        def lines(text: str) -> list[str]:
-            parts = visible(text[:50_000]).split("\n")[:500]
-            return [
-                each for part in parts for each in (textwrap.wrap(part, 100) if len(part) > 200 else [part])
-            ]
-
-        diff = list(difflib.unified_diff(lines(before), lines(now), n=2, lineterm=""))[3:]
-        if not diff:  # they differ only past what we compare
-            return self._cut(textwrap.indent(now, "  "))
-        return self._cut(
-            "\n".join("…" if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in diff)
-        )
-
-    def _section(self, title: str, body: str) -> Section:
-        return Section([title], self._cut(body) or "(empty)")
-
-    def _cut(self, text: str, rooms: int = 1) -> str:
-        """Keeps both ends: the cause of an error is often on its last line."""
-        text = text.strip("\n")
-        half = rooms * self._room // 2
-        head = "\n".join(text[:half].split("\n")[: half // 40])
-        tail = "\n".join(text[-half:].split("\n")[-(half // 40) :])
-        if (left_out := len(text) - len(head) - len(tail)) > 40:
-            text = f"{head}\n… {left_out:,} characters left out …\n{tail}"
-        return visible(text)
+    def _command(self, case: CaseRecord) -> str:
+        module = self._suite.module
+        if not module or ".eval." not in module or len(module + case.id) >= 1000:
+            return ""
+        # A path or an id that starts with a dash must not be read as a flag.
+        arguments = ["ai-eval", f"./{module}" if module.startswith("-") else module]
+        arguments += [f"--case={case.id}"] if case.id.startswith("-") else ["--case", case.id]
+        if self._run.controls:
+            arguments.append("--controls")
+        return visible(shlex.join(arguments))
 
 
-def _changed_files(work: Work) -> str:
-    lines = [
-        f"{each.path}: {each.change}, +{each.lines_added:,} −{each.lines_removed:,}"
-        for each in work.files
-        if each.kind != "folder"
-    ]
-    more = [f"and {work.changed - len(lines):,} more"] if work.changed > len(lines) else []
-    return "\n".join(lines + more) or "(none)"
+def _grade_order(trial: Trial, metric: str) -> float:
+    """Returns a key that sorts flagged grades first, then low ones, and trials without a grade last."""
+    grade = trial.grade(metric)
+    if not grade or grade.grade is None or grade.error:
+        return math.inf
+    return grade.grade - grade.flagged

@@ -1,4 +1,4 @@
-"""Foreign text in GitHub's Markdown, where it can't mention, link, embed or close anything."""
+"""Puts untrusted text into GitHub's Markdown so that it can't mention, link, embed or close anything."""
 
 import html
 import re
@@ -12,46 +12,59 @@ _ACTIVE_IN_HTML = re.compile(r"[@#:]|(?<=\bGH)-|(?<=\bwww)\.|\b[0-9a-f]{6}(?=[0-
 
 
 def _is_ordinary(name: Name) -> bool:
+    """Returns whether a name may stand as plain words, outside a code span."""
     return name.quiet and bool(_ORDINARY.fullmatch(name.text)) and not _LINKED.search(name.text)
 
 
-def _backticks(text: str, least: int) -> str:
-    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
+def _backticks(text: str, at_least: int) -> str:
+    """Returns a run of backticks that is longer than any in the text."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(at_least, longest + 1)
 
 
 def code(text: str) -> str:
-    ticks = _backticks(text, 1)
+    """Returns the text as a code span that it can't close."""
+    ticks = _backticks(text, at_least=1)
     return f"{ticks} {text} {ticks}" if "`" in text or not text else f"{ticks}{text}{ticks}"
 
 
 def fenced(text: str, language: str = "text") -> str:
-    ticks = _backticks(text, 3)
+    """Returns the text as a code block that it can't close."""
+    ticks = _backticks(text, at_least=3)
     return f"{ticks}{language}\n{text}\n{ticks}"
 
 
 def inline(sentence: Sentence) -> str:
+    """Returns a sentence as Markdown, with each name in a code span unless it is quiet and harmless."""
     pieces: list[str] = []
     for part in sentence:
-        piece = part if isinstance(part, str) else part.text if _is_ordinary(part) else code(part.text)
+        if isinstance(part, str):
+            piece = part
+        elif _is_ordinary(part):
+            piece = part.text
+        else:
+            piece = code(part.text)
+            # Two code spans that touch would form one run of backticks.
+            if pieces and pieces[-1].endswith("`"):
+                piece = f" {piece}"
         if piece:
-            # Two pieces of foreign text that touch could form one run of backticks, or a link.
-            touches = isinstance(part, Name) and pieces and pieces[-1][-1] == "`" == piece[0]
-            pieces.append(f" {piece}" if touches else piece)
+            pieces.append(piece)
     return "".join(pieces)
 
 
 def in_table(name: Name) -> str:
+    """Returns a name as the cell of a table."""
     # A table splits at `|` before code spans are read, and a backslash before the escape would undo it.
     return inline([Name(name.text.replace("\\|", "\\ |"), name.quiet)]).replace("|", "\\|")
 
 
 def in_html(sentence: Sentence) -> str:
-    """For a `<summary>`, which has no code spans. A word joiner breaks up what GitHub would link."""
+    """Returns a sentence as HTML, for a `<summary>`. Word joiners break up what GitHub would link."""
 
-    def inert(part: Name) -> str:
+    def escaped(part: Name) -> str:
         text = html.escape(_ACTIVE_IN_HTML.sub(lambda match: match[0] + "\u2060", part.text), quote=False)
         return text if part.quiet else f"<code>{text}</code>"
 
     return "".join(
-        html.escape(part, quote=False) if isinstance(part, str) else inert(part) for part in sentence
+        html.escape(part, quote=False) if isinstance(part, str) else escaped(part) for part in sentence
     )

@@ -1,4 +1,7 @@
-"""The files that a run can be written as. Each is a flag of `run` and a format of `export`."""
+"""The files that a run can be written as. Each is a flag of `run` and a format of `export`.
+
+A format's module is imported when it is first used, since every command reads this table as it starts.
+"""
 
 from collections.abc import Callable
 
@@ -36,3 +39,4 @@ FORMATS: dict[str, tuple[str, Callable[[Run], bytes]]] = {
     "junit": ("JUnit XML, for a CI system's list of tests", _junit),
     "csv": ("every grade of every trial, for a spreadsheet", _csv),
 }
+"""Each format's description, and the function that writes a run in it."""

@@ -1,4 +1,4 @@
-"""JUnit XML: a test for the verdict, for each metric and for each case. It is red exactly when the run is."""
+"""Writes a run as JUnit XML, with a test for the verdict, for each metric and for each case."""
 
 import re
 from collections.abc import Iterator
@@ -18,11 +18,12 @@ _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def render_junit(run: Run) -> bytes:
+    """Returns the XML file, which has a failure or an error exactly when the run is red."""
     view = view_of(run)
-    story = [" · ".join(view.facts), *map(plain, view.warnings), *map(plain, view.edits)]
-    verdict = _test("ai-eval", "verdict", view.result, plain(view.headline), "\n".join(story))
-    suites = [_suite("ai-eval", [verdict])]
-    suites += [_suite(suite.title, list(_tests(run, suite, view))) for suite in run.suites]
+    details = [" · ".join(view.facts), *map(plain, view.warnings), *map(plain, view.edits)]
+    verdict = _test_element("ai-eval", "verdict", view.result, plain(view.headline), "\n".join(details))
+    suites = [_suite_element("ai-eval", [verdict])]
+    suites += [_suite_element(suite.title, list(_tests(run, suite, view))) for suite in run.suites]
     root = Element("testsuites", name="ai-eval", time=f"{run.seconds:.3f}")
     for count in ("tests", "failures", "errors"):
         root.set(count, str(sum(int(suite.attrib[count]) for suite in suites)))
@@ -34,17 +35,18 @@ def render_junit(run: Run) -> bytes:
 
 
 def _tests(run: Run, suite: SuiteResult, view: View) -> Iterator[Element]:
+    """Yields the tests of one suite: its metrics, and then its cases."""
     cases = SuiteCases(run, suite, view)
     for row in cases.rows:
-        result = "pass" if row.result == "warn" else row.result  # as the terminal has it
-        yield _test(f"{suite.title}.metrics", row.metric.text, result, _figures(row, view))
+        result = "pass" if row.result == "warn" else row.result  # the terminal calls it a pass too
+        yield _test_element(f"{suite.title}.metrics", row.metric.text, result, _figures(row, view))
     for outcome in cases.outcomes():
         case = outcome.case
-        # By its id and not its label, since CI systems keep a test's history by its name.
         message = ": ".join(filter(None, [FATES[outcome.fate], plain(outcome.summary)]))
         is_dumped = run.report.dumps and outcome.result != "pass"
-        story = _story(cases.dump(outcome), case.label) if is_dumped else ""
-        test = _test(f"{suite.title}.cases", case.id, outcome.result, message, story)
+        details = _dump_text(cases.dump(outcome), case.label) if is_dumped else ""
+        # A test is named by the case's id and not its label, since CI systems keep history by name.
+        test = _test_element(f"{suite.title}.cases", case.id, outcome.result, message, details)
         test.set("time", f"{sum(trial.seconds for trial in outcome.trials):.3f}")
         if file := case.file or suite.module:
             test.set("file", visible(file))
@@ -56,28 +58,31 @@ def _figures(row: Row, view: View) -> str:
     return f"{row.now} ({row.needs}){against}, scored {row.scored}"
 
 
-def _story(dump: Dump, label: str | None) -> str:
-    blocks = [label or "", *(f"{plain(each.title)}\n{each.body}".strip() for each in dump.sections)]
-    return "\n\n".join(filter(None, [*blocks, dump.command and f"Run it\n{dump.command}"]))
+def _dump_text(dump: Dump, label: str | None) -> str:
+    blocks = [label or ""]
+    blocks += [f"{plain(section.title)}\n{section.body}".strip() for section in dump.sections]
+    if dump.command:
+        blocks.append(f"Run it\n{dump.command}")
+    return "\n\n".join(filter(None, blocks))
 
 
-def _test(group: str, name: str, result: Result, message: str, story: str = "") -> Element:
-    test = Element("testcase", classname=_text(group), name=_text(name), time="0.000")
+def _test_element(group: str, name: str, result: Result, message: str, details: str = "") -> Element:
+    test = Element("testcase", classname=_xml_text(group), name=_xml_text(name), time="0.000")
     if tag := _TAGS.get(result):
-        SubElement(test, tag, message=_text(message)).text = _text(story or message)
+        SubElement(test, tag, message=_xml_text(message)).text = _xml_text(details or message)
     elif message != FATES["passed"]:
-        SubElement(test, "system-out").text = _text(f"{message}\n{story}".strip())
+        SubElement(test, "system-out").text = _xml_text(f"{message}\n{details}".strip())
     return test
 
 
-def _text(text: str) -> str:
-    """Valid in XML 1.0, and without the marker by which Jenkins and GitLab attach a file of the machine."""
+def _xml_text(text: str) -> str:
+    """Returns valid XML 1.0 text, without the marker by which Jenkins and GitLab attach files."""
     return re.sub(r"\[\[(?=ATTACHMENT\|)", "[ [", visible(text))
 
 
-def _suite(name: str, tests: list[Element]) -> Element:
+def _suite_element(name: str, tests: list[Element]) -> Element:
     seconds = sum(float(test.attrib["time"]) for test in tests)
-    suite = Element("testsuite", name=_text(name), tests=str(len(tests)), time=f"{seconds:.3f}")
+    suite = Element("testsuite", name=_xml_text(name), tests=str(len(tests)), time=f"{seconds:.3f}")
     for count, tag in _COUNTS.items():
         suite.set(count, str(sum(test.find(tag) is not None for test in tests)))
     suite.extend(tests)

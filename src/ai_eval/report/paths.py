@@ -1,8 +1,10 @@
-"""How a subject got to its output: its steps, their grades, and whether it ended below its own peak."""
+"""Describes the steps that a subject took, their grades, and whether it ended below its own peak."""
 
 import json
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from ai_eval.core.results import CaseRecord, Grade, Step, SuiteResult, Trial
 from ai_eval.core.run import Run
@@ -15,64 +17,82 @@ _BARS = "▁▂▃▄▅▆▇█"
 _CHART_WIDTH = 40
 
 
-def chart(grade: Grade) -> str:
-    """A bar for each graded step, and one for the final output. Where steps share a bar, the best shows."""
-    grades = [each for each in grade.steps if each is not None]
-    size = -(-len(grades) // _CHART_WIDTH)
-    bars = [max(grades[start : start + size]) for start in range(0, len(grades), size)]
-    *steps, final = (_BARS[round(each * (len(_BARS) - 1))] for each in (*bars, grade.grade or 0))
-    return f"{''.join(steps)} → {final}"
+class _GradedPath(NamedTuple):
+    """A trial whose every step one metric graded."""
+
+    trial: Trial
+    grade: Grade
+    peak: Peak
 
 
-def summary(grade: Grade, peak: Peak) -> str:
+def _bar(score: float) -> str:
+    return _BARS[round(score * (len(_BARS) - 1))]
+
+
+def _sparkline(grade: Grade) -> str:
+    """Returns a bar for each graded step and one for the output. A shared bar shows its best step."""
+    scores = [score for score in grade.steps if score is not None]
+    steps_per_bar = math.ceil(len(scores) / _CHART_WIDTH)
+    bars = [
+        _bar(max(scores[start : start + steps_per_bar])) for start in range(0, len(scores), steps_per_bar)
+    ]
+    return f"{''.join(bars)} → {_bar(grade.grade or 0)}"
+
+
+def peak_summary(grade: Grade, peak: Peak) -> str:
+    """Returns a line such as "▂█▄ → ▄  final 0.4, best 1 at step 2 of 3"."""
     when = "at the end" if peak.step is None else f"at step {peak.step} of {len(grade.steps)}"
-    return f"{chart(grade)}  final {peak.final:.3g}, best {peak.best:.3g} {when}"
+    return f"{_sparkline(grade)}  final {peak.final:.3g}, best {peak.best:.3g} {when}"
 
 
-def listing(steps: tuple[Step, ...]) -> str:
-    def line(step: Step) -> str:
-        call = (
-            ""
-            if step.tool is None
-            else f"{step.tool}({'' if step.args is None else quote_briefly(step.args)})"
-        )
-        result = "" if step.result is None else f"→ {quote_briefly(step.result)}"
-        return " ".join(
-            filter(None, (call, result, "" if step.output is None else quote_briefly(step.output)))
-        )
-
-    return "\n".join(f"{number}. {line(step)}" for number, step in enumerate(steps, 1))
+def numbered_steps(steps: Sequence[Step]) -> str:
+    """Returns a numbered line for each step."""
+    return "\n".join(f"{number}. {_step_line(step)}" for number, step in enumerate(steps, 1))
 
 
-def _peaks(suite: SuiteResult) -> Iterator[tuple[Trial, Grade, Peak]]:
+def _step_line(step: Step) -> str:
+    parts = []
+    if step.tool is not None:
+        arguments = "" if step.args is None else quote_briefly(step.args)
+        parts.append(f"{step.tool}({arguments})")
+    if step.result is not None:
+        parts.append(f"→ {quote_briefly(step.result)}")
+    if step.output is not None:
+        parts.append(quote_briefly(step.output))
+    return " ".join(parts)
+
+
+def _graded_paths(suite: SuiteResult) -> Iterator[_GradedPath]:
+    """Yields each trial and metric whose steps were graded. Rechecks are left out."""
     for trial in suite.trials:
         for grade in trial.scores:
             if grade.steps and (peak := peak_of(grade)) and trial.attempt <= suite.rounds_of(trial.case):
-                yield trial, grade, peak
+                yield _GradedPath(trial, grade, peak)
 
 
 def peak_remarks(suite: SuiteResult, case_name: Callable[[CaseRecord], Name]) -> Iterator[Sentence]:
-    """For each metric that grades every step, with the trial that lost the most as the example."""
-    by_metric: dict[str, list[tuple[Trial, Grade, Peak]]] = defaultdict(list)
-    for each in _peaks(suite):
-        by_metric[each[1].key].append(each)
-    for key, found in by_metric.items():
-        peaks = [peak for _, _, peak in found]
-        trial, grade, worst = max(found, key=lambda each: each[2].best - each[2].final)
-        final, best = (percent(mean([getattr(peak, part) for peak in peaks])) for part in ("final", "best"))
-        lost = sum(peak.was_lost for peak in peaks)
-        told = f"{lost:,} of {pluralize(len(peaks), 'trial')}" if lost else "No trial"
+    """Yields a remark for each metric that grades every step. Its example is the trial that lost most."""
+    by_metric: dict[str, list[_GradedPath]] = defaultdict(list)
+    for path in _graded_paths(suite):
+        by_metric[path.grade.key].append(path)
+    for key, paths in by_metric.items():
+        final = percent(mean([path.peak.final for path in paths]))
+        best = percent(mean([path.peak.best for path in paths]))
+        lost = sum(path.peak.was_lost for path in paths)
+        how_many = f"{lost:,} of {pluralize(len(paths), 'trial')}" if lost else "No trial"
+        example = max(paths, key=lambda path: path.peak.best - path.peak.final)
+        example_case = next(case for case in suite.cases if case.id == example.trial.case)
         yield say(
-            f"{{}} in {{}} is {final} at the end and {best} at best. {told} ended below its own peak. "
-            f"{{}}: {summary(grade, worst)}.",
+            f"{{}} in {{}} is {final} at the end and {best} at best. {how_many} ended below its own peak. "
+            f"{{}}: {peak_summary(example.grade, example.peak)}.",
             key,
             suite.title,
-            case_name(next(case for case in suite.cases if case.id == trial.case)),
+            case_name(example_case),
         )
 
 
 def best_steps(run: Run) -> bytes:
-    """JSON Lines: for each trial and metric whose steps were graded, the output of the best one."""
+    """Returns JSON Lines with the best step's output, for each trial and metric whose steps were graded."""
     rows = (
         {
             "suite": suite.name,
@@ -86,6 +106,6 @@ def best_steps(run: Run) -> bytes:
             "output": peak.output_of(trial),
         }
         for suite in run.suites
-        for trial, grade, peak in _peaks(suite)
+        for trial, grade, peak in _graded_paths(suite)
     )
     return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()

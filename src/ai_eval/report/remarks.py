@@ -1,14 +1,15 @@
-"""What the report says besides its table and dumps."""
+"""What the report says besides its table and dumps: facts, lists of cases, warnings and edits."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ai_eval.core.results import Edit, SuiteResult, Usage
+from ai_eval.core.results import CaseRecord, Edit, Finding, SuiteResult, Usage
 from ai_eval.core.run import Run
 from ai_eval.report.controls import control_remarks
-from ai_eval.report.dumps import case_name, counts, worst_findings
+from ai_eval.report.dumps import case_name, trial_counts, worst_findings
 from ai_eval.report.paths import peak_remarks
+from ai_eval.report.rows import GOT_WORSE
 from ai_eval.report.words import (
     Name,
     Sentence,
@@ -28,16 +29,39 @@ MAX_LISTED = 500
 
 @dataclass(frozen=True)
 class CaseGroup:
-    """Cases that share a fate. `items` may be fewer than `size`."""
+    """The cases that the same thing happened to, such as all that broke."""
 
     title: Sentence
     items: list[Sentence]
     size: int
+    """The number of cases, which may be more than are listed in `items`."""
     urgent: bool
+    """Whether these cases got worse, so that each is named."""
 
 
 def facts(run: Run) -> list[str]:
+    """Returns the size, time and cost of a run, as in "74 cases", "41 s" and "$0.03"."""
     trials = [trial for suite in run.suites for trial in (*suite.trials, *suite.preferences)]
+    found = [f"a regrade of {run.source}"] if run.source else []
+    found += _size_facts(run)
+    found.append(duration(run.seconds))
+    spent = sum((trial.spent for trial in trials if trial.usage or trial.judge_usage), Usage())
+    found += _spending(spent)
+    if spent.calls and spent.cost is None:
+        found.append("cost unknown")
+    if free_calls := sum(trial.used.calls - trial.paid.calls for trial in trials if trial.paid):
+        if not spent.calls:
+            found.append("no model call")
+        found.append(f"{pluralize(free_calls, 'call')} {'replayed' if run.answers == 'replay' else 'reused'}")
+    if run.regrading:
+        found.append(f"the baseline regraded ({', '.join(_spending(run.regrading))})")
+    if retries := sum(trial.retries for trial in trials):
+        found.append(pluralize(retries, "retry", "retries"))
+    return found
+
+
+def _size_facts(run: Run) -> Iterator[str]:
+    """Yields the number of cases, of trials if those are more, and of rechecks with their price."""
     rechecks = [
         trial
         for suite in run.suites
@@ -45,25 +69,14 @@ def facts(run: Run) -> list[str]:
         if trial.attempt > max(suite.repeats, suite.replayed.get(trial.case, 0))
     ]
     cases = sum(len(suite.cases) for suite in run.suites)
-    told = [f"a regrade of {run.source}"] if run.source else []
-    told.append(pluralize(cases, "case"))
-    if (first_trials := sum(len(suite.trials) for suite in run.suites) - len(rechecks)) > cases:
-        told.append(pluralize(first_trials, "trial"))
+    planned_trials = sum(len(suite.trials) for suite in run.suites) - len(rechecks)
+    yield pluralize(cases, "case")
+    if planned_trials > cases:
+        yield pluralize(planned_trials, "trial")
     if rechecks:
+        count = pluralize(len(rechecks), "recheck")
         price = ", ".join(_spending(sum((trial.spent for trial in rechecks), Usage())))
-        told.append(pluralize(len(rechecks), "recheck") + (f" ({price})" if price else ""))
-    told.append(duration(run.seconds))
-    spent = sum((trial.spent for trial in trials if trial.usage or trial.judge_usage), Usage())
-    told += _spending(spent)
-    told += ["cost unknown"] if spent.calls and spent.cost is None else []
-    if free := sum(trial.used.calls - trial.paid.calls for trial in trials if trial.paid):
-        told += [] if spent.calls else ["no model call"]
-        told.append(f"{pluralize(free, 'call')} {'replayed' if run.answers == 'replay' else 'reused'}")
-    if run.regrading:
-        told.append(f"the baseline regraded ({', '.join(_spending(run.regrading))})")
-    if retries := sum(trial.retries for trial in trials):
-        told.append(pluralize(retries, "retry", "retries"))
-    return told
+        yield f"{count} ({price})" if price else count
 
 
 def _spending(usage: Usage) -> Iterator[str]:
@@ -76,10 +89,11 @@ def _spending(usage: Usage) -> Iterator[str]:
 
 
 def case_groups(run: Run, baseline: Name) -> list[CaseGroup]:
+    """Returns the cases that are worth naming, grouped by what happened to them, worst first."""
     titles: dict[str, Sentence] = {
         "broke": say("broke"),
         "unconfirmed": say("worse but unconfirmed"),
-        "failing": say("under the threshold" if not run.baseline else "newly under the threshold"),
+        "failing": say("newly under the threshold" if run.baseline else "under the threshold"),
         "fixed": say("fixed"),
         "noise": say("failed and passed again (noise)"),
         "flaky": say("flaky on both sides"),
@@ -95,119 +109,136 @@ def case_groups(run: Run, baseline: Name) -> list[CaseGroup]:
     sizes: dict[str, int] = defaultdict(int)
     for suite in run.suites:
         cases = {case.id: case for case in suite.cases}
-        fates = [
-            (
-                id,
-                "flaky_alone" if finding.status == "flaky" and not finding.before else finding.status,
-                finding,
-            )
-            for id, finding in worst_findings(suite).items()
-        ]
-        lined_up = [
-            (id, fate, None)
-            for fate in ("new", "changed", "skipped", "gone")
-            for id in getattr(suite.comparison, fate, ())
-        ]
-        for id, fate, finding in (*fates, *lined_up):
-            sizes[fate] += 1
-            if sizes[fate] > MAX_LISTED and fate != "broke":
+        for group, case_id, finding in _group_members(suite):
+            sizes[group] += 1
+            if sizes[group] > MAX_LISTED and group != "broke":
                 continue
-            item = say("{}", case_name(cases[id]) if id in cases else name(id, quiet=True))
-            if id in cases and cases[id].label and id != cases[id].input_digest:
-                item += say(" ({})", id)
+            item = _case_label(case_id, cases.get(case_id))
             if len(run.suites) > 1:
                 item = say("{} · {}", suite.title, item)
             if finding:
-                on = say(" on {}", finding.metric) if len(suite.metrics) > 1 else []
-                item += say("{}: {}", on, counts(finding, baseline))
-            items[fate].append(item)
+                if len(suite.metrics) > 1:
+                    item += say(" on {}", finding.metric)
+                item += say(": {}", trial_counts(finding, baseline))
+            items[group].append(item)
     return [
         CaseGroup(
-            [pluralize(sizes[fate], "case") + " ", *title],
-            items[fate],
-            sizes[fate],
-            fate in ("broke", "unconfirmed"),
+            title=[pluralize(sizes[group], "case") + " ", *title],
+            items=items[group],
+            size=sizes[group],
+            urgent=group in GOT_WORSE,
         )
-        for fate, title in titles.items()
-        if sizes[fate]
+        for group, title in titles.items()
+        if sizes[group]
     ]
 
 
+def _group_members(suite: SuiteResult) -> Iterator[tuple[str, str, Finding | None]]:
+    """Yields a group's key, a case's id, and the finding that puts it there if there is one."""
+    for case_id, finding in worst_findings(suite).items():
+        is_flaky_without_baseline = finding.status == "flaky" and not finding.before
+        yield "flaky_alone" if is_flaky_without_baseline else finding.status, case_id, finding
+    for group in ("new", "changed", "skipped", "gone"):
+        for case_id in getattr(suite.comparison, group, ()):
+            yield group, case_id, None
+
+
+def _case_label(case_id: str, case: CaseRecord | None) -> Sentence:
+    """Returns a case's name, with its id too if someone chose both. A case that is gone has only an id."""
+    if case is None:
+        return [name(case_id, quiet=True)]
+    if case.label and case_id != case.input_digest:
+        return say("{} ({})", case_name(case), case_id)
+    return [case_name(case)]
+
+
 def warnings(run: Run, baseline: Name) -> Iterator[Sentence]:
-    """What bears on how to read the verdict."""
+    """Yields what a reader must know to judge the verdict."""
     if run.baseline and not run.rechecked and any(suite.regressed for suite in run.suites):
         yield say("Nothing was rechecked, so the cases that regressed are unconfirmed: some may be noise.")
     for suite in run.suites:
         yield from control_remarks(suite) if run.controls else peak_remarks(suite, case_name)
-        if suite.comparison and suite.comparison.regraded:
-            template = "The outputs of {} were graded anew by today's {} in {}, to compare like with like."
-            yield say(template, baseline, _few(suite.comparison.regraded), suite.title)
-        if suite.comparison and suite.comparison.not_regraded:
-            template = "Some outputs of {} in {} could not be graded anew, and are not compared: {}."
-            yield say(template, baseline, suite.title, from_prose(suite.comparison.not_regraded))
-        if suite.comparison and suite.comparison.served_before:
-            now = sorted({model for trial in suite.trials for model in trial.served})
-            was = suite.comparison.served_before
-            yield say("{} was answered by {}; on {} it was {}.", suite.title, _few(now), baseline, _few(was))
-        for metric in suite.metrics:
-            if suite.gate and metric.gate and metric.under and metric.change and metric.change.under_before:
-                template = "{} in {} is under its threshold on {} too. Fix it, or lower the threshold."
-                yield say(template, metric.key, suite.title, baseline)
+        yield from _comparison_warnings(suite, baseline)
     if run.answers in ("record", "replay"):
         yield from _unseen_calls(run)
     if run.private:
         yield say("Case text and model replies are left out.")
 
 
+def _comparison_warnings(suite: SuiteResult, baseline: Name) -> Iterator[Sentence]:
+    comparison = suite.comparison
+    if comparison and comparison.regraded:
+        template = "The outputs of {} were graded anew by today's {} in {}, to compare like with like."
+        yield say(template, baseline, _first_names(comparison.regraded), suite.title)
+    if comparison and comparison.not_regraded:
+        template = "Some outputs of {} in {} could not be graded anew, and are not compared: {}."
+        yield say(template, baseline, suite.title, from_prose(comparison.not_regraded))
+    if comparison and comparison.served_before:
+        models_now = _first_names(sorted({model for trial in suite.trials for model in trial.served}))
+        models_before = _first_names(comparison.served_before)
+        yield say("{} was answered by {}; on {} it was {}.", suite.title, models_now, baseline, models_before)
+    for metric in suite.metrics:
+        if suite.gate and metric.gate and metric.under and metric.change and metric.change.under_before:
+            template = "{} in {} is under its threshold on {} too. Fix it, or lower the threshold."
+            yield say(template, metric.key, suite.title, baseline)
+
+
 def _unseen_calls(run: Run) -> Iterator[Sentence]:
+    """Yields a remark if some suite's subject answered without any model call that we could see."""
+
     def is_unseen(suite: SuiteResult) -> bool:
         answered = [trial for trial in suite.trials if trial.answered and trial.exit_status is None]
-        seen = (trial.served or not all(each.judge for each in trial.replies) for trial in answered)
+        seen = (trial.served or not all(reply.judge for reply in trial.replies) for trial in answered)
         return bool(answered) and not any(seen)
 
     if unseen := [suite.title for suite in run.suites if is_unseen(suite)]:
-        done = {"record": "recorded", "replay": "replayed"}.get(run.answers, "reused")
-        template = f"No model call of {{}} was seen, so none was {done}. Wrap a provider's SDK with {{}}."
-        yield say(template, _few(unseen, 10), "ai_eval.replay.recorded")
+        verb = {"record": "recorded", "replay": "replayed"}.get(run.answers, "reused")
+        template = f"No model call of {{}} was seen, so none was {verb}. Wrap a provider's SDK with {{}}."
+        yield say(template, _first_names(unseen, limit=10), "ai_eval.replay.recorded")
 
 
 def asides(run: Run) -> Iterator[Sentence]:
-    """What this comparison can and can't see."""
+    """Yields remarks on what this comparison can and can't see."""
     if run.answers == "reuse":
         yield from _unseen_calls(run)
     compared = [
         suite for suite in run.suites if suite.gate and suite.comparison and suite.comparison.compared
     ]
-    thinnest = min((suite.comparison.baseline_rounds for suite in compared if suite.comparison), default=5)
-    if thinnest < 5 and run.rechecked:
+    fewest_rounds = min(
+        (suite.comparison.baseline_rounds for suite in compared if suite.comparison), default=5
+    )
+    if fewest_rounds < 5 and run.rechecked:
         yield say(
-            f"The baseline has {pluralize(thinnest, 'trial')} a case, so a flaky case can look broken. "
+            f"The baseline has {pluralize(fewest_rounds, 'trial')} a case, so a flaky case can look broken. "
             "Record it with {} for a firmer one.",
             "--repeats 5",
         )
-    sights = [
-        say(f"{{}} can see {'none' if visible >= 1 else f'about {visible * 100:.0f} points'}", suite.title)
-        for suite in compared
-        if (
-            visible := max(
-                (each.change.visible_drop or 0 for each in suite.metrics if each.gate and each.change),
-                default=0,
-            )
-        )
-    ]
-    if sights:
-        these = "This suite is" if len(sights) == 1 else "These suites are"
+    if limits := list(_smallest_visible_drops(compared)):
+        these = "This suite is" if len(limits) == 1 else "These suites are"
         drop = f"a drop of {run.gate.mean_drop * 100:.3g} points spread over all cases"
         template = f"{these} too small to see {drop}: {{}}. A case that breaks outright is seen at any size."
-        yield say(template, joined(sights[:20], "; "))
+        yield say(template, joined(limits[:20], "; "))
 
 
-def _few(names: list[str], most: int = 3) -> Sentence:
-    more = [say(f"{len(names) - most:,} more")] if len(names) > most else []
-    return joined([say("{}", each) for each in names[:most]] + more, ", ")
+def _smallest_visible_drops(suites: list[SuiteResult]) -> Iterator[Sentence]:
+    """Yields the drop that a suite can see, for each that is too small to see `mean_drop`."""
+    for suite in suites:
+        drops = [metric.change.visible_drop or 0 for metric in suite.metrics if metric.gate and metric.change]
+        if drop := max(drops, default=0):
+            size = "none" if drop >= 1 else f"about {drop * 100:.0f} points"
+            yield say(f"{{}} can see {size}", suite.title)
+
+
+def _first_names(names: list[str], limit: int = 3) -> Sentence:
+    """Returns the first few names, and a count of the rest."""
+    shown: list[Sentence] = [[name(text)] for text in names[:limit]]
+    if len(names) > limit:
+        shown.append([f"{len(names) - limit:,} more"])
+    return joined(shown, ", ")
 
 
 def describe_edit(edit: Edit) -> Sentence:
+    """Returns the words for an edit to the evals that could make a pass easier."""
     cases = len(edit.cases)
     match edit.kind:
         case "threshold_lowered":
@@ -235,4 +266,4 @@ def describe_edit(edit: Edit) -> Sentence:
             what = f"the metadata of {pluralize(cases, 'case')} changed in"
         case "scoring_changed":
             what = f"the scoring of {pluralize(cases, 'case')} changed in"
-    return say(f"{what} {{}} ({{}})", edit.suite, _few(edit.cases))
+    return say(f"{what} {{}} ({{}})", edit.suite, _first_names(edit.cases))

@@ -1,5 +1,6 @@
-"""The score table."""
+"""The rows of the score table: one for each metric of each suite."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,56 +8,39 @@ from msgspec.structs import replace
 
 from ai_eval.core.results import Change, Metric, SuiteResult
 from ai_eval.core.run import Run
-from ai_eval.gate.causes import causes
+from ai_eval.gate.causes import Cause, causes
 from ai_eval.report.words import Name, bar, name, percent, points
 
 Result = Literal["pass", "fail", "error", "warn", "info"]
+"""How a run, a row or a case is marked. `warn` needs a look and `info` does not; neither fails the run."""
+
+GOT_WORSE = ("broke", "unconfirmed")
+"""The statuses of a case that did worse than on the baseline."""
 
 
 @dataclass(frozen=True)
 class Row:
+    """One metric of one suite, with its figures as text. A dash stands where there is no figure."""
+
     result: Result
     suite: Name
     metric: Name
-    before: str
-    now: str
-    change: str
-    direction: int
-    """−1 or 1 where the metric got worse or better, beyond noise."""
-    needs: str
-    scored: str
+    before: str = "–"
+    now: str = "–"
+    change: str = "–"
+    direction: int = 0
+    """It is −1 or 1 where the metric got worse or better beyond noise, and otherwise 0."""
+    needs: str = "–"
+    scored: str = "–"
 
 
 def rows(run: Run) -> list[Row]:
-    deciding = {
-        (id(cause.suite), cause.metric.key if cause.metric else cause.name)
-        for cause in causes(run)
-        if not cause.excused
-    }
-    table = []
-    for suite in run.suites:
-        title = name(suite.title, quiet=True)
-        erring = {grade.key for trial in suite.trials if trial.error for grade in trial.scores if grade.error}
-        regressed = set(suite.regressed)
-        worse = {each.metric for each in suite.findings if each.case in regressed and each.status in _WORSE}
-        for metric in suite.metrics:
-            fails = (id(suite), metric.key) in deciding or (
-                (id(suite), "") in deciding and metric.key in worse
-            )
-            result = _result(run, suite, metric, fails, metric.key in erring, metric.key in worse)
-            table.append(_row(run, suite, metric, title, result, metric.key in worse))
-        for key in suite.comparison.lost_metrics if suite.comparison else ():
-            result = "fail" if (id(suite), key) in deciding else "warn"
-            table.append(Row(result, title, name(key, quiet=True), "–", "–", "gone", 0, "–", "–"))
-        if not suite.metrics:
-            table.append(
-                Row("info", title, name("none", quiet=True), "–", "–", "–", 0, "–", f"0/{len(suite.cases)}")
-            )
-    for gone in run.lost_suites:
-        result = "warn" if run.excuse else "fail"
-        table.append(
-            Row(result, name(gone, quiet=True), name("all", quiet=True), "–", "–", "gone", 0, "–", "–")
-        )
+    """Returns the rows of every suite, and one for each suite that the baseline had and this run lacks."""
+    deciding = [cause for cause in causes(run) if not cause.excused]
+    table = [row for suite in run.suites for row in _rows_of_suite(run, suite, deciding)]
+    for title in run.lost_suites:
+        result: Result = "warn" if run.excuse else "fail"
+        table.append(Row(result, name(title, quiet=True), name("all", quiet=True), change="gone"))
     return table
 
 
@@ -65,51 +49,86 @@ def suite_rows(run: Run, suite: SuiteResult) -> list[Row]:
     return rows(replace(run, suites=[suite], lost_suites=[]))
 
 
-_WORSE = ("broke", "unconfirmed")
+def _rows_of_suite(run: Run, suite: SuiteResult, deciding: list[Cause]) -> Iterator[Row]:
+    # The causes name metrics by key. One that names none says that too many cases broke.
+    blamed = {cause.metric.key if cause.metric else cause.name for cause in deciding if cause.suite is suite}
+    too_many_broke = "" in blamed
+    with_errors = {
+        grade.key for trial in suite.trials if trial.error for grade in trial.scores if grade.error
+    }
+    regressed = set(suite.regressed)
+    with_worse_cases = {
+        finding.metric
+        for finding in suite.findings
+        if finding.case in regressed and finding.status in GOT_WORSE
+    }
+    for metric in suite.metrics:
+        has_worse_cases = metric.key in with_worse_cases
+        fails = metric.key in blamed or (too_many_broke and has_worse_cases)
+        result = _result(
+            run,
+            suite,
+            metric,
+            fails=fails,
+            has_errors=metric.key in with_errors,
+            has_worse_cases=has_worse_cases,
+        )
+        yield _metric_row(run, suite, metric, result, has_worse_cases)
+    title = name(suite.title, quiet=True)
+    if suite.comparison:
+        for key in suite.comparison.lost_metrics:
+            yield Row("fail" if key in blamed else "warn", title, name(key, quiet=True), change="gone")
+    if not suite.metrics:
+        yield Row("info", title, name("none", quiet=True), scored=f"0/{len(suite.cases)}")
 
 
-def _result(run: Run, suite: SuiteResult, metric: Metric, fails: bool, erring: bool, worse: bool) -> Result:
+def _result(
+    run: Run, suite: SuiteResult, metric: Metric, *, fails: bool, has_errors: bool, has_worse_cases: bool
+) -> Result:
     if not (suite.gate and metric.gate) or run.verdict is None or not run.finished:
         return "info"
-    if (erring and run.errors > run.gate.max_errors) or (fails and not metric.n):
+    if has_errors and run.errors > run.gate.max_errors:
         return "error"
     if fails:
-        return "fail"
+        return "fail" if metric.n else "error"
     change = metric.change
-    return (
-        "warn"
-        if erring or worse or (change and (change.fell or change.lost))
-        else "pass"
-        if metric.n
-        else "info"
-    )
+    if has_errors or has_worse_cases or (change and (change.fell or change.lost)):
+        return "warn"
+    return "pass" if metric.n else "info"
 
 
-def _row(run: Run, suite: SuiteResult, metric: Metric, title: Name, result: Result, worse: bool) -> Row:
+def _metric_row(run: Run, suite: SuiteResult, metric: Metric, result: Result, has_worse_cases: bool) -> Row:
     change = metric.change
-    difference = _difference(change) if change else 0
     return Row(
-        result,
-        title,
-        name(metric.key, quiet=True),
-        "–"
-        if not change or change.before is None
-        else percent(change.before, metric.threshold if change.under_before else None),
-        "–" if metric.mean is None else percent(metric.mean, metric.threshold if metric.under else None),
-        _change(change, metric, worse and run.rechecked) if change else "new",
-        (-1 if difference < 0 else 1)
-        if change and (change.beyond_noise or (worse and difference < 0))
-        else 0,
-        f"≥ {bar(metric.threshold)}" if suite.gate and metric.gate else "no gate",
-        f"{metric.n:,}/{len(suite.cases):,}",
+        result=result,
+        suite=name(suite.title, quiet=True),
+        metric=name(metric.key, quiet=True),
+        before=_mean_text(change.before, metric.threshold, change.under_before) if change else "–",
+        now=_mean_text(metric.mean, metric.threshold, metric.under),
+        change=_change_cell(change, metric, has_worse_cases and run.rechecked) if change else "new",
+        direction=_direction(change, has_worse_cases) if change else 0,
+        needs=f"≥ {bar(metric.threshold)}" if suite.gate and metric.gate else "no gate",
+        scored=f"{metric.n:,}/{len(suite.cases):,}",
     )
+
+
+def _mean_text(mean: float | None, threshold: float, is_under: bool) -> str:
+    if mean is None:
+        return "–"
+    return percent(mean, unlike=threshold if is_under else None)
 
 
 def _difference(change: Change) -> float:
     return (change.after or 0) - (change.before or 0)
 
 
-def _change(change: Change, metric: Metric, has_broken_cases: bool) -> str:
+def _direction(change: Change, has_worse_cases: bool) -> int:
+    if _difference(change) < 0:
+        return -1 if change.beyond_noise or has_worse_cases else 0
+    return 1 if change.beyond_noise else 0
+
+
+def _change_cell(change: Change, metric: Metric, has_broken_cases: bool) -> str:
     text = change_text(change)
     if has_broken_cases and not change.beyond_noise:
         text = text.removesuffix(", noise")  # beside a confirmed break, that would mislead
@@ -117,12 +136,15 @@ def _change(change: Change, metric: Metric, has_broken_cases: bool) -> str:
 
 
 def change_text(change: Change) -> str:
+    """Returns a change in points with its interval, as in "−14.0 (−22 to −6), beyond noise"."""
     if not change.interval:
         return "not comparable"
-    text, (low, high) = points(_difference(change)), change.interval
+    difference = _difference(change)
+    text = points(difference)
+    low, high = change.interval
     if low != high:
         decimals = 0 if high - low >= 0.05 else 1
         text += f" ({points(low, decimals)} to {points(high, decimals)})"
-    return text + (
-        ", beyond noise" if change.beyond_noise else ", noise" if abs(_difference(change)) > 1e-9 else ""
-    )
+    if change.beyond_noise:
+        return f"{text}, beyond noise"
+    return f"{text}, noise" if abs(difference) > 1e-9 else text

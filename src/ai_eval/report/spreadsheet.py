@@ -1,4 +1,4 @@
-"""CSV: a row for each grade of each trial. No cell can act as a formula."""
+"""Writes a run as CSV, with a row for each grade of each trial. No cell can act as a formula."""
 
 import csv
 import io
@@ -15,8 +15,10 @@ _COLUMNS = (
     "run suite variant case label attempt in_mean metric grade threshold status comment error "
     "input expected output seconds input_tokens output_tokens cost"
 ).split()
+_NO_GRADE = Grade("", None, None)
+"""Gives a row to a trial that no evaluator graded."""
 # Excel holds 32,767 UTF-16 units in a cell, and spills the rest into a row that we have not guarded.
-_MOST_UNITS = 32_000
+_MAX_UNITS = 32_000
 _FORMULA = re.compile(r"[\s\ufeff\u200b]*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 # Where the list separator is a semicolon, Excel starts a cell after each one and after each line break,
@@ -25,6 +27,7 @@ _INNER_FORMULA = re.compile(r'(?<=[;\t\n])(?=[ "]*(?:[=@]|[+-][^;\t\n]*?(?:\w\(|
 
 
 def render_csv(run: Run) -> bytes:
+    """Returns the CSV file of a run."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(_COLUMNS)
@@ -38,25 +41,23 @@ def _rows(run: Run, suite: SuiteResult) -> Iterator[list[Any]]:
     thresholds = {metric.key: metric.threshold for metric in suite.metrics}
     statuses = {(finding.case, finding.metric): finding.status for finding in suite.findings}
     for trial in suite.trials:
-        case, usage = cases[trial.case], trial.usage or Usage()
-        which = [*map(_cell, (run.id, suite.name, suite.variant, case.id, case.label)), trial.attempt]
-        which.append("true" if trial.attempt <= suite.rounds_of(case.id) else "false")
-        texts = [*map(_cell, (trial.error, case.input, case.expected, trial.output))]
-        spent = [trial.seconds, usage.input_tokens, usage.output_tokens, usage.cost]
-        for grade in trial.scores or [Grade("", None, None)]:
-            graded = [
-                _cell(grade.key),
-                grade.grade,
-                thresholds.get(grade.key),
-                statuses.get((case.id, grade.key)),
-            ]
-            yield [*which, *graded, _cell(grade.comment), *texts, *spent]
+        case = cases[trial.case]
+        usage = trial.usage or Usage()
+        identity = [_cell(value) for value in (run.id, suite.name, suite.variant, case.id, case.label)]
+        in_mean = "true" if trial.attempt <= suite.rounds_of(case.id) else "false"
+        texts = [_cell(value) for value in (trial.error, case.input, case.expected, trial.output)]
+        spending = [trial.seconds, usage.input_tokens, usage.output_tokens, usage.cost]
+        for grade in trial.scores or [_NO_GRADE]:
+            status = statuses.get((case.id, grade.key))
+            grading = [_cell(grade.key), grade.grade, thresholds.get(grade.key), status, _cell(grade.comment)]
+            yield [*identity, trial.attempt, in_mean, *grading, *texts, *spending]
 
 
 def _cell(value: Any) -> str:
+    """Returns a value as text that a spreadsheet won't run as a formula, cut to what a cell can hold."""
     text = "" if value is None else _INNER_FORMULA.sub("'", visible(text_of(value)))
     if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
         text = f"'{text}"
-    if len(text) > _MOST_UNITS // 2 and len(units := text.encode("utf-16-le")) > 2 * _MOST_UNITS:
-        return units[: 2 * _MOST_UNITS].decode("utf-16-le", "ignore") + "…"
+    if len(text) > _MAX_UNITS // 2 and len(units := text.encode("utf-16-le")) > 2 * _MAX_UNITS:
+        return units[: 2 * _MAX_UNITS].decode("utf-16-le", "ignore") + "…"
     return text

@@ -1,0 +1,138 @@
+"""The sections of a dump: what is shown of one trial, such as its input, output, steps and grades."""
+
+import difflib
+import textwrap
+from collections.abc import Iterator
+
+from ai_eval.core.results import CaseRecord, Finding, SuiteResult, Trial, Work, is_below
+from ai_eval.core.run import Run
+from ai_eval.report import paths
+from ai_eval.report.panels import Section
+from ai_eval.report.words import Name, grade_text, say, value_text, visible
+from ai_eval.trial.steps import peak_of
+
+_MAX_SECTIONS = 16
+_CHARACTERS_PER_LINE = 40
+"""When a text is cut, each line counts as at least this long, so that short lines can't fill a screen."""
+
+
+class TrialSections:
+    """Makes the sections for the trials of one suite. Each is cut to about `room` characters."""
+
+    def __init__(self, run: Run, suite: SuiteResult, baseline: Name, room: int) -> None:
+        self._run = run
+        self._baseline = baseline
+        self._room = room
+        self._thresholds = {metric.key: metric.threshold for metric in suite.metrics}
+        self._suite_changes_files = any(trial.work and trial.work.changed for trial in suite.trials)
+
+    def of_trial(self, case: CaseRecord, trial: Trial, finding: Finding | None) -> list[Section]:
+        """Returns the sections of a trial, in the order that they are read. A private run has none."""
+        if self._run.private:
+            return []
+        sections = [self.text("Input", value_text(case.input))]
+        if case.expected is not None:
+            sections.append(self.text("Expected", value_text(case.expected)))
+        if trial.answered:
+            sections.append(self._output(trial, finding))
+        sections += self._files(trial)
+        sections += self._steps(trial)
+        sections += self._grades(trial, finding)
+        sections += self._logs(trial)
+        return sections[:_MAX_SECTIONS]
+
+    def error(self, trial: Trial) -> Section:
+        """Returns the section with a trial's error and its traceback."""
+        return self.text("Error", f"{trial.error}\n{trial.traceback}")
+
+    def text(self, title: str, body: str) -> Section:
+        """Returns a section with our own title over untrusted text."""
+        return Section([title], self.cut(body) or "(empty)")
+
+    def cut(self, text: str, room: int | None = None) -> str:
+        """Cuts a long text in the middle, since the cause of an error is often on its last line."""
+        text = text.strip("\n")
+        half = (room or self._room) // 2
+        max_lines = half // _CHARACTERS_PER_LINE
+        head = "\n".join(text[:half].split("\n")[:max_lines])
+        tail = "\n".join(text[-half:].split("\n")[-max_lines:])
+        left_out = len(text) - len(head) - len(tail)
+        if left_out > _CHARACTERS_PER_LINE:
+            text = f"{head}\n… {left_out:,} characters left out …\n{tail}"
+        return visible(text)
+
+    def _output(self, trial: Trial, finding: Finding | None) -> Section:
+        """Returns the output, as a diff against the baseline's where that is known and differs."""
+        now = value_text(trial.output)
+        if not finding or finding.output_before is None:
+            return self.text("Output", now)
+        before = value_text(finding.output_before)
+        if before == now:
+            return Section(say("Output (the same on {})", self._baseline), self.cut(now))
+        return Section(say("Output (− {}, + here)", self._baseline), self.cut(_diff(before, now)), "diff")
+
+    def _files(self, trial: Trial) -> Iterator[Section]:
+        """Yields what the trial changed in its workdir. No change is worth saying where one was likely."""
+        work = trial.work
+        if work and (work.changed or trial.exit_status is not None or self._suite_changes_files):
+            yield self.text("Changed files", _changed_files(work))
+            if work.diff:
+                yield Section(["Diff"], self.cut(work.diff, room=2 * self._room), "diff")
+
+    def _steps(self, trial: Trial) -> Iterator[Section]:
+        """Yields the list of steps, and a chart for each metric that graded every step."""
+        if trial.steps:
+            yield self.text("Steps", paths.numbered_steps(trial.steps))
+        for grade in trial.scores:
+            if peak := peak_of(grade):
+                title = say("{} by step", grade.key)
+                body = paths.peak_summary(grade, peak)
+                if peak.was_lost:
+                    title.append(": it ended below its own peak")
+                    body += f"\n{value_text(peak.output_of(trial))}"
+                yield Section(title, self.cut(body))
+
+    def _grades(self, trial: Trial, finding: Finding | None) -> Iterator[Section]:
+        """Yields what the evaluator said of each grade that is low, flagged or the finding's own."""
+        for grade in trial.scores:
+            is_low = grade.grade is not None and is_below(grade.grade, self._thresholds.get(grade.key, 1))
+            is_of_finding = finding is not None and grade.key == finding.metric
+            if grade.error or not (is_low or grade.flagged or is_of_finding):
+                continue
+            shown_grade = grade_text(grade.grade or 0, self._thresholds.get(grade.key, 0))
+            details = None if grade.details is None else value_text(grade.details)
+            body = "\n".join(filter(None, [grade.label, grade.comment, details]))
+            yield Section(say(f"{{}} gave {shown_grade}", grade.key), self.cut(body))
+
+    def _logs(self, trial: Trial) -> Iterator[Section]:
+        for title, log in (("Standard error", trial.stderr), ("Logs", trial.logs)):
+            if log and self._run.report.logs:
+                yield self.text(title, log)
+
+
+def _diff(before: str, now: str) -> str:
+    """Returns the lines that differ, marked with `-` and `+`, and two lines on each side of them."""
+    diff = list(difflib.unified_diff(_lines_to_compare(before), _lines_to_compare(now), n=2, lineterm=""))
+    if not diff:  # the texts differ only past the part that is compared
+        return textwrap.indent(now, "  ")
+    without_header = diff[3:]
+    return "\n".join("…" if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in without_header)
+
+
+def _lines_to_compare(text: str) -> list[str]:
+    """Returns the first lines of a text. Long ones are wrapped, so that a diff shows where they differ."""
+    lines: list[str] = []
+    for line in visible(text[:50_000]).split("\n")[:500]:
+        lines += textwrap.wrap(line, 100) if len(line) > 200 else [line]
+    return lines
+
+
+def _changed_files(work: Work) -> str:
+    lines = [
+        f"{file.path}: {file.change}, +{file.lines_added:,} −{file.lines_removed:,}"
+        for file in work.files
+        if file.kind != "folder"
+    ]
+    if work.changed > len(lines):
+        lines.append(f"and {work.changed - len(lines):,} more")
+    return "\n".join(lines) or "(none)"
