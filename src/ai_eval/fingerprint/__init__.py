@@ -1,1 +1,1 @@
-"""Digests of code and values, for planning and recording alike."""
+"""Digests of code and values, which show whether an evaluator or a request has changed since a run."""

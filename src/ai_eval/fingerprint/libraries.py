@@ -1,18 +1,21 @@
-"""Tells a library's code from the project's own, which may well be installed too."""
+"""Distinguishes a library's code from the project's own code, which may be installed as a package too."""
 
 from functools import cache
 from pathlib import Path
 
-_OURS = Path(__file__).parent.parent
+_AI_EVAL_PACKAGE = Path(__file__).parent.parent
 _STANDARD_LIBRARY = Path(cache.__code__.co_filename).parent
 
 
 @cache
 def is_library(file: str) -> bool:
-    """A package that was installed from a folder or a repository, not from an index, is the project's."""
+    """Returns whether a source file belongs to Python, to ai-eval or to a package from an index.
+
+    A package that was installed from a folder or a repository counts as the project's own code.
+    """
     path = Path(file)
     for folder in path.parents:
-        if folder == _OURS:
+        if folder == _AI_EVAL_PACKAGE:
             return True
         if folder.name in ("site-packages", "dist-packages"):
             return path.relative_to(folder).parts[0] not in _installed_from_source(folder)
@@ -21,6 +24,14 @@ def is_library(file: str) -> bool:
 
 @cache
 def _installed_from_source(site: Path) -> set[str]:
-    records = (origin.with_name("RECORD") for origin in site.glob("*.dist-info/direct_url.json"))
-    lines = (line for each in records if each.exists() for line in each.read_text("utf-8").splitlines())
-    return {line.partition(",")[0].partition("/")[0] for line in lines}
+    """Returns the top-level files and folders of the packages in `site` that came from no index."""
+    names = set()
+    # An installer writes direct_url.json only for such a package, and lists the package's files in RECORD.
+    for direct_url in site.glob("*.dist-info/direct_url.json"):
+        record = direct_url.with_name("RECORD")
+        if not record.exists():
+            continue
+        for line in record.read_text("utf-8").splitlines():
+            path = line.partition(",")[0]
+            names.add(path.partition("/")[0])
+    return names

@@ -1,6 +1,7 @@
-"""The objects in a request as JSON values: all that could change the answer, and no credential.
+"""Describes the objects in a model request as JSON: all that could change the answer, and no credential.
 
-When in doubt a value is taken in. That can cost a live call, where leaving it out could hide a change.
+A recorded reply is reused when this description is the same. So a doubtful value is included: that can
+cost a live call, whereas leaving it out could hide a change.
 """
 
 import ast
@@ -9,56 +10,58 @@ import functools
 import inspect
 import re
 from collections.abc import Iterator, Mapping
-from types import FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from ai_eval.fingerprint.code import closure_of, defaults_of, names_changed_by, own_source, syntax_of
+from ai_eval.fingerprint.code import closure_of, defaults_of, names_changed_by, source_digest_of, syntax_of
 from ai_eval.fingerprint.libraries import is_library
 from ai_eval.util.secrets import looks_secret
 from ai_eval.util.urls import address_of
 from ai_eval.util.values import digest, is_message, is_plain, simpler, to_json
 
-# Credentials, and what affects how a request travels but not how it is answered.
-_TRANSPORT = re.compile(
+# The names of credentials, and of options that affect how a request travels but not how it is answered.
+_TRANSPORT_OPTION = re.compile(
     r"(\w*[_-])?(api[_-]?key|timeout|max_retries|http_(async_)?client|proxy|(access|auth|ad|session)_token(_provider)?)"
     r"|((extra|default|request)_)?headers|auth|authorization|cookies|credentials|run_manager",
     re.IGNORECASE,
 )
-_DEEPEST_OBJECT = 3
+_URL_OPTION = re.compile("(url|base|endpoint)$")
+_NESTED_OPTIONS = ("model_kwargs", "client_kwargs", "default_query", "extra_query")
+_MAX_OBJECT_DEPTH = 3
+_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 
 
 def described(values: Mapping[Any, Any], depth: int = 0) -> dict[str, Any]:
-    """Options by name, such as a call's keyword arguments."""
-    kept = {
-        name: each
-        for name, each in values.items()
-        if each is not None and not _TRANSPORT.fullmatch(str(name))
-    }
-    for name, value in kept.items():
-        if name in ("model_kwargs", "client_kwargs", "default_query", "extra_query") and isinstance(
-            value, Mapping
-        ):
-            kept[name] = described(value, depth)
-        elif re.search("(url|base|endpoint)$", str(name)) and str(value).startswith(("http://", "https://")):
-            kept[name] = address_of(str(value))
-    plain: dict[str, Any] = to_json(kept, serializer=lambda value: _of_object(value, depth))
+    """Returns named options, such as a call's keyword arguments, as JSON without the transport options."""
+    options: dict[Any, Any] = {}
+    for name, value in values.items():
+        if value is None or _TRANSPORT_OPTION.fullmatch(str(name)):
+            continue
+        if name in _NESTED_OPTIONS and isinstance(value, Mapping):
+            options[name] = described(value, depth)
+        elif _URL_OPTION.search(str(name)) and str(value).startswith(("http://", "https://")):
+            options[name] = address_of(str(value))
+        else:
+            options[name] = value
+    plain: dict[str, Any] = to_json(options, serializer=lambda value: _describe_object(value, depth))
     return plain
 
 
 def described_settings(values: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
-    """An object's attributes, among which a key may go by any name."""
-    return described({name: each for name, each in values.items() if not _is_credential(name, each)}, depth)
+    """Returns an object's attributes as JSON. Any that looks like a secret is left out too."""
+    settings = {name: value for name, value in values.items() if not _is_credential(name, value)}
+    return described(settings, depth)
 
 
 def _is_credential(name: str, value: Any) -> bool:
     return hasattr(value, "get_secret_value") or (looks_secret(name) and isinstance(value, str | None))
 
 
-def _of_object(value: Any, depth: int) -> Any:
+def _describe_object(value: Any, depth: int) -> Any:
     if is_message(value):
         return of_message(value)
     if isinstance(value, type):
-        # By its schema, since a class keeps its name when its fields change.
+        # A class is described by its fields, since it keeps its name when they change.
         if hasattr(value, "model_json_schema"):
             return value.model_json_schema()
         return {"class": value.__name__, "fields": str(getattr(value, "__annotations__", ""))}
@@ -68,73 +71,85 @@ def _of_object(value: Any, depth: int) -> Any:
         return None
     if not hasattr(value, "__dict__") and not dataclasses.is_dataclass(value):
         return simpler(value)
-    kind: type = type(value)
-    about = {"type": kind.__name__}
+    cls: type = type(value)
+    description = {"type": cls.__name__}
+    if own_classes(cls):
+        description["code"] = code_of_class(cls)
+    if depth < _MAX_OBJECT_DEPTH:
+        description |= described_settings(_settings_of(value, cls), depth + 1)
+    return description
+
+
+def _settings_of(value: Any, cls: type) -> dict[str, Any]:
+    """Returns those of an object's attributes that could change an answer."""
     attributes = dict(vars(value) if hasattr(value, "__dict__") else simpler(value))
-    if own_classes(kind):
-        about["code"] = code_of_class(kind)
+    if own_classes(cls):
         attributes |= getattr(value, "__pydantic_private__", None) or {}
-        attributes = {name: each for name, each in attributes.items() if name not in state_of(kind)}
-    elif url := getattr(getattr(value, "_client", value), "base_url", None):
-        attributes = {**({} if not hasattr(value, "with_structured_output") else attributes), "base_url": url}
-    else:
-        attributes = {name: each for name, each in attributes.items() if not name.startswith("_")}
-    return {**about, **(described_settings(attributes, depth + 1) if depth < _DEEPEST_OBJECT else {})}
+        return {name: attribute for name, attribute in attributes.items() if name not in state_of(cls)}
+    client = getattr(value, "_client", value)
+    if base_url := getattr(client, "base_url", None):
+        # A LangChain chat model holds options of the request. Of an SDK's client, only the address counts.
+        is_chat_model = hasattr(value, "with_structured_output")
+        return {**attributes, "base_url": base_url} if is_chat_model else {"base_url": base_url}
+    return {name: attribute for name, attribute in attributes.items() if not name.startswith("_")}
 
 
-def own_classes(kind: type) -> list[type]:
-    """Those of its ancestors, itself included, that the project defines."""
-    return [each for each in kind.__mro__ if _is_own_class(each)]
+def own_classes(cls: type) -> list[type]:
+    """Returns the class and its base classes, as far as the project defines them and not a library."""
+    return [base for base in cls.__mro__ if _is_own_class(base)]
 
 
 @functools.cache
-def _is_own_class(kind: type) -> bool:
+def _is_own_class(cls: type) -> bool:
     try:
-        return not is_library(inspect.getfile(kind))
-    except (TypeError, OSError):  # built in, or typed at a prompt
-        return kind.__module__ == "__main__"
+        return not is_library(inspect.getfile(cls))
+    except (TypeError, OSError):  # the class is built in, or was typed at an interactive prompt
+        return cls.__module__ == "__main__"
 
 
-def _methods_of(kind: type) -> Iterator[FunctionType]:
-    for own in own_classes(kind):
-        for member in vars(own).values():
+def _own_methods(cls: type) -> Iterator[FunctionType]:
+    """Yields the methods and property getters that the project wrote for a class."""
+    for base in own_classes(cls):
+        for member in vars(base).values():
             function = getattr(member, "fget", None) or getattr(member, "__func__", member)
-            if isinstance(function, FunctionType) and not is_library(
-                (inner := inspect.unwrap(function)).__code__.co_filename
-            ):
-                yield inner
+            if isinstance(function, FunctionType):
+                undecorated = inspect.unwrap(function)
+                if not is_library(undecorated.__code__.co_filename):
+                    yield undecorated
 
 
 @functools.cache
-def state_of(kind: type) -> set[str]:
-    """The attributes that its methods change, such as a count of calls. Those are no settings."""
-    methods = (each for each in _methods_of(kind) if each.__name__ not in ("__init__", "__post_init__"))
-    # One that is simply assigned may be a setting all the same.
-    changed = {name for method in methods for name in names_changed_by(method, assignments=False)}
+def state_of(cls: type) -> set[str]:
+    """Returns the attributes that a class's methods change, such as a count of calls. None is a setting."""
+    changed: set[str] = set()
+    for method in _own_methods(cls):
+        if method.__name__ not in ("__init__", "__post_init__"):
+            # An attribute that is simply assigned may still be a setting.
+            changed |= names_changed_by(method, attribute_assignments=False)
     return {name.split(".")[1] for name in changed if name.startswith("self.")}
 
 
-def code_of_class(kind: type) -> str:
-    constants = {
-        name: value
-        for own in reversed(own_classes(kind))
-        for name, value in vars(own).items()
-        if not name.startswith("__") and name not in state_of(kind) and is_plain(value)
-    }
-    return digest([[_reach(method, set()) for method in _methods_of(kind)], described_settings(constants)])
+def code_of_class(cls: type) -> str:
+    """Returns a digest of the methods and constants that the project wrote for a class."""
+    constants = {}
+    for base in reversed(own_classes(cls)):
+        for name, value in vars(base).items():
+            if not name.startswith("__") and name not in state_of(cls) and is_plain(value):
+                constants[name] = value
+    methods = [_describe_function(method, set()) for method in _own_methods(cls)]
+    return digest([methods, described_settings(constants)])
 
 
 def code_of(function: Any) -> str:
-    """A digest of a function, of the project's functions that it calls, and of the values that they read."""
-    return digest(_reach(function, set()))
+    """Returns a digest of a function, the project's functions that it calls, and the values they read."""
+    return digest(_describe_function(function, set()))
 
 
-def _reach(function: Any, seen: set[int]) -> Any:
+def _describe_function(function: Any, seen: set[int]) -> Any:
+    """Returns what `code_of` digests. `seen` holds the ids of the functions that are already described."""
     if isinstance(function, functools.partial):
-        return [
-            _reach(function.func, seen),
-            described({**dict(enumerate(function.args)), **function.keywords}),
-        ]
+        arguments: dict[Any, Any] = {**dict(enumerate(function.args)), **function.keywords}
+        return [_describe_function(function.func, seen), described(arguments)]
     function = inspect.unwrap(getattr(function, "__func__", function))
     if not isinstance(function, FunctionType) or id(function) in seen:
         return None
@@ -142,76 +157,71 @@ def _reach(function: Any, seen: set[int]) -> Any:
         return function.__qualname__
     seen.add(id(function))
     values: dict[str, Any] = {}
-    for name, value in _read_by(function):
+    for name, value in _values_read_by(function):
         if isinstance(value, FunctionType | functools.partial):
-            values[name] = _reach(value, seen)
-        elif is_plain(value) or _answers_requests(value):
+            values[name] = _describe_function(value, seen)
+        elif is_plain(value) or _is_library_model_or_client(value):
             values |= described_settings({name.replace(".", "_"): value})
-    defaults = {name: each for name, each in defaults_of(function).items() if is_plain(each)}
-    return [
-        own_source(function),
-        values,
-        described_settings(defaults),
-    ]
+    defaults = {name: value for name, value in defaults_of(function).items() if is_plain(value)}
+    return [source_digest_of(function), values, described_settings(defaults)]
 
 
-def _answers_requests(value: Any) -> bool:
-    kind = type(value)
-    return not own_classes(kind) and any(
-        hasattr(kind, each) for each in ("with_structured_output", "base_url")
-    )
+def _is_library_model_or_client(value: Any) -> bool:
+    cls = type(value)
+    return not own_classes(cls) and (hasattr(cls, "with_structured_output") or hasattr(cls, "base_url"))
 
 
-def _read_by(function: FunctionType) -> Iterator[tuple[str, Any]]:
-    """What its names, and dotted names such as `prompts.SYSTEM`, stand for now."""
-    if not (node := syntax_of(function)):
+def _values_read_by(function: FunctionType) -> Iterator[tuple[str, Any]]:
+    """Yields each outer name that a function reads, such as `prompts.SYSTEM`, with its current value."""
+    syntax = syntax_of(function)
+    if syntax is None:
         return
-    outer = {
-        name: function.__globals__[name]
-        for name in _names_in(function.__code__)
-        if name in function.__globals__
-    }
-    outer |= closure_of(function)
+    global_names = _names_used_by(function.__code__) & function.__globals__.keys()
+    outer_values = {name: function.__globals__[name] for name in global_names} | closure_of(function)
     state = names_changed_by(function)
-    for dotted in sorted(
-        {ast.unparse(each) for each in ast.walk(node) if isinstance(each, ast.Name | ast.Attribute)}
-    ):
-        root, *attributes = dotted.split(".")
-        if root in outer and not any(f"{dotted}.".startswith(f"{name}.") for name in state):
-            value = outer[root]
-            for attribute in attributes:
-                value = inspect.getattr_static(value, attribute, None)
-            yield dotted, value
+    names = {ast.unparse(node) for node in ast.walk(syntax) if isinstance(node, ast.Name | ast.Attribute)}
+    for dotted_name in sorted(names):
+        root, *attributes = dotted_name.split(".")
+        if root not in outer_values:
+            continue
+        if any(dotted_name == name or dotted_name.startswith(f"{name}.") for name in state):
+            continue
+        value = outer_values[root]
+        for attribute in attributes:
+            value = inspect.getattr_static(value, attribute, None)
+        yield dotted_name, value
 
 
-def _names_in(code: Any) -> set[str]:
-    return set(code.co_names).union(*(_names_in(each) for each in code.co_consts if inspect.iscode(each)))
-
-
-_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
+def _names_used_by(code: CodeType) -> set[str]:
+    """Returns the global and attribute names in a code object and in the functions nested in it."""
+    names = set(code.co_names)
+    for constant in code.co_consts:
+        if inspect.iscode(constant):
+            names |= _names_used_by(constant)
+    return names
 
 
 def of_message(message: Any) -> dict[str, Any]:
-    """A LangChain message, without the ids and metadata that differ from run to run."""
+    """Returns a LangChain message as a dict, without the ids and metadata that differ from run to run."""
     content = message.content
     if isinstance(content, list):
-        content = [
-            {key: value for key, value in block.items() if key != "id" or not str(value).startswith("lc_")}
-            if isinstance(block, dict)
-            else block
-            for block in content
-        ]
+        content = [_without_generated_id(block) for block in content]
     calls = [*getattr(message, "tool_calls", ()), *getattr(message, "invalid_tool_calls", ())]
     extras = {
         "name": message.name,
         "tool_calls": [{key: call.get(key) for key in ("id", "name", "args")} for call in calls],
         "tool_call_id": getattr(message, "tool_call_id", None),
         "failed": getattr(message, "status", None) == "error",
-        **{
-            key: value
-            for key, value in message.additional_kwargs.items()
-            if key not in ("parsed", "tool_calls")
-        },
     }
+    for key, value in message.additional_kwargs.items():
+        if key not in ("parsed", "tool_calls"):
+            extras[key] = value
     role = getattr(message, "role", None) or _ROLES.get(message.type, message.type)
     return {"role": role, "content": content, **{key: value for key, value in extras.items() if value}}
+
+
+def _without_generated_id(block: Any) -> Any:
+    """Returns a content block without the random id that LangChain gives it."""
+    if isinstance(block, dict) and str(block.get("id")).startswith("lc_"):
+        return {key: value for key, value in block.items() if key != "id"}
+    return block

@@ -1,4 +1,4 @@
-"""Reading and writing whole files, and the versioned JSON documents in them."""
+"""Reads and writes whole files, and decodes the versioned JSON documents in them."""
 
 import os
 from pathlib import Path
@@ -17,6 +17,7 @@ class _Versioned(msgspec.Struct):
 
 
 def decode_document(data: bytes, source: str, kind: type[Document], newest_format: int) -> Document:
+    """Returns the document as a `kind`. Raises `NewerFormatError` if a later release wrote it."""
     text = data.decode("utf-8-sig")
     version = msgspec.json.decode(text, type=_Versioned).format
     if version > newest_format:
@@ -26,6 +27,7 @@ def decode_document(data: bytes, source: str, kind: type[Document], newest_forma
 
 
 def read_file(path: Path) -> bytes:
+    """Returns a file's content, or raises `EvalError`."""
     try:
         if path.stat().st_size > MAX_DOCUMENT_BYTES:
             raise EvalError(Problem("it is over the limit of 1 GiB", str(path)))
@@ -35,7 +37,10 @@ def read_file(path: Path) -> bytes:
 
 
 def write_file(path: Path, data: bytes) -> None:
-    """A file is replaced only once the new one is whole: the old one may be a baseline or a cassette."""
+    """Writes a file, or raises `EvalError`.
+
+    An existing file is replaced only once the new one is complete, since it may be a baseline or a cassette.
+    """
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout

@@ -5,11 +5,12 @@ from typing import Any
 
 KeyPath = tuple[str | int, ...]
 
+# One step of a path: [0], ["key"], ['key'] or .key. Only the first group is an index.
 _STEP = re.compile(r"""\[(-?\d{1,9})\]|\["([^"]*)"\]|\['([^']*)'\]|(?:^|\.)([^.\[\]]+)""")
 
 
 def parse_path(path: str) -> KeyPath:
-    """Raises `ValueError` for what is not a path. `$` is the whole value, and may start any path."""
+    """Returns a path's keys and indexes, or raises `ValueError`. A leading `$` means the whole value."""
     rest = re.sub(r"^\$(?=[.\[]|$)", "", path)
     steps: list[str | int] = []
     position = 0
@@ -22,11 +23,13 @@ def parse_path(path: str) -> KeyPath:
 
 
 def show_path(path: KeyPath) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".") or "$"
+    """Returns a path as a user would write it."""
+    text = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return text.lstrip(".") or "$"
 
 
 def follow(value: Any, path: KeyPath) -> Any:
-    """Raises `LookupError` with the part of the path that is missing."""
+    """Returns what is at a path. Raises `LookupError` with the path up to the step that is missing."""
     for depth, step in enumerate(path, 1):
         try:
             if not isinstance(value, list | dict):

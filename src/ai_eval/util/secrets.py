@@ -20,25 +20,31 @@ _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 
 
 def looks_secret(name: str) -> bool:
+    """Returns whether a variable or key with this name is likely to hold a secret."""
     return bool(_SECRET_NAME.search(name)) and not _NOT_THE_SECRET_ITSELF.search(name)
 
 
 def without_credentials(value: Any) -> Any:
-    """JSON values without the text under any key that looks like a credential's, at any depth."""
+    """Returns a JSON value in which whatever is under a credential's key is masked, at any depth."""
     if isinstance(value, list):
         return list(map(without_credentials, value))
     if not isinstance(value, dict):
         return value
+    return {
+        key: MASK if _is_credential(key, item) else without_credentials(item) for key, item in value.items()
+    }
 
-    def is_hidden(key: str, item: Any) -> bool:
-        is_header = key.lower() == "authorization" or (key.lower() == "headers" and isinstance(item, dict))
-        return is_header or (isinstance(item, str) and looks_secret(key.replace("-", "_")))
 
-    return {key: MASK if is_hidden(key, item) else without_credentials(item) for key, item in value.items()}
+def _is_credential(key: str, value: Any) -> bool:
+    if key.lower() == "authorization":
+        return True
+    if isinstance(value, dict):
+        return key.lower() == "headers"
+    return isinstance(value, str) and looks_secret(key.replace("-", "_"))
 
 
 class Masker:
-    """Makes text fit to store: valid Unicode, with no secret in it."""
+    """A callable that makes text safe to store: valid Unicode, with every known secret masked."""
 
     def __init__(self, environ: Mapping[str, str], secrets: Iterable[str] = ()) -> None:
         self._secrets: list[str] = []
@@ -46,6 +52,7 @@ class Masker:
         self.add_environment(environ)
 
     def add_environment(self, environ: Mapping[str, str]) -> None:
+        """Adds the values of secret-looking variables, and any password in a variable that holds a URL."""
         values = set()
         for name, value in environ.items():
             if looks_secret(name):
@@ -54,12 +61,14 @@ class Masker:
         self.add(values)
 
     def add(self, values: Iterable[str]) -> None:
+        """Adds secrets, each as it is written plainly, in JSON and in a URL."""
         spellings = {
             spelling
             for value in map(valid_text, values)
             if len(value) >= MIN_LENGTH
             for spelling in (value, json.dumps(value)[1:-1], quote(value, safe=""))
         }
+        # The longest come first, so that a secret which contains another is masked whole.
         self._secrets = sorted({*self._secrets, *spellings}, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:

@@ -1,4 +1,4 @@
-"""Prompt templates. Only known placeholders are filled, once, so JSON and braces stay as written."""
+"""Fills templates. Only known placeholders are filled, and only once, so other braces stay as written."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -11,15 +11,18 @@ _PLACEHOLDER = re.compile(r"\{\{ ?(\w[\w .-]{0,80}?) ?\}\}|\{(\w[\w .-]{0,80})\}
 
 
 def placeholders(template: Any) -> set[str]:
-    """The names that a template, or any string inside it, could fill."""
+    """Returns the names of the placeholders in a string, or in every string of a list or mapping."""
     if isinstance(template, str):
         return {double or single for double, single in _PLACEHOLDER.findall(template)}
-    parts = template.values() if isinstance(template, Mapping) else template
-    return set().union(*map(placeholders, parts)) if isinstance(template, Mapping | list | tuple) else set()
+    if isinstance(template, Mapping):
+        return placeholders(list(template.values()))
+    if isinstance(template, list | tuple):
+        return {name for item in template for name in placeholders(item)}
+    return set()
 
 
 def fill(template: Any, values: Mapping[str, Any], show: Callable[[Any], str] = text_of) -> Any:
-    """Replace `{name}` and `{{name}}` in a string, or in every string of a list or mapping."""
+    """Replaces `{name}` and `{{name}}` in a string, or in every string of a list or mapping."""
 
     def replacement(match: re.Match[str]) -> str:
         name = match[1] or match[2]
@@ -35,11 +38,13 @@ def fill(template: Any, values: Mapping[str, Any], show: Callable[[Any], str] = 
 
 
 def fill_json(template: Any, values: Mapping[str, Any]) -> Any:
-    """Like `fill`, but a string that is one placeholder becomes the value itself: a number stays one."""
+    """Works like `fill`, but a string that is just one placeholder becomes the value, of whatever type."""
     if isinstance(template, Mapping):
         return {key: fill_json(item, values) for key, item in template.items()}
     if isinstance(template, list | tuple):
         return [fill_json(item, values) for item in template]
-    whole = _PLACEHOLDER.fullmatch(template) if isinstance(template, str) else None
-    name = whole and (whole[1] or whole[2])
-    return values[name] if name and name in values else fill(template, values)
+    if isinstance(template, str) and (match := _PLACEHOLDER.fullmatch(template)):
+        name = match[1] or match[2]
+        if name in values:
+            return values[name]
+    return fill(template, values)

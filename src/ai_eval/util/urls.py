@@ -1,16 +1,17 @@
-"""URLs of endpoints."""
+"""Checks the URLs of endpoints, and removes credentials from them."""
 
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from ai_eval.util.errors import EvalError, Problem
 
-_CREDENTIALS = ("key", "token", "secret", "sig", "signature", "password", "auth", "code")
+_CREDENTIAL_SUFFIXES = ("key", "token", "secret", "sig", "signature", "password", "auth", "code")
 
 
 def check_url(url: str) -> None:
+    """Raises `EvalError` unless this is an HTTP or HTTPS URL with a host."""
     try:
         parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         valid = False
     if not valid:
@@ -18,7 +19,13 @@ def check_url(url: str) -> None:
 
 
 def address_of(url: str) -> str:
-    """The URL without the credentials that it may hold."""
+    """Returns the URL without the credentials that it may hold."""
     parts = urlsplit(url)
-    query = urlencode([each for each in parse_qsl(parts.query) if not each[0].lower().endswith(_CREDENTIALS)])
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}" + (f"?{query}" if query else "")
+    host = parts.netloc.rpartition("@")[2]
+    address = f"{parts.scheme}://{host}{parts.path}"
+    query = [
+        (name, value)
+        for name, value in parse_qsl(parts.query)
+        if not name.lower().endswith(_CREDENTIAL_SUFFIXES)
+    ]
+    return f"{address}?{urlencode(query)}" if query else address

@@ -1,4 +1,4 @@
-"""Any Python value as text, as JSON, as a digest, or as a copy that is safe to hand out."""
+"""Turns any Python value into text, JSON, a digest, or a copy that is safe to give to a user's code."""
 
 import copy
 import dataclasses
@@ -13,7 +13,7 @@ from typing import Any, Self
 
 MAX_DEPTH = 100
 _IMMUTABLE = (str, int, float, bool, bytes, type(None))
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 Serializer = Callable[[Any], Any]
 
@@ -30,12 +30,12 @@ class TypedFloat(float):
 
 
 def is_message(value: object) -> bool:
-    """Whether it is a LangChain message, asked without importing LangChain."""
+    """Returns whether the value is a LangChain message, without importing LangChain."""
     return hasattr(value, "content") and hasattr(value, "additional_kwargs")
 
 
 def text_of(value: Any) -> str:
-    """What a text method reads: a message's text, or JSON for what is not text."""
+    """Returns the value as text: a string as it is, a message's text, and JSON for anything else."""
     if isinstance(value, enum.Enum):
         return text_of(value.value)
     if isinstance(value, str):
@@ -49,49 +49,58 @@ def text_of(value: Any) -> str:
 
 
 def valid_text(text: str) -> str:
-    """The text, with lone surrogates written as escapes."""
+    """Returns the text with any lone surrogate written as an escape, so that it can be encoded."""
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
 def to_json(
     value: Any, clean: Callable[[str], str] = valid_text, serializer: Serializer | None = None
 ) -> Any:
-    """Plain JSON values for anything at all, with `clean` applied to every string."""
+    """Returns any value as plain JSON values, with `clean` applied to every string.
+
+    `serializer` converts the objects that are not JSON, in place of `simpler`.
+    """
     if type(value) is str:
         return clean(value)
     return _convert(value, clean, serializer, [])
 
 
-def _convert(value: Any, clean: Callable[[str], str], serializer: Serializer | None, above: list[int]) -> Any:
+def _convert(
+    value: Any, clean: Callable[[str], str], serializer: Serializer | None, parents: list[int]
+) -> Any:
+    """Does the work of `to_json`. `parents` holds the ids of the values that contain this one."""
     if value is None or value is True or value is False:
         return value
     if isinstance(value, enum.Enum):
-        return _convert(value.value, clean, serializer, above)
+        return _convert(value.value, clean, serializer, parents)
     if isinstance(value, str):
         return clean(str.__str__(value))
     if isinstance(value, int):
+        # Python refuses to write a very long integer in decimal.
         return int(value) if value.bit_length() < 4000 else hex(value)
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(float(value))
-    if id(value) in above:
+    if id(value) in parents:
         return "<cycle>"
-    if len(above) >= MAX_DEPTH:
+    if len(parents) >= MAX_DEPTH:
         return "<nested too deeply>"
-    inside = [*above, id(value)]
+    with_self = [*parents, id(value)]
     if isinstance(value, Mapping):
-        return {clean(text_of(key)): _convert(item, clean, serializer, inside) for key, item in value.items()}
+        return {
+            clean(text_of(key)): _convert(item, clean, serializer, with_self) for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
-        return [_convert(item, clean, serializer, inside) for item in value]
+        return [_convert(item, clean, serializer, with_self) for item in value]
     if serializer:
-        return _convert(serializer(value), clean, serializer, inside)
+        return _convert(serializer(value), clean, serializer, with_self)
     try:
-        return _convert(simpler(value), clean, None, inside)
+        return _convert(simpler(value), clean, None, with_self)
     except Exception:  # the object's own code failed; that must not lose the trial
         return f"<{type(value).__name__}>"
 
 
 def simpler(value: Any) -> Any:
-    """One step from an object toward JSON."""
+    """Returns an object in a form that is one step nearer to JSON. Its parts may still be objects."""
     if is_message(value):
         calls = [{"name": call["name"], "args": call["args"]} for call in getattr(value, "tool_calls", ())]
         return {"content": value.content, "tool_calls": calls} if calls else value.content
@@ -100,7 +109,7 @@ def simpler(value: Any) -> Any:
     if hasattr(value, "model_dump"):
         return value.model_dump()
     if dataclasses.is_dataclass(value):
-        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Set):
         return sorted(value, key=text_of)
     if isinstance(value, bytes | bytearray):
@@ -111,16 +120,16 @@ def simpler(value: Any) -> Any:
         return value.tolist()
     if getattr(value, "__dict__", None) and repr(value) == object.__repr__(value):
         return vars(value)
-    return _ADDRESS.sub("", str(value))  # an address would change a case's digest on every run
+    return _MEMORY_ADDRESS.sub("", str(value))  # an address would change a case's digest on every run
 
 
 def digest(value: Any) -> str:
-    """A short identity for a value, whatever the order of its keys. Stored runs depend on it."""
+    """Returns a short digest of a value, whatever the order of its keys. Stored runs depend on it."""
     return hashlib.sha256(json.dumps(to_json(value), sort_keys=True).encode()).hexdigest()[:12]
 
 
 def safe_copy(value: Any) -> Any:
-    """A copy for user code that may change it. What can't be copied is shared."""
+    """Returns a copy that a user's code may change. Parts that can't be copied are shared."""
     if type(value) in _IMMUTABLE:
         return value
     try:
@@ -130,7 +139,7 @@ def safe_copy(value: Any) -> Any:
 
 
 def copied_containers(value: Any, depth: int = 0) -> Any:
-    """Copy dicts and lists but share what is in them: params may hold clients and models."""
+    """Copies dicts and lists, but shares the objects in them, since params may hold clients and models."""
     if depth < MAX_DEPTH and type(value) is dict:
         return {key: copied_containers(item, depth + 1) for key, item in value.items()}
     if depth < MAX_DEPTH and type(value) is list:
@@ -139,17 +148,21 @@ def copied_containers(value: Any, depth: int = 0) -> Any:
 
 
 def quote_briefly(value: Any, limit: int = 80) -> str:
-    """A value as it is quoted in a message."""
+    """Returns a value as JSON for a message, cut to `limit` characters."""
     text = json.dumps(to_json(value), ensure_ascii=False)
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def pluralize(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Returns a number with its noun, such as "1 case" or "2,000 cases"."""
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}"
 
 
 def is_plain(value: Any, depth: int = 0) -> bool:
-    """Whether it is made of nothing but text, numbers and the built-in containers."""
+    """Returns whether the value is made of nothing but text, numbers and the built-in containers."""
     if type(value) in (list, tuple, set, frozenset, dict) and depth < MAX_DEPTH:
-        return all(is_plain(each, depth + 1) for each in (value.values() if type(value) is dict else value))
+        items = value.values() if type(value) is dict else value
+        return all(is_plain(item, depth + 1) for item in items)
     return isinstance(value, _IMMUTABLE)

@@ -4,6 +4,7 @@ import difflib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from ai_eval.core.results import FileChange, Loss, Work
 from ai_eval.workdirs.tree import FOLDER, Tree, TreeEntry, with_entries
@@ -11,123 +12,174 @@ from ai_eval.workdirs.tree import FOLDER, Tree, TreeEntry, with_entries
 MAX_STORED_BYTES = 1024**2
 MAX_STORED_FILES = 1000
 MAX_STORED_DIFF = 50_000
-# Lining up two texts takes quadratic time and memory. Longer ones get a count of lines, and no diff.
+# Aligning two texts takes quadratic time and memory. Longer ones get a count of lines, and no diff.
 _MAX_LINES_DIFFED = 20_000
-_NOTHING = TreeEntry("file")
 
-Clean = Callable[[str], str]
+Mask = Callable[[str], str]
+
+
+class _FileDiff(NamedTuple):
+    """One file's unified diff, and how many lines it adds and removes."""
+
+    text: str = ""
+    added: int = 0
+    removed: int = 0
 
 
 class Changes:
-    def __init__(self, before: Tree, after: Tree) -> None:
-        self.before, self.after = before, after
-        self._paths = sorted(path for path in before.keys() | after if before.get(path) != after.get(path))
-        self.files = [path for path in self._paths if self._sides(path) != (None, None)]
+    """The differences between a workdir before and after a trial."""
 
-    def _sides(self, path: str) -> tuple[TreeEntry | None, TreeEntry | None]:
-        """As to git, a folder is no file."""
-        old, new = (
-            None if tree.get(path) == FOLDER else tree.get(path) for tree in (self.before, self.after)
-        )
-        return old, new
+    def __init__(self, before: Tree, after: Tree) -> None:
+        self.before = before
+        self.after = after
+        self._paths = sorted(path for path in before.keys() | after if before.get(path) != after.get(path))
+        self.files = [path for path in self._paths if self._versions(path) != (None, None)]
+        """The paths that differ, except those of folders, which git does not count either."""
+
+    def _versions(self, path: str) -> tuple[TreeEntry | None, TreeEntry | None]:
+        """Returns the file at a path before and after the trial."""
+        return _file_at(self.before, path), _file_at(self.after, path)
 
     @cached_property
-    def _compared(self) -> dict[str, tuple[str, int, int]]:
-        return {path: _compare(path, *self._sides(path)) for path in self.files}
+    def _diffs(self) -> dict[str, _FileDiff]:
+        return {path: _diff_file(path, *self._versions(path)) for path in self.files}
 
     @property
     def diff(self) -> str:
-        return "".join(diff for diff, _, _ in self._compared.values())
+        """The unified diff of all files."""
+        return "".join(diff.text for diff in self._diffs.values())
 
     @property
     def lines(self) -> int:
-        """Added and removed together."""
-        return sum(added + removed for _, added, removed in self._compared.values())
+        """The number of lines added plus the number removed."""
+        return sum(diff.added + diff.removed for diff in self._diffs.values())
 
-    def stored(self, start: str, mask: Clean) -> tuple[Work, Loss | None]:
-        """Contents are kept only if all of them can be, as they are."""
-        new = [self.after[path].data for path in self._paths if path in self.after]
-        loss: Loss | None = None
-        if len(self._paths) > MAX_STORED_FILES or sum(map(len, new)) > MAX_STORED_BYTES:
-            loss = "large"
-        elif any(
-            mask(text) != text for text in (*self._paths, *(each.decode(errors="replace") for each in new))
-        ):
-            loss = "masked"
-        files = [self._change(path, mask, whole=not loss) for path in self._paths[:MAX_STORED_FILES]]
+    def stored(self, start: str, mask: Mask) -> tuple[Work, Loss | None]:
+        """Returns the changes as a run stores them, and why the files' contents are left out, if they are.
+
+        `start` is the digest of the suite's workdir.
+        """
+        loss = self._loss(mask)
+        paths = self._paths[:MAX_STORED_FILES]
+        files = [self._file_change(path, mask, with_content=loss is None) for path in paths]
         diff = self.masked_diff(mask)
-        cut = diff if len(diff) <= MAX_STORED_DIFF else diff[:MAX_STORED_DIFF] + "\n… the rest is left out\n"
-        return Work(start, len(self.files), files, cut), loss
+        if len(diff) > MAX_STORED_DIFF:
+            diff = diff[:MAX_STORED_DIFF] + "\n… the rest is left out\n"
+        return Work(start=start, changed=len(self.files), files=files, diff=diff), loss
 
-    def masked_diff(self, mask: Clean) -> str:
-        """Files are masked before they are compared: a diff's margin would hide a secret of several lines."""
-        diffs = []
+    def _loss(self, mask: Mask) -> Loss | None:
+        """Returns why the contents can't all be stored exactly as they are, or None if they can."""
+        contents = [self.after[path].data for path in self._paths if path in self.after]
+        if len(self._paths) > MAX_STORED_FILES or sum(map(len, contents)) > MAX_STORED_BYTES:
+            return "large"
+        texts = self._paths + [content.decode(errors="replace") for content in contents]
+        if any(mask(text) != text for text in texts):
+            return "masked"
+        return None
+
+    def masked_diff(self, mask: Mask) -> str:
+        """Returns the diff with secrets masked.
+
+        Files are masked before they are compared. In a diff, the sign at the start of each line would keep
+        a secret of several lines from being recognized.
+        """
+        texts = []
         for path in self.files[:MAX_STORED_FILES]:
-            sides = self._sides(path)
-            old, new = (each and _masked(each, mask) for each in sides)
-            diffs.append((self._compared[path] if (old, new) == sides else _compare(path, old, new))[0])
-        return mask("".join(diffs))
+            old, new = self._versions(path)
+            masked = _masked(old, mask), _masked(new, mask)
+            diff = self._diffs[path] if masked == (old, new) else _diff_file(path, *masked)
+            texts.append(diff.text)
+        return mask("".join(texts))
 
-    def _change(self, path: str, mask: Clean, whole: bool) -> FileChange:
-        _, added, removed = self._compared.get(path, ("", 0, 0))
-        if (entry := self.after.get(path)) is None:
-            return FileChange(mask(path), "removed", self.before[path].kind, added, removed)
-        change = FileChange(
-            mask(path), "changed" if path in self.before else "added", entry.kind, added, removed
-        )
-        if whole:
-            text = _text(entry.data)
-            change.text, change.data = text or "", entry.data if text is None else b""
+    def _file_change(self, path: str, mask: Mask, with_content: bool) -> FileChange:
+        diff = self._diffs.get(path, _FileDiff())
+        change = FileChange(mask(path), "changed", lines_added=diff.added, lines_removed=diff.removed)
+        if path not in self.after:
+            change.change = "removed"
+            change.kind = self.before[path].kind
+            return change
+        if path not in self.before:
+            change.change = "added"
+        entry = self.after[path]
+        change.kind = entry.kind
+        if with_content:
+            text = _as_text(entry.data)
+            if text is None:
+                change.data = entry.data
+            else:
+                change.text = text
         return change
 
 
 def applied(work: Work, start: Tree) -> Tree:
-    """The workdir as a stored trial left it."""
-    removed = {each.path for each in work.files if each.change == "removed"}
-    return with_entries(
-        {path: entry for path, entry in start.items() if path not in removed},
-        (
-            (each.path, TreeEntry(each.kind, each.data or each.text.encode()))
-            for each in work.files
-            if each.change != "removed"
-        ),
-    )
+    """Returns the workdir as a stored trial left it."""
+    removed = {file.path for file in work.files if file.change == "removed"}
+    remaining = {path: entry for path, entry in start.items() if path not in removed}
+    written = [
+        (file.path, TreeEntry(file.kind, file.data or file.text.encode()))
+        for file in work.files
+        if file.change != "removed"
+    ]
+    return with_entries(remaining, written)
 
 
-def _text(data: bytes) -> str | None:
+def _file_at(tree: Tree, path: str) -> TreeEntry | None:
+    entry = tree.get(path)
+    return None if entry == FOLDER else entry
+
+
+def _as_text(data: bytes) -> str | None:
+    """Returns a file's content as text, or None if it is binary."""
     try:
         return None if b"\0" in data else data.decode()
     except UnicodeDecodeError:
         return None
 
 
-def _masked(entry: TreeEntry, mask: Clean) -> TreeEntry:
-    text = _text(entry.data)
+def _masked(entry: TreeEntry | None, mask: Mask) -> TreeEntry | None:
+    if entry is None:
+        return None
+    text = _as_text(entry.data)
     return entry if text is None else TreeEntry(entry.kind, mask(text).encode())
 
 
-def _compare(path: str, old: TreeEntry | None, new: TreeEntry | None) -> tuple[str, int, int]:
-    """One file's diff, and how many lines it adds and removes."""
-    head = f"--- {f'a/{path}' if old else '/dev/null'}\n+++ {f'b/{path}' if new else '/dev/null'}\n"
+def _diff_file(path: str, old: TreeEntry | None, new: TreeEntry | None) -> _FileDiff:
+    old_name = f"a/{path}" if old else "/dev/null"
+    new_name = f"b/{path}" if new else "/dev/null"
+    header = f"--- {old_name}\n+++ {new_name}\n"
     if old and new and old.kind != new.kind:
-        head += f"\\ {old.kind} became {new.kind}\n"
-    contents = [(each or _NOTHING).data for each in (old, new)]
-    before, after = (each.splitlines(keepends=True) for each in contents)
-    if before == after:
-        return head, 0, 0
-    if max(len(before), len(after)) > _MAX_LINES_DIFFED or None in map(_text, contents):
-        was, now = Counter(before), Counter(after)
-        added, removed = (now - was).total(), (was - now).total()
-        moved = sum(a != b for a, b in zip(before, after, strict=True)) if was == now else 0
-        return f"{head}\\ The file is binary or very long, and differs\n", added + moved, removed + moved
-    lines = list(_hunks([*map(bytes.decode, before)], [*map(bytes.decode, after)]))
+        header += f"\\ {old.kind} became {new.kind}\n"
+    old_data = old.data if old else b""
+    new_data = new.data if new else b""
+    if old_data == new_data:
+        return _FileDiff(header)
+    before = old_data.splitlines(keepends=True)
+    after = new_data.splitlines(keepends=True)
+    is_long = max(len(before), len(after)) > _MAX_LINES_DIFFED
+    if is_long or _as_text(old_data) is None or _as_text(new_data) is None:
+        added, removed = _count_changed_lines(before, after)
+        return _FileDiff(f"{header}\\ The file is binary or very long, and differs\n", added, removed)
+    lines = list(_hunks([line.decode() for line in before], [line.decode() for line in after]))
     signs = Counter(line[0] for line in lines)
     body = "".join(line if line[-1] == "\n" else f"{line}\n\\ No newline at end of file\n" for line in lines)
-    return head + body, signs["+"], signs["-"]
+    return _FileDiff(header + body, added=signs["+"], removed=signs["-"])
 
 
-class _FewestEdits(difflib.SequenceMatcher[str]):
-    """difflib's own matching can take a minute on a long file, and counts lines that did not change."""
+def _count_changed_lines(before: list[bytes], after: list[bytes]) -> tuple[int, int]:
+    """Returns an estimate of the lines added and removed, without aligning the two files."""
+    old_lines = Counter(before)
+    new_lines = Counter(after)
+    if old_lines == new_lines:  # the same lines in another order
+        moved = sum(old != new for old, new in zip(before, after, strict=True))
+        return moved, moved
+    return (new_lines - old_lines).total(), (old_lines - new_lines).total()
+
+
+class _FewestEditsMatcher(difflib.SequenceMatcher[str]):
+    """Aligns two files with the fewest edits.
+
+    difflib's own matching can take a minute on a long file, and reports lines that did not change.
+    """
 
     def __init__(self, before: list[str], after: list[str]) -> None:
         from rapidfuzz.distance import Indel
@@ -136,15 +188,24 @@ class _FewestEdits(difflib.SequenceMatcher[str]):
         self._blocks = Indel.opcodes(before, after).as_matching_blocks()
 
     def get_matching_blocks(self) -> list[difflib.Match]:
-        return [difflib.Match(each.a, each.b, each.size) for each in self._blocks]
+        return [difflib.Match(block.a, block.b, block.size) for block in self._blocks]
 
 
 def _hunks(before: list[str], after: list[str]) -> Iterator[str]:
-    def span(start: int, end: int) -> str:
-        return f"{start + (end > start)},{end - start}"
+    """Yields the lines of a unified diff, without its header."""
+    for hunk in _FewestEditsMatcher(before, after).get_grouped_opcodes():
+        _, old_start, _, new_start, _ = hunk[0]
+        _, _, old_end, _, new_end = hunk[-1]
+        yield f"@@ -{_line_range(old_start, old_end)} +{_line_range(new_start, new_end)} @@\n"
+        for operation, old_start, old_end, new_start, new_end in hunk:
+            if operation == "equal":
+                yield from (f" {line}" for line in before[old_start:old_end])
+            else:
+                yield from (f"-{line}" for line in before[old_start:old_end])
+                yield from (f"+{line}" for line in after[new_start:new_end])
 
-    for hunk in _FewestEdits(before, after).get_grouped_opcodes():
-        yield f"@@ -{span(hunk[0][1], hunk[-1][2])} +{span(hunk[0][3], hunk[-1][4])} @@\n"
-        for kind, old_start, old_end, new_start, new_end in hunk:
-            yield from ((" " if kind == "equal" else "-") + line for line in before[old_start:old_end])
-            yield from ("+" + line for line in after[new_start:new_end] if kind != "equal")
+
+def _line_range(start: int, end: int) -> str:
+    """Returns a range as a hunk's header has it. Lines count from 1; an empty range names the line before."""
+    first_line = start + 1 if end > start else start
+    return f"{first_line},{end - start}"

@@ -1,4 +1,4 @@
-"""One program, from its start to the end of its process group."""
+"""Runs one program in a process group of its own, and makes sure that the whole group ends."""
 
 import os
 import selectors
@@ -15,21 +15,25 @@ from typing import IO
 from ai_eval.workdirs.janitor import GRACE_SECONDS, signal_group
 
 MAX_OUTPUT = 16 * 1024**2
-_KEPT_OF_STDERR = 200_000
-_TICK_SECONDS = 0.02
-_CHUNK = 1024**2  # all that a pipe can hold
+_MAX_STDERR = 200_000
+_POLL_SECONDS = 0.02
+_READ_SIZE = 1024**2  # the most that a pipe can hold
 
 
 @dataclass(frozen=True)
 class Ended:
+    """The result of a program that has ended."""
+
     status: int
-    """Negative for a signal."""
+    """The exit status, or the negated number of the signal that ended the program."""
     stdout: str
     stderr: str
     overflowed: bool
+    """Whether the program printed more than `MAX_OUTPUT`."""
 
     @property
     def how(self) -> str:
+        """How the program ended, as words that follow its name in a message."""
         if self.overflowed:
             return f"printed more than the limit of {MAX_OUTPUT >> 20} MiB"
         return f"was ended by signal {-self.status}" if self.status < 0 else f"exited with {self.status}"
@@ -41,37 +45,47 @@ def run_group(
     environ: Mapping[str, str],
     stdin: IO[bytes],
     stop: threading.Event,
-    tell: Callable[[str], None],
+    tell_janitor: Callable[[str], None],
 ) -> Ended:
-    """It ends with its leader, whatever still holds its pipes. `tell` is for the janitor."""
+    """Runs a program until it exits or `stop` is set.
+
+    Whatever the program started is then killed too, even if it still holds the pipes open.
+    """
     pipe = subprocess.PIPE
     with subprocess.Popen(
         arguments, cwd=folder, env=environ, stdin=stdin, stdout=pipe, stderr=pipe, start_new_session=True
     ) as process:
         assert process.stdout
         assert process.stderr
-        out, err = bytearray(), bytearray()
-        pipes = {process.stdout.fileno(): out, process.stderr.fileno(): err}
+        stdout = bytearray()
+        stderr = bytearray()
+        pipes = {process.stdout.fileno(): stdout, process.stderr.fileno(): stderr}
         try:
-            tell(f"+{process.pid}")
-            _read_until_done(process, pipes, lambda: stop.is_set() or len(out) > MAX_OUTPUT, err)
+            tell_janitor(f"+{process.pid}")
+            _read_until_done(process, pipes, lambda: stop.is_set() or len(stdout) > MAX_OUTPUT, stderr)
         finally:
             signal_group(process.pid, signal.SIGKILL)
-            tell(f"-{process.pid}")
-        for descriptor, held in pipes.items():
+            tell_janitor(f"-{process.pid}")
+        # Read what was written just before the end, without waiting for more.
+        for descriptor, buffer in pipes.items():
             os.set_blocking(descriptor, False)
             with suppress(BlockingIOError):
-                held += os.read(descriptor, _CHUNK)
-    stdout, stderr = (each.decode(errors="replace") for each in (out, err))
-    return Ended(process.returncode, stdout, stderr, len(out) > MAX_OUTPUT)
+                buffer += os.read(descriptor, _READ_SIZE)
+    return Ended(
+        status=process.returncode,
+        stdout=stdout.decode(errors="replace"),
+        stderr=stderr.decode(errors="replace"),
+        overflowed=len(stdout) > MAX_OUTPUT,
+    )
 
 
 def _read_until_done(
     process: "subprocess.Popen[bytes]",
     pipes: dict[int, bytearray],
     must_stop: Callable[[], bool],
-    err: bytearray,
+    stderr: bytearray,
 ) -> None:
+    """Fills each pipe's buffer until the process exits, or has had its grace period after being stopped."""
     deadline = None
     with selectors.DefaultSelector() as selector:
         for descriptor in pipes:
@@ -80,13 +94,13 @@ def _read_until_done(
             if deadline is None and must_stop():
                 deadline = time.monotonic() + GRACE_SECONDS
                 signal_group(process.pid, signal.SIGTERM)
-            if not selector.get_map():
+            if not selector.get_map():  # the program closed both pipes
                 with suppress(subprocess.TimeoutExpired):
-                    process.wait(_TICK_SECONDS)
+                    process.wait(_POLL_SECONDS)
                 continue
-            for key, _ in selector.select(_TICK_SECONDS):
-                if not (chunk := os.read(key.fd, _CHUNK)):
+            for key, _ in selector.select(_POLL_SECONDS):
+                if not (chunk := os.read(key.fd, _READ_SIZE)):
                     selector.unregister(key.fd)
                 elif len(pipes[key.fd]) <= MAX_OUTPUT:
                     pipes[key.fd] += chunk
-            del err[:-_KEPT_OF_STDERR]
+            del stderr[:-_MAX_STDERR]  # only its end is kept

@@ -1,10 +1,10 @@
-"""Where a suite's workdir comes from: a folder, or a git revision."""
+"""Reads a suite's workdir from a folder or from a git revision."""
 
 import os
 import posixpath
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ai_eval.core.errors import CallError
 from ai_eval.core.results import FileKind
@@ -22,21 +22,34 @@ from ai_eval.workdirs.tree import (
     with_entries,
 )
 
-_KINDS: dict[bytes, FileKind] = {b"100755": "executable", b"120000": "link"}
-# A git hook sets these, as paths from another folder than ours.
-_OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_KINDS_BY_GIT_MODE: dict[bytes, FileKind] = {b"100755": "executable", b"120000": "link"}
+# Git sets these for a hook. They are relative to the hook's folder, and would be wrong in the module's.
+_GIT_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
-def read_workdir(given: Any, here: Path, environ: Mapping[str, str]) -> Workdir:
-    """`given` is a suite's `workdir`, and `here` its module's folder. Raises `EvalError`."""
-    options = given if isinstance(given, Mapping) else {"path": given}
-    path, revision = options.get("path"), options.get("git")
-    ignore = (*ALWAYS_IGNORED, *(each.removeprefix("./").rstrip("/") for each in options.get("ignore", ())))
+class _GitFile(NamedTuple):
+    """One file in the listing of a git revision."""
+
+    path: str
+    kind: FileKind
+    object_id: bytes
+    size: int
+
+
+def read_workdir(setting: Any, here: Path, environ: Mapping[str, str]) -> Workdir:
+    """Returns the workdir that a setting names, or raises `EvalError`. `here` is the module's folder."""
+    options = setting if isinstance(setting, Mapping) else {"path": setting}
+    path = options.get("path")
+    revision = options.get("git")
+    patterns = [pattern.removeprefix("./").rstrip("/") for pattern in options.get("ignore", ())]
+    ignore = (*ALWAYS_IGNORED, *patterns)
     try:
         if revision is not None:
-            tree = with_entries({}, _at_revision(revision, path, here, ignore, environ))
+            tree = with_entries({}, _read_revision(revision, path, here, ignore, environ))
+        elif path is not None:
+            tree = read_tree(here / path, ignore)
         else:
-            tree = {} if path is None else read_tree(here / path, ignore)
+            tree = {}
     except CallError as error:
         raise EvalError(str(error)) from None
     except GitError as error:
@@ -50,6 +63,7 @@ def read_workdir(given: Any, here: Path, environ: Mapping[str, str]) -> Workdir:
 
 
 def _check_links(tree: Tree) -> None:
+    """Raises `EvalError` for a symbolic link that is absolute or leads out of the workdir."""
     for path, (kind, data) in tree.items():
         if kind == "link":
             target = posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(data)))
@@ -58,23 +72,30 @@ def _check_links(tree: Tree) -> None:
                 raise EvalError(Problem(message, fix="Put a copy there, or list it under `ignore`."))
 
 
-def _at_revision(
+def _read_revision(
     revision: str, path: Any, here: Path, ignore: tuple[str, ...], environ: Mapping[str, str]
 ) -> Iterator[tuple[str, TreeEntry]]:
-    """Not by `git archive`, which obeys `export-ignore`."""
-    git = Git(here, {name: value for name, value in environ.items() if name not in _OF_A_HOOK})
-    place = f"{revision}:" if path is None else f"{revision}:./{Path(path).as_posix()}"
-    files = []
-    for line in git.run("ls-tree", "-rzl", "--full-tree", "--end-of-options", place).split(b"\0")[:-1]:
-        about, _, name = line.partition(b"\t")
-        mode, kind, blob, size = about.split()
-        file = os.fsdecode(name)
-        if kind == b"blob" and not any(is_ignored(each, ignore) for each in (*folders_above(file), file)):
-            files.append((file, _KINDS.get(mode, "file"), blob, int(size)))
-    check_size(len(files), sum(each[3] for each in files))
-    contents = git.run("cat-file", "--batch", input=b"".join(each[2] + b"\n" for each in files))
-    end = -1
-    for file, file_kind, _, length in files:
-        start = contents.index(b"\n", end + 1) + 1
-        end = start + length
-        yield file, TreeEntry(file_kind, contents[start:end])
+    """Yields the files of a revision. `git archive` is not used, since it drops `export-ignore` files."""
+    git = Git(here, {name: value for name, value in environ.items() if name not in _GIT_HOOK_VARIABLES})
+    tree_name = f"{revision}:" if path is None else f"{revision}:./{Path(path).as_posix()}"
+    files = list(_list_files(git, tree_name, ignore))
+    check_size(len(files), sum(file.size for file in files))
+    # For each id, git prints a header line, the content and a newline.
+    output = git.run("cat-file", "--batch", input=b"".join(file.object_id + b"\n" for file in files))
+    header_start = 0
+    for file in files:
+        start = output.index(b"\n", header_start) + 1
+        end = start + file.size
+        yield file.path, TreeEntry(file.kind, output[start:end])
+        header_start = end + 1
+
+
+def _list_files(git: Git, tree_name: str, ignore: tuple[str, ...]) -> Iterator[_GitFile]:
+    listing = git.run("ls-tree", "-rzl", "--full-tree", "--end-of-options", tree_name)
+    for line in listing.split(b"\0")[:-1]:
+        details, _, name = line.partition(b"\t")
+        mode, object_type, object_id, size = details.split()
+        path = os.fsdecode(name)
+        ignored = any(is_ignored(part, ignore) for part in (*folders_above(path), path))
+        if object_type == b"blob" and not ignored:
+            yield _GitFile(path, _KINDS_BY_GIT_MODE.get(mode, "file"), object_id, int(size))

@@ -1,7 +1,8 @@
-"""A folder's contents as a value. Links are kept as links, and never followed."""
+"""Holds a folder's contents in memory. Symbolic links are kept as links, and never followed."""
 
 import hashlib
 import os
+import stat
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -20,25 +21,27 @@ ALWAYS_IGNORED = (".git", ".ai-eval", "__pycache__")
 
 
 class TreeEntry(NamedTuple):
+    """A file, link or folder. `data` is a file's content or a link's target."""
+
     kind: FileKind
     data: bytes = b""
 
 
 Tree = dict[str, TreeEntry]
-"""By path from the top, with forward slashes."""
+"""A folder's entries, by their path from its top, written with forward slashes."""
 FOLDER = TreeEntry("folder")
 
 
 @dataclass(frozen=True, eq=False)
 class Workdir:
-    """What each trial of a suite starts from. It is read once, so an edit during the run changes nothing."""
+    """The files that each trial of a suite starts from. They are read once, when the run is planned."""
 
     tree: Tree
     ignore: Sequence[str] = ALWAYS_IGNORED
 
     @cached_property
     def digest(self) -> str:
-        """Of the files alone: a checkout has no empty folders."""
+        """A digest of the files. Folders do not count, because a git checkout has no empty ones."""
         sha = hashlib.sha256()
         for path, (kind, data) in sorted(self.tree.items()):
             if kind != "folder":
@@ -47,42 +50,51 @@ class Workdir:
 
 
 def is_ignored(path: str, patterns: Sequence[str]) -> bool:
+    """Returns whether a pattern matches the whole path or its last part."""
     name = path.rpartition("/")[2]
-    return any(fnmatchcase(name, each) or fnmatchcase(path, each) for each in patterns)
+    return any(fnmatchcase(name, pattern) or fnmatchcase(path, pattern) for pattern in patterns)
 
 
 def folders_above(path: str) -> list[str]:
+    """Returns the folders that contain a path: "a" and "a/b" for "a/b/c"."""
     parts = path.split("/")
     return ["/".join(parts[:count]) for count in range(1, len(parts))]
 
 
 def check_size(entries: int, size: int) -> None:
+    """Raises `CallError` if a workdir has too many entries or too many bytes."""
     if entries > MAX_ENTRIES or size > MAX_BYTES:
         limit = f"{MAX_ENTRIES:,} files or {MAX_BYTES >> 20} MiB"
         raise CallError(f"the workdir is over the limit of {limit}; leave some out with `ignore`")
 
 
 def read_tree(top: Path, ignore: Sequence[str], known: Mapping[str, TreeEntry] | None = None) -> Tree:
-    """Entries that equal those in `known` share their memory. Raises `OSError` and `CallError`."""
+    """Returns a folder's contents. Raises `OSError`, or `CallError` if they are over the limit.
+
+    An entry that equals the one in `known` is replaced by it, so that the two trees share its memory.
+    """
     tree: Tree = {}
-    size, pending = 0, [""]
+    size = 0
+    pending = [""]
     while pending:
         folder = pending.pop()
         with os.scandir(top / folder) as listing:
-            found = list(listing)
-        for each in found:
-            if is_ignored(path := folder + each.name, ignore):
+            children = list(listing)
+        for child in children:
+            path = folder + child.name
+            if is_ignored(path, ignore):
                 continue
-            status = each.stat(follow_symlinks=False)
+            status = child.stat(follow_symlinks=False)
             size += status.st_size
             check_size(len(tree) + 1, size)
-            if each.is_symlink():
-                entry = TreeEntry("link", os.fsencode(Path(each).readlink()))
-            elif each.is_dir():
+            if child.is_symlink():
+                entry = TreeEntry("link", os.fsencode(Path(child).readlink()))
+            elif child.is_dir():
                 entry = FOLDER
                 pending.append(f"{path}/")
-            elif each.is_file():
-                entry = TreeEntry("executable" if status.st_mode & 0o100 else "file", Path(each).read_bytes())
+            elif child.is_file():
+                kind: FileKind = "executable" if status.st_mode & stat.S_IXUSR else "file"
+                entry = TreeEntry(kind, Path(child).read_bytes())
             else:
                 continue  # a socket or a pipe holds nothing
             tree[path] = known[path] if known and known.get(path) == entry else entry
@@ -90,7 +102,10 @@ def read_tree(top: Path, ignore: Sequence[str], known: Mapping[str, TreeEntry] |
 
 
 def write_tree(tree: Tree, top: Path) -> None:
-    """No missing parent is made, so nothing comes back once the run has removed its folders."""
+    """Writes a tree into a new folder.
+
+    The folder's parent must exist. That keeps a late trial from recreating what the run has removed.
+    """
     top.mkdir()
     for path, (kind, data) in sorted(tree.items()):
         target = top / path
@@ -106,11 +121,13 @@ def write_tree(tree: Tree, top: Path) -> None:
 
 
 def with_entries(tree: Tree, entries: Iterable[tuple[str, TreeEntry]]) -> Tree:
-    """Raises `CallError` for a path that could lead out of the tree: a stored run may come from anywhere."""
+    """Returns the tree with these entries added, and with the folders that they need.
+
+    Raises `CallError` for a path that could lead out of the tree, since a stored run may come from anywhere.
+    """
     tree = dict(tree)
     for path, entry in entries:
-        parts = path.split("/")
-        if parts != list(Path(path).parts) or Path(path).anchor or ".." in parts or "\0" in path:
+        if not _is_plain_relative_path(path):
             raise CallError(f"{quote_briefly(path)} is not a path inside the workdir, such as docs/page.md")
         tree[path] = entry
     for path in list(tree):
@@ -122,17 +139,26 @@ def with_entries(tree: Tree, entries: Iterable[tuple[str, TreeEntry]]) -> Tree:
     return tree
 
 
+def _is_plain_relative_path(path: str) -> bool:
+    parts = path.split("/")
+    is_normalized = parts == list(Path(path).parts)
+    return is_normalized and not Path(path).anchor and ".." not in parts and "\0" not in path
+
+
 def with_files(tree: Tree, files: Mapping[str, str] | None) -> Tree:
-    """A file that takes another's place stays executable if that one was."""
+    """Returns the tree with a case's files added. One that replaces an executable is executable too."""
+    if not files:
+        return tree
 
     def entry(path: str, text: str) -> TreeEntry:
         was_executable = tree.get(path, FOLDER).kind == "executable"
         return TreeEntry("executable" if was_executable else "file", text.encode(errors="backslashreplace"))
 
-    return with_entries(tree, ((path, entry(path, text)) for path, text in files.items())) if files else tree
+    return with_entries(tree, ((path, entry(path, text)) for path, text in files.items()))
 
 
 def check_files(tree: Tree, files: Mapping[str, str] | None) -> None:
+    """Raises `EvalError` if a case's files can't be added to the tree."""
     try:
         with_files(tree, files)
     except CallError as error:
