@@ -1,4 +1,7 @@
-"""The folders that trials work in, and the programs that run there. A run that has neither imports little."""
+"""The folders that trials work in, and the programs that run there.
+
+This module imports little, so that a run with no workdir does not pay for the rest of the package.
+"""
 
 from typing import TYPE_CHECKING, cast
 
@@ -10,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def current_workdir() -> "TrialWorkdir":
-    """Returns the workdir of the trial that the running code belongs to."""
+    """Returns the workdir of the trial in progress, or raises `CallError` if its suite has none."""
     trial = current_trial.get()
     if trial is None or trial.folders is None:
         raise CallError(

@@ -1,4 +1,4 @@
-"""The workdirs that stored runs started from, so that a run can be regraded after its suite's has changed."""
+"""Keeps the workdirs that stored runs started from, so that they can be regraded after a workdir changes."""
 
 import gzip
 import os
@@ -16,49 +16,55 @@ from ai_eval.trial.plan import StartingFiles
 from ai_eval.workdirs.tree import TreeEntry, Workdir, with_entries
 
 
-class _Document(msgspec.Struct):
+class _ArchivedWorkdir(msgspec.Struct):
+    """The JSON inside one file of the archive."""
+
     format: Literal[1]
     entries: dict[str, tuple[FileKind, bytes]]
 
 
 class WorkdirArchive:
-    """One file for each workdir, named by its digest. Losing one loses no result."""
+    """A folder with one file for each workdir, named by its digest. Losing a file loses no result."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._opened: dict[str, Workdir | None] = {}
 
     def files(self) -> dict[str, Path]:
+        """Returns the archive's files, by the digest of the workdir in each."""
         return {file.name.partition(".")[0]: file for file in self._folder.glob("*.json.gz")}
 
     def keep(self, workdir: StartingFiles, mask: Callable[[str], str]) -> None:
-        """One that holds a secret is not kept."""
+        """Adds a workdir to the archive, unless it is empty, is there already or holds a secret."""
         file = self._folder / f"{workdir.digest}.json.gz"
         if not workdir.tree or file.exists():
             return
         for path, entry in workdir.tree.items():
-            if mask(text := path + entry.data.decode(errors="replace")) != text:
+            text = path + entry.data.decode(errors="replace")
+            if mask(text) != text:
                 return
-        partial = file.with_suffix(f".{os.getpid()}")
+        document = msgspec.json.encode(_ArchivedWorkdir(format=1, entries=dict(workdir.tree)))
+        draft = file.with_suffix(f".{os.getpid()}")
         with suppress(OSError):
             self._folder.mkdir(exist_ok=True)
             try:
-                partial.write_bytes(gzip.compress(msgspec.json.encode(_Document(1, dict(workdir.tree))), 1))
-                partial.replace(file)
+                draft.write_bytes(gzip.compress(document, compresslevel=1))
+                draft.replace(file)
             finally:
-                partial.unlink(missing_ok=True)
+                draft.unlink(missing_ok=True)
 
     def find(self, digest: str) -> Workdir | None:
+        """Returns the workdir with this digest, or None if its file is missing or damaged."""
         if digest not in self._opened:
             file = self.files().get(digest)
-            workdir = file and _read(file)
+            workdir = _read(file) if file else None
             self._opened[digest] = workdir if workdir and workdir.digest == digest else None
         return self._opened[digest]
 
 
 def _read(file: Path) -> Workdir | None:
     try:
-        entries = msgspec.json.decode(gzip.decompress(file.read_bytes()), type=_Document).entries
-        return Workdir(with_entries({}, ((path, TreeEntry(*each)) for path, each in entries.items())))
+        entries = msgspec.json.decode(gzip.decompress(file.read_bytes()), type=_ArchivedWorkdir).entries
+        return Workdir(with_entries({}, ((path, TreeEntry(*entry)) for path, entry in entries.items())))
     except (OSError, EOFError, zlib.error, msgspec.MsgspecError, CallError):
         return None

@@ -111,7 +111,7 @@ class Changes:
         return change
 
 
-def applied(work: Work, start: Tree) -> Tree:
+def apply_changes(work: Work, start: Tree) -> Tree:
     """Returns the workdir as a stored trial left it."""
     removed = {file.path for file in work.files if file.change == "removed"}
     remaining = {path: entry for path, entry in start.items() if path not in removed}

@@ -1,7 +1,7 @@
-"""The folders and processes of a run, and of each trial in it.
+"""Manages the folders and processes of a run, and of each trial in it.
 
-A call that is out of time is abandoned wherever it stands, so no call owns any of these. Each process is
-watched by a thread that is never interrupted, and the engine ends it, from outside the call.
+A call that runs out of time is abandoned at once, so it can't be trusted to clean up. Each process is
+therefore watched by a thread that is never interrupted, and the engine stops it from outside the call.
 """
 
 import os
@@ -19,17 +19,17 @@ from ai_eval.core.results import Work
 from ai_eval.trial.plan import StartingFiles
 from ai_eval.workdirs import janitor
 from ai_eval.workdirs.archive import WorkdirArchive
-from ai_eval.workdirs.changes import Changes, applied
+from ai_eval.workdirs.changes import Changes, apply_changes
 from ai_eval.workdirs.process import Ended, run_group
 from ai_eval.workdirs.tree import Tree, Workdir, read_tree, with_files, write_tree
 
 
 class WorkdirManager:
-    """All that a run has on the machine. After `close`, or if we are killed, none of it is left."""
+    """Owns a run's temporary folders and processes. None is left after `close`, or if the run is killed."""
 
     def __init__(self, archive: WorkdirArchive | None) -> None:
         self.archive = archive
-        self.benches: set[TrialWorkdir] = set()
+        self.open_workdirs: set[TrialWorkdir] = set()
         self.closed = False
         self.root = Path(tempfile.mkdtemp(prefix="ai-eval-")).resolve()
         self._janitor = subprocess.Popen(
@@ -42,64 +42,72 @@ class WorkdirManager:
         )
 
     def open_for_trial(self, workdir: StartingFiles, files: Mapping[str, str] | None) -> "TrialWorkdir":
-        self.benches.add(bench := TrialWorkdir(self, workdir, files))
-        return bench
+        """Returns a new workdir for one trial: the suite's workdir, plus the case's own files."""
+        trial_workdir = TrialWorkdir(self, workdir, files)
+        self.open_workdirs.add(trial_workdir)
+        return trial_workdir
 
     def tell_janitor(self, line: str) -> None:
+        """Sends the janitor process a line about a process group that started or ended."""
         assert self._janitor.stdin
         with suppress(OSError, ValueError):
             self._janitor.stdin.write(f"{line}\n".encode())
 
     def close(self) -> None:
         self.closed = True
-        benches = self.benches.copy()
-        for bench in benches:  # all at once, so that their times of grace overlap
-            bench.stop.set()
-        for bench in benches:
-            bench.end_process()
+        workdirs = self.open_workdirs.copy()
+        for workdir in workdirs:  # all are told to stop first, so that their grace periods overlap
+            workdir.stop.set()
+        for workdir in workdirs:
+            workdir.end_process()
         janitor.remove(self.root)
         self._janitor.kill()
         self._janitor.communicate()
 
 
 class TrialWorkdir:
-    """One trial's. The subject works in one copy of the workdir, and the evaluators share another."""
+    """The folders that one trial works in. The subject gets one copy, and the evaluators share another."""
 
     def __init__(
-        self, workshop: WorkdirManager, workdir: StartingFiles, files: Mapping[str, str] | None
+        self, manager: WorkdirManager, workdir: StartingFiles, files: Mapping[str, str] | None
     ) -> None:
         self.workdir = workdir
         self.stop = threading.Event()
         self.last: Ended | None = None
-        self._workshop = workshop
-        self._files = files
+        """The result of the program that ran most recently."""
+        self._manager = manager
+        self._case_files = files
         self._tree = with_files(workdir.tree, files)
         self.changes = Changes({}, {})
         self._folder: Path | None = None
-        self._places: list[Path] = []
-        self._running = threading.Lock()
+        self._temporary_folders: list[Path] = []
+        self._process_lock = threading.Lock()
 
     @property
     def folder(self) -> Path:
-        self._folder = self._folder or self.copy()
+        """The current copy of the workdir, which is made when it is first needed."""
+        if self._folder is None:
+            self._folder = self.copy()
         return self._folder
 
     def copy(self) -> Path:
-        """A fresh folder, with room beside it for a program's home and temporary files."""
-        self._places.append(place := Path(tempfile.mkdtemp(dir=self._workshop.root)))
+        """Returns a fresh copy of the workdir. Beside it are a program's `home` and `tmp` folders."""
+        parent = Path(tempfile.mkdtemp(dir=self._manager.root))
+        self._temporary_folders.append(parent)
         for name in ("home", "tmp"):
-            (place / name).mkdir()
-        write_tree(self._tree, place / "work")
-        return place / "work"
+            (parent / name).mkdir()
+        write_tree(self._tree, parent / "work")
+        return parent / "work"
 
     def renew(self) -> None:
-        """Before each try of the subject, so that copying counts in neither its latency nor its limit."""
-        self._discard()
+        """Makes a fresh copy. It is called before each try of the subject, so that copying is not timed."""
+        self._remove_folders()
         self.last = None
-        with suppress(OSError):  # the call meets it again, and is the trial's error
+        with suppress(OSError):  # `folder` tries again inside the call, where a failure is the trial's error
             self._folder = self.copy()
 
     def read(self, folder: Path) -> Tree:
+        """Returns what is now in a copy of the workdir, or raises `CallError`."""
         try:
             return read_tree(folder, self.workdir.ignore, self._tree)
         except OSError as error:
@@ -108,43 +116,49 @@ class TrialWorkdir:
             ) from None
 
     def finish(self) -> None:
-        """The subject is done. Evaluators get what a later regrade would get, and not its own folder."""
+        """Notes what the subject changed, and removes its folder.
+
+        Evaluators get a new copy with those changes, which is exactly what a later regrade would get.
+        """
         if self._folder:
-            self._become(self._tree, self.read(self._folder))
-        self._discard()
+            self._set_changes(self._tree, self.read(self._folder))
+        self._remove_folders()
 
     def restore(self, work: Work | None) -> None:
-        """In place of the subject. Raises `CallError` unless it is the very workdir that the trial left."""
-        archive = self._workshop.archive
+        """Rebuilds the workdir that a stored trial left, for a regrade. Raises `CallError` if it can't."""
+        archive = self._manager.archive
         if work is None:
             if self.workdir.tree:
                 raise CallError("it was made without a workdir")
-            return self._become(self._tree, self._tree)
+            self._set_changes(self._tree, self._tree)
+            return
         if work.start != self.workdir.digest:
-            if not (kept := archive and archive.find(work.start)):
+            archived = archive.find(work.start) if archive else None
+            if archived is None:
                 raise CallError("it started from another workdir than the suite has now")
-            self.workdir = Workdir(kept.tree, self.workdir.ignore)
-        start = with_files(self.workdir.tree, self._files)
-        return self._become(start, applied(work, start))
+            self.workdir = Workdir(archived.tree, self.workdir.ignore)
+        start = with_files(self.workdir.tree, self._case_files)
+        self._set_changes(start, apply_changes(work, start))
 
-    def _become(self, before: Tree, after: Tree) -> None:
-        self.changes, self._tree = Changes(before, after), after
+    def _set_changes(self, before: Tree, after: Tree) -> None:
+        self.changes = Changes(before, after)
+        self._tree = after
 
     def run(self, arguments: Sequence[str], folder: Path, environ: Mapping[str, str], stdin: str) -> Ended:
+        """Runs a program in a folder, and returns once it has ended."""
         future: Future[Ended] = Future()
-        stop, workshop = self.stop, self._workshop
+        stop = self.stop  # `end_process` replaces the attribute, for the next call
 
         def watch() -> None:
             try:
-                with self._running, tempfile.TemporaryFile(dir=folder.parent) as file:
-                    if stop.is_set() or workshop.closed:
+                with self._process_lock, tempfile.TemporaryFile(dir=folder.parent) as file:
+                    if stop.is_set() or self._manager.closed:
                         raise CallError("the trial is over")
                     file.write(stdin.encode(errors="backslashreplace"))
                     file.seek(0, os.SEEK_SET)
-                    self.last = ended = run_group(
-                        arguments, folder, environ, file, stop, workshop.tell_janitor
-                    )
-                future.set_result(ended)
+                    result = run_group(arguments, folder, environ, file, stop, self._manager.tell_janitor)
+                    self.last = result
+                future.set_result(result)
             except BaseException as error:
                 future.set_exception(error)
 
@@ -152,16 +166,16 @@ class TrialWorkdir:
         return future.result()
 
     def end_process(self) -> None:
-        """Returns once the last call's process group has been ended, if it had not."""
+        """Stops the trial's program if it is still running, and waits until its process group has ended."""
         self.stop.set()
-        with self._running:
+        with self._process_lock:
             self.stop = threading.Event()
 
-    def _discard(self) -> None:
+    def _remove_folders(self) -> None:
         self._folder = None
-        while self._places:
-            janitor.remove(self._places.pop())
+        while self._temporary_folders:
+            janitor.remove(self._temporary_folders.pop())
 
     def close(self) -> None:
-        self._discard()
-        self._workshop.benches.discard(self)
+        self._remove_folders()
+        self._manager.open_workdirs.discard(self)
