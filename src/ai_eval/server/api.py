@@ -1,4 +1,7 @@
-"""The JSON API. The pages only read; their forms are sent here."""
+"""The routes of the JSON API. The pages only read, so their forms are sent here too.
+
+A route's name and docstring are published: in the OpenAPI description, and on the page at `/api`.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -14,12 +17,21 @@ from ai_eval.server.ballots import Ballot, Reveal
 from ai_eval.server.comparison import Compared, compare
 from ai_eval.server.connection import Connection, try_endpoint
 from ai_eval.server.errors import NotFoundError, UnauthorizedError
-from ai_eval.server.guard import COOKIE, is_same, session_of
+from ai_eval.server.guard import COOKIE, matches_secret, session_cookie_for
 from ai_eval.server.leaderboard import Leaderboard, leaderboard
-from ai_eval.server.listing import ListedRun, list_runs, listed
-from ai_eval.server.parameters import PageNumber, Position, RunCount, Search, Served, Side, State
-from ai_eval.server.run_view import Cases, Page
-from ai_eval.server.sides import paired
+from ai_eval.server.listing import ListedRun, list_runs, listed_run
+from ai_eval.server.paging import Page
+from ai_eval.server.parameters import (
+    InjectedServices,
+    PageNumber,
+    RunCount,
+    Search,
+    Side,
+    State,
+    SuitePosition,
+)
+from ai_eval.server.run_view import ALL_SUITES, Cases
+from ai_eval.server.sides import pair_sides
 from ai_eval.server.suites import import_suite
 from ai_eval.server.trends import Trend, trend
 from ai_eval.store.endpoints import NAME_PATTERN, Endpoints, ListedEndpoint
@@ -27,7 +39,7 @@ from ai_eval.store.suites import Launch, StoredSuite, Suites
 from ai_eval.store.votes import Choice
 from ai_eval.util.errors import EvalError, Problem, choose_from
 
-_FILES = {
+_ENDING_AND_MEDIA_TYPE = {
     "json": ("json", "application/json"),
     "markdown": ("md", "text/markdown"),
     "html": ("html", "text/html"),
@@ -41,14 +53,16 @@ Text = Annotated[str, Field(min_length=1, max_length=2000)]
 
 @dataclass(frozen=True)
 class Refusal:
+    """The answer to a request that can't be carried out."""
+
     problems: list[Problem]
 
 
-class _Body(BaseModel):
+class _RequestBody(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class NewRun(_Body):
+class NewRun(_RequestBody):
     suite: Text
     model: Text | None = None
     endpoint: Text | None = None
@@ -56,12 +70,12 @@ class NewRun(_Body):
     baseline: Text | None = None
 
 
-class NewSuite(_Body):
+class NewSuite(_RequestBody):
     text: Annotated[str, Field(min_length=1)]
     file_name: Annotated[Text, Field(description="Its ending gives the format.")] = "suite.eval.yaml"
 
 
-class NewEndpoint(_Body):
+class NewEndpoint(_RequestBody):
     name: Annotated[Text, Field(examples=["staging"], json_schema_extra={"pattern": f"^{NAME_PATTERN}$"})]
     base_url: Annotated[
         Text, Field(examples=["http://127.0.0.1:8080/v1"], json_schema_extra={"format": "uri"})
@@ -71,16 +85,16 @@ class NewEndpoint(_Body):
     )
 
 
-class NewBallot(_Body):
+class NewBallot(_RequestBody):
     a: Text
     b: Text
 
 
-class NewVote(_Body):
+class NewVote(_RequestBody):
     choice: Choice
 
 
-class NewSession(_Body):
+class NewSession(_RequestBody):
     token: Text
 
 
@@ -89,20 +103,21 @@ router = APIRouter(prefix="/api", responses={"4XX": {"model": Refusal}, 503: {"m
 
 @router.get("/runs")
 def list_stored_runs(
-    served: Served,
+    services: InjectedServices,
     page: PageNumber = 1,
     state: State = "",
     suite: str = "",
     search: Annotated[str, Query(max_length=200, description="Part of an id or branch, or a commit.")] = "",
 ) -> Page[ListedRun]:
     """The runs, the newest first."""
-    return list_runs(served.workspace, page, state, suite, search)
+    return list_runs(services.workspace, page, state, suite, search)
 
 
 @router.post("/runs", status_code=202)
-def start_run(served: Served, body: NewRun) -> ListedRun:
+def start_run(services: InjectedServices, body: NewRun) -> ListedRun:
     """Start a run of a stored suite."""
-    return get_run(served, served.launcher.start(Launch(**body.model_dump())))
+    run_id = services.launcher.start(Launch(**body.model_dump()))
+    return get_run(services, run_id)
 
 
 @router.post(
@@ -113,158 +128,163 @@ def start_run(served: Served, body: NewRun) -> ListedRun:
         "requestBody": {"required": True, "content": {"application/json": {"schema": _RUN_DOCUMENT}}}
     },
 )
-async def upload_run(served: Served, request: Request, response: Response) -> ListedRun:
+async def upload_run(services: InjectedServices, request: Request, response: Response) -> ListedRun:
     """Add a finished run's document to the history."""
-    id, is_new = await run_in_threadpool(served.workspace.upload, await request.body())
+    id, is_new = await run_in_threadpool(services.workspace.upload, await request.body())
     response.status_code = 201 if is_new else 200
-    return await run_in_threadpool(get_run, served, id)
+    return await run_in_threadpool(get_run, services, id)
 
 
 @router.get("/runs/{id}")
-def get_run(served: Served, id: str) -> ListedRun:
+def get_run(services: InjectedServices, id: str) -> ListedRun:
     """A run's state, progress and means."""
-    return listed(served.workspace.entry(id))
+    return listed_run(services.workspace.entry(id))
 
 
 @router.get("/runs/{id}/cases")
 def list_cases(
-    served: Served,
+    services: InjectedServices,
     id: str,
     page: PageNumber = 1,
-    suite: Position = -1,
+    suite: SuitePosition = ALL_SUITES,
     outcome: str = "",
     search: Search = "",
     case: str = "",
 ) -> Cases:
     """A run's cases with their dumps, the worst first."""
-    return served.workspace.reading(id).cases(page, suite, outcome, search, case)
+    return services.workspace.run_view(id).cases(page, suite, outcome, search, case)
 
 
 @router.get(
     "/runs/{id}/export",
     response_class=Response,
-    responses={200: {"content": {kind: {} for _, kind in _FILES.values()}}},
+    responses={200: {"content": {media_type: {} for _, media_type in _ENDING_AND_MEDIA_TYPE.values()}}},
 )
 def export_run(
-    served: Served, id: str, format: Annotated[str, Query(json_schema_extra={"enum": [*FORMATS]})] = "json"
+    services: InjectedServices,
+    id: str,
+    format: Annotated[str, Query(json_schema_extra={"enum": [*FORMATS]})] = "json",
 ) -> Response:
     """A run as a file, in any format of `ai-eval export`."""
     if format not in FORMATS:
         raise EvalError(Problem(f"there is no format '{format}'", fix=choose_from(format, FORMATS)))
-    run, (ending, kind) = reportable(served.workspace.run(id)), _FILES.get(format, (format, "text/plain"))
+    run = reportable(services.workspace.run(id))
+    _, render = FORMATS[format]
+    ending, media_type = _ENDING_AND_MEDIA_TYPE.get(format, (format, "text/plain"))
     headers = {"Content-Disposition": f'attachment; filename="{run.id}.{ending}"'}
-    return Response(FORMATS[format][1](run), media_type=kind, headers=headers)
+    return Response(render(run), media_type=media_type, headers=headers)
 
 
 @router.post("/runs/{id}/cancel")
-def cancel_run(served: Served, id: str) -> ListedRun:
+def cancel_run(services: InjectedServices, id: str) -> ListedRun:
     """Stop a run that was started here. Its finished trials are kept."""
-    served.launcher.cancel(id)
-    return get_run(served, id)
+    services.launcher.cancel(id)
+    return get_run(services, id)
 
 
 @router.post("/runs/{id}/resume", status_code=202)
-def resume_run(served: Served, id: str) -> ListedRun:
+def resume_run(services: InjectedServices, id: str) -> ListedRun:
     """Make the trials that an interrupted run lacks."""
-    served.launcher.resume(id)
-    return get_run(served, id)
+    services.launcher.resume(id)
+    return get_run(services, id)
 
 
 @router.get("/comparison")
 def compare_sides(
-    served: Served, a: Side, b: Side, page: PageNumber = 1, outcome: str = "", search: Search = ""
+    services: InjectedServices, a: Side, b: Side, page: PageNumber = 1, outcome: str = "", search: Search = ""
 ) -> Compared:
     """Two runs or variants, side by side."""
-    return compare(*paired(served.workspace, a, b), page, outcome, search)
+    pairs, unmatched = pair_sides(services.workspace, a, b)
+    return compare(pairs, unmatched, page, outcome, search)
 
 
 @router.get("/history")
-def get_history(served: Served, suite: str, branch: str = "", runs: RunCount = 50) -> Trend:
+def get_history(services: InjectedServices, suite: str, branch: str = "", runs: RunCount = 50) -> Trend:
     """A suite's metrics run by run, and its flakiest cases."""
-    return trend(served.workspace, suite, branch, runs)
+    return trend(services.workspace, suite, branch, runs)
 
 
 @router.get("/suites")
-def list_suites(served: Served) -> list[StoredSuite]:
+def list_suites(services: InjectedServices) -> list[StoredSuite]:
     """The stored suites."""
-    with served.workspace.store() as store:
+    with services.workspace.store() as store:
         return Suites(store).all()
 
 
 @router.post("/suites")
-def store_suite(served: Served, body: NewSuite) -> StoredSuite:
+def store_suite(services: InjectedServices, body: NewSuite) -> StoredSuite:
     """Check a data module and store it, in place of any suite of its name."""
-    with served.workspace.store() as store:
-        return import_suite(store, served.workspace.settings, body.file_name, body.text)
+    with services.workspace.store() as store:
+        return import_suite(store, services.workspace.settings, body.file_name, body.text)
 
 
 @router.delete("/suites", status_code=204)
-def remove_suite(served: Served, name: str) -> None:
+def remove_suite(services: InjectedServices, name: str) -> None:
     """Remove a stored suite. Its runs stay."""
-    with served.workspace.store() as store:
+    with services.workspace.store() as store:
         if not Suites(store).remove(name):
             raise NotFoundError(f"there is no stored suite '{name}'")
 
 
 @router.get("/endpoints")
-def list_endpoints(served: Served) -> list[ListedEndpoint]:
+def list_endpoints(services: InjectedServices) -> list[ListedEndpoint]:
     """The stored endpoints. A key is never shown."""
-    with served.workspace.store() as store:
+    with services.workspace.store() as store:
         return Endpoints(store, {}).all()
 
 
 @router.post("/endpoints")
-def store_endpoint(served: Served, body: NewEndpoint) -> ListedEndpoint:
+def store_endpoint(services: InjectedServices, body: NewEndpoint) -> ListedEndpoint:
     """Add an endpoint or change one. A new URL drops the stored key."""
-    with served.workspace.store() as store:
-        return Endpoints(store, served.workspace.environ).put(body.name, body.base_url, body.key)
+    with services.workspace.store() as store:
+        return Endpoints(store, services.workspace.environ).put(body.name, body.base_url, body.key)
 
 
 @router.delete("/endpoints/{name}", status_code=204)
-def remove_endpoint(served: Served, name: str) -> None:
+def remove_endpoint(services: InjectedServices, name: str) -> None:
     """Remove an endpoint and its key."""
-    _require_endpoint(served, name)
-    with served.workspace.store() as store:
+    _require_endpoint(services, name)
+    with services.workspace.store() as store:
         Endpoints(store, {}).remove(name)
 
 
 @router.post("/endpoints/{name}/test")
-def test_endpoint(served: Served, name: str) -> Connection:
+def test_endpoint(services: InjectedServices, name: str) -> Connection:
     """Ask an endpoint for its models, with its key."""
-    _require_endpoint(served, name)
-    return try_endpoint(served.workspace, name)
+    _require_endpoint(services, name)
+    return try_endpoint(services.workspace, name)
 
 
-def _require_endpoint(served: Served, name: str) -> None:
-    if all(each.name != name for each in list_endpoints(served)):
+def _require_endpoint(services: InjectedServices, name: str) -> None:
+    if all(endpoint.name != name for endpoint in list_endpoints(services)):
         raise NotFoundError(f"there is no stored endpoint '{name}'")
 
 
 @router.post("/ballots", status_code=201)
-def draw_ballot(served: Served, body: NewBallot) -> Ballot:
+def draw_ballot(services: InjectedServices, body: NewBallot) -> Ballot:
     """Two outputs for one case, unnamed and in random order."""
-    return served.ballots.draw(body.a, body.b)
+    return services.ballots.draw(body.a, body.b)
 
 
 @router.post("/ballots/{id}/vote")
-def cast_vote(served: Served, id: str, body: NewVote) -> Reveal:
+def cast_vote(services: InjectedServices, id: str, body: NewVote) -> Reveal:
     """Vote, and learn whose output was whose."""
-    return served.ballots.cast(id, body.choice)
+    return services.ballots.cast(id, body.choice)
 
 
 @router.get("/leaderboard")
-def get_leaderboard(served: Served, suite: str) -> Leaderboard:
+def get_leaderboard(services: InjectedServices, suite: str) -> Leaderboard:
     """A suite's ratings from people's votes, those from its judge's, and how far the two agree."""
-    return leaderboard(served.workspace, suite)
+    return leaderboard(services.workspace, suite)
 
 
 @router.post("/session", status_code=204)
-def sign_in(served: Served, body: NewSession, request: Request, response: Response) -> None:
+def sign_in(services: InjectedServices, body: NewSession, request: Request, response: Response) -> None:
     """Trade the token for a browser's cookie."""
-    if not is_same(body.token.strip(), served.settings.token):
+    if not matches_secret(body.token.strip(), services.settings.token):
         raise UnauthorizedError("that is not this server's token")
     is_secure = request.headers.get("origin", "").startswith("https:")
-    session = session_of(served.settings.token)
+    session = session_cookie_for(services.settings.token)
     response.set_cookie(COOKIE, session, max_age=30 * 86400, httponly=True, samesite="lax", secure=is_secure)
 
 

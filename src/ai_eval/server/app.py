@@ -1,4 +1,4 @@
-"""Puts the server together."""
+"""Puts the server together: its routes, its guard, and how it answers errors."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -24,7 +24,10 @@ from ai_eval.server.workspace import Workspace
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.secrets import Masker
 
-_TOKEN = {"token": {"type": "http", "scheme": "bearer", "description": "EVAL_TOKEN, where it is set."}}
+_MOST_PROBLEMS = 20
+_SECURITY_SCHEMES = {
+    "token": {"type": "http", "scheme": "bearer", "description": "EVAL_TOKEN, where it is set."}
+}
 
 
 def create_app(settings: ServerSettings, workspace: Workspace) -> FastAPI:
@@ -46,45 +49,48 @@ def create_app(settings: ServerSettings, workspace: Workspace) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.services = Services(settings, workspace, launcher, BallotBox(workspace))
-    app.add_exception_handler(EvalError, _refuse)
-    app.add_exception_handler(HTTPException, _of_http)
-    app.add_exception_handler(RequestValidationError, _of_invalid)
-    app.add_middleware(Guard, settings=settings, refuse=_refuse)
+    app.add_exception_handler(EvalError, _answer_eval_error)
+    app.add_exception_handler(HTTPException, _answer_http_error)
+    app.add_exception_handler(RequestValidationError, _answer_invalid_request)
+    app.add_middleware(Guard, settings=settings, refuse=_answer_eval_error)
     app.include_router(api.router)
     app.include_router(pages.router)
     app.mount("/static", StaticFiles(packages=[("ai_eval.server", "static"), ("ai_eval.report", "assets")]))
-    described = app.openapi()
-    described["components"]["securitySchemes"] = _TOKEN
-    described["security"] = [{"token": []}] if settings.token else []
+    description = app.openapi()
+    description["components"]["securitySchemes"] = _SECURITY_SCHEMES
+    description["security"] = [{"token": []}] if settings.token else []
     compile_templates()
     return app
 
 
-def _refuse(request: Request, error: Any) -> Response:
+def _answer_eval_error(request: Request, error: Any) -> Response:
     status = status_of(error)
-    return _answer(request, error, status, {"WWW-Authenticate": "Bearer"} if status == 401 else {})
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    return _error_response(request, error, status, headers)
 
 
-def _of_http(request: Request, error: Any) -> Response:
+def _answer_http_error(request: Request, error: Any) -> Response:
     message = "there is nothing at this address" if error.status_code == 404 else str(error.detail).lower()
-    return _answer(request, EvalError(message), error.status_code, error.headers or {})
+    return _error_response(request, EvalError(message), error.status_code, error.headers or {})
 
 
-def _of_invalid(request: Request, error: Any) -> Response:
-    """The framework's own answer would quote the body, which may hold a key."""
-    problems = [
-        Problem(f"`{'.'.join(map(str, each['loc'][1:] or each['loc']))}`: {each['msg']}")
-        for each in error.errors()[:20]
-    ]
-    return _answer(request, EvalError(*problems), 422, {})
+def _answer_invalid_request(request: Request, error: Any) -> Response:
+    """Names the fields that are wrong. FastAPI's own answer would quote the body, which may hold a key."""
+    problems = []
+    for detail in error.errors()[:_MOST_PROBLEMS]:
+        # A location starts with the part of the request, such as "body". That is named only if it is all.
+        location = detail["loc"][1:] or detail["loc"]
+        field = ".".join(map(str, location))
+        problems.append(Problem(f"`{field}`: {detail['msg']}"))
+    return _error_response(request, EvalError(*problems), 422, {})
 
 
-def _answer(request: Request, error: EvalError, status: int, headers: Mapping[str, str]) -> Response:
+def _error_response(request: Request, error: EvalError, status: int, headers: Mapping[str, str]) -> Response:
+    """Returns the error as JSON for the API, and as a page for a browser, with secrets masked in both."""
     problems = error.cleaned(Masker(request.app.state.services.workspace.environ)).problems
     if request.scope["path"].startswith("/api/"):
         return Response(json.encode(api.Refusal(problems)), status, headers, "application/json")
-    response = render(
-        request, "sign-in.html" if status == 401 else "error.html", status, problems=problems, code=status
-    )
+    template = "sign-in.html" if status == 401 else "error.html"
+    response = render(request, template, status, problems=problems, code=status)
     response.headers.update(headers)
     return response

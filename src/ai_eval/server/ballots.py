@@ -1,27 +1,29 @@
-"""Blind votes. Which output is whose stays on the server until the vote is cast."""
+"""Lets people vote blind between two outputs. Whose output is whose stays on the server until they have."""
 
 import secrets
 import threading
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.report.dumps import case_name
 from ai_eval.report.words import value_text
 from ai_eval.server.errors import ConflictError, NotFoundError
-from ai_eval.server.run_view import ROOM, answer_of
-from ai_eval.server.sides import Contender, Pairs, contender, paired
+from ai_eval.server.run_view import MAX_BLOCK_LENGTH, OutputAndDiff, output_and_diff
+from ai_eval.server.sides import Contender, VariantPairs, contender, pair_sides
 from ai_eval.server.workspace import Workspace
 from ai_eval.store.votes import Choice, Vote, Votes
 from ai_eval.util.errors import EvalError, Problem
 
-_MOST_OPEN = 5000
+_MOST_OPEN_BALLOTS = 5000
 
 
 @dataclass(frozen=True)
 class Ballot:
+    """Two unnamed outputs for one case."""
+
     id: str
     suite: str
     case: str
@@ -32,13 +34,15 @@ class Ballot:
     left_diff: str
     right_diff: str
     cases: int
-    """On which the two sides' outputs differ."""
+    """The number of cases on which the two sides' outputs differ."""
     voted: int
-    """Those that have a vote already."""
+    """How many of those have a vote already."""
 
 
 @dataclass(frozen=True)
 class Reveal:
+    """A vote that was cast, and whose outputs it was between."""
+
     ballot: str
     suite: str
     choice: Choice
@@ -46,109 +50,152 @@ class Reveal:
     right: Contender
 
 
+class _Question(NamedTuple):
+    """A case on which two variants differ, with the side and the output of each."""
+
+    suite: str
+    case: CaseRecord
+    sides: tuple[str, str]
+    outputs: tuple[OutputAndDiff, OutputAndDiff]
+
+
+class _OpenBallot(NamedTuple):
+    """What the server remembers of a ballot that it has handed out."""
+
+    suite: str
+    case_id: str
+    left_side: str
+    right_side: str
+
+
 class BallotBox:
+    """Hands out ballots and takes votes. Open ballots are kept in memory, so they lapse on a restart."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._open: dict[str, tuple[str, str, str, str]] = {}
+        self._open: dict[str, _OpenBallot] = {}
         self._lock = threading.Lock()
 
     def draw(self, a: str, b: str) -> Ballot:
-        """One of the cases that have the fewest votes between these two."""
+        """Returns a ballot on one of the cases that have the fewest votes between these two sides."""
+        all_pairs, _ = pair_sides(self._workspace, a, b)
         pairs = tuple(
             (one, other)
-            for one, other in paired(self._workspace, a, b)[0]
+            for one, other in all_pairs
             if one.suite.name == other.suite.name and one.summary.side != other.summary.side
         )
-        questions = _questions(pairs)
-        with self._workspace.store() as store:
-            suites = {one.suite.name for one, _ in pairs}
-            votes = [vote for suite in suites for vote in Votes(store).of_suite(suite)]
-        cast = Counter(
-            (vote.case, *sides)
-            for vote in votes
-            for sides in ((vote.left, vote.right), (vote.right, vote.left))
-        )
-        counts = [cast.get(key, 0) for key in questions]
+        questions = _find_questions(pairs)
+        votes = self._count_votes({one.suite.name for one, _ in pairs})
+        counts = [votes.get((question.case.id, question.sides), 0) for question in questions]
         fewest = min(counts)
-        case, *sides = key = secrets.choice(
-            [key for key, count in zip(questions, counts, strict=True) if count == fewest]
+        question = secrets.choice(
+            [question for question, count in zip(questions, counts, strict=True) if count == fewest]
         )
-        record, suite, outputs = questions[key]
         left = secrets.randbelow(2)
-        id = secrets.token_hex(16)
-        with self._lock:
-            self._open[id] = suite, case, sides[left], sides[1 - left]
-            if len(self._open) > _MOST_OPEN:
-                del self._open[next(iter(self._open))]
+        right = 1 - left
+        case = question.case
+        ballot_id = self._remember(
+            _OpenBallot(question.suite, case.id, question.sides[left], question.sides[right])
+        )
         return Ballot(
-            id=id,
-            suite=suite,
-            case=case_name(record).text,
-            input=_shown(record.input),
-            expected=None if record.expected is None else _shown(record.expected),
-            left=_shown(outputs[left][0]),
-            right=_shown(outputs[1 - left][0]),
-            left_diff=_shown(outputs[left][1]),
-            right_diff=_shown(outputs[1 - left][1]),
+            id=ballot_id,
+            suite=question.suite,
+            case=case_name(case).text,
+            input=_shortened(case.input),
+            expected=None if case.expected is None else _shortened(case.expected),
+            left=_shortened(question.outputs[left].output),
+            right=_shortened(question.outputs[right].output),
+            left_diff=_shortened(question.outputs[left].diff),
+            right_diff=_shortened(question.outputs[right].diff),
             cases=len(counts),
             voted=len(counts) - counts.count(0),
         )
 
-    def cast(self, id: str, choice: Choice) -> Reveal:
-        """The first vote on a ballot stands: by the second, the names are known."""
-        if drawn := self._open.get(id):
+    def cast(self, ballot_id: str, choice: Choice) -> Reveal:
+        """Stores a vote. Only the first on a ballot counts, since after it the voter knows the names."""
+        if ballot := self._open.get(ballot_id):
+            vote = Vote(ballot.suite, ballot.case_id, ballot.left_side, ballot.right_side, choice)
             with self._workspace.store() as store:
-                Votes(store).cast(id, Vote(*drawn, choice))
-        reveal = self.reveal(id)
+                Votes(store).cast(ballot_id, vote)
+        reveal = self.reveal(ballot_id)
         if reveal.choice != choice:
             raise ConflictError("this ballot has been cast already")
         return reveal
 
-    def reveal(self, id: str) -> Reveal:
+    def reveal(self, ballot_id: str) -> Reveal:
+        """Returns whose outputs were on a ballot that has a vote."""
         with self._workspace.store() as store:
-            vote = Votes(store).of_ballot(id)
+            vote = Votes(store).of_ballot(ballot_id)
         if not vote:
             raise NotFoundError(Problem("that ballot has lapsed, or has no vote yet", fix="Draw another."))
-        return Reveal(id, vote.suite, vote.choice, self._contender(vote.left), self._contender(vote.right))
+        return Reveal(
+            ballot=ballot_id,
+            suite=vote.suite,
+            choice=vote.choice,
+            left=self._contender(vote.left),
+            right=self._contender(vote.right),
+        )
+
+    def _count_votes(self, suites: set[str]) -> Counter[tuple[str, tuple[str, str]]]:
+        """Counts the votes by case id and sides, under both orders of the sides."""
+        counts: Counter[tuple[str, tuple[str, str]]] = Counter()
+        with self._workspace.store() as store:
+            for suite in suites:
+                for vote in Votes(store).of_suite(suite):
+                    counts[vote.case, (vote.left, vote.right)] += 1
+                    counts[vote.case, (vote.right, vote.left)] += 1
+        return counts
+
+    def _remember(self, ballot: _OpenBallot) -> str:
+        """Keeps a ballot open, and returns its new id."""
+        ballot_id = secrets.token_hex(16)
+        with self._lock:
+            self._open[ballot_id] = ballot
+            if len(self._open) > _MOST_OPEN_BALLOTS:
+                oldest = next(iter(self._open))
+                del self._open[oldest]
+        return ballot_id
 
     def _contender(self, side: str) -> Contender:
-        run, _, position = side.partition(".")
-        return contender(self._workspace.entry(run).suites[int(position)])
+        run_id, _, position = side.partition(".")
+        return contender(self._workspace.entry(run_id).suites[int(position)])
 
 
 @lru_cache(2)
-def _questions(pairs: Pairs) -> dict[tuple[str, str, str], tuple[CaseRecord, str, tuple[Any, Any]]]:
-    """By case and sides: the case, its suite and its two outputs."""
+def _find_questions(pairs: VariantPairs) -> list[_Question]:
     if not pairs:
-        raise EvalError(
-            Problem("there is nothing to vote on", fix="Choose two runs or variants of one suite.")
-        )
-    if any(each.reading.run.private for pair in pairs for each in pair):
+        fix = "Choose two runs or variants of one suite."
+        raise EvalError(Problem("there is nothing to vote on", fix=fix))
+    if any(variant.run.private for pair in pairs for variant in pair):
         raise EvalError("a private run has no outputs to vote on")
-    questions = {}
-    for one, other in pairs:
-        ours, theirs = _first_outputs(one.suite), _first_outputs(other.suite)
-        their_cases, sides = (
-            {case.id: case for case in other.suite.cases},
-            (one.summary.side, other.summary.side),
-        )
-        name = one.suite.name
-        for case in one.suite.cases:
-            id = case.id
-            if id in ours and id in theirs and ours[id] != theirs[id] and case.is_same_as(their_cases[id]):
-                questions[id, *sides] = case, name, (ours[id], theirs[id])
+    questions = []
+    for a, b in pairs:
+        outputs_a = _first_outputs(a.suite)
+        outputs_b = _first_outputs(b.suite)
+        cases_b = {case.id: case for case in b.suite.cases}
+        suite_name = a.suite.name
+        sides = (a.summary.side, b.summary.side)
+        for case in a.suite.cases:
+            output_a = outputs_a.get(case.id)
+            output_b = outputs_b.get(case.id)
+            if output_a and output_b and output_a != output_b and case.is_same_as(cases_b[case.id]):
+                questions.append(_Question(suite_name, case, sides, (output_a, output_b)))
     if not questions:
-        raise EvalError(
-            Problem("these two share no case on which their outputs differ", fix="Choose others.")
-        )
+        message = "these two share no case on which their outputs differ"
+        raise EvalError(Problem(message, fix="Choose others."))
     return questions
 
 
-def _first_outputs(suite: SuiteResult) -> dict[str, tuple[Any, str]]:
-    """Those that a pairwise judge sees, so that the two can be held against each other."""
-    return {trial.case: answer_of(trial) for trial in suite.trials if trial.attempt == 1 and trial.answered}
+def _first_outputs(suite: SuiteResult) -> dict[str, OutputAndDiff]:
+    """Returns each case's first output. A pairwise judge sees the same, so its votes and people's compare."""
+    return {
+        trial.case: output_and_diff(trial) for trial in suite.trials if trial.attempt == 1 and trial.answered
+    }
 
 
-def _shown(value: Any) -> str:
+def _shortened(value: Any) -> str:
     text = value_text(value)
-    return text if len(text) <= ROOM else f"{text[:ROOM]}\n… {len(text) - ROOM:,} characters left out"
+    left_out = len(text) - MAX_BLOCK_LENGTH
+    if left_out <= 0:
+        return text
+    return f"{text[:MAX_BLOCK_LENGTH]}\n… {left_out:,} characters left out"

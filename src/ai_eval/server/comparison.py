@@ -1,7 +1,4 @@
-"""Shows two runs or variants, A and B, side by side. The pairing and the figures are the gate's.
-
-The names of the public dataclasses and of their fields are the API's JSON.
-"""
+"""Shows two runs or variants, A and B, side by side. The pairing and the figures are the gate's."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -16,8 +13,9 @@ from ai_eval.gate.statistics import case_means
 from ai_eval.gate.variants import level_between
 from ai_eval.report.dumps import case_name
 from ai_eval.report.rows import Result, change_text
-from ai_eval.server.run_view import Block, Page, Tallied, answer_of, blocks_of, on_page, page_of
-from ai_eval.server.sides import Contender, Pairs, Variant, contender
+from ai_eval.server.paging import Page, on_page, page_of
+from ai_eval.server.run_view import Block, Tallied, blocks_of, output_and_diff
+from ai_eval.server.sides import Contender, StoredVariant, VariantPairs, contender
 
 OUTCOMES: dict[str, Result] = {
     "error": "error",
@@ -92,7 +90,7 @@ class _ComparedCase(NamedTuple):
     outcome: str
 
 
-def compare(pairs: Pairs, unmatched: list[str], page: int, outcome: str, search: str) -> Compared:
+def compare(pairs: VariantPairs, unmatched: list[str], page: int, outcome: str, search: str) -> Compared:
     """Returns the comparison. The counts of outcomes follow `search`, but not `outcome`."""
     suites = _compare_suites(pairs)
     rows = [row for name in OUTCOMES for suite in suites for row in suite.cases_by_outcome.get(name, ())]
@@ -113,11 +111,11 @@ def compare(pairs: Pairs, unmatched: list[str], page: int, outcome: str, search:
 
 
 @lru_cache(2)
-def _compare_suites(pairs: Pairs) -> list["_ComparedSuite"]:
+def _compare_suites(pairs: VariantPairs) -> list["_ComparedSuite"]:
     if not pairs:
         return []
     pairings = [Pairing(Evidence(a.suite), Evidence(b.suite)) for a, b in pairs]
-    run_a, run_b = (side.reading.run for side in pairs[0])
+    run_a, run_b = (side.run for side in pairs[0])
     # If B was rechecked against A, these are the levels of its report, and else those of `ai-eval compare`.
     is_baseline = run_b.baseline is not None and run_b.baseline.id == run_a.id
     levels = share_false_alarms(pairings, recheck=is_baseline and run_b.rechecked)
@@ -127,10 +125,10 @@ def _compare_suites(pairs: Pairs) -> list["_ComparedSuite"]:
     ]
 
 
-def _level_for_means(a: Variant, b: Variant, levels: Levels) -> float:
+def _level_for_means(a: StoredVariant, b: StoredVariant, levels: Levels) -> float:
     """Variants of one run are tested as in that run's report, and all else as in the gate."""
-    run = b.reading.run
-    if a.reading.run.id == run.id and a.suite.name == b.suite.name:
+    run = b.run
+    if a.run.id == run.id and a.suite.name == b.suite.name:
         return level_between([suite for suite in run.suites if suite.name == b.suite.name])
     return levels.for_mean(b.suite.rounds)
 
@@ -138,12 +136,12 @@ def _level_for_means(a: Variant, b: Variant, levels: Levels) -> float:
 class _ComparedSuite:
     """One suite on both sides: its metrics, and its cases by their outcome."""
 
-    def __init__(self, a: Variant, b: Variant, pairing: Pairing, level: float) -> None:
+    def __init__(self, a: StoredVariant, b: StoredVariant, pairing: Pairing, level: float) -> None:
         self._a = a
         self._b = b
         self._pairing = pairing
         self._level = level
-        self._settings = b.reading.run.gate
+        self._settings = b.run.gate
         self._title = b.suite.title if a.suite.identity == b.suite.identity else b.suite.name
         self._cases_a = {case.id: case for case in a.suite.cases}
         self._cases_b = {case.id: case for case in b.suite.cases}
@@ -223,7 +221,7 @@ class _ComparedSuite:
                 return "changed"
             if case_id in worst_move:
                 return "better" if worst_move[case_id] > 0 else "worse"
-            if answer_of(trials_a[case_id][0]) == answer_of(trials_b[case_id][0]):
+            if output_and_diff(trials_a[case_id][0]) == output_and_diff(trials_b[case_id][0]):
                 return "same output"
             return "other output"
 
@@ -237,8 +235,8 @@ class _ComparedSuite:
 
     def search(self, text: str) -> set[str]:
         """Returns the ids of the cases that match on either side."""
-        in_b = self._b.reading.search(self._b.position, text)
-        return in_b | self._a.reading.search(self._a.position, text, besides=in_b)
+        in_b = self._b.run_view.search(self._b.position, text)
+        return in_b | self._a.run_view.search(self._a.position, text, besides=in_b)
 
     def case_pair(self, case: CaseRecord, outcome: str) -> CasePair:
         a = _column(self._a, self._cases_a.get(case.id), self._pairing.before.trials_by_case.get(case.id, []))
@@ -257,10 +255,10 @@ class _ComparedSuite:
         )
 
 
-def _column(variant: Variant, case: CaseRecord | None, trials: list[Trial]) -> Column:
+def _column(variant: StoredVariant, case: CaseRecord | None, trials: list[Trial]) -> Column:
     if not case:
         return Column({}, [])
-    outcome, dump = variant.reading.alone(variant.position, case, trials)
+    outcome, dump = variant.run_view.without_findings(variant.position, case, trials)
     return Column(outcome.means, blocks_of(dump))
 
 

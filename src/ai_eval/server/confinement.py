@@ -1,5 +1,7 @@
-"""What a stored suite may hold. It is an allow-list: a key or method that ai-eval gains is refused here
-until someone has made sure that it names no code, command, file, variable or URL, and has added it.
+"""Limits what a stored suite may hold, since anyone who can reach the dashboard can import one.
+
+This is an allow-list. A key or method that ai-eval gains is refused here until someone has made sure that it
+names no code, command, file, variable or URL, and has added it.
 
 Besides this, a stored suite is planned with no environment, and can reach stored endpoints alone.
 """
@@ -19,12 +21,14 @@ from ai_eval.util.jsonpath import KeyPath, show_path
 from ai_eval.util.values import quote_briefly
 
 MAX_CASES = 100_000
-"""Counted once for each variant."""
+"""The most cases that a stored suite may have, counted once for each variant."""
 
 Refusals = Iterator[tuple[KeyPath, str, str]]
+"""What is wrong with a value: for each fault its place in the document, its message, and its fix."""
 Rule = Callable[[Any, KeyPath], Refusals]
+"""A check of the value at one place in the document."""
 
-_ELSEWHERE = (
+_WHAT_A_SUITE_MAY_HAVE = (
     "A stored suite has a `model`, its own `cases` and built-in methods; run others from the project."
 )
 _METHODS = (
@@ -34,8 +38,8 @@ _METHODS = (
 ).split()
 
 
-def _data(value: Any, at: KeyPath) -> Refusals:
-    """It is sent to a model or compared with a reply, and nothing else is done with it."""
+def _anything(value: Any, at: KeyPath) -> Refusals:
+    """Allows any value. It is for what is only sent to a model or compared with a reply."""
     yield from ()
 
 
@@ -51,49 +55,54 @@ def _method(value: Any, at: KeyPath) -> Refusals:
 
 
 def _schema(value: Any, at: KeyPath) -> Refusals:
-    """These patterns run with no time limit, so one that backtracks would stall the server."""
+    """Refuses `patternProperties`. Its patterns run with no time limit, and could stall the server."""
     if '"patternProperties"' in json.dumps(value):
-        yield (
-            at,
-            "a stored suite's schema can't use `patternProperties`",
-            "Use `propertyNames` with a `pattern`.",
-        )
+        fix = "Use `propertyNames` with a `pattern`."
+        yield at, "a stored suite's schema can't use `patternProperties`", fix
 
 
 def _mapping(rules: Mapping[str, Rule]) -> Rule:
+    """Returns a rule for a mapping that may have only these keys, each with a rule for its value."""
+
     def check(value: Any, at: KeyPath) -> Refusals:
         if not isinstance(value, dict):
-            yield at, f"{f'`{show_path(at)}`' if at else 'a suite'} must be a mapping", "Write it as keys."
+            subject = f"`{show_path(at)}`" if at else "a suite"
+            yield at, f"{subject} must be a mapping", "Write it as keys."
             return
         for key, item in value.items():
             if key in rules:
                 yield from rules[key](item, (*at, key))
             else:
-                fix = did_you_mean(key, rules) or (choose_from(key, rules) if at else _ELSEWHERE)
+                general_fix = choose_from(key, rules) if at else _WHAT_A_SUITE_MAY_HAVE
+                fix = did_you_mean(key, rules) or general_fix
                 yield (*at, key), f"a stored suite can't have `{show_path((*at, str(key)))}`", fix
 
     return check
 
 
-def _each(rule: Rule) -> Rule:
-    """For the items of a list, or the values of a mapping."""
+def _every_item(rule: Rule) -> Rule:
+    """Returns a rule that applies this one to every item of a list, or every value of a mapping."""
 
     def check(value: Any, at: KeyPath) -> Refusals:
         if not isinstance(value, list | dict):
             yield at, f"`{show_path(at)}` must be a list", "Write it out in the suite."
             return
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        for step, item in items:
             yield from rule(item, (*at, step))
 
     return check
 
 
-def _plain(keys: str) -> dict[str, Rule]:
-    return dict.fromkeys(keys.split(), _data)
+def _free_keys(keys: str) -> dict[str, Rule]:
+    """Returns rules that allow any value under each of these keys, which are separated by spaces."""
+    return dict.fromkeys(keys.split(), _anything)
 
 
 def _panel_member(value: Any, at: KeyPath) -> Refusals:
-    return (_data if isinstance(value, str) else _mapping(_MODEL))(value, at)
+    """Allows a judge on a panel: a model's name, or a model with its endpoint."""
+    if not isinstance(value, str):
+        yield from _mapping(_MODEL)(value, at)
 
 
 def _evaluator(value: Any, at: KeyPath) -> Refusals:
@@ -102,45 +111,48 @@ def _evaluator(value: Any, at: KeyPath) -> Refusals:
     yield from _mapping(_EVALUATOR)(value, at)
 
 
-_MODEL = {"model": _data, "endpoint": _endpoint}
-_REQUEST = _plain(
+_MODEL = {"model": _anything, "endpoint": _endpoint}
+_REQUEST = _free_keys(
     "system temperature top_p top_k max_tokens max_completion_tokens seed stop presence_penalty "
     "frequency_penalty reasoning_effort response_format tools tool_choice"
 )
-_DEFAULTS = _mapping({**_REQUEST, "extra_body": _data})
-_PARAMS = {**_MODEL, **_REQUEST, "prompt": _data}
+_DEFAULTS = _mapping({**_REQUEST, "extra_body": _anything})
+_PARAMS = {**_MODEL, **_REQUEST, "prompt": _anything}
 _EVALUATOR = {
-    **_plain("key threshold weight gate negate value ignore_case path fenced tolerance min seconds"),
-    **_plain("tokens dollars rubric prompt continuous judge_empty mode args"),
+    **_free_keys("key threshold weight gate negate value ignore_case path fenced tolerance min seconds"),
+    **_free_keys("tokens dollars rubric prompt continuous judge_empty mode args"),
     **_MODEL,
     "method": _method,
     "schema": _schema,
     "defaults": _DEFAULTS,
-    "panel": _each(_panel_member),
+    "panel": _every_item(_panel_member),
 }
 _CASE = {
-    **_plain("id name label input expected metadata tags"),
+    **_free_keys("id name label input expected metadata tags"),
     "params": _mapping(_PARAMS),
-    "scoring": _each(_evaluator),
+    "scoring": _every_item(_evaluator),
 }
 _SUITE = {
-    **_plain("$schema name description prompt threshold repeats timeout gate"),
+    **_free_keys("$schema name description prompt threshold repeats timeout gate"),
     **_MODEL,
     "defaults": _DEFAULTS,
-    "cases": _each(_mapping(_CASE)),
-    "evaluators": _each(_evaluator),
-    "scoring": _each(_evaluator),
+    "cases": _every_item(_mapping(_CASE)),
+    "evaluators": _every_item(_evaluator),
+    "scoring": _every_item(_evaluator),
     "params": _mapping(_PARAMS),
-    "matrix": _mapping({axis: _each(rule) for axis, rule in _PARAMS.items()}),
-    "pairwise": _mapping({**_MODEL, "rubric": _data}),
+    "matrix": _mapping({axis: _every_item(rule) for axis, rule in _PARAMS.items()}),
+    "pairwise": _mapping({**_MODEL, "rubric": _anything}),
 }
 
 
-def check_confined(document: Document, shown: str) -> None:
-    """Before anything in the document is acted on."""
+def check_confined(document: Document, file_name: str) -> None:
+    """Raises if the document holds what a stored suite may not. Call it before acting on any of it."""
     module = document.value
     if refusals := list(islice(_mapping(_SUITE)(module, ()), MAX_PROBLEMS)):
-        raise EvalError(*(Problem(why, shown, document.line_of(at) or 1, fix) for at, why, fix in refusals))
-    if len(module.get("cases", ())) * math.prod(map(len, module.get("matrix", {}).values())) > MAX_CASES:
+        raise EvalError(
+            *(Problem(text, file_name, document.line_of(at) or 1, fix) for at, text, fix in refusals)
+        )
+    variants = math.prod(len(values) for values in module.get("matrix", {}).values())
+    if len(module.get("cases", ())) * variants > MAX_CASES:
         message = f"its cases times its variants are over the limit of {MAX_CASES:,}"
-        raise EvalError(Problem(message, shown, fix="Split it."))
+        raise EvalError(Problem(message, file_name, fix="Split it."))

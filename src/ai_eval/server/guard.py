@@ -1,4 +1,4 @@
-"""What every request must pass: its Host, its Origin, the token and the size of its body."""
+"""Checks every request's Host, Origin, token and size, and adds security headers to every response."""
 
 import hmac
 import re
@@ -18,8 +18,8 @@ COOKIE = "ai-eval-session"
 _MIB = 1024**2
 _BODY_LIMITS = {"/api/uploads": 100 * _MIB, "/api/suites": 10 * _MIB}
 _USUAL_BODY_LIMIT = 64 * 1024
-_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d{1,5})?", re.ASCII)
-_HEADERS = {
+_HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[\w.-]+))(?::\d{1,5})?", re.ASCII)
+_SECURITY_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
@@ -31,31 +31,37 @@ _HEADERS = {
 }
 
 
-def session_of(token: str) -> str:
-    """What a browser keeps in place of the token. It lapses when the token changes."""
+def session_cookie_for(token: str) -> str:
+    """Returns what a browser keeps in place of the token. It lapses when the token changes."""
     return hmac.digest(token.encode(), b"session", "sha256").hex()
 
 
-def is_same(given: str, secret: str) -> bool:
+def matches_secret(given: str, secret: str) -> bool:
+    """Compares in constant time, so that the time of an answer gives nothing away."""
     return hmac.compare_digest(given.encode(), secret.encode())
 
 
 class Guard:
+    """The middleware that stands before all routes. `refuse` makes the response to a refused request."""
+
     def __init__(
         self, app: ASGIApp, settings: ServerSettings, refuse: Callable[[Request, EvalError], Response]
     ) -> None:
-        self._app, self._settings, self._refuse = app, settings, refuse
+        self._app = app
+        self._settings = settings
+        self._refuse = refuse
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
 
-        async def with_headers(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                MutableHeaders(scope=message).update(_SECURITY_HEADERS)
             await send(message)
 
-        request, limit = Request(scope), _BODY_LIMITS.get(scope["path"], _USUAL_BODY_LIMIT)
+        request = Request(scope)
+        limit = _BODY_LIMITS.get(scope["path"], _USUAL_BODY_LIMIT)
         answer: ASGIApp = RequestBodyLimitMiddleware(self._app, limit)  # for a body of undeclared length
         try:
             self._check_host(request)
@@ -64,33 +70,35 @@ class Guard:
             _check_length(request, limit)
         except EvalError as error:
             answer = self._refuse(request, error)
-        return await answer(scope, receive, with_headers)
+        return await answer(scope, receive, send_with_headers)
 
     def _check_host(self, request: Request) -> None:
         host = _HOST.fullmatch(request.headers.get("host", "").lower())
-        if not host or not self._settings.answers_to(host[1] or host[2]):
+        if not host or not self._settings.answers_to(host["ipv6"] or host["name"]):
             fix = "Use its address, or add the name to EVAL_ALLOWED_HOSTS."
             raise ForbiddenError(Problem("this server does not go by that name", fix=fix))
 
     def _check_token(self, request: Request) -> None:
-        token, path = self._settings.token, request.scope["path"]
+        token = self._settings.token
+        path = request.scope["path"]
         if not token or path == "/api/session" or path.startswith("/static/"):
             return
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and is_same(given.strip(), token):
+        if scheme.lower() == "bearer" and matches_secret(given.strip(), token):
             return
-        if not is_same(request.cookies.get(COOKIE, ""), session_of(token)):
+        if not matches_secret(request.cookies.get(COOKIE, ""), session_cookie_for(token)):
             fix = "Send it as `Authorization: Bearer TOKEN`."
             raise UnauthorizedError(Problem("this server needs its token", fix=fix))
 
 
 def _check_origin(request: Request) -> None:
-    """Another site may link here, and do nothing else. Another port of this machine is another site."""
+    """Refuses all from another site but a followed link. Another port of this machine is another site."""
     headers = request.headers
-    own = [f"{scheme}://{headers['host'].lower()}" for scheme in ("http", "https")]
+    own_origins = [f"{scheme}://{headers['host'].lower()}" for scheme in ("http", "https")]
     is_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
     is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not is_link
-    if is_foreign or headers.get("origin", own[0]).lower() not in own:
+    has_foreign_origin = "origin" in headers and headers["origin"].lower() not in own_origins
+    if is_foreign or has_foreign_origin:
         fix = "Behind a proxy, pass the Host header on unchanged."
         raise ForbiddenError(Problem("the request comes from another site", fix=fix))
 

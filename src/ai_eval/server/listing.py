@@ -1,9 +1,9 @@
-"""Runs as lists show them, without their cases."""
+"""Describes runs for lists, from the store's summaries, without reading their cases."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
-from ai_eval.server.run_view import PAGE_SIZE, Page, page_of
+from ai_eval.server.paging import PAGE_SIZE, Page, page_of
 from ai_eval.server.workspace import Workspace
 from ai_eval.store.archive import RunIndex, RunListing
 from ai_eval.store.summaries import Kind, SuiteSummary
@@ -11,7 +11,7 @@ from ai_eval.store.summaries import Kind, SuiteSummary
 
 @dataclass(frozen=True)
 class Scores:
-    """One variant of one suite in one run."""
+    """The means of one variant of one suite in one run."""
 
     run: str
     side: str
@@ -25,14 +25,16 @@ class Scores:
     means: dict[str, float | None]
     thresholds: dict[str, float]
 
-    def worst(self) -> list[tuple[str, float]]:
-        """The metric that is least above its threshold, if any scored."""
-        scored = [(key, mean) for key, mean in self.means.items() if mean is not None]
-        return sorted(scored, key=lambda each: each[1] - self.thresholds[each[0]])[:1]
+    def worst_metric(self) -> str | None:
+        """Returns the key of the metric that is least above its threshold, or None if none has a mean."""
+        margins = {key: mean - self.thresholds[key] for key, mean in self.means.items() if mean is not None}
+        return min(margins, key=lambda key: margins[key], default=None)
 
 
 @dataclass(frozen=True)
 class ListedRun:
+    """A run's state, progress and means."""
+
     id: str
     state: str
     """A verdict, `running`, `interrupted` or `shard`."""
@@ -42,7 +44,7 @@ class ListedRun:
     pull_request: int | None
     trials: int
     planned: int
-    """Trials, before any recheck."""
+    """The number of trials that it will have, not counting rechecks."""
     suites: list[Scores]
 
 
@@ -57,12 +59,12 @@ def scores_of(summary: SuiteSummary) -> Scores:
         commit=summary.commit,
         branch=summary.branch,
         models=summary.served,
-        means={each.key: each.mean for each in summary.means},
-        thresholds={each.key: each.threshold for each in summary.means},
+        means={metric.key: metric.mean for metric in summary.means},
+        thresholds={metric.key: metric.threshold for metric in summary.means},
     )
 
 
-def listed(entry: RunListing) -> ListedRun:
+def listed_run(entry: RunListing) -> ListedRun:
     suites = entry.suites
     return ListedRun(
         id=entry.id,
@@ -72,7 +74,7 @@ def listed(entry: RunListing) -> ListedRun:
         seconds=suites[0].seconds if suites else 0,
         pull_request=suites[0].pull_request if suites else None,
         trials=entry.trials,
-        planned=sum(each.planned for each in suites),
+        planned=sum(suite.planned for suite in suites),
         suites=list(map(scores_of, suites)),
     )
 
@@ -86,4 +88,4 @@ def list_runs(workspace: Workspace, page: int, state: str, suite: str, search: s
             suite=suite or None,
             text=search.strip() or None,
         )
-    return page_of(list(map(listed, entries)), total, page)
+    return page_of(list(map(listed_run, entries)), total, page)

@@ -1,4 +1,4 @@
-"""The pages. None of them changes anything that is stored."""
+"""The routes of the dashboard's pages. None of them changes anything that is stored."""
 
 from collections import Counter
 from contextlib import suppress
@@ -14,23 +14,24 @@ from ai_eval.report.page import banner
 from ai_eval.server import api
 from ai_eval.server.errors import NotFoundError
 from ai_eval.server.listing import scores_of
-from ai_eval.server.parameters import PageNumber, Position, RunCount, Search, Served, State
+from ai_eval.server.parameters import InjectedServices, PageNumber, RunCount, Search, State, SuitePosition
 from ai_eval.server.plots import plots
 from ai_eval.server.rendering import render
-from ai_eval.server.sides import contender
+from ai_eval.server.run_view import ALL_SUITES
+from ai_eval.server.sides import contender, run_id_of
 from ai_eval.server.trends import FLAKY_WINDOW
 from ai_eval.store.archive import RunIndex
 from ai_eval.store.endpoints import KEY_VARIABLE
 from ai_eval.store.summaries import SuiteSummary
 from ai_eval.store.votes import Votes
 
-_MOST_CHOICES = 1000
+_MOST_OPTIONS = 1000
 
 router = APIRouter(include_in_schema=False)
 
 
 @dataclass(frozen=True)
-class _Choice:
+class _SelectOption:
     value: str
     label: str
 
@@ -38,88 +39,98 @@ class _Choice:
 @router.get("/")
 def runs_page(
     request: Request,
-    served: Served,
+    services: InjectedServices,
     page: PageNumber = 1,
     state: State = "",
     suite: str = "",
     search: Search = "",
 ) -> HTMLResponse:
-    with served.workspace.store() as store:
+    with services.workspace.store() as store:
         suites = RunIndex(store).suite_names()
-    runs = api.list_stored_runs(served, page, state, suite, search)
+    runs = api.list_stored_runs(services, page, state, suite, search)
     return render(request, "runs.html", runs=runs, suites=suites, state=state, suite=suite, search=search)
 
 
 @router.get("/runs/{id}")
 def run_page(
     request: Request,
-    served: Served,
+    services: InjectedServices,
     id: str,
     page: PageNumber = 1,
-    suite: Position = -1,
+    suite: SuitePosition = ALL_SUITES,
     outcome: str = "",
     search: Search = "",
     case: str = "",
 ) -> HTMLResponse:
-    listed, reading = api.get_run(served, id), served.workspace.reading(id)
+    listed = api.get_run(services, id)
+    run_view = services.workspace.run_view(id)
     baseline = None
-    with suppress(NotFoundError):
-        baseline = reading.run.baseline and api.get_run(served, reading.run.baseline.id)
+    if run_view.run.baseline:
+        with suppress(NotFoundError):  # the baseline need not be in this store
+            baseline = api.get_run(services, run_view.run.baseline.id)
     return render(
         request,
         "run.html",
         listed=listed,
-        run=reading.run,
-        banner=Markup(banner(reading.run, reading.view)),
-        report=Markup(reading.report_html),
-        chart=Markup(reading.chart_html),
-        found=reading.cases(page, suite, outcome, search, case),
+        run=run_view.run,
+        banner=Markup(banner(run_view.run, run_view.view)),
+        report=Markup(run_view.report_html),
+        chart=Markup(run_view.chart_html),
+        case_list=run_view.cases(page, suite, outcome, search, case),
         filters={"suite": suite, "outcome": outcome, "search": search, "case": case},
         baseline=baseline,
-        launch=served.launcher.launch_of(id),
-        is_ours=served.launcher.is_running(id),
+        launch=services.launcher.launch_of(id),
+        can_cancel=services.launcher.is_running(id),
         formats=FORMATS,
     )
 
 
 @router.get("/start")
 def start_page(
-    request: Request, served: Served, suite: str = "", model: str = "", endpoint: str = "", baseline: str = ""
+    request: Request,
+    services: InjectedServices,
+    suite: str = "",
+    model: str = "",
+    endpoint: str = "",
+    baseline: str = "",
 ) -> HTMLResponse:
-    suites = api.list_suites(served)
-    chosen = next((each for each in suites if each.name == suite), suites[0] if suites else None)
-    with served.workspace.store() as store:
-        earlier = RunIndex(store).history(chosen.name, _MOST_CHOICES)[::-1] if chosen else []
+    suites = api.list_suites(services)
+    chosen = None
+    newest_first: list[SuiteSummary] = []
+    if suites:
+        chosen = next((stored for stored in suites if stored.name == suite), suites[0])
+        with services.workspace.store() as store:
+            newest_first = RunIndex(store).history(chosen.name, _MOST_OPTIONS)[::-1]
     return render(
         request,
         "start.html",
         suites=suites,
         chosen=chosen,
-        endpoints=api.list_endpoints(served),
-        baselines=_choices(earlier, variants=False),
-        given={"model": model, "endpoint": endpoint, "baseline": baseline},
+        endpoints=api.list_endpoints(services),
+        baselines=_run_options(newest_first, with_variants=False),
+        prefilled={"model": model, "endpoint": endpoint, "baseline": baseline},
     )
 
 
 @router.get("/suites")
-def suites_page(request: Request, served: Served) -> HTMLResponse:
-    with served.workspace.store() as store:
+def suites_page(request: Request, services: InjectedServices) -> HTMLResponse:
+    with services.workspace.store() as store:
         latest = {summary.suite: (scores_of(summary), runs) for summary, runs in RunIndex(store).latest()}
-    stored = {each.name: each for each in api.list_suites(served)}
+    stored = {suite.name: suite for suite in api.list_suites(services)}
     return render(request, "suites.html", names=sorted({*latest, *stored}), latest=latest, stored=stored)
 
 
 @router.get("/history")
 def history_page(
-    request: Request, served: Served, suite: str, branch: str = "", runs: RunCount = 50
+    request: Request, services: InjectedServices, suite: str, branch: str = "", runs: RunCount = 50
 ) -> HTMLResponse:
-    trend = api.get_history(served, suite, branch, runs)
+    trend = api.get_history(services, suite, branch, runs)
     return render(
         request,
         "history.html",
         trend=trend,
         plots=plots(trend.points) if trend.points else [],
-        is_stored=any(each.name == suite for each in api.list_suites(served)),
+        is_stored=any(stored.name == suite for stored in api.list_suites(services)),
         branch=branch,
         runs=runs,
         window=FLAKY_WINDOW,
@@ -129,47 +140,59 @@ def history_page(
 @router.get("/compare")
 def compare_page(
     request: Request,
-    served: Served,
+    services: InjectedServices,
     a: str = "",
     b: str = "",
     page: PageNumber = 1,
     outcome: str = "",
     search: Search = "",
 ) -> HTMLResponse:
-    compared = api.compare_sides(served, a, b, page, outcome, search) if a and b else None
-    with served.workspace.store() as store:
-        summaries = RunIndex(store).recent(_MOST_CHOICES)
-    for id in {side.partition(".")[0] for side in (a, b) if side} - {each.run for each in summaries}:
-        summaries += served.workspace.entry(id).suites
-    choices = _choices(summaries, variants=True)
-    values = {"a": a, "b": b, "offered": _offered(summaries, a, b), "outcome": outcome, "search": search}
-    return render(request, "compare.html", compared=compared, choices=choices, **values)
+    compared = api.compare_sides(services, a, b, page, outcome, search) if a and b else None
+    with services.workspace.store() as store:
+        summaries = RunIndex(store).recent(_MOST_OPTIONS)
+    # A run that the address names must be among the options, however old it is.
+    named_runs = {run_id_of(side) for side in (a, b) if side}
+    for run_id in named_runs - {summary.run for summary in summaries}:
+        summaries += services.workspace.entry(run_id).suites
+    return render(
+        request,
+        "compare.html",
+        compared=compared,
+        options=_run_options(summaries, with_variants=True),
+        selected=_selected_sides(summaries, a, b),
+        a=a,
+        b=b,
+        outcome=outcome,
+        search=search,
+    )
 
 
 @router.get("/votes")
-def leaderboard_page(request: Request, served: Served, suite: str = "") -> HTMLResponse:
-    with served.workspace.store() as store:
-        archive = RunIndex(store)
-        suites, suite = archive.suite_names(), suite or Votes(store).latest_suite() or ""
-        summaries = archive.history(suite, 100)
-    newest_first = sorted(summaries, key=lambda each: each.started, reverse=True)
-    board = api.get_leaderboard(served, suite)
+def leaderboard_page(request: Request, services: InjectedServices, suite: str = "") -> HTMLResponse:
+    with services.workspace.store() as store:
+        index = RunIndex(store)
+        suites = index.suite_names()
+        suite = suite or Votes(store).latest_suite() or ""
+        summaries = index.history(suite, 100)
+    newest_first = sorted(summaries, key=lambda summary: summary.started, reverse=True)
+    board = api.get_leaderboard(services, suite)
     return render(
         request, "votes.html", suites=suites, board=board, contenders=list(map(contender, newest_first))
     )
 
 
 @router.get("/vote")
-def ballot_page(request: Request, served: Served, a: str, b: str, last: str = "") -> HTMLResponse:
-    ballot, reveal = served.ballots.draw(a, b), served.ballots.reveal(last) if last else None
+def ballot_page(request: Request, services: InjectedServices, a: str, b: str, last: str = "") -> HTMLResponse:
+    ballot = services.ballots.draw(a, b)
+    reveal = services.ballots.reveal(last) if last else None
     return render(request, "vote.html", ballot=ballot, reveal=reveal)
 
 
 @router.get("/settings")
-def settings_page(request: Request, served: Served, edit: str = "") -> HTMLResponse:
-    endpoints = api.list_endpoints(served)
-    edited = next((each for each in endpoints if each.name == edit), None)
-    can_encrypt = bool(served.workspace.environ.get(KEY_VARIABLE))
+def settings_page(request: Request, services: InjectedServices, edit: str = "") -> HTMLResponse:
+    endpoints = api.list_endpoints(services)
+    edited = next((endpoint for endpoint in endpoints if endpoint.name == edit), None)
+    can_encrypt = bool(services.workspace.environ.get(KEY_VARIABLE))
     return render(request, "settings.html", endpoints=endpoints, edited=edited, can_encrypt=can_encrypt)
 
 
@@ -178,30 +201,40 @@ def api_page(request: Request) -> HTMLResponse:
     return render(request, "api.html", paths=request.app.openapi()["paths"], address=str(request.base_url))
 
 
-def _offered(summaries: list[SuiteSummary], a: str, b: str) -> list[str]:
-    """The two choices to select. Unless they are given: the newest run, and its suite's one before."""
-    b = b or (summaries[0].run if summaries else "")
-    run = b.partition(".")[0]
-    suites = {each.suite for each in summaries if each.run == run}
-    earlier = dropwhile(lambda each: each.run != run, summaries)
-    a = a or next(
-        (each.run for each in (*earlier, *summaries) if each.run != run and each.suite in suites), ""
-    )
-    parts = Counter(each.run for each in summaries)
-    sides = [a, b] if a else [f"{run}.0", f"{run}.1"]
-    return [whole if parts[whole := side.partition(".")[0]] == 1 else side for side in sides]
+def _selected_sides(summaries: list[SuiteSummary], a: str, b: str) -> list[str]:
+    """Returns the two options to select: those given, or else the newest run and one to compare it with."""
+    if not b and summaries:
+        b = summaries[0].run
+    run_b = run_id_of(b)
+    a = a or _run_to_compare_with(run_b, summaries)
+    sides = [a, b] if a else [f"{run_b}.0", f"{run_b}.1"]
+    # A run with a single variant has no option but that for the whole run.
+    variants = Counter(summary.run for summary in summaries)
+    return [run_id_of(side) if variants[run_id_of(side)] == 1 else side for side in sides]
 
 
-def _choices(summaries: list[SuiteSummary], variants: bool) -> list[_Choice]:
-    """Each run, and with `variants` each part of one that has several."""
-    choices = []
-    for id, group in groupby(summaries, lambda each: each.run):
-        first, *rest = own = list(group)
-        names = ", ".join(dict.fromkeys(each.suite for each in own))
-        told = [names[:60], "" if rest else ", ".join(first.served)[:60], first.branch, first.verdict, id]
-        choices.append(_Choice(id, " · ".join(filter(None, told))))
-        if rest and variants:
-            choices += [
-                _Choice(each.side, f"↳ {each.suite} · {each.variant or 'all cases'} · {id}") for each in own
-            ]
-    return choices
+def _run_to_compare_with(run_id: str, newest_first: list[SuiteSummary]) -> str:
+    """Returns another run of one of this run's suites: the one before it, or else the newest, or else ""."""
+    suites = {summary.suite for summary in newest_first if summary.run == run_id}
+    older = dropwhile(lambda summary: summary.run != run_id, newest_first)
+    for summary in (*older, *newest_first):
+        if summary.run != run_id and summary.suite in suites:
+            return summary.run
+    return ""
+
+
+def _run_options(summaries: list[SuiteSummary], with_variants: bool) -> list[_SelectOption]:
+    """Returns an option for each run, and `with_variants` also for each variant of a run that has several."""
+    options = []
+    for run_id, group in groupby(summaries, lambda summary: summary.run):
+        variants = list(group)
+        first = variants[0]
+        suite_names = ", ".join(dict.fromkeys(variant.suite for variant in variants))
+        models = ", ".join(first.served) if len(variants) == 1 else ""
+        label_parts = [suite_names[:60], models[:60], first.branch, first.verdict, run_id]
+        options.append(_SelectOption(run_id, " · ".join(filter(None, label_parts))))
+        if with_variants and len(variants) > 1:
+            for variant in variants:
+                label = f"↳ {variant.suite} · {variant.variant or 'all cases'} · {run_id}"
+                options.append(_SelectOption(variant.side, label))
+    return options

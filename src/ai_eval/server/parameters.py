@@ -1,4 +1,4 @@
-"""What the API's routes and the pages' both ask for."""
+"""The parameters that both the API's routes and the pages take."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -13,21 +13,25 @@ from ai_eval.server.workspace import Workspace
 
 @dataclass(frozen=True)
 class Services:
+    """The objects that live as long as the server, and that its routes use."""
+
     settings: ServerSettings
     workspace: Workspace
     launcher: Launcher
     ballots: BallotBox
 
 
-async def _services(request: Request) -> Services:
+async def _get_services(request: Request) -> Services:
     services: Services = request.app.state.services
     return services
 
 
-Served = Annotated[Services, Depends(_services)]
+InjectedServices = Annotated[Services, Depends(_get_services)]
 PageNumber = Annotated[int, Query(ge=1, le=10**6)]
 Search = Annotated[str, Query(max_length=200, description="Words that must all occur.")]
 Side = Annotated[str, Query(description="A run's id, or one of its `side`s, such as `ID.0`.")]
 State = Literal["", "pass", "fail", "error", "unfinished"]
 RunCount = Annotated[int, Query(ge=1, le=1000, description="How many of the newest runs.")]
-Position = Annotated[int, Query(ge=-1, le=10**6, description="A suite's position in the run; -1 for all.")]
+SuitePosition = Annotated[
+    int, Query(ge=-1, le=10**6, description="A suite's position in the run; -1 for all.")
+]

@@ -1,4 +1,4 @@
-"""Templates, and the words and figures that they use. Whatever is put in one is escaped and made visible."""
+"""Renders the pages' templates. Text that is put in one is escaped, and its control characters are shown."""
 
 import difflib
 import re
@@ -15,42 +15,63 @@ from ai_eval.report.hypertext import mark
 from ai_eval.report.words import bar, duration, grade_text, name, percent, visible
 from ai_eval.util.values import pluralize
 
-_TONES = {"pass": "pass", "fail": "fail", "error": "error", "interrupted": "warn"}
-_MOST_WORDS = 300
+_TONE_BY_STATE = {"pass": "pass", "fail": "fail", "error": "error", "interrupted": "warn"}
+_MOST_WORDS_TO_DIFF = 300
+
+_MarkedText = list[tuple[bool, str]]
+"""A text in pieces, each with whether it is to be marked."""
 
 
 def link(path: str, /, **query: object) -> str:
-    given = {key: value for key, value in query.items() if value not in (None, "")}
-    return f"{path}?{urlencode(given)}" if given else path
+    """Returns an address with these query parameters, leaving out the empty ones."""
+    parameters = {key: value for key, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(parameters)}" if parameters else path
 
 
 def _score(mean: float | None, threshold: float = 0) -> str:
-    return "–" if mean is None else percent(mean, threshold if is_below(mean, threshold) else None)
+    """Returns a mean as a percentage. One that misses its threshold is never rounded up to it."""
+    if mean is None:
+        return "–"
+    return percent(mean, threshold if is_below(mean, threshold) else None)
 
 
-def _unlike(one: str, other: str) -> list[list[tuple[bool, str]]]:
-    """Each text in stretches, with whether the other lacks it. Long or unrelated texts get no marks."""
-    texts = [re.findall(r"\S+\s*|\s+", each) for each in (one, other)]
-    unmarked = [[(False, one)], [(False, other)]]
-    if one == other or max(map(len, texts)) > _MOST_WORDS:
+def _mark_differences(text_a: str, text_b: str) -> tuple[_MarkedText, _MarkedText]:
+    """Marks in each text the words that the other lacks. Long or unrelated texts get no marks."""
+    unmarked = [(False, text_a)], [(False, text_b)]
+    words_a = _words_with_spaces(text_a)
+    words_b = _words_with_spaces(text_b)
+    if text_a == text_b or max(len(words_a), len(words_b)) > _MOST_WORDS_TO_DIFF:
         return unmarked
-    ours, theirs = ([word.strip() for word in each] for each in texts)
-    matcher = difflib.SequenceMatcher(None, ours, theirs)
+    matcher = difflib.SequenceMatcher(
+        None, [word.strip() for word in words_a], [word.strip() for word in words_b]
+    )
     if matcher.ratio() < 0.5:
         return unmarked
-    stretches: list[list[tuple[bool, str]]] = [[], []]
-    for kind, a, b, c, d in matcher.get_opcodes():
-        for own, words in zip(stretches, (texts[0][a:b], texts[1][c:d]), strict=True):
-            text = "".join(words)
-            own += (
-                (kind != "equal" and bool(text.strip()), text.rstrip()),
-                (False, text[len(text.rstrip()) :]),
-            )
-    return stretches
+    marked_a: _MarkedText = []
+    marked_b: _MarkedText = []
+    for operation, start_a, end_a, start_b, end_b in matcher.get_opcodes():
+        differs = operation != "equal"
+        marked_a += _pieces(words_a[start_a:end_a], differs)
+        marked_b += _pieces(words_b[start_b:end_b], differs)
+    return marked_a, marked_b
+
+
+def _words_with_spaces(text: str) -> list[str]:
+    return re.findall(r"\S+\s*|\s+", text)
+
+
+def _pieces(words: list[str], differs: bool) -> _MarkedText:
+    """Joins words into one piece, and keeps the space after the last one out of the mark."""
+    text = "".join(words)
+    stripped = text.rstrip()
+    return [(differs and stripped != "", stripped), (False, text[len(stripped) :])]
 
 
 def _finalize(value: object) -> object:
-    return visible(value) if type(value) is str else "" if value is None else value
+    """Prepares each value that a template prints. `Markup` is a subclass of str, and is left as it is."""
+    if value is None:
+        return ""
+    return visible(value) if type(value) is str else value
 
 
 _templates = Environment(
@@ -65,26 +86,26 @@ _templates.globals.update(link=link, pluralize=pluralize, is_below=is_below)
 _templates.filters.update(
     score=_score,
     grade=grade_text,
-    unlike=_unlike,
+    mark_differences=_mark_differences,
     bar=bar,
     duration=duration,
     short=lambda text, limit=100: name(text, limit=limit).text,
     number="{:,.0f}".format,
     share="{:.2%}".format,
-    tone=lambda state: _TONES.get(state, "info"),
+    tone=lambda state: _TONE_BY_STATE.get(state, "info"),
     mark=lambda result: Markup(mark(result)),
 )
 
 
 def compile_templates() -> None:
-    """At the start, so that no page's first visitor waits for it."""
-    for each in _templates.list_templates():
-        _templates.get_template(each)
+    """Compiles all templates at the start, so that no page's first visitor waits for that."""
+    for template in _templates.list_templates():
+        _templates.get_template(template)
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     def here(**changed: object) -> str:
-        """This page with other parameters. Any change but of `page` starts from the first."""
+        """Returns this page's address with other parameters. Unless `page` is given, it is the first."""
         return link(request.scope["path"], **{**request.query_params, "page": None, **changed})
 
     has_token = bool(request.app.state.services.settings.token)

@@ -1,15 +1,15 @@
-"""One run as its page and the API show it: the report's own pieces, and its cases a page at a time."""
+"""Prepares one run for its page and for the API: the report's own parts, and its cases a page at a time."""
 
+import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Set
 from dataclasses import dataclass
-from dataclasses import replace as changed
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import CaseRecord, Trial, is_below
+from ai_eval.core.results import CaseRecord, Grade, Trial, is_below
 from ai_eval.core.run import Run
 from ai_eval.report.cases import FATES, CaseOutcome, SuiteCases
 from ai_eval.report.chart import chart
@@ -19,34 +19,17 @@ from ai_eval.report.page import report_html
 from ai_eval.report.rows import Result
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import plain
+from ai_eval.server.paging import Page, on_page, page_of
 
-PAGE_SIZE = 25
-ROOM = 20_000
-"""Characters for each part of a case. An export has the rest."""
-
-
-Item = TypeVar("Item")
-
-
-@dataclass(frozen=True)
-class Page(Generic[Item]):
-    items: list[Item]
-    total: int
-    page: int
-    pages: int
-
-
-def page_of(items: list[Item], total: int, page: int) -> Page[Item]:
-    return Page(items, total, page, max(1, -(-total // PAGE_SIZE)))
-
-
-def on_page(items: list[Item], page: int) -> list[Item]:
-    return items[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
+MAX_BLOCK_LENGTH = 20_000
+"""The most characters that are shown of each part of a case. An export has the rest."""
+ALL_SUITES = -1
+_MOST_LISTED_IN_REPORT = 100
 
 
 @dataclass(frozen=True)
 class Block:
-    """A part of a case's dump."""
+    """One part of a case, such as its input or its output."""
 
     title: str
     body: str
@@ -55,16 +38,20 @@ class Block:
 
 @dataclass(frozen=True)
 class Graded:
+    """A case's grades on one metric."""
+
     metric: str
     mean: float
     passes: bool
     threshold: float
     trials: list[float | str]
-    """A grade, "error" or "skip" for each."""
+    """A grade, "error" or "skip" for each trial."""
 
 
 @dataclass(frozen=True)
 class ShownCase:
+    """One case in the list of a run's cases."""
+
     suite: str
     id: str
     name: str
@@ -74,10 +61,13 @@ class ShownCase:
     grades: list[Graded]
     blocks: list[Block]
     command: str
+    """The command that runs this case alone."""
 
 
 @dataclass(frozen=True)
 class Tallied:
+    """The number of cases that have one outcome."""
+
     outcome: str
     result: Result
     cases: int
@@ -85,141 +75,203 @@ class Tallied:
 
 @dataclass(frozen=True)
 class Cases:
+    """One page of a run's cases, and the counts of their outcomes."""
+
     outcomes: list[Tallied]
     cases: Page[ShownCase]
 
 
-class _Row(NamedTuple):
-    position: int
+class _CaseRow(NamedTuple):
+    suite_position: int
     case: CaseRecord
     fate: str
 
 
+class _SomeCases:
+    """The report's outcomes for some of a suite's cases. All of a large suite is too slow for a page."""
+
+    def __init__(self, report: SuiteCases) -> None:
+        self.report = report
+        self.outcomes = {outcome.case.id: outcome for outcome in report.outcomes()}
+
+
 class RunView:
+    """A run, and what has been worked out from it. Requests share one, so the run must not be changed."""
+
     def __init__(self, run: Run) -> None:
         self.run = run
 
     @cached_property
     def view(self) -> View:
-        """What the banner, the chart and the dumps ask of one: nothing that takes the cases to work out."""
-        return changed(view_of(replace(self.run, suites=[])), headline=headline(self.run))
+        """The report's view without its suites, which are slow. The banner, chart and dumps need no more."""
+        without_suites = view_of(replace(self.run, suites=[]))
+        return dataclasses.replace(without_suites, headline=headline(self.run))
 
     @cached_property
     def report_html(self) -> str:
-        """Without its first line, which the banner has, or its dumps, which the list of cases has."""
-        return report_html(self.run)
+        """The report without its headline, which is in the banner, or its dumps, which are in the cases."""
+        return report_html(self.run, most_listed=_MOST_LISTED_IN_REPORT)
 
     @cached_property
     def chart_html(self) -> str:
         return chart(self.run, self.view)
 
-    def alone(self, position: int, case: CaseRecord, trials: list[Trial]) -> tuple[CaseOutcome, Dump]:
-        """A case by its trials, with nothing that the gate found."""
+    def without_findings(
+        self, position: int, case: CaseRecord, trials: list[Trial]
+    ) -> tuple[CaseOutcome, Dump]:
+        """Returns a case as its trials alone show it, with nothing that the gate found against a baseline."""
         suite = replace(self.run.suites[position], cases=[case], trials=trials, findings=[], regressed=[])
-        cases = SuiteCases(self.run, suite, self.view, ROOM)
+        cases = SuiteCases(self.run, suite, self.view, MAX_BLOCK_LENGTH)
         (outcome,) = cases.outcomes()
         return outcome, cases.dump(outcome)
 
     def search(self, position: int, text: str, besides: Set[str] = frozenset()) -> set[str]:
-        """The cases that have all of its words."""
+        """Returns the ids of the suite's cases that have every word of `text`, except those in `besides`."""
         suite = self.run.suites[position]
-        ids = {case.id for case in suite.cases if case.id not in besides}
+        candidates = {case.id for case in suite.cases if case.id not in besides}
         for word in text.lower().split():
-            said = {
+            matches = {
                 trial.case
                 for trial in suite.trials
-                if trial.case in ids
-                and word in f"{trial.error or ''}\n{trial.output if trial.answered else ''}".lower()
+                if trial.case in candidates and word in _trial_text(trial)
             }
-            rest = (case for case in suite.cases if case.id in ids and case.id not in said)
-            ids = said | {
-                case.id
-                for case in rest
-                if word in f"{case.id}\n{case.label or ''}\n{case.input}\n{case.expected or ''}".lower()
-            }
-        return ids
+            unmatched = candidates - matches
+            matches |= {case.id for case in suite.cases if case.id in unmatched and word in _case_text(case)}
+            candidates = matches
+        return candidates
 
-    def _outcomes(self, position: int, cases: list[CaseRecord]) -> tuple[SuiteCases, dict[str, CaseOutcome]]:
-        """For some of a suite's cases. Working out all of a large one would take longer than a page may."""
-        some = SuiteCases(self.run, replace(self.run.suites[position], cases=cases), self.view, ROOM)
-        return some, {each.case.id: each for each in some.outcomes()}
+    def cases(self, page: int, suite: int, outcome: str, search: str, case: str) -> Cases:
+        """Returns a page of cases, the worst first. The counts follow every filter but `outcome`."""
+        rows = self._filtered_rows(suite, search, case)
+        counts = Counter(row.fate for row in rows)
+        # Each count is coloured like the first case that it counts.
+        first_by_fate = {row.fate: row for row in reversed(rows)}
+        if outcome:
+            rows = [row for row in rows if FATES[row.fate] == outcome]
+        shown_rows = on_page(rows, page)
+
+        needed: dict[int, list[CaseRecord]] = defaultdict(list)
+        for row in (*first_by_fate.values(), *shown_rows):
+            needed[row.suite_position].append(row.case)
+        by_suite = {position: self._some_cases(position, cases) for position, cases in needed.items()}
+
+        tallies = []
+        for fate, count in counts.items():
+            first = first_by_fate[fate]
+            result = by_suite[first.suite_position].outcomes[first.case.id].result
+            tallies.append(Tallied(FATES[fate], result, count))
+        shown = [self._shown_case(row, by_suite[row.suite_position]) for row in shown_rows]
+        return Cases(tallies, page_of(shown, len(rows), page))
+
+    def _filtered_rows(self, suite: int, search: str, case_id: str) -> list[_CaseRow]:
+        rows = self._rows
+        if suite != ALL_SUITES:
+            rows = [row for row in rows if row.suite_position == suite]
+        if case_id:
+            rows = [row for row in rows if row.case.id == case_id]
+        if search.strip():
+            matches = [self.search(position, search) for position in range(len(self.run.suites))]
+            rows = [row for row in rows if row.case.id in matches[row.suite_position]]
+        return rows
+
+    @cached_property
+    def _rows(self) -> list[_CaseRow]:
+        """Every case of the run, the worst first."""
+        by_fate: dict[str, list[_CaseRow]] = {fate: [] for fate in FATES}
+        for position, suite in enumerate(self.run.suites):
+            fates = self._fates(position)
+            for case in suite.cases:
+                fate = fates[case.id]
+                by_fate[fate].append(_CaseRow(position, case, fate))
+        return [row for rows in by_fate.values() for row in rows]
 
     def _fates(self, position: int) -> dict[str, str]:
-        """A graded case with one finding or none has the fate that this says. The report decides the rest."""
+        """Returns what became of each case of a suite, by its id.
+
+        Most are plain: a graded case passed, unless its findings agree on another status. Only the rest are
+        left to the report, which is slower.
+        """
         suite = self.run.suites[position]
-        first = (trial for trial in suite.trials if trial.attempt == 1 and trial.scores)
-        fates: dict[str, str] = {trial.case: "passed" for trial in first if trial.scores[0].grade is not None}
+        fates: dict[str, str] = {
+            trial.case: "passed"
+            for trial in suite.trials
+            if trial.attempt == 1 and trial.scores and trial.scores[0].grade is not None
+        }
         unclear = {trial.case for trial in suite.trials if trial.error}
         for finding in suite.findings:
             if fates.get(finding.case) not in ("passed", finding.status):
                 unclear.add(finding.case)
             fates[finding.case] = finding.status
-        if rest := [case for case in suite.cases if case.id in unclear or case.id not in fates]:
-            fates |= {id: each.fate for id, each in self._outcomes(position, rest)[1].items()}
+        rest = [case for case in suite.cases if case.id in unclear or case.id not in fates]
+        if rest:
+            for case_id, outcome in self._some_cases(position, rest).outcomes.items():
+                fates[case_id] = outcome.fate
         return fates
 
-    @cached_property
-    def _rows(self) -> list[_Row]:
-        by_fate: dict[str, list[_Row]] = {fate: [] for fate in FATES}
-        for position, suite in enumerate(self.run.suites):
-            fates = self._fates(position)
-            for case in suite.cases:
-                by_fate[fates[case.id]].append(_Row(position, case, fates[case.id]))
-        return [row for rows in by_fate.values() for row in rows]
+    def _some_cases(self, position: int, cases: list[CaseRecord]) -> _SomeCases:
+        suite = replace(self.run.suites[position], cases=cases)
+        return _SomeCases(SuiteCases(self.run, suite, self.view, MAX_BLOCK_LENGTH))
 
-    def cases(self, page: int, suite: int, outcome: str, search: str, case: str) -> Cases:
-        """Worst first; a `suite` of -1 is all. The counts of outcomes follow every filter but `outcome`."""
-        rows = self._rows
-        if suite >= 0 or case:
-            rows = [row for row in rows if suite in (-1, row.position) and case in ("", row.case.id)]
-        if search.strip():
-            found = [self.search(position, search) for position in range(len(self.run.suites))]
-            rows = [row for row in rows if row.case.id in found[row.position]]
-        counts, firsts = Counter(row.fate for row in rows), {row.fate: row for row in reversed(rows)}
-        rows = [row for row in rows if FATES[row.fate] == outcome] if outcome else rows
-        needed: dict[int, list[CaseRecord]] = defaultdict(list)
-        for row in (*firsts.values(), *on_page(rows, page)):
-            needed[row.position].append(row.case)
-        known = {position: self._outcomes(position, cases) for position, cases in needed.items()}
-        results = {fate: known[row.position][1][row.case.id].result for fate, row in firsts.items()}
-        shown = [self._shown(row, *known[row.position]) for row in on_page(rows, page)]
-        return Cases(
-            [Tallied(FATES[fate], results[fate], count) for fate, count in counts.items()],
-            page_of(shown, len(rows), page),
-        )
-
-    def _shown(self, row: _Row, cases: SuiteCases, outcomes: dict[str, CaseOutcome]) -> ShownCase:
-        suite, outcome = self.run.suites[row.position], outcomes[row.case.id]
-        dump = cases.dump(outcome)
+    def _shown_case(self, row: _CaseRow, cases: _SomeCases) -> ShownCase:
+        suite = self.run.suites[row.suite_position]
+        outcome = cases.outcomes[row.case.id]
+        dump = cases.report.dump(outcome)
         thresholds = {metric.key: metric.threshold for metric in suite.metrics}
-        tags = [tag for tag in ("new", "changed") if outcome.case.id in getattr(suite.comparison, tag, ())]
+        summary = []
+        if suite.comparison and row.case.id in suite.comparison.new:
+            summary.append("new")
+        if suite.comparison and row.case.id in suite.comparison.changed:
+            summary.append("changed")
+        summary.append(plain(outcome.summary))
         return ShownCase(
             suite=suite.title,
-            id=outcome.case.id,
-            name=case_name(outcome.case).text,
+            id=row.case.id,
+            name=case_name(row.case).text,
             result=outcome.result,
             outcome=FATES[outcome.fate],
-            summary=" · ".join(filter(None, [*tags, plain(outcome.summary)])),
-            grades=[
-                _graded(key, mean, thresholds.get(key, 0), outcome) for key, mean in outcome.means.items()
-            ],
+            summary=" · ".join(filter(None, summary)),
+            grades=[_grades_on_metric(outcome, key, thresholds.get(key, 0)) for key in outcome.means],
             blocks=blocks_of(dump),
             command=dump.command,
         )
 
 
-def answer_of(trial: Trial) -> tuple[Any, str]:
-    """Its output and its diff: two agents may say the same, and do different things."""
-    return trial.output, trial.work.diff if trial.work else ""
+class OutputAndDiff(NamedTuple):
+    """All that a subject produced. Two agents may say the same, and still change different files."""
+
+    output: Any
+    diff: str
+
+
+def output_and_diff(trial: Trial) -> OutputAndDiff:
+    return OutputAndDiff(trial.output, trial.work.diff if trial.work else "")
 
 
 def blocks_of(dump: Dump) -> list[Block]:
-    return [Block(plain(each.title), each.body, each.language) for each in dump.sections if each.body]
+    return [Block(plain(part.title), part.body, part.language) for part in dump.sections if part.body]
 
 
-def _graded(key: str, mean: float, threshold: float, outcome: CaseOutcome) -> Graded:
-    trials: list[float | str] = [
-        "skip" if not grade or grade.grade is None else "error" if grade.error else grade.grade
-        for grade in (trial.grade(key) for trial in outcome.trials)
-    ]
-    return Graded(key, mean, not is_below(mean, threshold), threshold, trials)
+def _trial_text(trial: Trial) -> str:
+    output = trial.output if trial.answered else ""
+    return f"{trial.error or ''}\n{output}".lower()
+
+
+def _case_text(case: CaseRecord) -> str:
+    return f"{case.id}\n{case.label or ''}\n{case.input}\n{case.expected or ''}".lower()
+
+
+def _grades_on_metric(outcome: CaseOutcome, key: str, threshold: float) -> Graded:
+    mean = outcome.means[key]
+    return Graded(
+        metric=key,
+        mean=mean,
+        passes=not is_below(mean, threshold),
+        threshold=threshold,
+        trials=[_number_or_word(trial.grade(key)) for trial in outcome.trials],
+    )
+
+
+def _number_or_word(grade: Grade | None) -> float | str:
+    if grade is None or grade.grade is None:
+        return "skip"
+    return "error" if grade.error else grade.grade

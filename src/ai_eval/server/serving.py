@@ -1,4 +1,4 @@
-"""Listens, and runs the app until it is told to stop."""
+"""Opens the server's ports, and runs the app on them until it is told to stop."""
 
 import socket
 from collections.abc import Callable
@@ -13,7 +13,10 @@ from ai_eval.util.errors import EvalError, Problem
 
 
 def serve(settings: ServerSettings, factory: str, announce: Callable[[list[str]], None]) -> None:
-    """`factory` names the function that makes the app, since a reload makes it in a new process."""
+    """Serves the app, and calls `announce` with its addresses once it is listening.
+
+    `factory` is the import path of the function that makes the app, since a reload needs a new process.
+    """
     sockets = [_listen(settings.host, port) for port in settings.ports]
     config = uvicorn.Config(
         factory,
@@ -30,7 +33,7 @@ def serve(settings: ServerSettings, factory: str, announce: Callable[[list[str]]
     if not settings.reload:
         config.load()
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
-    announce([f"http://{host}:{each.getsockname()[1]}" for each in sockets])
+    announce([f"http://{host}:{listener.getsockname()[1]}" for listener in sockets])
     if settings.reload:
         ChangeReload(config, server.run, sockets).run()
     else:
@@ -38,10 +41,9 @@ def serve(settings: ServerSettings, factory: str, announce: Callable[[list[str]]
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=family)
     except (OSError, TypeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         fix = "Choose another with --host or --port."

@@ -1,8 +1,12 @@
-"""The two things that are compared or voted on: a whole run, `RUN`, or one variant in it, `RUN.N`."""
+"""Finds the two sides of a comparison or a vote.
+
+A side is a whole run, written `RUN`, or the variant at one position in it, written `RUN.N`.
+"""
 
 from dataclasses import dataclass, field
 
 from ai_eval.core.results import SuiteResult
+from ai_eval.core.run import Run
 from ai_eval.server.errors import NotFoundError
 from ai_eval.server.run_view import RunView
 from ai_eval.server.workspace import Workspace
@@ -11,7 +15,7 @@ from ai_eval.store.summaries import SuiteSummary
 
 @dataclass(frozen=True)
 class Contender:
-    """One variant of one suite in one run."""
+    """How one variant of one suite in one run is named on a page."""
 
     side: str
     run: str
@@ -20,45 +24,64 @@ class Contender:
 
 
 @dataclass(frozen=True)
-class Variant:
-    """Equal while its run stays in memory, so what is worked out from one can be kept."""
+class StoredVariant:
+    """One variant of one suite in a stored run. It can be a cache's key while the run stays in memory."""
 
-    reading: RunView
+    run_view: RunView
     position: int
     summary: SuiteSummary = field(compare=False)
 
     @property
+    def run(self) -> Run:
+        return self.run_view.run
+
+    @property
     def suite(self) -> SuiteResult:
-        return self.reading.run.suites[self.position]
+        return self.run.suites[self.position]
 
 
-Pairs = tuple[tuple[Variant, Variant], ...]
+VariantPairs = tuple[tuple[StoredVariant, StoredVariant], ...]
+
+
+def run_id_of(side: str) -> str:
+    return side.partition(".")[0]
 
 
 def contender(summary: SuiteSummary) -> Contender:
-    """Named by what most likely tells it from the others."""
-    code = " ".join(filter(None, [summary.branch, summary.commit and summary.commit[:7]]))
-    first, *rest = filter(None, [summary.variant or ", ".join(summary.served), code, f"run {summary.run}"])
-    return Contender(summary.side, summary.run, first, " · ".join(rest))
+    """Names a variant by what most likely sets it apart: its params or models, its commit, or its run."""
+    short_commit = (summary.commit or "")[:7]
+    origin = " ".join(filter(None, [summary.branch, short_commit]))
+    variant_or_models = summary.variant or ", ".join(summary.served)
+    name, *details = filter(None, [variant_or_models, origin, f"run {summary.run}"])
+    return Contender(side=summary.side, run=summary.run, name=name, about=" · ".join(details))
 
 
-def paired(workspace: Workspace, a: str, b: str) -> tuple[Pairs, list[str]]:
-    """What the two sides have in common, and the titles of the suites that only one has."""
-    ours, theirs = _variants(workspace, a), _variants(workspace, b)
-    if len(ours) == len(theirs) == 1:
-        return ((ours[0], theirs[0]),), []
-    by_identity = {each.suite.identity: each for each in theirs}
-    pairs = [(each, by_identity[each.suite.identity]) for each in ours if each.suite.identity in by_identity]
-    if not pairs and 1 in (len(ours), len(theirs)):
-        pairs = [(one, other) for one in ours for other in theirs if one.suite.name == other.suite.name]
-    taken = {each.summary.side for pair in pairs for each in pair}
-    return tuple(pairs), [each.suite.title for each in (*ours, *theirs) if each.summary.side not in taken]
+def pair_sides(workspace: Workspace, a: str, b: str) -> tuple[VariantPairs, list[str]]:
+    """Returns the pairs of variants to compare, and the titles of the suites that have no partner."""
+    in_a = _variants_of(workspace, a)
+    in_b = _variants_of(workspace, b)
+    if len(in_a) == len(in_b) == 1:
+        return ((in_a[0], in_b[0]),), []
+    by_identity = {variant.suite.identity: variant for variant in in_b}
+    pairs = [
+        (variant, by_identity[variant.suite.identity])
+        for variant in in_a
+        if variant.suite.identity in by_identity
+    ]
+    if not pairs and (len(in_a) == 1 or len(in_b) == 1):
+        # A single variant is compared with every variant of its suite on the other side.
+        pairs = [(one, other) for one in in_a for other in in_b if one.suite.name == other.suite.name]
+    paired = {variant.summary.side for pair in pairs for variant in pair}
+    unmatched = [variant.suite.title for variant in (*in_a, *in_b) if variant.summary.side not in paired]
+    return tuple(pairs), unmatched
 
 
-def _variants(workspace: Workspace, side: str) -> list[Variant]:
-    id, dot, _ = side.partition(".")
-    chosen = [each for each in workspace.entry(id).suites if not dot or each.side == side]
-    if not chosen:
+def _variants_of(workspace: Workspace, side: str) -> list[StoredVariant]:
+    run_id = run_id_of(side)
+    summaries = workspace.entry(run_id).suites
+    if side != run_id:
+        summaries = [summary for summary in summaries if summary.side == side]
+    if not summaries:
         raise NotFoundError(f"there is no variant '{side}'")
-    reading = workspace.reading(id)
-    return [Variant(reading, each.position, each) for each in chosen]
+    run_view = workspace.run_view(run_id)
+    return [StoredVariant(run_view, summary.position, summary) for summary in summaries]

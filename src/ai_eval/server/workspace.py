@@ -1,4 +1,4 @@
-"""What every request shares: the store, the config, and the runs that were read lately."""
+"""Gives the routes their access to stored runs, and checks the runs that are uploaded."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -25,17 +25,23 @@ _ALTERED = "This run was altered before it was uploaded: `ai-eval verify` on its
 
 
 class Workspace:
+    """What all requests share: the store, the config, and the runs that were read lately."""
+
     def __init__(self, folder: Path, settings: Settings, environ: Mapping[str, str]) -> None:
-        self.folder, self.settings, self.environ = folder, settings, environ
-        self._finished: Callable[[tuple[Any, ...]], RunView] = lru_cache(_RUNS_KEPT_IN_MEMORY)(
+        self.folder = folder
+        self.settings = settings
+        self.environ = environ
+        # A stamp starts with the run's id, and changes if the run is stored anew.
+        self._cached_view: Callable[[tuple[Any, ...]], RunView] = lru_cache(_RUNS_KEPT_IN_MEMORY)(
             lambda stamp: RunView(self.run(stamp[0]))
         )
 
     def store(self) -> "closing[Store]":
-        """A connection of its own for each use, since requests come on many threads."""
+        """Opens the store. Each use gets its own connection, since requests come on many threads."""
         return closing(Store(self.folder))
 
     def entry(self, id: str) -> RunListing:
+        """Returns a run's state and summaries, without reading its cases."""
         with self.store() as store:
             entry = RunIndex(store).entry(id) if re.fullmatch(r"[0-9A-Za-z-]{1,64}", id) else None
         if not entry:
@@ -43,43 +49,43 @@ class Workspace:
         return entry
 
     def run(self, id: str) -> Run:
-        """A copy that the caller may change."""
+        """Returns a copy of a stored run, which the caller may change."""
         with self.store() as store:
             run = store.get(id)
         if not run:
             raise _no_run(id)
         return run
 
-    def reading(self, id: str) -> RunView:
-        """A finished run never changes, so it is read once. What this gives is shared."""
+    def run_view(self, id: str) -> RunView:
+        """Returns a run for showing. A finished run never changes, so it is read once and then shared."""
         with self.store() as store:
             stamp = RunIndex(store).stamp(id)
         if stamp:
-            return self._finished(stamp)
-        if not (run := self.run(id)).finished:
+            return self._cached_view(stamp)
+        run = self.run(id)
+        if not run.finished:
             run = Gate(None, recheck=False).assessment_of(run).run  # it has trials, but no means yet
         return RunView(run)
 
     def upload(self, document: bytes) -> tuple[str, bool]:
-        """The run's id, and whether it is new. A CI job that is run again may send the same one twice."""
+        """Stores a run, and returns its id and whether it is new. A repeated CI job may send one twice."""
         run = decode_run(document, "the upload")
         _check_depth(run)
         _check_upload(run)
-        if (
-            any(suite.record for suite in run.suites)
-            and any(find_alterations(run))
-            and _ALTERED not in run.notes
-        ):
+        is_sealed = any(suite.record for suite in run.suites)
+        if is_sealed and any(find_alterations(run)) and _ALTERED not in run.notes:
             run.notes.append(_ALTERED)
         for suite in run.suites:
             suite.sort_trials()
         with self.store() as store:
             is_free = store.claim(run.id)
-            if (stored := store.get(run.id)) == run:
+            stored = store.get(run.id)
+            if stored == run:
                 return run.id, False
             if stored or not is_free:
                 raise ConflictError(f"another run with the id {run.id} is stored already")
-            store.put(run, [(index, trial) for index, each in enumerate(run.suites) for trial in each.trials])
+            trials = [(index, trial) for index, suite in enumerate(run.suites) for trial in suite.trials]
+            store.put(run, trials)
         return run.id, True
 
 
@@ -88,12 +94,13 @@ def _no_run(id: str) -> NotFoundError:
 
 
 def _check_depth(run: Run) -> None:
-    """No run of ours comes near it. A deeper one might be stored, and then be too deep to show."""
+    """Refuses a run that is nested so deeply that it might be stored, and then be too deep to show."""
     with suppress(RecursionError):
         level: list[Any] = [run.to_dict()]
         for _ in range(_MAX_NESTING):
-            inside = (each.values() if isinstance(each, dict) else each for each in level)
-            if not (level := [item for items in inside for item in items if isinstance(item, dict | list)]):
+            contents = (value.values() if isinstance(value, dict) else value for value in level)
+            level = [item for items in contents for item in items if isinstance(item, dict | list)]
+            if not level:
                 return
     raise EvalError(f"the run is nested deeper than the limit of {_MAX_NESTING} levels")
 
@@ -108,9 +115,7 @@ def _check_upload(run: Run) -> None:
     if not run.suites:
         raise EvalError("the run has no suite")
     for suite in run.suites:
-        cases, trials = (
-            {case.id for case in suite.cases},
-            {(each.case, each.attempt) for each in suite.trials},
-        )
+        cases = {case.id for case in suite.cases}
+        trials = {(trial.case, trial.attempt) for trial in suite.trials}
         if len(cases) < len(suite.cases) or len(trials) < len(suite.trials):
             raise EvalError(f"a case or a trial is in '{suite.title}' twice")

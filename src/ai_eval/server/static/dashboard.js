@@ -1,27 +1,30 @@
-// Sends forms to the API, follows runs in progress, and gives keys and local times. Text only ever becomes text.
+// Sends forms to the API, follows runs in progress, shows local times and handles keyboard shortcuts.
+// It never writes HTML, so text from a run can't become markup.
 "use strict";
 {
   const POLL_MS = 700;
-  const number = (value) => value.toLocaleString("en");
+  const formatNumber = (value) => value.toLocaleString("en");
   const all = (selector) => document.querySelectorAll(selector);
 
-  function tell(form, result, lines) {
+  // Shows a message in the form, or in the row that holds it, in place of the one before.
+  function showNotice(form, result, lines) {
     const notice = document.createElement("div");
     notice.className = `notice answer ${result}`;
     notice.setAttribute("role", result === "pass" ? "status" : "alert");
     notice.append(lines.join("\n"));
-    const row = form.closest(".item, .toolbar");
-    (row ?? form).querySelector(".answer")?.remove();
-    (row ?? form).append(notice);
+    const container = form.closest(".item, .toolbar") ?? form;
+    container.querySelector(".answer")?.remove();
+    container.append(notice);
     notice.scrollIntoView({ block: "nearest" });
   }
 
-  function sentence({ message, file, line, fix }) {
-    const cause = file ? `${file}${line ? `:${line}` : ""}: ${message}` : message[0].toUpperCase() + message.slice(1);
+  function describeProblem({ message, file, line, fix }) {
+    const place = line ? `${file}:${line}` : file;
+    const cause = file ? `${place}: ${message}` : message[0].toUpperCase() + message.slice(1);
     return `${cause}. ${fix ?? ""}`;
   }
 
-  // A field that is left empty is left out.
+  // Returns the chosen file for an upload, and otherwise the fields that are not empty, as JSON.
   function bodyOf(form, submitter) {
     const file = form.querySelector("[data-body]");
     if (file) return file.files[0];
@@ -30,13 +33,14 @@
     return JSON.stringify(Object.fromEntries(typed));
   }
 
+  // A form's `data-api` is a method and a path. `data-then` is where to go next; `{id}` in it is the answer's `id`.
   async function send(form, submitter) {
     const [method, path] = form.dataset.api.split(" ");
     const headers = { "Content-Type": "application/json" };
     const response = await fetch(path, { method, headers, body: bodyOf(form, submitter) });
     const answer = await response.json().catch(() => ({}));
-    if (!response.ok) tell(form, "fail", answer.problems?.map(sentence) ?? [`The server answered ${response.status}.`]);
-    else if ("ok" in answer) tell(form, answer.ok ? "pass" : "fail", [answer.message]);
+    if (!response.ok) showNotice(form, "fail", answer.problems?.map(describeProblem) ?? [`The server answered ${response.status}.`]);
+    else if ("ok" in answer) showNotice(form, answer.ok ? "pass" : "fail", [answer.message]);
     else if (!form.dataset.then) location.reload();
     else location.assign(form.dataset.then.replace(/\{(\w+)\}/, (_, key) => encodeURIComponent(answer[key])));
   }
@@ -47,32 +51,35 @@
     event.preventDefault();
     if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
     form.ariaBusy = "true";
-    await send(form, event.submitter).catch(() => tell(form, "fail", ["The server can't be reached. Is it running?"]));
+    await send(form, event.submitter).catch(() => showNotice(form, "fail", ["The server can't be reached. Is it running?"]));
     form.ariaBusy = null;
   });
 
+  // A file input with `data-fills` copies the chosen file's text into the field of that name.
   for (const chooser of all("[data-fills]")) {
-    const { file_name: name, [chooser.dataset.fills]: text } = chooser.form.elements;
+    const nameField = chooser.form.elements.file_name;
+    const textField = chooser.form.elements[chooser.dataset.fills];
     chooser.addEventListener("change", async () => {
       const [file] = chooser.files;
-      name.value = file?.name ?? "";
+      nameField.value = file?.name ?? "";
       if (!file) return;
       try {
-        text.value = new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer());
+        textField.value = new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer());
       } catch {
-        text.value = "";
-        tell(chooser.form, "fail", [`${file.name} is not UTF-8 text. Save it as UTF-8.`]);
+        textField.value = "";
+        showNotice(chooser.form, "fail", [`${file.name} is not UTF-8 text. Save it as UTF-8.`]);
       }
     });
   }
 
+  // Updates a progress bar until its run ends, and then reloads the page.
   async function follow(live) {
     const run = await fetch(live.dataset.live).then((response) => response.json()).catch(() => ({}));
     if (run.state && run.state !== "running") return location.reload();
     if (run.state) {
       live.firstElementChild.value = run.trials;
       live.lastElementChild.textContent =
-        run.trials > run.planned ? `${number(run.trials)} trials, rechecking` : `${number(run.trials)} of ${number(run.planned)} trials`;
+        run.trials > run.planned ? `${formatNumber(run.trials)} trials, rechecking` : `${formatNumber(run.trials)} of ${formatNumber(run.planned)} trials`;
     }
     setTimeout(follow, POLL_MS, live);
   }
@@ -91,8 +98,9 @@
       menu.open = false;
       menu.firstElementChild.focus();
     }
-    if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select, textarea")) return;
-    const target = [...all("[aria-keyshortcuts]")].find((each) => each.ariaKeyShortcuts === event.key);
+    const isTyping = event.target.matches("input, select, textarea");
+    if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+    const target = [...all("[aria-keyshortcuts]")].find((element) => element.ariaKeyShortcuts === event.key);
     if (!target) return;
     event.preventDefault();
     target.focus();
