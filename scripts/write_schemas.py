@@ -1,4 +1,4 @@
-"""Writes schema/ from the code that defines parameter format. Run it with `make schemas`."""
+"""Writes schema/ from the code that defines each format. Run it with `make schemas`."""
 
 import inspect
 import json
@@ -99,7 +99,7 @@ def control_schema():
         "name": name,
         "expect": described("Whether this work is known to be good, or bad.", {"enum": ["pass", "fail"]}),
         "cases": described("Their ids; by default all.", list_of(name)),
-        "metrics": described("Those that must parameter pass or fail it.", list_of(TEXT)),
+        "metrics": described("Those that must each pass or fail it.", list_of(TEXT)),
         "params": described("For the suite's own subject, or for this one.", {"type": "object"}),
         "task": described("A function in place of the subject.", REFERENCE),
         "command": msgspec.json.schema(Arguments),
@@ -122,17 +122,17 @@ def suite_schema():
         "name": described("Identifies the suite across runs.", TEXT),
         "description": {"type": "string"},
         **subject_properties(),
-        "workdir": described("The folder that parameter trial gets a fresh copy of.", workdir_schema()),
+        "workdir": described("The folder that each trial gets a fresh copy of.", workdir_schema()),
         "controls": described("Known-good and known-bad work, for --controls.", list_of(control_schema())),
         "cases": list_of({"$ref": "#/$defs/case"}),
         "dataset": described("A file of cases, relative to the module, in place of `cases`.", TEXT),
         "columns": described(
-            "The dataset's own name for parameter of these columns.",
+            "The dataset's own name for each of these columns.",
             closed_object(dict.fromkeys(("id", "input", "expected", "label", "tags"), TEXT)),
         ),
-        "evaluators": described("Methods for every case, parameter its own metric.", EVALUATORS),
+        "evaluators": described("Methods for every case, each its own metric.", EVALUATORS),
         "scoring": described("Methods whose weighted mean is the metric `score`.", EVALUATORS),
-        "threshold": described("The mean that parameter metric needs.", SHARE),
+        "threshold": described("The mean that each metric needs.", SHARE),
         "repeats": described("Trials a case.", {"type": "integer", "minimum": 1, "maximum": MAX_REPEATS}),
         "timeout": described("Seconds a call.", {"type": "number", "exclusiveMinimum": 0, "maximum": 86400}),
         "params": described("For the task, the factory or the prompt.", {"type": "object"}),

@@ -77,7 +77,10 @@ class Runnable(Protocol[_Input_contra, _Output_co]):
 
 
 class SubjectSpec:
-    """The base of the subjects that are described and not coded, such as a chat model or a command."""
+    """The base of the subjects that are described and not coded, such as a chat model or a command.
+
+    A new kind derives from it in its own file in `subjects/`, and is then a valid `task`.
+    """
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,26 @@ class Chat(SubjectSpec):
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Http(SubjectSpec):
+    """A JSON endpoint as a subject; see `http`."""
+
+    url: str
+    body: Any = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    path: str = "$"
+    method: str = "POST"
+
+
 Environment = Sequence[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Command(SubjectSpec):
+    """An executable as a subject; see `command`."""
+
+    command: Sequence[str]
+    env: Environment | None = None
 
 
 Cases = Iterable[Case[Input, Output] | Mapping[str, Any]]
@@ -115,7 +137,7 @@ class Suite(Generic[Input, Output]):
     dataset: Dataset[Input, Output] = field(repr=False)
     _: KW_ONLY
     columns: Mapping[str, str] | None = None
-    task: Callable[..., Output | Awaitable[Output]] | SubjectSpec | None = None
+    task: Callable[..., Output | Awaitable[Output]] | Chat | Http | Command | SubjectSpec | None = None
     runnable: (
         Runnable[Input, Output]
         | Callable[..., Runnable[Input, Output] | Awaitable[Runnable[Input, Output]]]

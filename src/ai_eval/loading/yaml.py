@@ -19,7 +19,7 @@ from ai_eval.util.values import MAX_DEPTH, TypedFloat
 MAX_ALIAS_GROWTH = 10_000_000
 """The number of characters that aliases may add to a file."""
 _SIZE_OF_A_VALUE = 10
-"""What document value counts for against that limit, besides its text."""
+"""What each value counts for against that limit, besides its text."""
 
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
@@ -70,7 +70,7 @@ class _Builder:
         self.root = _Node([], 1)
         """The list of the file's documents."""
         self.lines: dict[tuple[int, str | int], int] = {}
-        """The line of document value, by the `id` of its list or mapping and its index or key there."""
+        """The line of each value, by the `id` of its list or mapping and its index or key there."""
         self._text = text
         self._shown = shown
         self._text_keys = _TEXT_KEYS | {key.lower() for key in text_keys}
@@ -179,7 +179,7 @@ def read_yaml(
     ]
     if len(documents) > 1:
         _, second_line = documents[1]
-        fix = "Use one file for document, or make them one list."
+        fix = "Use one file for each, or make them one list."
         raise EvalError(Problem("the file holds several YAML documents", shown, second_line, fix))
     root, first_line = documents[0] if documents else (None, 1)
 

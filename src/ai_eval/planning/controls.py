@@ -12,12 +12,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from ai_eval.core.results import Metric
-from ai_eval.core.suite import Suite
+from ai_eval.core.suite import Command, Suite
 from ai_eval.fingerprint.code import fingerprint
 from ai_eval.loading.code import resolve, user_code
 from ai_eval.planning.context import PlanningContext
 from ai_eval.planning.variant import RecordedCases, VariantPlanner
-from ai_eval.subjects.command import Command
 from ai_eval.trial.plan import Control, PlannedCase, PlannedSuite
 from ai_eval.trial.state import TrialContext
 from ai_eval.util.errors import EvalError, Problem, Problems, choose_from

@@ -1,7 +1,6 @@
 """An executable as a subject. It reads the input on standard input and prints the output."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import msgspec
 
 from ai_eval.core.errors import CallError
 from ai_eval.core.results import Step
-from ai_eval.core.suite import Environment, SubjectSpec
+from ai_eval.core.suite import Command, Environment
 from ai_eval.subjects.kind import SubjectKind, SubjectResources
 from ai_eval.trial.plan import PlannedCase, Subject
 from ai_eval.trial.state import TrialContext
@@ -20,14 +19,6 @@ from ai_eval.workdirs import current_workdir
 from ai_eval.workdirs.program import Arguments, Env, Program
 
 MAX_STEPS_BYTES = 64 * 1024**2
-
-
-@dataclass(frozen=True)
-class Command(SubjectSpec):
-    """An executable as a subject; see `command`."""
-
-    command: Sequence[str]
-    env: Environment | None = None
 
 
 def command(arguments: Sequence[str], *, env: Environment | None = None) -> Command:

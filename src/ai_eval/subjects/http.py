@@ -1,12 +1,11 @@
 """A JSON endpoint as a subject. It is the thing under test, so its replies are never recorded or reused."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from ai_eval.core.errors import CallError, RefusedError
-from ai_eval.core.suite import SubjectSpec
+from ai_eval.core.suite import Http
 from ai_eval.subjects.kind import SubjectKind, SubjectResources
 from ai_eval.trial.plan import PlannedCase, Subject
 from ai_eval.trial.state import TrialContext
@@ -16,17 +15,6 @@ from ai_eval.util.jsonpath import follow, parse_path
 from ai_eval.util.template import VARIABLE, fill, fill_json
 from ai_eval.util.urls import check_url
 from ai_eval.util.values import quote_briefly, text_of, to_json
-
-
-@dataclass(frozen=True)
-class Http(SubjectSpec):
-    """A JSON endpoint as a subject; see `http`."""
-
-    url: str
-    body: Any = None
-    headers: Mapping[str, str] = field(default_factory=dict)
-    path: str = "$"
-    method: str = "POST"
 
 
 def http(
