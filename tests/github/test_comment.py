@@ -6,7 +6,7 @@ from support.github.stand_in import APP_TOKEN, PERSONAL_TOKEN, WORKFLOW_BOT, WRI
 
 from ai_eval.github.artifacts import ArtifactNames
 from ai_eval.github.client import Client, UnavailableError
-from ai_eval.github.comment import REPORT_LIMIT, PullComment, Stamp
+from ai_eval.github.comment import REPORT_LIMIT, PullComment, RunStamp
 from ai_eval.github.repository import Repository
 
 
@@ -16,7 +16,9 @@ def write(world):
 
     def write(report, *, name="", token=WRITE_TOKEN, commit=first_commit, run_id=1, started=1):
         repository = Repository(Client(world.api.url, token, lambda _: None), "acme/shop")
-        return PullComment(repository, 1, ArtifactNames(name)).write(report, Stamp(commit, run_id, started))
+        return PullComment(repository, 1, ArtifactNames(name)).write(
+            report, RunStamp(commit, run_id, started)
+        )
 
     return write
 

@@ -12,8 +12,8 @@ from ai_eval.cli.output import print_problems, say
 from ai_eval.cli.run import run_and_report, with_baseline
 from ai_eval.github.artifacts import ArtifactNames
 from ai_eval.github.client import Client
-from ai_eval.github.comment import Stamp
-from ai_eval.github.context import Context, read_context
+from ai_eval.github.comment import RunStamp
+from ai_eval.github.context import JobContext, read_context
 from ai_eval.github.follow_up import follow_up
 from ai_eval.github.job import Job, JobOptions
 from ai_eval.github.repository import Repository
@@ -45,7 +45,7 @@ def main(argv: list[str]) -> int:
             context=context,
             repository=repository,
             options=from_flags(JobOptions, arguments),
-            stamp=Stamp(context.origin.commit or context.commit, context.run_id, int(time.time())),
+            stamp=RunStamp(context.origin.commit or context.commit, context.run_id, int(time.time())),
             project_root=_project_root(),
             log=say,
         )
@@ -105,7 +105,7 @@ def _project_root() -> Path:
 
 
 def _follow_up(
-    context: Context, repository: Repository, names: ArtifactNames, annotations: list[Annotation]
+    context: JobContext, repository: Repository, names: ArtifactNames, annotations: list[Annotation]
 ) -> int:
     """Posts the comment for a fork's pull request, from a later workflow that is allowed to."""
     try:

@@ -10,7 +10,7 @@ from ai_eval.cli.output import say, warn
 from ai_eval.importers.promptfoo.modules import SUFFIX, import_promptfoo
 from ai_eval.importers.promptfoo.providers import Provider
 from ai_eval.importers.traces import import_run, import_traces
-from ai_eval.importers.writing import Imported, as_yaml, create_files
+from ai_eval.importers.writing import ImportResult, as_yaml, create_files
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.secrets import MASK, Masker
 from ai_eval.util.values import pluralize, to_json
@@ -60,7 +60,7 @@ def _target(output: Path | None, default: str, suffix: str) -> Path:
     return output
 
 
-def _promptfoo(arguments: argparse.Namespace) -> Imported:
+def _promptfoo(arguments: argparse.Namespace) -> ImportResult:
     if arguments.endpoint and not arguments.model:
         raise EvalError(Problem("--endpoint needs a model", fix="Name it with --model."))
     provider = Provider(arguments.model, arguments.endpoint) if arguments.model else None
@@ -68,7 +68,7 @@ def _promptfoo(arguments: argparse.Namespace) -> Imported:
     return import_promptfoo(Path(arguments.file), target, provider)
 
 
-def _traces(arguments: argparse.Namespace) -> Imported:
+def _traces(arguments: argparse.Namespace) -> ImportResult:
     if arguments.model or arguments.endpoint:
         raise EvalError("--model and --endpoint are for `import promptfoo`")
     path = Path(arguments.file)

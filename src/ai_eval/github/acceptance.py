@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from itertools import islice
 
 from ai_eval.github.client import ApiError
-from ai_eval.github.context import Context
+from ai_eval.github.context import JobContext
 from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Label, Pull
 
@@ -27,7 +27,9 @@ class Acceptance:
     note: str | None = None
 
 
-def read_acceptance(context: Context, repository: Repository, commits_since: Collection[str]) -> Acceptance:
+def read_acceptance(
+    context: JobContext, repository: Repository, commits_since: Collection[str]
+) -> Acceptance:
     """Looks up whether the label covers this job's pull request or merge group.
 
     `commits_since` are the commits of the base that came after the baseline.

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ai_eval.core.results import SuiteResult
-from ai_eval.github.artifacts import Contents
+from ai_eval.github.artifacts import ArtifactContents
 from ai_eval.github.runner import Annotation, Level
 from ai_eval.report.words import bar
 
@@ -22,7 +22,7 @@ class _LineMessage(NamedTuple):
     line: int | None
 
 
-def annotations_for(contents: Contents, project: Path, workspace: Path) -> Iterator[Annotation]:
+def annotations_for(contents: ArtifactContents, project: Path, workspace: Path) -> Iterator[Annotation]:
     """Yields a job's annotations. The worst come first, because GitHub shows only ten of each level."""
     repository_path = cache(partial(_repository_path, project, workspace))
     for problem in contents.job.problems:

@@ -78,7 +78,7 @@ class JobRecord:
 
 
 @dataclass(frozen=True)
-class Contents:
+class ArtifactContents:
     """The contents of an artifact. `run` is None if the run could not start."""
 
     run: Run | None
@@ -90,7 +90,7 @@ class Contents:
             self.run.save(folder / RUN_FILE)
 
 
-def fetch_contents(repository: Repository, artifact: Artifact) -> Contents:
+def fetch_contents(repository: Repository, artifact: Artifact) -> ArtifactContents:
     """Downloads and validates an artifact, without writing any of it to disk."""
     if artifact.expired:
         raise ArtifactExpiredError
@@ -116,7 +116,7 @@ def fetch_run(repository: Repository, artifact: Artifact) -> tuple[Run, JobRecor
     return contents.run, contents.job
 
 
-def _unpack(data: bytes) -> Contents:
+def _unpack(data: bytes) -> ArtifactContents:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             run_json = _read_member(archive, RUN_FILE, MAX_DOCUMENT_BYTES)
@@ -130,7 +130,7 @@ def _unpack(data: bytes) -> Contents:
         raise EvalError(f"its {JOB_FILE} is not valid ({error})") from None
     if run is None and not job.problems:
         raise EvalError(f"it holds no {RUN_FILE}")
-    return Contents(run, job)
+    return ArtifactContents(run, job)
 
 
 def _read_member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes | None:

@@ -1,12 +1,12 @@
-"""Which commit the checked-out code is a change to."""
+"""Finds the base commit, which is the commit that the checked-out code is a change to."""
 
-from ai_eval.github.context import Context
+from ai_eval.github.context import JobContext
 from ai_eval.github.repository import Repository
 from ai_eval.util.git import Git
 
 
-def base_commit(context: Context, repository: Repository) -> str:
-    """Where the search for a baseline starts. For a branch that is its own commit."""
+def base_commit(context: JobContext, repository: Repository) -> str:
+    """Returns the commit where the search for a baseline starts. On a branch, that is the job's commit."""
     if context.event.merge_group:
         return context.event.merge_group.base_sha
     pull = context.event.pull_request
@@ -20,7 +20,7 @@ def base_commit(context: Context, repository: Repository) -> str:
     parents = _parents_of_head() if checked_out else repository.parents(context.commit)
     if len(parents) == 2 and (checked_out == context.commit or parents[1] == pull.head.sha):
         return parents[0]
-    return pull.base.sha  # It can lag, so it is the last resort.
+    return pull.base.sha  # The payload's base can be out of date, so it is the last resort.
 
 
 def _parents_of_head() -> list[str]:

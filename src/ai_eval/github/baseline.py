@@ -11,7 +11,7 @@ from ai_eval.core.run import Origin, Run
 from ai_eval.github.artifacts import ArtifactExpiredError, ArtifactTooLargeError, fetch_run
 from ai_eval.github.base_commit import base_commit
 from ai_eval.github.client import ApiError, DeniedError
-from ai_eval.github.context import TRUSTED_EVENTS, Context
+from ai_eval.github.context import TRUSTED_EVENTS, JobContext
 from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Artifact, WorkflowRun
 from ai_eval.util.errors import EvalError, NewerFormatError, Problem
@@ -65,7 +65,7 @@ def branch_matches(branch: str | None, patterns: tuple[str, ...]) -> bool:
 
 
 def find_baseline(
-    context: Context, repository: Repository, query: BaselineQuery, log: Callable[[str], None]
+    context: JobContext, repository: Repository, query: BaselineQuery, log: Callable[[str], None]
 ) -> BaselineLookup:
     """Returns the trusted baseline that is nearest to the base commit, or the reason why none exists.
 
@@ -85,7 +85,7 @@ def find_baseline(
 class _BaselineSearch:
     """One search for the baseline of the commit `base`."""
 
-    context: Context
+    context: JobContext
     repository: Repository
     query: BaselineQuery
     base: str

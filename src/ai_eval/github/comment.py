@@ -17,7 +17,7 @@ WORKFLOW_BOT = "github-actions[bot]"
 
 
 @dataclass(frozen=True)
-class Stamp:
+class RunStamp:
     """Identifies the workflow run that a comment reports. `started` is in seconds since 1970."""
 
     commit: str
@@ -33,7 +33,7 @@ class PullComment:
     pull: int
     names: ArtifactNames
 
-    def write(self, report: str, stamp: Stamp) -> bool:
+    def write(self, report: str, stamp: RunStamp) -> bool:
         """Creates or updates the comment. Returns False, and leaves it, if it already reports a newer run."""
         for attempt in range(ATTEMPTS - 1):
             try:
@@ -45,7 +45,7 @@ class PullComment:
         except _RetryWriteError as error:
             raise error.cause from None
 
-    def _write_once(self, report: str, stamp: Stamp) -> bool:
+    def _write_once(self, report: str, stamp: RunStamp) -> bool:
         existing = self._find_existing()
         if existing is None:
             self._create(report, stamp)
@@ -56,7 +56,7 @@ class PullComment:
         self._update(comment, report, stamp)
         return True
 
-    def _create(self, report: str, stamp: Stamp) -> None:
+    def _create(self, report: str, stamp: RunStamp) -> None:
         try:
             comment = self.repository.add_comment(self.pull, self._body(report, stamp, app=None))
             # An app's token can't ask GitHub who owns it. So the app's login goes into the marker,
@@ -66,7 +66,7 @@ class PullComment:
         except UnavailableError as error:  # The comment may have been created all the same.
             raise _RetryWriteError(error) from None
 
-    def _update(self, comment: Comment, report: str, stamp: Stamp) -> None:
+    def _update(self, comment: Comment, report: str, stamp: RunStamp) -> None:
         try:
             self.repository.edit_comment(comment, self._body(report, stamp, _app_author(comment)))
         except ApiError as error:
@@ -74,13 +74,13 @@ class PullComment:
                 raise _RetryWriteError(error) from None
             raise
 
-    def _body(self, report: str, stamp: Stamp, app: str | None) -> str:
+    def _body(self, report: str, stamp: RunStamp, app: str | None) -> str:
         fields = f"commit={stamp.commit} run={stamp.run_id} started={stamp.started}"
         if app:
             fields += f" by={app}"
         return f"<!-- ai-eval{self.names.suffix} {fields} -->\n{report}"
 
-    def _find_existing(self) -> tuple[Comment, Stamp] | None:
+    def _find_existing(self) -> tuple[Comment, RunStamp] | None:
         """Returns the comment of an earlier run. Anyone can copy a marker, so the author counts too."""
         marker = re.compile(
             rf"<!-- ai-eval{re.escape(self.names.suffix)} commit=(?P<commit>\w+) "
@@ -97,12 +97,12 @@ class PullComment:
         for comment, author, match in marked:
             signed_by_its_app = match["app"] is not None and match["app"] == _app_author(comment)
             if author == own_login or signed_by_its_app:
-                return comment, Stamp(
+                return comment, RunStamp(
                     match["commit"], run_id=int(match["run"]), started=int(match["started"])
                 )
         return None
 
-    def _is_newer(self, stamp: Stamp, than: Stamp) -> bool:
+    def _is_newer(self, stamp: RunStamp, than: RunStamp) -> bool:
         """Compares two runs. Of two commits, the pull request's current head counts as the newer one."""
         if stamp.commit == than.commit:
             return stamp.started > than.started

@@ -42,7 +42,7 @@ class Event(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Context:
+class JobContext:
     """The facts about the GitHub Actions job that this process runs in."""
 
     repository: str
@@ -102,7 +102,7 @@ class Context:
         return f"{self.repository_url}/actions/runs/{run_id}"
 
 
-def read_context(environment: Mapping[str, str]) -> Context:
+def read_context(environment: Mapping[str, str]) -> JobContext:
     """Returns the job's context, or raises `EvalError` outside GitHub Actions."""
 
     def path(name: str) -> Path | None:
@@ -113,7 +113,7 @@ def read_context(environment: Mapping[str, str]) -> Context:
         raise EvalError(Problem(message, fix="Elsewhere, use `ai-eval run` with `--baseline`."))
     repository = _checked_variable(environment, "GITHUB_REPOSITORY", r"[\w.-]+/[\w.-]+")
     workflow = environment.get("GITHUB_WORKFLOW_REF", "").removeprefix(f"{repository}/")
-    return Context(
+    return JobContext(
         repository=repository,
         event_name=environment["GITHUB_EVENT_NAME"],
         event=_read_event(environment["GITHUB_EVENT_PATH"]),

@@ -7,7 +7,7 @@ from typing import Literal
 from ai_eval.core.run import Run
 from ai_eval.github.acceptance import read_acceptance
 from ai_eval.github.baseline import BaselineLookup, BaselineQuery, branch_matches, find_baseline
-from ai_eval.github.context import Context
+from ai_eval.github.context import JobContext
 from ai_eval.github.repository import Repository
 from ai_eval.util.errors import EvalError, Problem
 
@@ -24,7 +24,7 @@ class BaselineDecision:
 
 
 def decide_baseline(
-    context: Context,
+    context: JobContext,
     repository: Repository,
     query: BaselineQuery,
     *,
@@ -54,7 +54,7 @@ def decide_baseline(
 
 
 def _previous_baseline(
-    context: Context, repository: Repository, query: BaselineQuery, log: Callable[[str], None]
+    context: JobContext, repository: Repository, query: BaselineQuery, log: Callable[[str], None]
 ) -> BaselineLookup:
     """Looks up the baseline that this run will replace. A failed lookup becomes a note.
 

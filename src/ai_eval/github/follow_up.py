@@ -6,11 +6,17 @@ everything that the pull request's job uploaded as untrusted.
 
 from dataclasses import replace
 
-from ai_eval.github.artifacts import ArtifactExpiredError, ArtifactNames, Contents, JobRecord, fetch_contents
+from ai_eval.github.artifacts import (
+    ArtifactContents,
+    ArtifactExpiredError,
+    ArtifactNames,
+    JobRecord,
+    fetch_contents,
+)
 from ai_eval.github.client import ApiError
-from ai_eval.github.comment import REPORT_LIMIT, PullComment, Stamp
-from ai_eval.github.context import Context
-from ai_eval.github.publish import Report
+from ai_eval.github.comment import REPORT_LIMIT, PullComment, RunStamp
+from ai_eval.github.context import JobContext
+from ai_eval.github.publish import JobReport
 from ai_eval.github.repository import Repository
 from ai_eval.github.resources import WorkflowRun
 from ai_eval.util.errors import EvalError, Problem
@@ -22,7 +28,7 @@ _FORK_CAVEAT = (
 )
 
 
-def follow_up(context: Context, repository: Repository, names: ArtifactNames) -> str:
+def follow_up(context: JobContext, repository: Repository, names: ArtifactNames) -> str:
     """Writes the comment for the workflow run that has just ended, if it needs one. Returns a log line."""
     workflow_run = context.event.workflow_run
     if workflow_run is None or workflow_run.event != "pull_request":
@@ -41,7 +47,7 @@ def follow_up(context: Context, repository: Repository, names: ArtifactNames) ->
 
 
 def _write_comment(
-    context: Context, repository: Repository, names: ArtifactNames, workflow_run: WorkflowRun
+    context: JobContext, repository: Repository, names: ArtifactNames, workflow_run: WorkflowRun
 ) -> str:
     numbers = _open_pull_numbers(repository, workflow_run)
     if not numbers:
@@ -52,11 +58,11 @@ def _write_comment(
     # The upload is untrusted, so the pull request that it names counts only if GitHub lists it too.
     claimed = contents.job.pull
     number = claimed if claimed is not None and claimed in numbers else numbers[0]
-    contents = Contents(contents.run, replace(contents.job, pull=number))
+    contents = ArtifactContents(contents.run, replace(contents.job, pull=number))
     started = workflow_run.run_started_at or workflow_run.created_at
-    stamp = Stamp(workflow_run.head_sha, run_id=workflow_run.id, started=int(started.timestamp()))
+    stamp = RunStamp(workflow_run.head_sha, run_id=workflow_run.id, started=int(started.timestamp()))
     caveat = f"\n\n{_FORK_CAVEAT}\n\n"
-    report = Report(context, names, contents, stamp).comment(REPORT_LIMIT - len(caveat))
+    report = JobReport(context, names, contents, stamp).comment(REPORT_LIMIT - len(caveat))
     if workflow_run.from_fork:
         headline, _, rest = report.partition("\n")
         report = headline + caveat + rest.lstrip()
@@ -77,7 +83,9 @@ def _open_pull_numbers(repository: Repository, workflow_run: WorkflowRun) -> lis
     ]
 
 
-def _fetch_result(repository: Repository, names: ArtifactNames, workflow_run: WorkflowRun) -> Contents | None:
+def _fetch_result(
+    repository: Repository, names: ArtifactNames, workflow_run: WorkflowRun
+) -> ArtifactContents | None:
     """Returns what the comment should report, or None if the run neither failed nor uploaded a result."""
     artifacts = repository.artifacts_of(workflow_run.id)
     artifact = next((artifact for artifact in artifacts if artifact.name == names.run), None)
@@ -93,6 +101,6 @@ def _fetch_result(repository: Repository, names: ArtifactNames, workflow_run: Wo
         return _unreadable_result(error.problems[0].message)
 
 
-def _unreadable_result(cause: str) -> Contents:
+def _unreadable_result(cause: str) -> ArtifactContents:
     problem = Problem(f"The workflow run left no readable result: {cause}", fix="See its log.")
-    return Contents(None, JobRecord(problems=(problem,)))
+    return ArtifactContents(None, JobRecord(problems=(problem,)))

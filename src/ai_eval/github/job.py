@@ -8,15 +8,15 @@ from pathlib import Path
 
 from ai_eval.core.run import Run
 from ai_eval.github.annotations import annotations_for
-from ai_eval.github.artifacts import ArtifactNames, Contents, JobRecord
+from ai_eval.github.artifacts import ArtifactContents, ArtifactNames, JobRecord
 from ai_eval.github.baseline import BaselineQuery, find_baseline, unfit_reason
-from ai_eval.github.comment import Stamp
-from ai_eval.github.context import Context
+from ai_eval.github.comment import RunStamp
+from ai_eval.github.context import JobContext
 from ai_eval.github.decision import decide_baseline
-from ai_eval.github.publish import Report, publish, stage_artifact
+from ai_eval.github.publish import JobReport, publish, stage_artifact
 from ai_eval.github.repository import Repository
 from ai_eval.github.runner import Annotation, set_outputs
-from ai_eval.github.shards import Joining, collect_shards
+from ai_eval.github.shards import JoinInputs, collect_shards
 from ai_eval.runner.exit_codes import CANT_START, INTERRUPTED
 from ai_eval.runner.request import RunRequest
 from ai_eval.util.errors import EvalError, Problem
@@ -42,10 +42,10 @@ class JobOptions:
 class Job:
     """One job of a workflow. `evaluate` makes the run, and `report` tells GitHub the result."""
 
-    context: Context
+    context: JobContext
     repository: Repository
     options: JobOptions
-    stamp: Stamp
+    stamp: RunStamp
     project_root: Path
     log: Callable[[str], None]
 
@@ -55,7 +55,7 @@ class Job:
 
     def evaluate(
         self, read_request: Callable[[], RunRequest], execute: Callable[[RunRequest], tuple[Run, int]]
-    ) -> tuple[Contents, int]:
+    ) -> tuple[ArtifactContents, int]:
         """Returns what to report, and the exit code. `execute` gives a request's run and exit code.
 
         It never raises. A failure is reported too, so that no earlier green comment outlives it.
@@ -80,7 +80,7 @@ class Job:
             selectors = () if request.all else tuple(request.selectors)
             reused = request.baseline.id if request.reuse and request.baseline else None
             record = replace(record, selectors=selectors, reused_baseline=reused)
-        return Contents(run, record), code
+        return ArtifactContents(run, record), code
 
     def _check_can_start(self) -> None:
         if self.options.cannot_start:
@@ -102,8 +102,10 @@ class Job:
 
     def _with_shards(self, request: RunRequest) -> RunRequest:
         """Turns the request into one that joins the shards which this workflow run uploaded."""
-        joining = Joining(self.context.origin.commit, request.selectors, request.threshold, request.private)
-        shards = collect_shards(self.repository, self.context.run_id, self.names, joining)
+        join_inputs = JoinInputs(
+            self.context.origin.commit, request.selectors, request.threshold, request.private
+        )
+        shards = collect_shards(self.repository, self.context.run_id, self.names, join_inputs)
         reuse = bool(shards.reused_baselines)
         request = replace(request, merge=shards.runs, selectors=shards.selectors, all=False, reuse=reuse)
         request = self._with_baseline(request)
@@ -137,9 +139,9 @@ class Job:
             notes=[*request.notes, *decision.notes],
         )
 
-    def _failed(self, record: JobRecord, error: EvalError) -> Contents:
+    def _failed(self, record: JobRecord, error: EvalError) -> ArtifactContents:
         problems = tuple(map(self._publishable, error.cleaned(self._mask).problems))
-        return Contents(None, replace(record, problems=problems))
+        return ArtifactContents(None, replace(record, problems=problems))
 
     def _mask(self, text: str) -> str:
         return Masker(os.environ, [self.context.token])(text)
@@ -150,7 +152,7 @@ class Job:
         fix = "Its text is left out, as it may quote a case; `ai-eval --all --check` shows it."
         return Problem("there is a problem here", problem.file, problem.line, fix)
 
-    def report(self, contents: Contents, code: int, annotations: list[Annotation]) -> None:
+    def report(self, contents: ArtifactContents, code: int, annotations: list[Annotation]) -> None:
         """Stages the artifact, writes the summary, comment and outputs, and adds to `annotations`."""
         run = contents.run
         shard = self.options.shard
@@ -158,7 +160,7 @@ class Job:
         outputs = stage_artifact(self.context, artifact_name, contents)
         if not (shard and run):  # The job that joins the shards marks their cases.
             annotations += annotations_for(contents, self.project_root, self.context.workspace)
-        report = Report(self.context, self.names, contents, self.stamp)
+        report = JobReport(self.context, self.names, contents, self.stamp)
         annotations += publish(report, self.repository, comment=not (shard or self.options.no_comment))
         verdict = run.verdict if run else "error"
         set_outputs(self.context.output_file, {**outputs, "verdict": verdict or "", "exit-code": str(code)})

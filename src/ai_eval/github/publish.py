@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import causes
 from ai_eval.github.acceptance import LABEL
-from ai_eval.github.artifacts import RUN_FILE, ArtifactNames, Contents
+from ai_eval.github.artifacts import RUN_FILE, ArtifactContents, ArtifactNames
 from ai_eval.github.client import ApiError, DeniedError
-from ai_eval.github.comment import REPORT_LIMIT, PullComment, Stamp
-from ai_eval.github.context import Context
+from ai_eval.github.comment import REPORT_LIMIT, PullComment, RunStamp
+from ai_eval.github.context import JobContext
 from ai_eval.github.repository import Repository
 from ai_eval.github.runner import SUMMARY_LIMIT, Annotation, write_summary
 from ai_eval.report.escaping import inline
@@ -22,7 +22,7 @@ from ai_eval.report.words import name
 from ai_eval.util.errors import EvalError, Problem
 
 
-def stage_artifact(context: Context, artifact_name: str, contents: Contents) -> dict[str, str]:
+def stage_artifact(context: JobContext, artifact_name: str, contents: ArtifactContents) -> dict[str, str]:
     """Writes the folder that a later step uploads, and returns the step outputs that describe it."""
     try:
         # The folder is outside the workspace. It is not hidden, because upload-artifact skips hidden folders.
@@ -35,13 +35,13 @@ def stage_artifact(context: Context, artifact_name: str, contents: Contents) -> 
 
 
 @dataclass(frozen=True)
-class Report:
+class JobReport:
     """The Markdown for one job's result."""
 
-    context: Context
+    context: JobContext
     names: ArtifactNames
-    contents: Contents
-    stamp: Stamp
+    contents: ArtifactContents
+    stamp: RunStamp
 
     @cached_property
     def summary(self) -> str:
@@ -84,7 +84,7 @@ class Report:
         return ""
 
 
-def publish(report: Report, repository: Repository, *, comment: bool) -> list[Annotation]:
+def publish(report: JobReport, repository: Repository, *, comment: bool) -> list[Annotation]:
     """Writes the job summary and the comment.
 
     A comment that can't be written must not change the verdict, so that failure is returned as an annotation.

@@ -12,7 +12,7 @@ from ai_eval.util.errors import EvalError, Problem
 
 
 @dataclass(frozen=True)
-class Joining:
+class JoinInputs:
     """The inputs of the job that joins the shards.
 
     That job can't apply them to trials that have already run, so every shard must have had the same inputs.
@@ -55,13 +55,15 @@ class Shards:
             raise EvalError(Problem(message, fix="Re-run all jobs."))
 
 
-def collect_shards(repository: Repository, run_id: int, names: ArtifactNames, joining: Joining) -> Shards:
+def collect_shards(
+    repository: Repository, run_id: int, names: ArtifactNames, join_inputs: JoinInputs
+) -> Shards:
     """Downloads the shards of a workflow run. Missing shards are detected later, when the runs are joined."""
     try:
         # A job that was re-run leaves a second artifact with the same name, and the newest one counts.
         newest = {artifact.name: artifact for artifact in reversed(repository.artifacts_of(run_id))}
         shard_names = sorted(name for name in newest if names.is_shard(name))
-        shards = [_read_shard(repository, newest[name], joining) for name in shard_names]
+        shards = [_read_shard(repository, newest[name], join_inputs) for name in shard_names]
     except ApiError as error:
         fix = "Check that the job has the permission `actions: read`, and re-run it."
         raise EvalError(Problem(f"The shards could not be downloaded: {error}", fix=fix)) from None
@@ -76,7 +78,7 @@ def collect_shards(repository: Repository, run_id: int, names: ArtifactNames, jo
     )
 
 
-def _read_shard(repository: Repository, artifact: Artifact, joining: Joining) -> tuple[Run, JobRecord]:
+def _read_shard(repository: Repository, artifact: Artifact, join_inputs: JoinInputs) -> tuple[Run, JobRecord]:
     """Downloads one shard, and checks that it ran on the same commit and inputs as the joining job."""
     try:
         contents = fetch_contents(repository, artifact)
@@ -86,10 +88,10 @@ def _read_shard(repository: Repository, artifact: Artifact, joining: Joining) ->
         raise EvalError(Problem(message, fix="Re-run all jobs.")) from None
     if contents.run is None:
         raise EvalError(f"The shard `{artifact.name}` could not start", *contents.job.problems)
-    if contents.run.origin.commit != joining.commit:
+    if contents.run.origin.commit != join_inputs.commit:
         message = f"The shard `{artifact.name}` ran on another commit than this job"
         raise EvalError(Problem(message, fix="Re-run all jobs."))
-    if name := joining.differing_input(contents.run, contents.job):
+    if name := join_inputs.differing_input(contents.run, contents.job):
         message = f"The shard `{artifact.name}` and this job differ in the input `{name}`"
         raise EvalError(Problem(message, fix="Give the shards and this job the same value."))
     return contents.run, contents.job

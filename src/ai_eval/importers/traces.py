@@ -10,7 +10,7 @@ from typing import Any
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.importers.messages import extract_answer, extract_input
-from ai_eval.importers.writing import Imported, UniqueNames
+from ai_eval.importers.writing import ImportResult, UniqueNames
 from ai_eval.loading.document import parse_json
 from ai_eval.loading.records import read_records
 from ai_eval.loading.tables import column_key
@@ -23,7 +23,7 @@ _LIST_KEYS = ("data", "traces", "runs", "examples", "items", "observations")
 _PREFIXED_COLUMN = re.compile(r"(?P<side>input|output)s?[_.](?P<key>.+)")
 
 
-def import_traces(path: Path, target: Path) -> Imported:
+def import_traces(path: Path, target: Path) -> ImportResult:
     """Converts the export at `path` to a dataset that is to be written to `target`."""
     records = read_records(path, str(path), _COLUMNS)
     if isinstance(records.value, dict) and {"format", "suites"} <= records.value.keys():
@@ -56,7 +56,7 @@ def import_traces(path: Path, target: Path) -> Imported:
     return imported
 
 
-def import_run(run: Run, target: Path) -> Imported:
+def import_run(run: Run, target: Path) -> ImportResult:
     """Converts the cases of a run to a dataset that is to be written to `target`."""
     if run.private:
         raise EvalError(Problem("the run is private, so it holds no inputs", fix="Import a run with them."))
@@ -83,7 +83,7 @@ def _cases_from_suite(suite: SuiteResult) -> Iterator[dict[str, Any]]:
 
 def _build_dataset(
     cases: list[dict[str, Any]], target: Path, skipped: Counter[str], merge_repeats: bool = True
-) -> Imported:
+) -> ImportResult:
     """Makes the cases' ids unique, and adds a note for each reason that is counted in `skipped`.
 
     With `merge_repeats`, only the first of several cases with the same input is kept.
@@ -103,7 +103,7 @@ def _build_dataset(
         seen_inputs.add(input_digest)
         kept.append({key: value for key, value in case.items() if value is not None})
     notes = [Problem(f"passed over {pluralize(count, 'record')}: {why}") for why, count in skipped.items()]
-    return Imported(files={target: kept}, cases=len(kept), notes=notes)
+    return ImportResult(files={target: kept}, cases=len(kept), notes=notes)
 
 
 def _find_entries(export: Any) -> list[Any]:

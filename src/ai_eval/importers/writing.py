@@ -17,7 +17,7 @@ from ai_eval.util.values import to_json
 
 
 @dataclass
-class Imported:
+class ImportResult:
     """The result of an import, before anything is written."""
 
     files: dict[Path, Any]

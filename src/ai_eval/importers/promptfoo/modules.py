@@ -16,7 +16,7 @@ from ai_eval.importers.promptfoo.prompts import (
 from ai_eval.importers.promptfoo.providers import Provider, read_providers
 from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader
 from ai_eval.importers.promptfoo.tests import read_tests
-from ai_eval.importers.writing import Imported, UniqueNames
+from ai_eval.importers.writing import ImportResult, UniqueNames
 from ai_eval.loading.schema import validate
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.template import placeholders
@@ -34,7 +34,7 @@ _KNOWN_EVALUATE_OPTIONS = "repeat timeoutMs maxConcurrency showProgressBar cache
 _EMPTY_VARIABLE = "__no_vars"
 
 
-def import_promptfoo(path: Path, target: Path, instead: Provider | None = None) -> Imported:
+def import_promptfoo(path: Path, target: Path, instead: Provider | None = None) -> ImportResult:
     """Translates the config at `path` to modules that are to be written at `target`, or beside it.
 
     If `instead` is given, that provider replaces those of the config.
@@ -55,7 +55,7 @@ def import_promptfoo(path: Path, target: Path, instead: Provider | None = None) 
     _report_chats_in_variables(prompts, cases, reader)
     templates = {prompt.name: translate_template(prompt.template) for prompt in prompts}
     files = _build_files(target, providers, templates, cases, reader)
-    return Imported(
+    return ImportResult(
         files=files,
         cases=len(cases),
         left_out=list(reader.left_out),
