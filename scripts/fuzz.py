@@ -8,7 +8,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["ai_eval"]):
-    from ai_eval.evaluators.structured import parsed
+    from ai_eval.evaluators.structured import parse_json
     from ai_eval.loading import yaml  # noqa: F401 - now, so that it is instrumented
     from ai_eval.loading.columns import Columns
     from ai_eval.loading.datasets import read_dataset
@@ -43,7 +43,7 @@ def main(kind: str, seconds: str, folder: Path) -> None:
         if kind == "text":
             text = data.decode(errors="replace")
             fill(text, {"input": text}), fill_json([text], {"x": 1})
-            for parse in (parse_path, parsed):
+            for parse in (parse_path, parse_json):
                 with contextlib.suppress(ValueError):
                     parse(text)
             return

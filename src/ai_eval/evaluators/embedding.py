@@ -1,4 +1,4 @@
-"""Nearness in meaning, by an embedding model."""
+"""The method that measures how near two texts are in meaning, with an embedding model."""
 
 import math
 from typing import Annotated, Any
@@ -8,7 +8,7 @@ from msgspec import Meta
 from ai_eval.core.results import is_below
 from ai_eval.core.settings import Share
 from ai_eval.core.suite import Score
-from ai_eval.evaluators.method import NonEmpty, failure, method, refuse, verdict
+from ai_eval.evaluators.method import NonEmpty, failure, method, pass_or_fail, refusal
 from ai_eval.models.catalog import Models
 from ai_eval.trial.plan import EvaluatorContext
 from ai_eval.util.values import quote_briefly, text_of
@@ -22,7 +22,7 @@ def _check(models: Models, model: str = _DEFAULT_MODEL, endpoint: str | None = N
 
 def _check_value(value: Any) -> None:
     if not text_of(value).strip():
-        raise refuse("the value is empty, so it has no meaning to compare with", "Give the text.")
+        raise refusal("the value is empty, so it has no meaning to compare with", "Give the text.")
 
 
 def _cosine(left: list[float], right: list[float]) -> float:
@@ -32,7 +32,7 @@ def _cosine(left: list[float], right: list[float]) -> float:
 
 @method(check=_check, check_value=_check_value)
 def similarity(
-    graded: EvaluatorContext,
+    context: EvaluatorContext,
     value: Any = None,
     *,
     model: Annotated[NonEmpty, Meta(description="An embedding model.")] = _DEFAULT_MODEL,
@@ -41,10 +41,13 @@ def similarity(
     models: Models,
 ) -> Score:
     """The cosine similarity of the embeddings of the output and the value."""
-    if graded.output is None or not graded.text.strip():
-        return failure("the output is empty")  # and endpoints refuse to embed that
-    cosine = round(_cosine(*models.embedding_model(model, endpoint).embed([graded.text, text_of(value)])), 9)
+    if context.output is None or not context.text.strip():
+        return failure("the output is empty")  # endpoints refuse to embed an empty text
+    embeddings = models.embedding_model(model, endpoint).embed([context.text, text_of(value)])
+    cosine = round(_cosine(*embeddings), 9)
     comment = f"similarity {cosine:.4g} to {quote_briefly(value)}"
     if min is None:
         return Score("", max(cosine, 0.0), comment)
-    return verdict(not is_below(cosine, min), f"{comment}, under {min:g}", f"{comment}, at least {min:g}")
+    return pass_or_fail(
+        not is_below(cosine, min), f"{comment}, under {min:g}", f"{comment}, at least {min:g}"
+    )

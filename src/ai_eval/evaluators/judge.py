@@ -1,4 +1,4 @@
-"""A model as the evaluator, through openevals."""
+"""The method in which a model, called the judge, grades the output. It asks through openevals."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -15,8 +15,8 @@ from ai_eval.core.results import is_below
 from ai_eval.core.suite import Chat, Evaluator, Score
 from ai_eval.evaluators import judge_prompts
 from ai_eval.evaluators.files import require_files
-from ai_eval.evaluators.method import NonEmpty, failure, method, refuse
-from ai_eval.evaluators.structured import parsed
+from ai_eval.evaluators.method import NonEmpty, failure, method, refusal
+from ai_eval.evaluators.structured import parse_json
 from ai_eval.models.catalog import Models
 from ai_eval.models.reply import ChatModel, Messages, with_system
 from ai_eval.trial.plan import EvaluatorContext
@@ -59,7 +59,7 @@ def llm_judge(
     continuous: bool = False,
     **options: Any,
 ) -> Evaluator:
-    """A metric that a model grades, pass or fail unless `continuous`.
+    """Returns a metric that a model grades, pass or fail unless `continuous`.
 
     `model` is a name, a `chat(...)` or a LangChain chat model, and `panel` a list of those. `prompt` is the
     name of one of openevals' prompts, or text that may name `{inputs}`, `{outputs}`, `{reference_outputs}`
@@ -69,8 +69,8 @@ def llm_judge(
     return Evaluator("llm-judge", {**given, **options})
 
 
-def _is_named(model: Any) -> bool:
-    """Whether we build the model, rather than being handed one of LangChain's."""
+def _is_built_by_us(model: Any) -> bool:
+    """Returns whether we build the model's client, rather than being handed a LangChain chat model."""
     return model is None or isinstance(model, str | Chat)
 
 
@@ -82,23 +82,24 @@ def _members(
     defaults: Mapping[str, Any] | None = None,
     **_: Any,
 ) -> list[Any]:
-    """Each judge, as a `Chat` or a LangChain chat model."""
+    """Returns the one judge or each of the panel, as a `Chat` or a LangChain chat model."""
     members = []
-    for each in panel or [model]:
-        own = each if isinstance(each, Mapping) else {"model": each}
-        member = own["model"]
-        if _is_named(member):
-            chat = models.judge(member, own.get("endpoint", endpoint))
+    for entry in panel or [model]:
+        settings = entry if isinstance(entry, Mapping) else {"model": entry}
+        member = settings["model"]
+        if _is_built_by_us(member):
+            chat = models.judge(member, settings.get("endpoint", endpoint))
             member = replace(chat, defaults={**(defaults or {}), **chat.defaults})
         members.append(member)
     return members
 
 
 def _check(models: Models, rubric: str | None = None, prompt: str | None = None, **options: Any) -> None:
+    """Refuses options that contradict each other, and a model that can't be a judge."""
     if (rubric is None) == (prompt is None):
-        raise refuse("a judge needs either a `rubric` or a `prompt`")
+        raise refusal("a judge needs either a `rubric` or a `prompt`")
     if "model" in options and "panel" in options:
-        raise refuse("`model` and `panel` exclude each other", "Keep one.")
+        raise refusal("`model` and `panel` exclude each other", "Keep one.")
     if options.get("of") == "diff":
         require_files(options["programs"])
     if prompt is not None:
@@ -108,7 +109,7 @@ def _check(models: Models, rubric: str | None = None, prompt: str | None = None,
             models.prepare(member)
         elif not hasattr(type(member), "with_structured_output") or hasattr(member, "bound"):
             fix = "Give a name, or a LangChain chat model without bind, with_retry or with_config."
-            raise refuse(f"a {type(member).__name__} can't be a judge's model", fix)
+            raise refusal(f"a {type(member).__name__} can't be a judge's model", fix)
     if models.live:
         import openevals.llm  # noqa: F401 - now, so that it counts against no trial's time limit
 
@@ -117,7 +118,7 @@ def _check(models: Models, rubric: str | None = None, prompt: str | None = None,
 
 @method("llm-judge", check=_check, check_case=judge_prompts.check_case)
 def judge(
-    graded: EvaluatorContext,
+    context: EvaluatorContext,
     rubric: Annotated[NonEmpty, Meta(description="What a good output is.")] | None = None,
     *,
     prompt: _Prompt | None = None,
@@ -133,37 +134,46 @@ def judge(
     programs: Programs,
 ) -> Score:
     """A model, or a panel of them, grades the output, the diff or the steps by a rubric or a prompt."""
-    if of != "output":
-        graded = replace(graded, output=current_workdir().changes.diff if of == "diff" else _path(graded))
-    if not judge_empty and (graded.output is None or not judge_prompts.readable(graded.output).strip()):
-        # Negated too: silence earns nothing.
+    if of == "diff":
+        context = replace(context, output=current_workdir().changes.diff)
+    elif of == "steps":
+        context = replace(context, output=_trajectory(context))
+    if not judge_empty and (context.output is None or not judge_prompts.judged_text(context.output).strip()):
+        # This fails a negated judge too, or saying nothing would be a way to pass.
         return failure(f"the {'path' if of == 'steps' else of} is empty, so no judge was asked")
     if prompt is None:
-        messages = judge_prompts.by_rubric(graded, rubric or "", continuous)
+        messages = judge_prompts.rubric_messages(context, rubric or "", continuous)
     else:
-        messages = judge_prompts.by_prompt(graded, prompt, continuous)
+        messages = judge_prompts.prompt_messages(context, prompt, continuous)
     members = _members(models, model, panel, endpoint, defaults)
     # One after another, since `concurrency` caps the judges' calls too.
     scores = [ask(messages, member, None, continuous, models) for member in members]
-    ready = judge_prompts.ready(prompt)
-    if negate != bool(ready and ready.finds_fault):
+    ready_prompt = judge_prompts.ready_prompt(prompt)
+    finds_fault = ready_prompt is not None and ready_prompt.finds_fault
+    if negate != finds_fault:  # each of the two turns the grade around, so together they cancel
         why = "negated" if negate else f"1 − {prompt}"
-        scores = [Score("", 1 - (each.grade or 0), f"{why}: {each.comment or each.grade}") for each in scores]
+        scores = [_inverted(score, why) for score in scores]
     return _averaged(members, scores) if panel else scores[0]
 
 
-def _path(graded: EvaluatorContext) -> Any:
-    """As openevals' trajectory prompts expect it: from the request to the answer."""
+def _inverted(score: Score, why: str) -> Score:
+    return Score("", 1 - (score.grade or 0), f"{why}: {score.comment or score.grade}")
+
+
+def _trajectory(context: EvaluatorContext) -> Any:
+    """Returns the request, the steps and the answer for openevals' prompts, or None if none was seen."""
     steps = [
-        {name: part for name, part in asdict(each).items() if part is not None} for each in graded.trial.steps
+        {name: part for name, part in asdict(step).items() if part is not None}
+        for step in context.trial.steps
     ]
-    if not steps and not graded.trial.usage:
+    if not steps and not context.trial.usage:
         return None
-    return [{"request": graded.case.input}, *steps, {"final_answer": graded.output}]
+    return [{"request": context.case.input}, *steps, {"final_answer": context.output}]
 
 
 def _averaged(members: list[Any], scores: list[Score]) -> Score:
-    names = [getattr(each, "model_name", None) or getattr(each, "model", "judge") for each in members]
+    """Returns the mean of a panel's scores, with each judge's comment and whether they disagree."""
+    names = [getattr(member, "model_name", None) or getattr(member, "model", "judge") for member in members]
     grades = [float(score.grade or 0) for score in scores]
     spread = max(grades) - min(grades)
     lines = [
@@ -176,24 +186,24 @@ def _averaged(members: list[Any], scores: list[Score]) -> Score:
 
 
 def ask(messages: Messages, model: Any, endpoint: str | None, continuous: bool, models: Models) -> Score:
-    """One judgement. A malformed reply is a `TransientError`, so that it is asked for again."""
+    """Asks one judge once. A malformed reply raises `TransientError`, so that it is asked for again."""
     from openevals.llm import create_llm_as_judge
 
     name = None
-    if _is_named(model):
+    if _is_built_by_us(model):
         chat = models.judge(model, endpoint)
         if system := chat.defaults.get("system"):
             messages = with_system(messages, system)
         client = models.chat_model(chat)
-        name, model = chat.model, getattr(client, "chat_model", None) or _as_openai_client(client, chat)
+        name = chat.model
+        model = getattr(client, "chat_model", None) or _as_openai_client(client, chat)
     evaluate: Callable[..., Any] = create_llm_as_judge(
         prompt=lambda **_: messages,  # type: ignore[arg-type]
         judge=model,
         model=name,
         continuous=continuous,
     )
-    if trial := current_trial.get():
-        trial.reply_cut_off = False  # that was the subject's reply
+    trial = current_trial.get()
     try:
         result = evaluate()
     except Exception as error:
@@ -213,7 +223,7 @@ def ask(messages: Messages, model: Any, endpoint: str | None, continuous: bool, 
 
 
 def _as_openai_client(model: ChatModel, chat: Chat) -> SimpleNamespace:
-    """The shape in which openevals takes a client of one's own."""
+    """Wraps our client to look like OpenAI's, the only kind that openevals takes besides LangChain's."""
 
     def create(messages: Messages, response_format: Any, **_: Any) -> SimpleNamespace:
         options = {name: value for name, value in chat.defaults.items() if name != "system"}
@@ -222,7 +232,7 @@ def _as_openai_client(model: ChatModel, chat: Chat) -> SimpleNamespace:
         if answer.cut_off:
             raise TransientError(_CUT_OFF)
         try:
-            judgement = parsed(answer.text)
+            judgement = parse_json(answer.text)
             content = json.dumps({"score": judgement["score"], "reasoning": judgement.get("reasoning")})
         except (ValueError, LookupError, TypeError):
             raise TransientError(

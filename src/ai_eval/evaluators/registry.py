@@ -1,4 +1,4 @@
-"""Every built-in method, by its name in data modules."""
+"""The table of every built-in method, by the name that data modules call it."""
 
 from ai_eval.evaluators import (
     checkers,
@@ -15,21 +15,23 @@ from ai_eval.evaluators import (
 )
 from ai_eval.evaluators.method import Method
 
+_MODULES = (
+    text,
+    structured,
+    schemas,
+    numeric,
+    embedding,
+    limits,
+    judge,
+    snapshots,
+    checkers,
+    files,
+    trajectory,
+)
+
 METHODS = {
-    each.name: each
-    for family in (
-        text,
-        structured,
-        schemas,
-        numeric,
-        embedding,
-        limits,
-        judge,
-        snapshots,
-        checkers,
-        files,
-        trajectory,
-    )
-    for each in vars(family).values()
-    if isinstance(each, Method)
+    member.name: member
+    for module in _MODULES
+    for member in vars(module).values()
+    if isinstance(member, Method)
 }

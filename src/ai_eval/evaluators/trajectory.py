@@ -1,4 +1,4 @@
-"""The tools that a subject called, matched by openevals."""
+"""The method that checks which tools the subject called. openevals does the matching."""
 
 import json
 from collections.abc import Mapping
@@ -8,12 +8,13 @@ from msgspec import Meta
 
 from ai_eval.core.errors import CallError
 from ai_eval.core.suite import Score
-from ai_eval.evaluators.method import listed, method, refuse, verdict
+from ai_eval.evaluators.method import join_first, method, pass_or_fail, refusal
 from ai_eval.models.catalog import Models
 from ai_eval.trial.plan import EvaluatorContext
 from ai_eval.util.values import quote_briefly, to_json
 
 _Call = tuple[str, Any]
+"""The name of a tool and its arguments, which are None where any will do."""
 _Mode = Annotated[
     Literal["strict", "unordered", "subset", "superset"],
     Meta(description="In order; in any order; no call but these; at least these."),
@@ -25,29 +26,27 @@ _Args = Annotated[
 
 
 def _calls(value: Any) -> list[_Call]:
-    """The arguments are None where any will do."""
+    """Returns the expected calls that the value lists, and refuses a value of another shape."""
     fix = "Write it like [search, {name: book, args: {seats: 2}}]."
     if not isinstance(value, list | tuple):
-        raise refuse(f"{quote_briefly(value)} is not a list of tool calls", fix)
+        raise refusal(f"{quote_briefly(value)} is not a list of tool calls", fix)
     calls = []
-    for each in value:
-        call = each if isinstance(each, Mapping) else {"name": each}
-        name, args = call.get("name"), call.get("args")
-        if (
-            not isinstance(name, str)
-            or not isinstance(args, Mapping | None)
-            or call.keys() - {"name", "args"}
-        ):
-            raise refuse(f"{quote_briefly(each)} is not a tool call", fix)
+    for entry in value:
+        call = entry if isinstance(entry, Mapping) else {"name": entry}
+        name = call.get("name")
+        args = call.get("args")
+        has_unknown_keys = bool(call.keys() - {"name", "args"})
+        if not isinstance(name, str) or not isinstance(args, Mapping | None) or has_unknown_keys:
+            raise refusal(f"{quote_briefly(entry)} is not a tool call", fix)
         calls.append((name, args))
-    if mixed := _by_name_alone(calls) & {name for name, args in calls if args is not None}:
-        raise refuse(
+    if mixed := _tools_without_args(calls) & {name for name, args in calls if args is not None}:
+        raise refusal(
             f"'{min(mixed)}' is listed both with `args` and without", "Give all of its calls `args`."
         )
     return calls
 
 
-def _by_name_alone(calls: list[_Call]) -> set[str]:
+def _tools_without_args(calls: list[_Call]) -> set[str]:
     return {name for name, args in calls if args is None}
 
 
@@ -57,26 +56,25 @@ def _check(models: Models, **_: Any) -> None:
 
 
 def _as_messages(calls: list[_Call]) -> Any:
-    """One message a call, since openevals ignores the order within a message."""
+    """Returns one message for each call, since openevals ignores the order of calls within a message."""
 
     def message(name: str, args: Any) -> dict[str, Any]:
-        named = {} if args is None else args if isinstance(args, Mapping) else {"input": args}
-        function = {"name": name, "arguments": json.dumps(to_json(named))}
+        if not isinstance(args, Mapping):
+            args = {} if args is None else {"input": args}
+        function = {"name": name, "arguments": json.dumps(to_json(args))}
         return {"role": "assistant", "tool_calls": [{"type": "function", "function": function}]}
 
     return [message(*call) for call in calls]
 
 
-def _shown(calls: list[_Call]) -> str:
-    return (
-        listed([f"{name}({quote_briefly(args)})" if args else name for name, args in calls], most=20)
-        or "no tool"
-    )
+def _describe_calls(calls: list[_Call]) -> str:
+    texts = [f"{name}({quote_briefly(args)})" if args else name for name, args in calls]
+    return join_first(texts, most=20) or "no tool"
 
 
 @method(check=_check, check_value=_calls, reads_output=False)
 def tool_calls(
-    graded: EvaluatorContext,
+    context: EvaluatorContext,
     value: Annotated[list[Any], Meta(description="Names of tools, or {name, args}.")] | None = None,
     *,
     mode: _Mode = "strict",
@@ -86,14 +84,17 @@ def tool_calls(
     """The tools that the subject called match the value."""
     from openevals.trajectory.match import create_trajectory_match_evaluator
 
-    steps, wanted = graded.trial.steps, _calls(value)
-    if not steps and not graded.trial.usage:
+    steps = context.trial.steps
+    wanted = _calls(value)
+    if not steps and not context.trial.usage:
         raise CallError("the subject reported no step, and no model call was seen, so its path is unknown")
-    made = [(step.tool, step.args) for step in steps if step.tool is not None]
-    overrides: Any = dict.fromkeys(_by_name_alone(wanted), "ignore")
+    actual = [(step.tool, step.args) for step in steps if step.tool is not None]
+    overrides: Any = dict.fromkeys(_tools_without_args(wanted), "ignore")
     match = create_trajectory_match_evaluator(
         trajectory_match_mode=mode, tool_args_match_mode=args, tool_args_match_overrides=overrides
     )
-    result: Any = match(outputs=_as_messages(made), reference_outputs=_as_messages(wanted))
-    called = f"it called {_shown(made)}"
-    return verdict(bool(result["score"]), f"{called}; expected ({mode}) {_shown(wanted)}", called)
+    result: Any = match(outputs=_as_messages(actual), reference_outputs=_as_messages(wanted))
+    called = f"it called {_describe_calls(actual)}"
+    return pass_or_fail(
+        bool(result["score"]), f"{called}; expected ({mode}) {_describe_calls(wanted)}", called
+    )
