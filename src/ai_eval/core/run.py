@@ -1,7 +1,7 @@
 """A run, and the JSON document that holds it."""
 
 import os
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol
 
@@ -128,11 +128,6 @@ class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
     def load(cls, path: str | os.PathLike[str]) -> "Run":
         """Reads a run document, or raises `EvalError`."""
         return decode_run(read_file(Path(path)), str(path))
-
-
-def new_run_id() -> str:
-    """Returns an id that sorts by the time at which it was made."""
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
 
 
 def check_complete(run: Run, role: str) -> None:

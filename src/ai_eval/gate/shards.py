@@ -7,8 +7,9 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from ai_eval.core.results import SuiteResult
-from ai_eval.core.run import Run, new_run_id
+from ai_eval.core.run import Run
 from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.ids import new_timestamped_id
 
 # Shards are read from files, so their figures may be absurd.
 _MAX_SECONDS = 1e7
@@ -24,7 +25,7 @@ def join(shards: Sequence[Run]) -> Run:
     parts_by_suite = zip(*(shard.suites for shard in shards), strict=True)
     return replace(
         first,
-        id=new_run_id(),
+        id=new_timestamped_id(),
         started=started,
         seconds=(ended - started).total_seconds(),
         selection=replace(first.selection, shard=None),

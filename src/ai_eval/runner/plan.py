@@ -9,13 +9,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from ai_eval.core.results import SuiteResult
-from ai_eval.core.run import Run, Selection, new_run_id
+from ai_eval.core.run import Run, Selection
 from ai_eval.core.settings import Settings
 from ai_eval.engine.loops import LoopHost
 from ai_eval.engine.originals import Originals
 from ai_eval.planning.selection import plan_digest, shard_of
 from ai_eval.trial.plan import PlannedSuite
 from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.ids import new_timestamped_id
 from ai_eval.util.secrets import Masker
 
 
@@ -45,7 +46,7 @@ def new_run(plan: RunPlan, selection: Selection) -> Run:
     controls = any(suite.cases[0].control for suite in plan.suites if suite.cases)
     run = Run(
         format=1,
-        id=new_run_id(),
+        id=new_timestamped_id(),
         verdict=None,
         started=datetime.now(UTC),
         selection=selection,
