@@ -25,6 +25,13 @@ from ai_eval.replay import TimeTravel, create
 from ai_eval.server import api, pages
 
 PUBLIC_MODULES = ["ai_eval", "ai_eval.evaluators", "ai_eval.replay", "ai_eval.records", "ai_eval.snapshots"]
+RETURN_OUR_CLASSES = [
+    "ai_eval.chat",
+    "ai_eval.command",
+    "ai_eval.http",
+    "ai_eval.summarize",
+    "ai_eval.records.precision_recall",
+]
 
 
 def library_surface():
@@ -38,7 +45,7 @@ def library_surface():
             surface[path] = parameters_of(value)
             if inspect.isclass(value):
                 classes[path] = value
-            elif inspect.isfunction(value) and name in ("summarize", "precision_recall"):
+            elif inspect.isfunction(value) and path in RETURN_OUR_CLASSES:
                 classes[f"{path}()"] = classes_in(inspect.signature(value).return_annotation)[0]
     for path, cls in classes.items():
         surface |= attributes_of(path, cls, set(classes.values()))

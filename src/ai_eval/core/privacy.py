@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from ai_eval.core.fields import StoredField, fields_within, stored_fields
 from ai_eval.core.run import Run
 
+_MUTABLE = (list, dict, set, Struct)
+
 
 def as_private(run: Run) -> Run:
     """Returns the run with only the fields that are declared public. It can still serve as a baseline."""
@@ -20,16 +22,16 @@ def as_private(run: Run) -> Run:
 def without_private_fields(value: Any) -> Any:
     """Returns the value with each private field of the structs in it set to its default, or to None."""
     if isinstance(value, Struct):
-        fields = _fields_to_change(type(value))
-        if not fields:
-            return value
-        return replace(
-            value, **{field.name: public_value(field, getattr(value, field.name)) for field in fields}
-        )
-    if isinstance(value, dict):
-        return {key: without_private_fields(item) for key, item in value.items()}
+        changes = {}
+        for field in _fields_to_change(type(value)):
+            current = getattr(value, field.name)
+            if current is not field.default:
+                changes[field.name] = public_value(field, current)
+        return replace(value, **changes) if changes else value
     if isinstance(value, list | tuple | set | frozenset):
         return type(value)(map(without_private_fields, value))
+    if isinstance(value, dict):
+        return {key: without_private_fields(item) for key, item in value.items()}
     return value
 
 
@@ -39,7 +41,7 @@ def public_value(field: StoredField, value: Any) -> Any:
         return without_private_fields(value)
     if field.public_part:
         return field.public_part.extract(value)
-    if isinstance(field.default, list | dict | set | Struct):
+    if isinstance(field.default, _MUTABLE):
         return copy.copy(field.default)
     return field.default
 
