@@ -4,8 +4,11 @@ import json
 import shutil
 from contextlib import closing
 
+import pytest
 from support import REPOSITORY
 from support.agents import judgement
+
+pytestmark = pytest.mark.slow
 
 EXAMPLE = REPOSITORY / "examples" / "agent"
 FILES = ["ai-eval.toml", "agent.py", "contents.py", "guide.eval.yaml", "site/guide.md", "site/README.md"]

@@ -36,6 +36,7 @@ def judge_or_echo(request):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_examples_run(page, project, server):
     server.answer = judge_or_echo
     for language, mark, text in examples(page):
@@ -45,6 +46,7 @@ def test_the_examples_run(page, project, server):
         assert mark == "run"
         path = warm_scripts() + os.pathsep + PATH
         env = clean_environment(PATH=path, OPENAI_BASE_URL=server.url, OPENAI_API_KEY="stand-in")
+        env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # or an example's pytest takes seconds to start
         command = ["sh", "-ec", text] if language == "sh" else [sys.executable, "-c", text]
         done = subprocess.run(command, cwd=project.root, env=env, capture_output=True, text=True, timeout=300)
         assert done.returncode == 0, f"{text}\n{done.stdout}\n{done.stderr}"
@@ -89,6 +91,7 @@ def test_the_schemas_are_those_of_the_code():
         assert written == json.loads(json.dumps(schema)), "run `make schemas`"
 
 
+@pytest.mark.slow
 def test_the_demo_needs_no_key_and_no_model(tmp_path):
     shutil.copytree(REPOSITORY / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns(".ai-eval"))
     done = subprocess.run(

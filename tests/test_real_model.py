@@ -7,9 +7,10 @@ import pytest
 from support import REPOSITORY, as_github_renders
 
 URL, MODEL = os.environ.get("EVAL_TEST_BASE_URL"), os.environ.get("EVAL_TEST_MODEL")
-pytestmark = pytest.mark.skipif(
-    not (URL and MODEL), reason="EVAL_TEST_BASE_URL and EVAL_TEST_MODEL are not set"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not (URL and MODEL), reason="EVAL_TEST_BASE_URL and EVAL_TEST_MODEL are not set"),
+]
 
 KEY = os.environ.get("EVAL_TEST_API_KEY", "none")
 ENV = {"OPENAI_BASE_URL": URL, "OPENAI_API_KEY": KEY, "EVAL_API_KEY": KEY, "EVAL_CASE_TIMEOUT_MS": "300000"}

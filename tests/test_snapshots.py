@@ -21,6 +21,7 @@ suite = Suite("s", cases, task=task, evaluators=[snapshot({})])
         ("'similar', min=0.9", "'The quick brown fix'", "'The quick green fix'"),
     ],
 )
+@pytest.mark.slow
 def test_each_way_of_matching(project, options, passes, fails):
     project.module(MODULE.format(options))
     assert project.run("--update-snapshots", "--repeats", 2).code == 0

@@ -22,6 +22,7 @@ def test_the_terminal_shows_a_table_the_failing_case_and_a_summary(project):
     assert result.out.splitlines()[-1].startswith("FAIL: score in s is 50.0%, and needs 80%")
 
 
+@pytest.mark.slow
 def test_every_output_mode_gives_one_exit_code(project):
     project.module(HALF.replace("print(", "time.sleep(0.2) or print("))
     assert project.run().code == project.cli("--all", "--no-tui").code == 1
@@ -51,6 +52,7 @@ def test_no_fail_and_threshold(project):
     [["--treshold", "1"], ["-t", "80"], ["-t", "nan"], ["-c", "0"], ["--shard", "3/2"], ["--baseline", "nope"],
      ["--baseline", ""], ["--json", "."], ["--model", "x"], ["--record", "--replay"], ["--reuse"]],
 )  # fmt: skip
+@pytest.mark.slow
 def test_a_bad_flag_exits_2_before_any_trial(project, flags):
     project.module('suite = Suite("s", [Case("called", "a")], task=lambda name: open(name, "w"))')
     result = project.cli("--all", "--no-fail", *flags)
@@ -75,6 +77,7 @@ def test_report_settings(project):
     assert "┌" not in project.run().out
 
 
+@pytest.mark.slow
 def test_a_stored_run_is_shown_and_exported_as_it_was(project):
     project.module(
         HALF
@@ -99,6 +102,7 @@ def test_the_data_folder_can_be_moved(project, tmp_path_factory):
     assert project.cli("show", "latest").code == 2
 
 
+@pytest.mark.slow
 def test_runs_at_once_share_a_new_database(project):
     project.module('suite = Suite("s", [Case(str(n), str(n)) for n in range(300)], task=str)')
     processes = [project.start("--all", stdout=subprocess.DEVNULL) for _ in range(4)]
@@ -150,6 +154,7 @@ def shards(project, count, env=None):
         yield f"{number}.json"
 
 
+@pytest.mark.slow
 def test_merged_shards_equal_the_whole_run(project):
     project.module(SHARDED)
     project.run("--repeats", 5, save="main.json")
@@ -176,6 +181,7 @@ def test_merged_shards_equal_the_whole_run(project):
     assert results(json.loads((project.root / "joined.json").read_text())) == results(whole.run)
 
 
+@pytest.mark.slow
 def test_a_missing_repeated_or_foreign_shard_is_an_error(project):
     project.module(SHARDED)
     first, second = shards(project, 2)

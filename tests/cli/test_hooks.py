@@ -8,6 +8,8 @@ import sysconfig
 import pytest
 from support import REPOSITORY, clean_environment
 
+pytestmark = pytest.mark.slow
+
 GOOD = "name: a\ntask: app:answer\ncases: [{input: a, expected: a}]\n"
 
 

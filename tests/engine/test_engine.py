@@ -90,6 +90,7 @@ HANGS = {
 
 
 @pytest.mark.parametrize("hang", HANGS)
+@pytest.mark.slow
 def test_a_call_that_never_returns_times_out_alone_and_the_process_exits(project, hang):
     project.write("ai-eval.toml", "timeout = 1\nretries = 0")
     project.module(
@@ -185,6 +186,7 @@ def interrupted(project, sign):
 
 
 @pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_finished_trials_survive_and_resume_runs_only_the_rest(project, sign):
     assert interrupted(project, sign) == (-9 if sign == signal.SIGKILL else 130)
     assert (project.root / "torn-down").exists() == (sign != signal.SIGKILL)
@@ -198,6 +200,7 @@ def test_finished_trials_survive_and_resume_runs_only_the_rest(project, sign):
     assert project.cli("--resume").code == 2
 
 
+@pytest.mark.slow
 def test_resume_refuses_a_changed_suite(project):
     interrupted(project, signal.SIGINT)
     assert "a threshold of 's' is not what it was" in project.run("--resume", "-t", 0.1).err

@@ -67,6 +67,7 @@ def test_every_method_is_in_python_in_the_schema_and_in_the_manual():
     assert [name for name in in_python if f"| `{name}` |" not in manual] == []
 
 
+@pytest.mark.slow
 def test_every_method_runs_from_yaml(project, server):
     vectors = {"data": [{"embedding": [1, 2]}] * 2}
     server.answer = lambda request: vectors if "input" in request else judgement(1)
@@ -80,6 +81,7 @@ def test_every_method_runs_from_yaml(project, server):
 
 
 @pytest.mark.parametrize(("finish_reason", "code"), [("stop", 0), ("length", 1)])
+@pytest.mark.slow
 def test_a_replay_asks_no_judge_and_ends_as_the_recording_did(project, server, finish_reason, code):
     vectors = {"data": [{"embedding": [1, 2]}] * 2}
     server.answer = lambda request: vectors if "input" in request else completion(judgement(1), finish_reason)

@@ -99,6 +99,7 @@ def test_a_refused_key_changes_no_verdict(project, service):
     assert "\x1b" not in result.err
 
 
+@pytest.mark.slow
 def test_failures_are_a_short_list(service):
     service.faults["logs3"] = 500
     warnings = send(ai_eval.run(router(cases=2600)), "shop", BraintrustSettings(), os.environ).warnings
@@ -107,6 +108,7 @@ def test_failures_are_a_short_list(service):
     assert all(len(each) <= 300 and "\n" not in each and KEY not in each for each in warnings)
 
 
+@pytest.mark.slow
 def test_a_service_that_hangs_is_given_up_on(service):
     service.faults["logs3"] = "hang"
     (warning,) = send(

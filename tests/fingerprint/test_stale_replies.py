@@ -63,6 +63,7 @@ suites = [Suite(name, [Case(n, "good") for n in "abc"], task=task) for name, tas
 """
 
 
+@pytest.mark.slow
 def test_a_prompt_is_seen_to_change_wherever_it_is_kept(project):
     def with_prompt(prompt, key, *flags, **options):
         project.write("prompts.py", f"SYSTEM = {prompt!r}\ndef build(): return SYSTEM")

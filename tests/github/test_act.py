@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from support.github.tools import lacking, program
 
+pytestmark = pytest.mark.slow
+
 SCENARIOS = Path(__file__).with_name("act_scenarios.py")
 
 

@@ -8,6 +8,8 @@ from support.github.documents import run_document, zipped
 from support.github.job import project, run_job
 from support.github.stand_in import READ_TOKEN
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def forked(world):

@@ -1,7 +1,10 @@
 """A repository's life with the Action, from its first pull request on."""
 
+import pytest
 from support import as_github_renders
 from support.github.job import CASE_COUNT, program, project, run_job
+
+pytestmark = pytest.mark.slow
 
 
 def headline(comment):

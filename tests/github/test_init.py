@@ -8,6 +8,8 @@ from support.github.tools import program
 from support.github.workflows import documented_workflow, lint
 from support.github.world import BASE_ENVIRONMENT, WORKFLOW, git, write_files
 
+pytestmark = pytest.mark.slow
+
 WRITTEN = ["evals/example.eval.py", "ai-eval.toml", WORKFLOW, ".pre-commit-config.yaml"]
 
 

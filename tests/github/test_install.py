@@ -12,6 +12,8 @@ import pytest
 from support.github.tools import ROOT, program
 from support.github.world import BASE_ENVIRONMENT, write_files
 
+pytestmark = pytest.mark.slow
+
 BACKEND = """
 import shutil
 def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):

@@ -12,6 +12,8 @@ from support.github.job import MODULE, Steps, program, project, run_job, run_pul
 from support.github.stand_in import Fault
 from support.github.world import BASE_ENVIRONMENT, git
 
+pytestmark = pytest.mark.slow
+
 
 def attempts(job):
     return Counter(trial["case"] for trial in job.document["suites"][0]["trials"])

@@ -2,9 +2,12 @@
 
 import re
 
+import pytest
 from support import as_github_renders
 from support.github.job import MODULE, program, project, run_job, run_pull
 from support.github.world import git
+
+pytestmark = pytest.mark.slow
 
 SUITE = """
 from ai_eval import Case, Suite, scorer

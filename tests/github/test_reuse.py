@@ -6,6 +6,8 @@ import pytest
 from support import Response
 from support.github.job import run_job, run_shards
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-0123456789abcdef"
 MODULE = "name: echo\nmodel: stand-in\nthreshold: 0.5\ncases:\n" + "".join(
     f"  - {{id: n{number}, input: word {number}, expected: word {number}}}\n" for number in range(6)

@@ -6,6 +6,8 @@ import pytest
 from support.github.documents import zipped
 from support.github.job import MODULE, last_upload, program, project, run_job, run_shards
 
+pytestmark = pytest.mark.slow
+
 TIMES = ("started", "seconds", "timestamp")
 SECOND_SUITE = """
 from ai_eval import Case, Score, Suite

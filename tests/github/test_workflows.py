@@ -12,6 +12,7 @@ ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
 
 @pytest.mark.parametrize("tool", ["actionlint", "zizmor"])
 @pytest.mark.parametrize("page", PAGES)
+@pytest.mark.slow
 def test_the_documented_workflows_pass_the_linters(page, tool, tmp_path):
     (tmp_path / "workflow.yml").write_text(documented_workflow(page))
     lint(tool, tmp_path / "workflow.yml")

@@ -75,6 +75,7 @@ def test_one_failing_test_fails_the_run(convert, project, server, wrong, code):
     assert run(project, server).code == code
 
 
+@pytest.mark.slow
 def test_judges_and_embeddings_use_their_own_providers(convert, project, server):
     vectors = {"reference": [1, 0], "near": [0.78, 0.6258], "far": [0.7, 0.7141]}
 
@@ -264,6 +265,7 @@ TOP = st.sampled_from([*BASE, "defaultTest", "scenarios", "env", "evaluateOption
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.dictionaries(TOP, ODD, max_size=1), ODD_CHECK)
+@pytest.mark.slow
 def test_an_odd_config_is_imported_or_refused_in_words(project, changes, check):
     path = project.write(CONFIG, json.dumps({**BASE, "defaultTest": {"assert": [check]}, **changes}))
     try:
@@ -277,6 +279,7 @@ def test_an_odd_config_is_imported_or_refused_in_words(project, changes, check):
     st.text()
     | st.sampled_from(["1e-3", "-.5", "nUll", "NO", "<<", " a\n\tb \n", "a #b", "a\u2028 b", "\ufeff"])
 )
+@pytest.mark.slow
 def test_any_text_is_written_so_that_it_reads_back(text):
     value = {"value": text, "other": {text: [text]}}
     assert read_yaml(as_yaml(value, [text], str), "f")[0] == value

@@ -58,6 +58,7 @@ def test_creation_copies_and_takes_a_shared_value_for_no_cycle():
     assert verify_record(record)
 
 
+@pytest.mark.slow
 def test_depth_meets_no_limit(library, tmp_path, capsys):
     nested = {"leaf": 1}
     for _ in range(8_000):

@@ -180,6 +180,7 @@ def test_what_json_and_yaml_libraries_write_is_read_back(value, variety):
 
 @in_one_folder
 @given(st.lists(VALUES, max_size=4), st.sampled_from([None, 1, "\t"]))
+@pytest.mark.slow
 def test_a_json_value_is_found_on_its_line(before, indent):
     text = json.dumps([*before, {"x": before, "the needle": 1}], indent=indent, ensure_ascii=False)
     line = document("a.json", text).line_of((len(before), "the needle", "absent"))
@@ -191,6 +192,7 @@ PIECES = [*"[]{}:,-=.\"'#&*!|>?%\\\n\n  \ta1", "<<", "---", "&a ", "*a", "null",
 
 @settings(in_one_folder, max_examples=600)
 @given(st.lists(st.sampled_from(PIECES)).map("".join), st.sampled_from(["a.yaml", "a.json", "a.toml"]))
+@pytest.mark.slow
 def test_any_text_is_read_or_refused_with_a_line(text, name):
     try:
         found = document(name, text)

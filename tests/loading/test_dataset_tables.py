@@ -129,6 +129,7 @@ CELLS = st.text(',;\t|"\n aé\u2028\x85#=\\', min_size=1).filter(str.strip)
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(CELLS, CELLS), max_size=5), st.sampled_from(",;\t|"), st.integers(1, 2))
+@pytest.mark.slow
 def test_whatever_a_spreadsheet_writes_is_read_back(rows, separator, width):
     header, rows = ["input", "expected"][:width], [list(row[:width]) for row in rows]
     found = read_table(table([header, *rows], delimiter=separator), "f", header, header)

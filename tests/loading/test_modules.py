@@ -72,6 +72,7 @@ def test_check_lists_every_problem_with_its_line_and_likely_fix(project):
         assert any(f"{place}:" in line and advice in line for line in result.err.splitlines()), place
 
 
+@pytest.mark.slow
 def test_check_runs_datasets_and_factories_without_a_key_or_a_call(project, server):
     project.module(
         """
@@ -237,6 +238,7 @@ def test_setup_comes_before_loading_and_teardown_after_anything(project, module)
     ]
 
 
+@pytest.mark.slow
 def test_tracing_callbacks_see_every_call(project, server):
     project.write("ai-eval.toml", "tracing = 'hooks:callbacks'")
     project.write(

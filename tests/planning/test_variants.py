@@ -70,6 +70,7 @@ def test_variants_stand_side_by_side():
 
 
 @pytest.mark.parametrize(("fair", "record"), [(True, "3–0–0"), (False, "0–3–0")])
+@pytest.mark.slow
 def test_a_pairwise_judge_is_asked_in_both_orders(project, server, fair, record):
     def answer(request):
         text = request["messages"][-1]["content"]

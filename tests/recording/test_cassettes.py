@@ -55,6 +55,7 @@ def model(server, **options):
     return ChatOpenAI(**{"model": "m", "base_url": server.url, "api_key": "k", "max_retries": 0, **options})
 
 
+@pytest.mark.slow
 def test_the_command_line_records_beside_the_module_and_replays_with_no_key(project, server):
     server.answer = lambda request: (
         '{"score": 1, "reasoning": "fine"}' if "response_format" in request else "Lima"
@@ -166,6 +167,7 @@ def test_a_replayed_call_keeps_its_latency_and_tokens(server):
     assert (trial.usage.tokens, trial.spent.calls) == (20, 0)
 
 
+@pytest.mark.slow
 def test_an_agent_of_several_turns_replays_while_its_tools_run_for_real(project, server):
     def answer(request):
         results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
@@ -237,6 +239,7 @@ def test_structured_output_replays_and_a_changed_schema_misses(server):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_changed_setting_misses_and_a_changed_transport_does_not(server, change):
     def tool(city: str):
         """Look it up."""

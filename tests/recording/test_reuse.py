@@ -28,6 +28,7 @@ def suite(server, name="s", prompt="{input}", **options):
     return Suite(name, CASES, task=chat("m", endpoint=server.url, prompt=prompt), threshold=0, **options)
 
 
+@pytest.mark.slow
 def test_an_unchanged_pr_makes_no_call_and_changes_nothing(server):
     flaky(server)
     judged = suite(
@@ -90,6 +91,7 @@ def test_a_suite_whose_calls_are_unseen_is_named_and_runs_once():
     assert "No model call of `direct-sdk` was seen" in render_markdown(result)
 
 
+@pytest.mark.slow
 def test_a_langchain_model_needs_no_key_until_a_call_must_go_live(project, server):
     project.preload(*LANGCHAIN_OPENAI)
     project.module(

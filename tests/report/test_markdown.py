@@ -68,6 +68,7 @@ def plain_tags():
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=100)
 @given(HOSTILE)
+@pytest.mark.slow
 def test_no_text_changes_the_structure_or_can_act(text):
     report = report_with(text)
     outline = Outline(report)
@@ -76,6 +77,7 @@ def test_no_text_changes_the_structure_or_can_act(text):
     assert not re.search("[\x00\x1b\r\u2028]", report)
 
 
+@pytest.mark.slow
 def test_two_thousand_long_failures_fit_and_keep_the_verdict_and_rows(project):
     project.write("ai-eval.toml", "[report]\nmax_dumps = 2000")
     cases = [Case("é" * 500 + str(n), "never", id=n) for n in range(1000)]

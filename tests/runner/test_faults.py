@@ -20,6 +20,7 @@ from ai_eval import Case, Run, Score, Suite, chat, run
 BIG = 'suite = Suite("s", [Case(n, "x", id=n) for n in range(400)], task=lambda n: time.sleep(0.002) or "x" * 5000)'
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_midway_costs_the_history_and_not_the_verdict(project):
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
@@ -40,6 +41,7 @@ def test_a_file_that_does_not_fit_leaves_the_old_one_whole(project):
 
 
 @pytest.mark.skipif(not shutil.which("unshare"), reason="root ignores permissions, so this needs a mount")
+@pytest.mark.slow
 def test_a_read_only_project_says_what_to_do_and_that_works(project, tmp_path_factory):
     project.module(BIG)
 
@@ -102,6 +104,7 @@ def rude_server(misbehave, times):
 
 @pytest.mark.parametrize("way", MISBEHAVIOUR)
 @pytest.mark.parametrize(("times", "verdict", "retries"), [(1, "pass", 1), (3, "error", 2)])
+@pytest.mark.slow
 def test_a_rude_server_is_retried_and_then_an_error(library, project, way, times, verdict, retries):
     project.write("ai-eval.toml", "[prices]\nm = {input = 0, output = 0}")
     with rude_server(MISBEHAVIOUR[way], times) as url:
@@ -121,6 +124,7 @@ ANYTHING = st.recursive(
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(TEXT.filter(bool), ANYTHING.filter(lambda value: value is not None), ANYTHING, st.floats(0, 1))
+@pytest.mark.slow
 def test_any_run_survives_its_document(library, name, input, output, grade):
     def judge():
         return Score(name, grade, name, details=output)

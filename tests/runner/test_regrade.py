@@ -166,6 +166,7 @@ evaluators: [{method: file_contains, path: a, value: "first\\nnew"}]
 """
 
 
+@pytest.mark.slow
 def test_the_store_keeps_a_starting_workdir_until_its_runs_are_pruned(project):
     project.write("a.eval.yaml", MODULE)
     project.write("site/a", "first\n")
@@ -190,6 +191,7 @@ def test_a_stored_sample_of_a_run_and_its_workdir_can_still_be_regraded(project)
     assert project.cli("regrade", samples / "run.json").code == 0
 
 
+@pytest.mark.slow
 def test_an_interrupted_regrade_is_resumed_without_the_subject(project, server):
     module = "name: s\ncommand: [sh, -c, 'echo >> {here}/calls; cat']\ncases: [{input: a}, {input: b}]\n"
     project.write("a.eval.yaml", module + "evaluators: [{method: regex, value: .}]")

@@ -13,6 +13,7 @@ def outcomes(compared):
     return {each["id"]: each["outcome"] for each in compared["cases"]["items"]}
 
 
+@pytest.mark.slow
 def test_two_runs_are_lined_up_case_by_case(dashboard):
     before = {
         "same": "yes",
@@ -74,6 +75,7 @@ def test_the_largest_fall_comes_first_and_a_slight_one_is_none(dashboard):
     assert outcomes(regraded)["much"] == "same output"
 
 
+@pytest.mark.slow
 def test_a_case_is_compared_by_the_mean_of_its_trials(dashboard):
     a = dashboard.upload(run_of({"level": ["yes", "no", "no"], "up": ["yes", "no", "no"]}, repeats=3))
     b = dashboard.upload(run_of({"level": ["no", "no", "yes"], "up": ["no", "yes", "yes"]}, repeats=3))

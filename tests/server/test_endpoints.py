@@ -22,6 +22,7 @@ def stored_bytes(project):
     return b"".join(file.read_bytes() for file in (project.root / ".ai-eval").iterdir())
 
 
+@pytest.mark.slow
 def test_the_command_line_stores_an_endpoint_and_a_run_names_it(project, server):
     server.answer = lambda request: f"{geographer(request)} My key is {KEY}"
     project.write("geo.eval.json", json.dumps(GEOGRAPHY))
@@ -42,6 +43,7 @@ def test_the_command_line_stores_an_endpoint_and_a_run_names_it(project, server)
     assert "'staging' is neither" in project.cli("--check").err
 
 
+@pytest.mark.slow
 def test_a_prompt_does_not_echo_the_key(project, dashboard):
     ours, theirs = pty.openpty()
     arguments = ["endpoint", "add", "staging", "--base-url", "http://127.0.0.1:9/v1"]
@@ -54,6 +56,7 @@ def test_a_prompt_does_not_echo_the_key(project, dashboard):
     assert dashboard.get("/endpoints")[0]["has_key"]
 
 
+@pytest.mark.slow
 def test_other_commands_need_nothing_of_the_server_and_check_opens_no_store(project, server):
     project.write("geo.eval.json", json.dumps({**GEOGRAPHY, "endpoint": server.url}))
     script = """
@@ -77,6 +80,7 @@ assert main(["serve"]) == 2
     assert "Install ai-eval-action[server]" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_key_is_never_shown_and_a_new_url_drops_it(stocked, server, project):
     server.answer = lambda request: Response(401, {"error": {"message": f"{KEY} is wrong"}})
     id = stocked.run()["id"]
@@ -96,6 +100,7 @@ def test_a_key_is_never_shown_and_a_new_url_drops_it(stocked, server, project):
     ("environ", "cause"),
     [({}, "is not set"), ({"EVAL_ENCRYPTION_KEY": "secret"}, "64 hex digits"), (WRONG, "is not the one")],
 )
+@pytest.mark.slow
 def test_a_wrong_encryption_key_destroys_nothing(stocked, server, tmp_path, environ, cause):
     with in_process(tmp_path / ".ai-eval", **environ) as other:
         assert cause in other.refusal("/runs", 422, suite="geography")
@@ -133,6 +138,7 @@ class Models(BaseHTTPRequestHandler):
         pass
 
 
+@pytest.mark.slow
 def test_the_connection_test_tells_each_outcome(dashboard):
     def tried(path, key):
         dashboard.post("/endpoints", name="a", base_url=f"http://127.0.0.1:{port}{path}", key=key)

@@ -27,6 +27,7 @@ def test_a_port_in_use_gets_a_message(project):
 
 
 @pytest.mark.parametrize("dev", ["", "1"])
+@pytest.mark.slow
 def test_one_server_has_two_ports_and_its_data_folder(project, dev):
     with served(project, EVAL_DASHBOARD_PORT="0", EVAL_DATA_DIR="elsewhere", EVAL_DEV=dev) as first:
         second = Client(first.urls[1])

@@ -45,6 +45,7 @@ def asked(server, land):
     return sum(request["messages"][-1]["content"] == land for request in server.requests)
 
 
+@pytest.mark.slow
 def test_a_stored_suite_runs_and_the_command_line_sees_the_run(stocked, server, project):
     run = stocked.run(repeats=2)
     assert (run["state"], run["trials"], run["suites"][0]["means"]) == ("pass", 8, {"score": 1})
@@ -53,6 +54,7 @@ def test_a_stored_suite_runs_and_the_command_line_sees_the_run(stocked, server, 
     assert shown.code == 0 and "geography" in shown.out
 
 
+@pytest.mark.slow
 def test_controls_and_regrades_are_listed_as_what_they_are(dashboard, project):
     project.write(
         "greet.eval.yaml",
@@ -117,6 +119,7 @@ def test_only_so_many_runs_go_at_once(stocked, held):
 
 
 @pytest.mark.parametrize("ending", ["kill", "terminate"])
+@pytest.mark.slow
 def test_a_restart_leaves_a_run_interrupted_and_it_resumes(stocked, server, held, project, ending):
     baseline = stocked.run()["id"]
     release = held()
@@ -133,6 +136,7 @@ def test_a_restart_leaves_a_run_interrupted_and_it_resumes(stocked, server, held
     assert stocked.get(f"/runs/{id}/export")["baseline"]["id"] == baseline
 
 
+@pytest.mark.slow
 def test_the_command_line_and_the_server_write_at_once(stocked, project):
     project.module(
         """
@@ -191,6 +195,7 @@ def test_an_altered_upload_says_so(dashboard):
     assert "was altered" in dashboard.page(f"/runs/{dashboard.post('/uploads', **document)['id']}")
 
 
+@pytest.mark.slow
 def test_runs_are_listed_by_when_they_ran_and_filtered(dashboard):
     document = run_of({"a": "yes"}).to_dict()
     for day in range(27, 0, -1):
@@ -209,6 +214,7 @@ def test_runs_are_listed_by_when_they_ran_and_filtered(dashboard):
     assert ids(search="%") == []
 
 
+@pytest.mark.slow
 def test_cases_are_filtered_and_paged_worst_first(dashboard):
     answers = {f"case-{n}": "yes" for n in range(28)} | {"wrong": "No Idea", "broken": ValueError("it fell")}
     id = dashboard.upload(run_of(answers))
@@ -264,6 +270,7 @@ def test_a_deleted_run_leaves_nothing_behind(stocked, tmp_path):
 
 
 @pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.slow
 def test_a_store_of_each_version_opens(project, version):
     (project.root / ".ai-eval").mkdir()
     with closing(sqlite3.connect(project.root / ".ai-eval/runs.db")) as database:

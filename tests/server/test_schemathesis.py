@@ -12,6 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.dashboard import GEOGRAPHY, run_of
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = int(os.environ.get("AI_EVAL_FUZZ_EXAMPLES", 6))
 CONFIG = """
 [dictionaries]

@@ -124,6 +124,7 @@ def test_a_problem_has_its_line_and_loses_no_stored_suite(dashboard):
         ("geo.eval.toml", 'name = "geography"\nmodel = "good"\n[[cases]]\ninput = "Peru"\nexpected = "Lima"'),
     ],
 )
+@pytest.mark.slow
 def test_the_command_line_imports_what_the_server_runs(stocked, project, name, text):
     project.write(name, text.encode())
     assert "Stored 'geography', with 1 case" in project.cli("suite", "import", name).out

@@ -24,6 +24,7 @@ def vote_for(client, a, b, words):
     return ballot, client.post(f"/ballots/{ballot['id']}/vote", choice=choice)
 
 
+@pytest.mark.slow
 def test_a_ballot_is_blind_and_in_random_order_and_the_vote_names_its_sides(stocked):
     good, poor = stocked.run()["id"], stocked.run(model="poor")["id"]
     votes = [vote_for(stocked, good, poor, "It is") for _ in range(32)]
@@ -67,6 +68,7 @@ def test_only_two_answers_to_one_question_make_a_ballot(dashboard):
         assert cause in dashboard.refusal("/ballots", 422, a=a, b=other)
 
 
+@pytest.mark.slow
 def test_people_and_the_judge_are_kept_apart_and_their_agreement_is_counted(stocked, server):
     def answer(request):
         if request["model"] != "judge":
@@ -95,6 +97,7 @@ def test_people_and_the_judge_are_kept_apart_and_their_agreement_is_counted(stoc
 
 
 @given(GAMES, st.randoms())
+@pytest.mark.slow
 def test_neither_the_order_of_votes_nor_their_sides_matter(games, chance):
     other = [(b, a, 1 - result) if chance.random() < 0.5 else (a, b, result) for a, b, result in games]
     chance.shuffle(other)
@@ -102,6 +105,7 @@ def test_neither_the_order_of_votes_nor_their_sides_matter(games, chance):
 
 
 @given(GAMES)
+@pytest.mark.slow
 def test_the_fit_is_the_optimum_that_scipy_finds(games):
     ratings = {each.player: each.rating for group in fit(games) for each in group}
 
@@ -132,6 +136,7 @@ def test_intervals_hold_the_true_rating_about_95_times_in_100():
     assert 0.93 < sum(held) / len(held) < 0.98
 
 
+@pytest.mark.slow
 def test_prune_keeps_the_runs_that_started_last_and_those_with_votes(stocked, project):
     older = run_of({"a": "yes"})
     voted = [stocked.run()["id"], stocked.run(model="poor")["id"]]

@@ -191,6 +191,7 @@ def test_the_new_parts_of_a_trial_are_sealed_and_left_out_of_a_private_run():
         assert list(find_alterations(altered)), part
 
 
+@pytest.mark.slow
 def test_what_is_stored_of_a_large_change_is_bounded():
     result = run(agent("seq 300000 > big; seq 100000 >&2", file_contains("big", value="299999")))
     assert (result.verdict, only_trial(result).loss) == ("pass", "large")

@@ -59,6 +59,7 @@ def test_eight_agents_at_once_see_only_their_own_files_and_leave_nothing(project
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_nothing_is_left_when_the_run_is_cut_off(project, scratch, number):
     eight_agents(project, waiting_for=9)
     with project.start("--all", "-c", 8, env={"TMPDIR": str(scratch)}) as process:
@@ -75,6 +76,7 @@ def test_nothing_is_left_when_the_run_is_cut_off(project, scratch, number):
     assert not any(scratch.iterdir()) and not any(map(is_alive, pids(scratch)))
 
 
+@pytest.mark.slow
 def test_a_retry_after_a_time_out_starts_afresh_once_the_first_try_is_gone(library, scratch):
     Path("ai-eval.toml").write_text("retries = 1")
     log = scratch.parent / "pids" / "log"
