@@ -7,7 +7,7 @@ import pytest
 from support import Response, completion
 
 from ai_eval import Case, EvalError, Suite, chat, http, run
-from ai_eval.models.catalog import PROVIDERS
+from ai_eval.models.clients import PROVIDERS
 
 
 def cases(count):

@@ -1,4 +1,4 @@
-"""Turns the grades of a control around: what is graded now is whether each evaluator was right."""
+"""Grades the evaluators on a control, which is an output that is known to be good or bad."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,10 @@ from ai_eval.trial.plan import Control
 
 
 def grade_evaluators(scores: list[Grade], control: Control, metrics: Sequence[Metric]) -> list[Grade]:
-    """Bad work must fail each metric that the control names. If it names none, any that gates will do."""
+    """Returns, for each grade, 1 if the evaluator was right about the control and 0 if it was not.
+
+    Bad work must fail each metric that the control names. If it names none, any metric that gates will do.
+    """
     declared = {metric.by or metric.key: metric for metric in metrics}
     missing = set(control.metrics) - {grade.key for grade in scores}
     if missing and not any(grade.error for grade in scores):
@@ -23,30 +26,32 @@ def grade_evaluators(scores: list[Grade], control: Control, metrics: Sequence[Me
     def gates(grade: Grade) -> bool:
         return declared[grade.by or grade.key].gate
 
-    is_known = control.good or bool(control.metrics) or len(scores) == 1
+    # Whether the control says what each single metric should give, and not only that one of them should fail.
+    is_labelled = control.good or bool(control.metrics) or len(scores) == 1
     caught = any(gates(grade) and not grade.error and not passes(grade) for grade in scores)
 
-    def turned(grade: Grade) -> Grade:
+    def grade_evaluator(grade: Grade) -> Grade:
         if grade.error:
             return grade
         if control.metrics:
             counts = grade.key in control.metrics
-        elif is_known:
+        elif is_labelled:
             counts = grade.grade is not None or not control.good
         else:
             counts = not passes(grade) or not caught
         if not counts:
             return replace(grade, grade=None, steps=())
-        passed, work = passes(grade), "good" if control.good else "bad"
-        gave = "it skipped the case" if grade.grade is None else f"its grade was {grade.grade:.3g}"
+        passed = passes(grade)
+        work = "good" if control.good else "bad"
+        what_it_gave = "it skipped the case" if grade.grade is None else f"its grade was {grade.grade:.3g}"
         return replace(
             grade,
             grade=float(passed == control.good),
             passed=passed,
-            label=f"{'passed' if passed else 'failed'} {work} work: {gave}",
+            label=f"{'passed' if passed else 'failed'} {work} work: {what_it_gave}",
             flagged=False,
-            labelled=is_known,
+            labelled=is_labelled,
             steps=(),
         )
 
-    return list(map(turned, scores))
+    return list(map(grade_evaluator, scores))

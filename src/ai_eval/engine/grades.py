@@ -12,17 +12,20 @@ from ai_eval.util.values import quote_briefly, text_of, valid_text
 
 
 def grades_of(returned: Any, grader: Grader) -> list[Grade]:
-    """Raises `CallError` for anything that is not a grade: nothing is clamped, and nothing is truthy."""
+    """Returns the grades in what an evaluator returned.
+
+    Raises `CallError` for anything else. No number is clamped, and no other value is taken as true or false.
+    """
     results = returned if isinstance(returned, list | tuple) else [returned]
     if len(results) > 1 and not grader.bare:
         raise CallError("it returned several scores; only a bare function in `evaluators` may")
-    grades = [_grade(result, grader) for result in results or [None]]
+    grades = [_read_grade(result, grader) for result in results or [None]]
     if len(grades) > 1 and len({grade.key for grade in grades}) < len(grades):
         raise CallError("it returned several scores with one key; give each its own: Score(key, grade)")
     return grades
 
 
-def _grade(result: Any, grader: Grader) -> Grade:
+def _read_grade(result: Any, grader: Grader) -> Grade:
     if isinstance(result, Mapping):
         result = _from_openevals(result)
     if isinstance(result, Score):
@@ -34,9 +37,11 @@ def _grade(result: Any, grader: Grader) -> Grade:
         if result.passed not in (None, True, False):
             raise CallError(f"a score's `passed` is true or false, not {quote_briefly(result.passed)}")
         passed = None if result.passed is None else bool(result.passed)
-        grade = Grade(key, _number(result.grade), comment, passed, label, result.details)
+        grade = Grade(
+            key, _checked_number(result.grade), comment, passed=passed, label=label, details=result.details
+        )
     else:
-        grade = Grade(grader.key, _number(result), None)
+        grade = Grade(grader.key, _checked_number(result), None)
     if grader.bare:
         grade.by = grader.key
         grade.unkeyed = grade.grade is None and not (isinstance(result, Score) and result.key)
@@ -47,7 +52,7 @@ def _grade(result: Any, grader: Grader) -> Grade:
 
 def _from_openevals(result: Mapping[str, Any]) -> Score:
     value = result.get("score", result.get("grade"))
-    if value is None:  # a judge's `null` is a malformed reply, not a skip
+    if value is None:  # A judge's `null` is a malformed reply, not a skip.
         raise CallError(f"it returned {quote_briefly(result)}, which has no score")
     return Score(
         result.get("key", ""),
@@ -59,7 +64,7 @@ def _from_openevals(result: Mapping[str, Any]) -> Score:
     )
 
 
-def _number(value: Any) -> float | None:
+def _checked_number(value: Any) -> float | None:
     if value is None:
         return None
     if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
@@ -70,20 +75,24 @@ def _number(value: Any) -> float | None:
 
 
 def _negate(grade: Grade, value: float) -> None:
-    # "Not similar" means under the method's own bar, so that is what is turned around where there is one.
-    grade.grade = 1 - value if grade.passed is None else float(not grade.passed)
-    grade.passed = None if grade.passed is None else not grade.passed
+    # "Not similar" means under the method's own threshold, so `passed` is inverted where there is one.
+    if grade.passed is None:
+        grade.grade = 1 - value
+    else:
+        grade.passed = not grade.passed
+        grade.grade = float(grade.passed)
     grade.comment = f"negated: {grade.comment}" if grade.comment else None
 
 
 def error_grade(grader: Grader, comment: str | None = None) -> Grade:
+    """Returns the 0 that stands for an evaluator's error."""
     by = grader.key if grader.bare else None
     return Grade(grader.key, 0.0, comment, error=True, by=by, unkeyed=grader.bare)
 
 
 def weighted_score(entries: list[tuple[Grader, Grade]]) -> Grade:
-    """The one `score` metric of a `scoring` list."""
-    total = weights = 0.0
+    """Returns the one `score` metric of a `scoring` list, as the weighted mean of its entries."""
+    total = total_weight = 0.0
     flagged = False
     lines = []
     for grader, grade in entries:
@@ -92,13 +101,14 @@ def weighted_score(entries: list[tuple[Grader, Grade]]) -> Grade:
         missed = grader.threshold is not None and is_below(grade.grade, grader.threshold)
         flagged |= missed
         total += 0 if missed else grader.weight * grade.grade
-        weights += grader.weight
-        bar = f", under its threshold of {grader.threshold:g}" if missed else ""
-        told = ": ".join(filter(None, (grade.label, grade.comment)))
-        lines.append(f"{grader.key}: {grade.grade:.3g}{bar}" + (f" ({told})" if told else ""))
+        total_weight += grader.weight
+        threshold_note = f", under its threshold of {grader.threshold:g}" if missed else ""
+        remark = ": ".join(filter(None, (grade.label, grade.comment)))
+        line = f"{grader.key}: {grade.grade:.3g}{threshold_note}"
+        lines.append(f"{line} ({remark})" if remark else line)
     comment = "\n".join(lines) or None
     if any(grade.error for _, grade in entries):
         return Grade(SCORE, 0.0, comment, error=True)
-    mean = min(total / weights, 1.0) if weights else None
+    mean = min(total / total_weight, 1.0) if total_weight else None
     details = [{grader.key: grade.details} for grader, grade in entries if grade.details is not None]
     return Grade(SCORE, mean, comment, details=details or None, flagged=flagged)

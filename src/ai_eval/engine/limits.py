@@ -8,15 +8,19 @@ from ai_eval.core.results import Trial
 
 
 class Budget:
-    """Once `exceeded` says why, no further trial starts. Those in flight finish, since they are paid for."""
+    """Adds up what a run spends.
 
-    def __init__(self, dollars: float | None, made: Iterable[Trial]) -> None:
+    Once `exceeded` gives a reason, no further trial starts. Those in flight finish, since they are paid for.
+    """
+
+    def __init__(self, dollars: float | None, earlier_trials: Iterable[Trial]) -> None:
         self.exceeded = ""
         self._dollars = dollars
         self._spent = 0.0
         self._lock = threading.Lock()
-        for trial in made if dollars is not None else ():
-            self.add(trial)
+        if dollars is not None:
+            for trial in earlier_trials:
+                self.add(trial)
 
     def add(self, trial: Trial) -> None:
         if self._dollars is None:
@@ -41,7 +45,7 @@ class RateLimiter:
         self._lock = threading.Lock()
 
     def book(self, requests: int = 1) -> float:
-        """Seconds to wait for the first of them."""
+        """Reserves time for the requests, and returns the seconds to wait for the first of them."""
         if not self._gap or requests <= 0:
             return 0.0
         with self._lock:

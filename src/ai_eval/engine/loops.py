@@ -1,7 +1,7 @@
-"""Where async user code runs.
+"""Runs async user code.
 
-It shares one event loop, as its clients and locks expect. If a call blocks that loop, the loop is replaced,
-and the calls that were stuck behind it run again, each on a loop of its own.
+That code shares one event loop, as its clients and locks expect. If a call blocks that loop, the loop is
+replaced, and the calls that were stuck behind it run again, each on a loop of its own.
 """
 
 import contextlib
@@ -21,14 +21,14 @@ _GRACE_SECONDS = 0.5
 
 
 class LoopBlocked(Exception):
-    """A call's time ran out on a loop that was not turning."""
+    """A call's time ran out on a loop that some call was blocking."""
 
     def __init__(self, by_this_call: bool) -> None:
         self.by_this_call = by_this_call
 
 
 class OutOfTime(Exception):
-    pass
+    """A call did not answer within its time limit."""
 
 
 class LoopHost:
@@ -40,9 +40,9 @@ class LoopHost:
         self.blocked = False
         self._closing = False
         self._loop = loop or asyncio.new_event_loop()
-        self._thread = None if loop else threads.start(self._turn)
+        self._thread = None if loop else threads.start(self._run_loop)
 
-    def _turn(self) -> None:
+    def _run_loop(self) -> None:
         self._loop.set_default_executor(threads.ThreadPerCall())
         while not self._closing:
             # sys.exit() in a task escapes from the loop; the task has its result by then.
@@ -57,22 +57,26 @@ class LoopHost:
 
         self._loop.call_soon_threadsafe(stop)
 
-    def submit(self, awaitable: Awaitable[Any], context: Context) -> "Awaited":
-        return Awaited(self, self._loop, awaitable, context)
+    def submit(self, awaitable: Awaitable[Any], context: Context) -> "PendingAwaitable":
+        """Starts the awaitable on this loop, in the context."""
+        return PendingAwaitable(self, self._loop, awaitable, context)
 
-    def is_turning(self) -> bool:
-        turned = threading.Event()
-        self._loop.call_soon_threadsafe(turned.set)
-        # It also turns once another waiter has given up on it, and has stopped the call that held it.
-        return not self.blocked and turned.wait(_GRACE_SECONDS) and not self.blocked
+    def is_responsive(self) -> bool:
+        """Returns whether the loop runs a callback soon, and so is not blocked."""
+        responded = threading.Event()
+        self._loop.call_soon_threadsafe(responded.set)
+        # It also responds once another waiter has given up on it, and has stopped the call that held it.
+        return not self.blocked and responded.wait(_GRACE_SECONDS) and not self.blocked
 
     def give_up(self) -> None:
-        was_blocked, self.blocked = self.blocked, True
+        """Marks the loop as blocked, and interrupts the call that blocks it if the loop is our own."""
+        was_blocked = self.blocked
+        self.blocked = True
         if self._thread and not was_blocked:
             threads.interrupt(self._thread)
 
 
-class Awaited:
+class PendingAwaitable:
     """One awaitable on a host, seen from the thread that waits for it."""
 
     def __init__(
@@ -100,17 +104,22 @@ class Awaited:
     def cancel(self) -> None:
         self._cancelled = True
         threads.calls_left_behind.set()
-        with contextlib.suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._cancel_task)
+
+    def _cancel_task(self) -> None:
+        if self._task:
+            self._task.cancel()
 
     def result(self, timeout: float | None) -> Any:
+        """Waits for the result. Raises `OutOfTime` or `LoopBlocked` if it does not come in time."""
         try:
             error = self._future.exception(timeout)
         except TimeoutError:
             import asyncio
 
             self.cancel()
-            if self._host.is_turning():
+            if self._host.is_responsive():
                 raise OutOfTime from None
             holds_the_loop = self._task is not None and asyncio.current_task(self._loop) is self._task
             self._host.give_up()
@@ -125,7 +134,7 @@ _shared_lock = threading.Lock()
 
 
 def shared_host() -> LoopHost:
-    """One loop for the process: LangChain keeps HTTP clients between runs, and they are bound to it."""
+    """Returns the process's one loop. LangChain keeps HTTP clients between runs, which are bound to it."""
     global _shared
     with _shared_lock:
         if _shared is None or _shared.blocked:
@@ -134,7 +143,7 @@ def shared_host() -> LoopHost:
 
 
 def await_if_needed(value: Any, host: LoopHost | None = None) -> Any:
-    """The value, awaited if it needs to be: for hooks, datasets and factories."""
+    """Returns the value that a hook, a dataset or a factory gave, awaited if it needs to be."""
     if inspect.isawaitable(value):
         return (host or shared_host()).submit(value, copy_context()).result(None)
     return value

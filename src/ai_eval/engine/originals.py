@@ -14,37 +14,46 @@ Part = TypeVar("Part", bound=Struct)
 
 
 class Originals:
+    """The inputs and outputs of a run as Python objects, before they became JSON values."""
+
     def __init__(self, mask: Callable[[str], str]) -> None:
         self._mask = mask
         self._values: dict[int, dict[str, Any]] = {}
 
     def keep(self, part: Struct, **values: Any) -> None:
-        """`part` must stay in the run, since it is found again by its identity."""
+        """Keeps the objects behind a case's or trial's fields. `part` is found again by its identity."""
         objects = {
-            name: each
-            for name, each in values.items()
-            if not isinstance(each, str | None) and not callable(each)
+            name: value
+            for name, value in values.items()
+            if not isinstance(value, str | None) and not callable(value)
         }
         if objects:
             self._values[id(part)] = objects
 
     def serialized(self, run: Run, serializer: Serializer) -> Run:
-        def theirs_else_ours(value: Any) -> Any:
+        """Returns a copy of the run, in which the serializer has converted the objects."""
+
+        def serialize(value: Any) -> Any:
             try:
                 converted = serializer(value)
-            except TypeError:  # as with json.dumps: it does not know the type
+            except TypeError:  # As with `json.dumps`, this means that it does not know the type.
                 converted = value
             return simpler(value) if converted is value else converted
 
-        def redone(part: Part) -> Part:
+        def with_new_values(part: Part) -> Part:
             values = self._values.get(id(part), {})
             return replace(
-                part, **{name: to_json(each, self._mask, theirs_else_ours) for name, each in values.items()}
+                part, **{name: to_json(value, self._mask, serialize) for name, value in values.items()}
             )
 
         suites = [
-            replace(suite, cases=list(map(redone, suite.cases)), trials=list(map(redone, suite.trials)))
+            replace(
+                suite,
+                cases=list(map(with_new_values, suite.cases)),
+                trials=list(map(with_new_values, suite.trials)),
+            )
             for suite in run.suites
         ]
-        seal(copy := replace(run, suites=suites))
+        copy = replace(run, suites=suites)
+        seal(copy)
         return copy

@@ -17,7 +17,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from ai_eval.engine import threads
-from ai_eval.engine.loops import Awaited, LoopBlocked, LoopHost, OutOfTime, shared_host
+from ai_eval.engine.loops import LoopBlocked, LoopHost, OutOfTime, PendingAwaitable, shared_host
 from ai_eval.trial.plan import OnOurLoop
 
 Result = TypeVar("Result")
@@ -26,15 +26,20 @@ _TICK_SECONDS = 0.02
 
 @dataclass(slots=True)
 class UserCall:
+    """A call of user code that a trial asks the pool to make."""
+
     function: Callable[[], Any]
     timeout: float
     context: Context
     blocks_loop: bool = False
+    """Set once the call was caught on a blocked loop. From then on it gets a loop of its own."""
     started: float = 0.0
 
 
 @dataclass(slots=True)
 class CallResult:
+    """What a call returned or raised, and how long it took."""
+
     value: Any = None
     error: BaseException | None = None
     seconds: float = 0.0
@@ -46,9 +51,21 @@ TrialTask = Generator[UserCall | float, CallResult, Result]
 
 @dataclass(eq=False)
 class _Module(Generic[Result]):
+    """The trials of one eval module that are still to be made."""
+
     trials: Iterator[TrialTask[Result]]
     in_flight: int = 0
     exhausted: bool = False
+
+
+@dataclass(slots=True)
+class _ActiveCall(Generic[Result]):
+    """A call that a worker is making, with what another worker would need to carry its trial on."""
+
+    worker: threading.Thread
+    call: UserCall
+    module: _Module[Result]
+    task: TrialTask[Result]
 
 
 class Pool(Generic[Result]):
@@ -65,84 +82,87 @@ class Pool(Generic[Result]):
         self._waiting = deque(_Module(trials) for trials in modules[jobs:])
         self._concurrency = concurrency
         self._host = host
-        self._turn = threading.Condition()
-        self._over = threading.Event()
+        self._condition = threading.Condition()
+        self._ended = threading.Event()
         # Whoever pops a worker's entry owns the trial: the worker on return, or the watcher at the limit.
-        self._calling: dict[
-            object, tuple[threading.Thread, UserCall, _Module[Result], TrialTask[Result]]
-        ] = {}
-        self._awaiting: set[Awaited] = set()
+        self._active_calls: dict[object, _ActiveCall[Result]] = {}
+        self._awaiting: set[PendingAwaitable] = set()
         self._finished: deque[Result] = deque()
-        self._fault: BaseException | None = None
+        self._own_error: BaseException | None = None
 
     def run(self, deliver: Callable[[list[Result]], None], stop: threading.Event) -> None:
-        """Deliver results as they come. Once `stop` is set, what has finished is delivered and no more."""
+        """Delivers results as they come. Once `stop` is set, it delivers what has finished and returns."""
         try:
             for _ in range(self._concurrency):
                 threads.start(self._work)
-            while not self._over.wait(_TICK_SECONDS) and not stop.is_set():
+            while not self._ended.wait(_TICK_SECONDS) and not stop.is_set():
                 self._replace_overdue_workers()
-                self._hand_over(deliver)
+                self._deliver_finished(deliver)
         finally:
             self._shut_down()
-        self._hand_over(deliver)
-        if self._fault:
-            raise self._fault
+        self._deliver_finished(deliver)
+        if self._own_error:
+            raise self._own_error
 
-    def _hand_over(self, deliver: Callable[[list[Result]], None]) -> None:
+    def _deliver_finished(self, deliver: Callable[[list[Result]], None]) -> None:
         if self._finished:
             deliver([self._finished.popleft() for _ in range(len(self._finished))])
 
     def _replace_overdue_workers(self) -> None:
         now = time.monotonic()
-        for ticket, (worker, call, module, steps) in self._calling.copy().items():
-            if now - call.started > call.timeout and self._calling.pop(ticket, None) is not None:
-                threads.interrupt(worker)
-                late = (module, steps, CallResult(error=OutOfTime(), seconds=call.timeout))
-                threads.start(partial(self._work, late))
+        for call_id, active in self._active_calls.copy().items():
+            call = active.call
+            if now - call.started > call.timeout and self._active_calls.pop(call_id, None) is not None:
+                threads.interrupt(active.worker)
+                overdue = (active.module, active.task, CallResult(error=OutOfTime(), seconds=call.timeout))
+                threads.start(partial(self._work, overdue))
 
     def _shut_down(self) -> None:
-        self._over.set()
-        with self._turn:
-            self._turn.notify_all()
-        for ticket in self._calling.copy():
-            if entry := self._calling.pop(ticket, None):
-                threads.interrupt(entry[0])
+        self._ended.set()
+        with self._condition:
+            self._condition.notify_all()
+        for call_id in self._active_calls.copy():
+            if active := self._active_calls.pop(call_id, None):
+                threads.interrupt(active.worker)
         for awaited in self._awaiting.copy():
             awaited.cancel()
 
-    def _work(self, taken_on: tuple[_Module[Result], TrialTask[Result], CallResult] | None = None) -> None:
+    def _work(self, overdue: tuple[_Module[Result], TrialTask[Result], CallResult] | None = None) -> None:
+        """Makes trials until none is left. It first carries on an `overdue` one from another worker."""
         try:
             module = None
-            if taken_on:
-                module = taken_on[0]
-                self._drive(*taken_on)
+            if overdue:
+                module, task, result = overdue
+                self._drive(module, task, result)
             while job := self._next_trial(module):
-                module = job[0]
-                self._drive(*job, None)
+                module, task = job
+                self._drive(module, task, None)
         except threads.Abandoned:
             pass
-        except BaseException as fault:  # our own fault: it must not leave the run waiting for ever
-            self._fault = fault
-            self._over.set()
+        except BaseException as error:  # A bug of ours must not leave the run waiting for ever.
+            self._own_error = error
+            self._ended.set()
 
-    def _next_trial(self, left: _Module[Result] | None) -> tuple[_Module[Result], TrialTask[Result]] | None:
-        with self._turn:
-            if left:
-                left.in_flight -= 1
-                self._close_if_done(left)
-            while not self._over.is_set():
+    def _next_trial(
+        self, previous_module: _Module[Result] | None
+    ) -> tuple[_Module[Result], TrialTask[Result]] | None:
+        """Returns a trial from the open modules in turn, or None once the batch has ended."""
+        with self._condition:
+            if previous_module:
+                previous_module.in_flight -= 1
+                self._close_if_done(previous_module)
+            while not self._ended.is_set():
                 for _ in range(len(self._open)):
                     module = self._open[0]
                     self._open.rotate(-1)
                     if not module.exhausted:
                         break
                 else:
-                    self._turn.wait()
+                    self._condition.wait()
                     continue
-                if (steps := next(module.trials, None)) is not None:
+                if (task := next(module.trials, None)) is not None:
                     module.in_flight += 1
-                    return module, steps
+                    return module, task
                 module.exhausted = True
                 self._close_if_done(module)
             return None
@@ -153,53 +173,55 @@ class Pool(Generic[Result]):
             if self._waiting:
                 self._open.append(self._waiting.popleft())
             if not self._open:
-                self._over.set()
-            self._turn.notify_all()
+                self._ended.set()
+            self._condition.notify_all()
 
-    def _drive(self, module: _Module[Result], steps: TrialTask[Result], outcome: CallResult | None) -> None:
+    def _drive(self, module: _Module[Result], task: TrialTask[Result], result: CallResult | None) -> None:
+        """Runs a trial to its end. `result` is that of the call it is waiting for, if it has begun."""
         try:
-            step = next(steps) if outcome is None else steps.send(outcome)
-            while not self._over.is_set():
-                if isinstance(step, UserCall):
-                    outcome = self._make(step, module, steps)
+            request = next(task) if result is None else task.send(result)
+            while not self._ended.is_set():
+                if isinstance(request, UserCall):
+                    result = self._make_call(request, module, task)
                 else:
-                    self._over.wait(step)
-                    outcome = CallResult()
-                if self._over.is_set():
-                    break  # we cut the call short, so its outcome says nothing about the subject
-                step = steps.send(outcome)
+                    self._ended.wait(request)
+                    result = CallResult()
+                if self._ended.is_set():
+                    break  # We cut the call short, so its result says nothing about the subject.
+                request = task.send(result)
         except StopIteration as done:
             self._finished.append(done.value)
 
-    def _make(self, call: UserCall, module: _Module[Result], steps: TrialTask[Result]) -> CallResult:
-        outcome = CallResult()
+    def _make_call(self, call: UserCall, module: _Module[Result], task: TrialTask[Result]) -> CallResult:
+        result = CallResult()
         context = call.context.copy()
-        ticket = object()
+        call_id = object()
         call.started = started = time.monotonic()
-        self._calling[ticket] = (threading.current_thread(), call, module, steps)
+        self._active_calls[call_id] = _ActiveCall(threading.current_thread(), call, module, task)
         try:
-            outcome.value = context.run(call.function)
+            result.value = context.run(call.function)
         except BaseException as error:
-            outcome.error = error
-        if not self._calling.pop(ticket, None):
+            result.error = error
+        if not self._active_calls.pop(call_id, None):
             raise threads.Abandoned
-        if outcome.error is None and inspect.isawaitable(outcome.value):
+        if result.error is None and inspect.isawaitable(result.value):
             try:
-                outcome.value = self._await(outcome.value, call, context)
+                result.value = self._await(result.value, call, context)
             except LoopBlocked as blocked:
                 blames_this_call = blocked.by_this_call or call.blocks_loop
                 call.blocks_loop = True
                 if not blames_this_call:
-                    return self._make(call, module, steps)
-                outcome.error = OutOfTime()
+                    return self._make_call(call, module, task)
+                result.error = OutOfTime()
             except BaseException as error:
-                outcome.error = error
-        outcome.seconds = time.monotonic() - started
-        if outcome.seconds > call.timeout and outcome.error is None:
-            outcome.error = OutOfTime()
-        return outcome
+                result.error = error
+        result.seconds = time.monotonic() - started
+        if result.seconds > call.timeout and result.error is None:
+            result.error = OutOfTime()
+        return result
 
     def _await(self, awaitable: Awaitable[Any], call: UserCall, context: Context) -> Any:
+        """Waits for an async call on the right event loop, for the time that the call has left."""
         with contextlib.ExitStack() as cleanup:
             if call.blocks_loop:
                 host = LoopHost()

@@ -18,6 +18,8 @@ class Abandoned(BaseException):
 
 
 def start(target: Callable[[], object]) -> threading.Thread:
+    """Starts a thread that does not keep the process alive, and that `interrupt` ends quietly."""
+
     def run() -> None:
         with contextlib.suppress(Abandoned):
             target()
@@ -28,13 +30,14 @@ def start(target: Callable[[], object]) -> threading.Thread:
 
 
 def interrupt(thread: threading.Thread) -> None:
-    """Stop a thread at its next line of Python, so that a spinning one does not slow the others."""
+    """Stops a thread at its next line of Python, so that a spinning one does not slow the others."""
     calls_left_behind.set()
     if thread.is_alive() and thread.ident is not None:
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(Abandoned))
 
 
 def settle(future: Future[Result], function: Callable[[], Result]) -> None:
+    """Calls the function, and gives the future its result or its error."""
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(function())
@@ -43,7 +46,7 @@ def settle(future: Future[Result], function: Callable[[], Result]) -> None:
 
 
 class ThreadPerCall(ThreadPoolExecutor):
-    """For sync code under `ainvoke`. Python's own executor would cap it at a few threads, and join them."""
+    """The executor for sync code under `ainvoke`. Python's own has only a few threads, and joins them."""
 
     def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
         future: Future[Result] = Future()

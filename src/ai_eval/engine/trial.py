@@ -93,7 +93,9 @@ class SuiteRunner:
     def finish(self, trial: RunningTrial, output: Any, scores: list[Grade]) -> Trial:
         """Ends a trial, and returns it as it is stored."""
         finished = trial.finish(output, scores)
-        if finished.error and any(each.gates and failures.will_recur(each.error) for each in trial.errors):
+        if finished.error and any(
+            failure.gates and failures.will_recur(failure.error) for failure in trial.errors
+        ):
             self._recurring_errors.append(finished.error)
         else:
             self._has_worked = True

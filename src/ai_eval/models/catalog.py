@@ -1,4 +1,4 @@
-"""From a model's name and an endpoint's to something that can be called."""
+"""Turns the names of a model and an endpoint into something that can be called."""
 
 import json
 import threading
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ai_eval.core.settings import Endpoint
 from ai_eval.core.suite import Chat
+from ai_eval.models.clients import Builder, build_endpoint_model, builder_for, names_provider, request_options
 from ai_eval.models.embeddings import EmbeddingModel
 from ai_eval.models.reply import ChatModel
 from ai_eval.patches.keys import PLACEHOLDER_KEY
@@ -18,18 +19,14 @@ if TYPE_CHECKING:
     from ai_eval.models.http import JsonClient
 
 OPENAI_URL = "https://api.openai.com/v1"
-# Those of LangChain's `init_chat_model`, listed here so that --check need not import it.
-PROVIDERS = frozenset(
-    "anthropic anthropic_bedrock azure_ai azure_openai baseten bedrock bedrock_converse "
-    "bedrock_mantle_anthropic bedrock_mantle_openai cohere deepseek fireworks google_anthropic_vertex "
-    "google_genai google_vertexai groq huggingface ibm langsmith litellm meta mistralai nvidia ollama openai "
-    "openrouter perplexity together upstage xai".split()
-)
 
 
 @dataclass(frozen=True)
 class StoredEndpoints:
-    """`find` gives a name's URL and key. With `only`, no other endpoint or provider can be reached."""
+    """The endpoints in the database.
+
+    `find` returns a name's URL and key. With `only`, no other endpoint or provider can be reached.
+    """
 
     find: Callable[[str], tuple[str, str] | None] = lambda name: None
     only: bool = False
@@ -45,44 +42,50 @@ class Models:
     model: str | None = None
     endpoint: str | None = None
     live: bool = True
+    """False if no model will be called, so that none need be built."""
     traced: bool = False
     stored: StoredEndpoints = field(default_factory=StoredEndpoints)
     used: bool = False
+    """Whether the subject or an evaluator has asked for a model."""
     _built: dict[str, Any] = field(default_factory=dict)
     _lock: threading.RLock = field(default_factory=threading.RLock)
 
     def judge(self, model: str | Chat | None, endpoint: str | None) -> Chat:
-        """A judge's model. One that names its provider does not take the suite's endpoint."""
+        """Returns a judge's model. One that names its provider does not take the suite's endpoint."""
         if isinstance(model, Chat):
             return model
         if model is None and self.model is None:
             raise EvalError(Problem("the judge has no model", fix="Give it a `model`."))
-        names_provider = model is not None and model.partition(":")[0] in PROVIDERS and ":" in model
-        inherited = None if names_provider else self.endpoint
-        return Chat(model or self.model or "", endpoint or inherited)
+        inherited_endpoint = None if model and names_provider(model) else self.endpoint
+        return Chat(model or self.model or "", endpoint or inherited_endpoint)
 
     def prepare(self, chat: Chat) -> None:
-        """Raise `EvalError` if it can't be called. Unless the run is live, this imports nothing."""
+        """Raises `EvalError` if the model can't be called. Unless the run is live, this imports nothing."""
         self.used = True
-        if self.stored.only or not _is_provider(chat):
+        if self._builder(chat) is build_endpoint_model:
             self._endpoint(chat.endpoint)
         if self.live:
             self.chat_model(chat)
 
     def chat_model(self, chat: Chat) -> ChatModel:
-        options = {key: value for key, value in chat.defaults.items() if key != "system"}
-        key = json.dumps([chat.model, chat.endpoint, _is_provider(chat) and options], default=repr)
+        """Returns the model, which is built once and then shared."""
+        build = self._builder(chat)
+        # Our own client takes its options with each call. The others take them when they are built.
+        options = None if build is build_endpoint_model else request_options(chat)
+        key = json.dumps([chat.model, chat.endpoint, options], default=repr)
         with self._lock:
             if key not in self._built:
-                by_provider = _is_provider(chat) and not self.stored.only
-                self._built[key] = self._provider(chat, options) if by_provider else self._own(chat)
+                self._built[key] = build(chat, self)
             model: ChatModel = self._built[key]
         return model
 
+    def _builder(self, chat: Chat) -> Builder:
+        return build_endpoint_model if self.stored.only else builder_for(chat)
+
     def embedding_model(self, model: str, endpoint: str | None) -> EmbeddingModel:
-        """Found as a judge's model is. Raises `EvalError`."""
+        """Returns an embedding model, which is found as a judge's is. Raises `EvalError`."""
         chat = self.judge(model, endpoint)
-        if _is_provider(chat):
+        if builder_for(chat) is not build_endpoint_model:
             fix = "Name an OpenAI-compatible `endpoint` that serves it."
             raise EvalError(Problem(f"there is no endpoint for the embedding model '{model}'", fix=fix))
         self.used = True
@@ -92,51 +95,35 @@ class Models:
                 self._built[key] = self.client(chat.endpoint, "embeddings")
             return EmbeddingModel(self._built[key], model.removeprefix("openai:"))
 
-    def _own(self, chat: Chat) -> ChatModel:
-        from ai_eval.models.endpoint import EndpointModel
-
-        name = chat.model.removeprefix("openai:")
-        model = EndpointModel(self.client(chat.endpoint, "chat/completions"), name)
-        if self.traced:
-            from ai_eval.models.langchain import TracedModel
-
-            return TracedModel(model, name)
-        return model
-
-    def _provider(self, chat: Chat, options: dict[str, Any]) -> ChatModel:
-        from ai_eval.models.langchain import ProviderModel
-
-        try:
-            return ProviderModel(chat.model, options)
-        except Exception as error:
-            reason = str(error).strip().partition("\n")[0].rstrip(".")
-            fix = "For a model on your own server, name its `endpoint`."
-            raise EvalError(Problem(f"LangChain can't build '{chat.model}': {reason}", fix=fix)) from None
-
     def client(self, endpoint_name: str | None, path: str) -> "JsonClient":
+        """Returns an HTTP client for a path of an endpoint, with that endpoint's key."""
         from ai_eval.models.http import JsonClient
 
         endpoint, stored_key = self._endpoint(endpoint_name)
         variable = endpoint.api_key_env
         key = stored_key or self.environ.get(variable, "").strip().replace(PLACEHOLDER_KEY, "")
-        base, mark, query = endpoint.base_url.partition("?")
-        url = f"{base.rstrip('/').removesuffix('/' + path)}/{path}{mark}{query}"
-        advice = f"Check the key in {variable}." if key else f"No key was sent, as {variable} is not set."
-        advice = advice if variable else "Name its key with `api_key_env`."
-        needs_key = endpoint.base_url == OPENAI_URL or (variable and endpoint_name in self.endpoints)
-        if stored_key is not None:
-            advice, needs_key = f"Check the key of the stored endpoint '{endpoint_name}'.", False
+        base, question_mark, query = endpoint.base_url.partition("?")
+        url = f"{base.rstrip('/').removesuffix('/' + path)}/{path}{question_mark}{query}"
         unusable = ""
-        if needs_key and not key:
-            unusable = f"{variable} is not set, and {endpoint_name or 'OpenAI'} needs it"
+        if stored_key is not None:
+            advice = f"Check the key of the stored endpoint '{endpoint_name}'."
+        elif key:
+            advice = f"Check the key in {variable}."
+        else:
+            advice = "Name its key with `api_key_env`."
+            if variable:
+                advice = f"No key was sent, as {variable} is not set."
+            if endpoint.base_url == OPENAI_URL or (variable and endpoint_name in self.endpoints):
+                unusable = f"{variable} is not set, and {endpoint_name or 'OpenAI'} needs it"
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         return JsonClient(url, headers, self.timeout, advice, unusable)
 
     def _endpoint(self, name: str | None) -> tuple[Endpoint, str | None]:
-        """With its key, if it is a stored one."""
+        """Returns the endpoint with this name or URL, and its key if it is a stored one."""
         is_url = name is not None and name.startswith(("http://", "https://"))
         if name and not is_url and name not in self.endpoints and (found := self.stored.find(name)):
-            return Endpoint(base_url=found[0]), found[1]
+            stored_url, stored_key = found
+            return Endpoint(base_url=stored_url), stored_key
         if self.stored.only:
             cause = f"'{name}' is not a stored endpoint" if name else "a model here has no `endpoint`"
             raise EvalError(Problem(cause, fix="Name one of those under Settings."))
@@ -153,8 +140,3 @@ class Models:
             raise EvalError(Problem(f"'{name}' is neither a URL nor an endpoint of the config", fix=fix))
         check_url(endpoint.base_url)
         return endpoint, None
-
-
-def _is_provider(chat: Chat) -> bool:
-    """With an endpoint, a colon is part of the name, as in Ollama's `llama3:8b`; and in a fine-tune's."""
-    return chat.endpoint is None and ":" in chat.model and not chat.model.startswith(("openai:", "ft:"))

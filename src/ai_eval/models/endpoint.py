@@ -11,14 +11,14 @@ from ai_eval.util.values import quote_briefly
 
 
 def call_endpoint(client: JsonClient, request: dict[str, Any], read: Callable[[Any], Any]) -> Any:
-    """`read` takes from the reply's body the JSON values that matter, and those are what is recorded."""
-    receipt = ReportedUsage()
+    """Sends the request as a model call. What `read` takes from the reply is returned and recorded."""
+    reported = ReportedUsage()
 
     def live() -> Any:
-        nonlocal receipt
+        nonlocal reported
         body = client.send(request)
         try:
-            receipt = receipt_of(body)
+            reported = read_usage(body)
             return read(body)
         except (LookupError, TypeError, AttributeError, ValueError):
             raise TransientError(
@@ -27,36 +27,38 @@ def call_endpoint(client: JsonClient, request: dict[str, Any], read: Callable[[A
 
     if not is_outermost_call():
         return live()
-    codec = Codec(lambda value: value, lambda value: value, lambda _: receipt)
+    codec = Codec(encode=lambda value: value, decode=lambda value: value, read_usage=lambda _: reported)
     return ModelCall({**request, "endpoint": client.address}, codec).make(live)
 
 
-def receipt_of(body: dict[str, Any]) -> ReportedUsage:
-    """From a reply of OpenAI's shape, or of Anthropic's."""
-    used = body.get("usage") or {}
+def read_usage(body: dict[str, Any]) -> ReportedUsage:
+    """Returns what a reply of OpenAI's shape, or of Anthropic's, says about itself."""
+    usage = body.get("usage") or {}
     return ReportedUsage(
-        used.get("prompt_tokens", used.get("input_tokens")),
-        used.get("completion_tokens", used.get("output_tokens")),
-        (used.get("prompt_tokens_details") or {}).get("cached_tokens"),
-        body.get("model"),
-        body.get("system_fingerprint"),
-        any(choice.get("finish_reason") == "length" for choice in body.get("choices") or ()),
+        input_tokens=usage.get("prompt_tokens", usage.get("input_tokens")),
+        output_tokens=usage.get("completion_tokens", usage.get("output_tokens")),
+        cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
+        model=body.get("model"),
+        fingerprint=body.get("system_fingerprint"),
+        cut_off=any(choice.get("finish_reason") == "length" for choice in body.get("choices") or ()),
     )
 
 
 class EndpointModel:
+    """Our own client for chat completions."""
+
     def __init__(self, client: JsonClient, model: str) -> None:
         self._client = client
         self.model = model
 
     def complete(self, messages: Messages, options: dict[str, Any]) -> Answer:
         message = call_endpoint(
-            self._client, {"model": self.model, "messages": messages, **options}, _message
+            self._client, {"model": self.model, "messages": messages, **options}, _read_message
         )
         return Answer(message["content"], message.get("tool_calls", []), "cut_off" in message)
 
 
-def _message(body: dict[str, Any]) -> dict[str, Any]:
+def _read_message(body: dict[str, Any]) -> dict[str, Any]:
     choice = body["choices"][0]
     message = choice["message"]
     content = message.get("content") or message.get("refusal") or ""

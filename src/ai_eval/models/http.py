@@ -17,7 +17,11 @@ MAX_REPLY_BYTES = 50 * 1024**2
 
 
 class JsonClient:
-    """Calls one URL. `advice` follows a 401; `unusable` is why no call may be made, such as a missing key."""
+    """Calls one URL.
+
+    `advice` is added to the error for a 401 or 403. `unusable` is the reason why no call may be made, such as
+    a missing key.
+    """
 
     def __init__(
         self, url: str, headers: Mapping[str, str], timeout: float, advice: str = "", unusable: str = ""
@@ -36,6 +40,7 @@ class JsonClient:
         )
 
     def send(self, body: Any, method: str = "POST", url: str | None = None) -> Any:
+        """Sends the body as JSON, and returns the reply's JSON."""
         if self._unusable:
             raise RefusedError(self._unusable)
         try:
@@ -47,9 +52,9 @@ class JsonClient:
         except (requests.exceptions.InvalidHeader, UnicodeEncodeError):
             raise RefusedError(f"a header for {self._name} holds a character that HTTP forbids") from None
         except requests.RequestException as error:
-            raise self._lost(error) from None
+            raise self._connection_error(error) from None
         if response.status_code >= 300:
-            raise self._refusal(response, content)
+            raise self._status_error(response, content)
         try:
             return json.loads(content)
         except (ValueError, RecursionError):
@@ -63,7 +68,7 @@ class JsonClient:
                 raise CallError(f"the reply from {self._name} is over the limit of 50 MiB")
         return content
 
-    def _lost(self, error: requests.RequestException) -> CallError:
+    def _connection_error(self, error: requests.RequestException) -> CallError:
         cause: BaseException = error
         while deeper := cause.__cause__ or cause.__context__:
             cause = deeper
@@ -72,14 +77,16 @@ class JsonClient:
             return UnreachableError(f"can't reach {self._name} ({reason}). Is it running, at that address?")
         return TransientError(f"the connection to {self._name} was lost ({reason})")
 
-    def _refusal(self, response: requests.Response, content: bytearray) -> CallError:
+    def _status_error(self, response: requests.Response, content: bytearray) -> CallError:
         status = response.status_code
         message = f"HTTP {status} from {self._name}: {_excerpt(content)}"
         if status == 429 and b"insufficient_quota" in content:
             return RefusedError(message)
         if status == 429 or status >= 500:
             wait = _retry_after(response.headers.get("Retry-After"))
-            return BusyError(message + (f" (Retry-After: {wait:.0f} s)" if wait else ""), status, wait)
+            if wait:
+                message += f" (Retry-After: {wait:.0f} s)"
+            return BusyError(message, status, wait)
         if status in (401, 403):
             return RefusedError(f"{message.rstrip('.')}. {self._advice}".strip())
         if status < 400:
@@ -90,6 +97,7 @@ class JsonClient:
 
 
 def _retry_after(header: str | None) -> float | None:
+    """Returns the seconds that a Retry-After header asks for, as a number or as a date."""
     if header is None:
         return None
     try:
@@ -100,6 +108,7 @@ def _retry_after(header: str | None) -> float | None:
 
 
 def _excerpt(content: bytearray) -> str:
+    """Returns the error message in a reply, or else the start of its text."""
     # Long enough that the engine, which masks secrets and then cuts, never sees half of one.
     text = content[:10_000].decode(errors="replace")
     try:

@@ -17,7 +17,7 @@ from ai_eval.util.values import digest, text_of, to_json
 
 FORMAT = 1
 FUNCTION = "$function"
-"""In a request: the name and code of the wrapped function that it went to."""
+"""The key, in a request, for the name and code of the `recorded` function that it went to."""
 
 
 class Call(Struct, kw_only=True, omit_defaults=True):
@@ -41,32 +41,46 @@ class Call(Struct, kw_only=True, omit_defaults=True):
     def text(self) -> str:
         """What the model said, with any tool calls; for another kind of reply, its JSON."""
         parts = self.reply.get("chunks", [self.reply]) if isinstance(self.reply, dict) else [self.reply]
-        return "".join(map(_said, parts if isinstance(parts, list) else [parts]))
+        return "".join(map(_text_of_message, parts if isinstance(parts, list) else [parts]))
 
 
-def _said(message: Any) -> str:
-    while isinstance(message, dict) and "$class" in message:  # an SDK's reply, down to its first message
-        message = message.get("fields", message.get("json"))
-        if isinstance(message, dict) and isinstance(choices := message.get("choices"), list) and choices:
-            message = choices[0]
-        elif isinstance(message, dict):
-            message = message.get("message", message.get("delta", message))
+def _text_of_message(message: Any) -> str:
+    message = _unwrap_sdk_reply(message)
     if not isinstance(message, dict) or "content" not in message:
         return text_of(message)
     content = message["content"]
     blocks = content if isinstance(content, list) else [content]
-    text = "".join(
-        text_of(each.get("fields", each).get("text", "") if isinstance(each, dict) else each or "")
-        for each in blocks
-    )
-    calls = message.get("tool_calls") if "tool_call_chunks" not in message else None
-    for call in calls if isinstance(calls, list) else ():
-        function = call.get("function", call) if isinstance(call, dict) else None
-        if isinstance(function, dict):
-            text += f"[{function.get('name')}({text_of(function.get('args', function.get('arguments')))})]"
-    for piece in message.get("tool_call_chunks") or ():
-        text += f"{piece.get('name') or ''}{piece.get('args') or ''}" if isinstance(piece, dict) else ""
+    text = ""
+    for block in blocks:
+        if isinstance(block, dict):
+            text += text_of(block.get("fields", block).get("text", ""))
+        elif block:
+            text += text_of(block)
+    if "tool_call_chunks" in message:
+        for piece in message["tool_call_chunks"] or ():
+            if isinstance(piece, dict):
+                text += f"{piece.get('name') or ''}{piece.get('args') or ''}"
+    elif isinstance(message.get("tool_calls"), list):
+        text += "".join(map(_text_of_tool_call, message["tool_calls"]))
     return text
+
+
+def _unwrap_sdk_reply(value: Any) -> Any:
+    """Returns the first message in an SDK's reply, as `recorded` stores it. Other values stay as they are."""
+    while isinstance(value, dict) and "$class" in value:
+        value = value.get("fields", value.get("json"))
+        if isinstance(value, dict) and isinstance(choices := value.get("choices"), list) and choices:
+            value = choices[0]
+        elif isinstance(value, dict):
+            value = value.get("message", value.get("delta", value))
+    return value
+
+
+def _text_of_tool_call(call: Any) -> str:
+    function = call.get("function", call) if isinstance(call, dict) else None
+    if not isinstance(function, dict):
+        return ""
+    return f"[{function.get('name')}({text_of(function.get('args', function.get('arguments')))})]"
 
 
 class Cassette(Struct):
@@ -76,26 +90,37 @@ class Cassette(Struct):
     calls: list[Call]
 
 
+_SHARED_FIELDS = [name for name in Reply.__struct_fields__ if name in Call.__struct_fields__]
+
+
 def as_reply(call: Call) -> Reply:
-    identity, usage = call.digest or digest(call.request), call.usage or Usage(1)
-    return Reply(
-        identity, call.reply, call.seconds, usage, call.served, call.overlap, call.judge, call.partial
-    )
+    """Returns a cassette's call as a run stores it. A call written by hand may lack digest and usage."""
+    fields = {name: getattr(call, name) for name in _SHARED_FIELDS}
+    fields["digest"] = call.digest or digest(call.request)
+    fields["usage"] = call.usage or Usage(calls=1)
+    return Reply(value=call.reply, **fields)
+
+
+def as_call(reply: Reply, request: dict[str, Any], **place: Any) -> Call:
+    """Returns a run's reply as a cassette stores it. `place` is its suite, variant, case and attempt."""
+    fields = {name: getattr(reply, name) for name in _SHARED_FIELDS}
+    return Call(request=request, reply=reply.value, **fields, **place)
 
 
 def create(calls: Iterable[Call] = ()) -> Cassette:
-    """A cassette of copies of these calls."""
+    """Returns a cassette that holds copies of these calls."""
     return Cassette(
-        1, [replace(each, request=to_json(each.request), reply=to_json(each.reply)) for each in calls]
+        1, [replace(call, request=to_json(call.request), reply=to_json(call.reply)) for call in calls]
     )
 
 
 def serialize(cassette: Cassette) -> str:
+    """Returns the cassette as the text of its file."""
     return json.dumps(msgspec.to_builtins(cassette), indent=2, ensure_ascii=False) + "\n"
 
 
 def parse(text: str | bytes, source: str = "the cassette") -> Cassette:
-    """Raises `EvalError`, naming `source`."""
+    """Reads a cassette from its text. Raises `EvalError`, which names `source`."""
     data = text.encode() if isinstance(text, str) else text
     try:
         return decode_document(data, source, Cassette, FORMAT)
@@ -105,9 +130,10 @@ def parse(text: str | bytes, source: str = "the cassette") -> Cassette:
 
 
 def save(cassette: Cassette, path: str | os.PathLike[str]) -> None:
+    """Writes the cassette to a file."""
     write_file(Path(path), serialize(cassette).encode())
 
 
 def load(path: str | os.PathLike[str]) -> Cassette:
-    """Raises `EvalError`."""
+    """Reads a cassette from a file. Raises `EvalError`."""
     return parse(read_file(Path(path)), str(path))

@@ -1,4 +1,4 @@
-"""Any function of the user's as a model call."""
+"""The `recorded` decorator, which makes any function of the user's count as a model call."""
 
 import functools
 import inspect
@@ -16,34 +16,36 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def recorded(function: Function) -> Function:
-    """Make each call in a trial count as a model call, which can be recorded, replayed and reused.
+    """Makes each call in a trial count as a model call, which can be recorded, replayed and reused.
 
     The function may be async or a generator, and must give JSON values or pydantic models. Its arguments, its
     code and the values that it reads are the request. Outside a trial it runs as it always did.
     """
     inner = inspect.unwrap(getattr(function, "func", function))
-    through: Callable[..., Any]
+    call_through: Callable[..., Any]
     if inspect.isasyncgenfunction(inner) or inspect.isgeneratorfunction(inner):
         codec = _CHUNKS
-        through = ModelCall.astream if inspect.isasyncgenfunction(inner) else ModelCall.stream
+        call_through = ModelCall.astream if inspect.isasyncgenfunction(inner) else ModelCall.stream
     else:
-        codec, through = _VALUE, ModelCall.amake if inspect.iscoroutinefunction(inner) else ModelCall.make
+        codec = _VALUE
+        call_through = ModelCall.amake if inspect.iscoroutinefunction(inner) else ModelCall.make
 
     @functools.wraps(function)
-    def watched(*positional: Any, **named: Any) -> Any:
+    def wrapper(*positional: Any, **named: Any) -> Any:
         if not is_outermost_call():
             return function(*positional, **named)
         request = _request(function, positional, named)
-        return through(ModelCall(request, codec), lambda: function(*positional, **named))
+        return call_through(ModelCall(request, codec), lambda: function(*positional, **named))
 
     @functools.wraps(function)
-    async def awaited(*positional: Any, **named: Any) -> Any:
-        return await watched(*positional, **named)
+    async def async_wrapper(*positional: Any, **named: Any) -> Any:
+        return await wrapper(*positional, **named)
 
-    return cast(Function, awaited if inspect.iscoroutinefunction(inner) else watched)
+    return cast(Function, async_wrapper if inspect.iscoroutinefunction(inner) else wrapper)
 
 
 def _request(function: Callable[..., Any], positional: tuple[Any, ...], named: dict[str, Any]) -> Request:
+    """Describes a call by its arguments, and by the function's name and code."""
     if isinstance(function, functools.partial):
         return _request(function.func, (*function.args, *positional), {**function.keywords, **named})
     signature = inspect.signature(function)
@@ -53,16 +55,19 @@ def _request(function: Callable[..., Any], positional: tuple[Any, ...], named: d
             arguments |= arguments.pop(name, {})
     if not inspect.isfunction(function):
         arguments["self"] = getattr(function, "__self__", function)
-    title = getattr(function, "__qualname__", type(function).__name__)
-    about = {
-        "name": title,
+    function_name = getattr(function, "__qualname__", type(function).__name__)
+    identity = {
+        "name": function_name,
         "code": digest_once_per_run(getattr(function, "__func__", function), lambda: code_of(function)),
     }
-    return {**described(arguments), FUNCTION: about}
+    return {**described(arguments), FUNCTION: identity}
 
 
 def _encode(value: Any, depth: int = 0) -> Any:
-    """Refuses what would come back as another type, and so change how the code after the call behaves."""
+    """Returns the value as JSON values.
+
+    Raises `TypeError` for what would be replayed as another type, and so change the code after the call.
+    """
     if depth > MAX_DEPTH // 3:
         raise TypeError("it is nested too deeply")
     if hasattr(value, "model_dump"):
@@ -78,16 +83,16 @@ def _encode(value: Any, depth: int = 0) -> Any:
 
 
 def _encode_model(model: Any, depth: int) -> dict[str, Any]:
-    kind = type(model).__pydantic_generic_metadata__["origin"] or type(model)
-    if "<locals>" in kind.__qualname__:
+    model_class = type(model).__pydantic_generic_metadata__["origin"] or type(model)
+    if "<locals>" in model_class.__qualname__:
         raise TypeError(
-            f"the class {kind.__name__} is defined inside a function, where a replay can't find it"
+            f"the class {model_class.__name__} is defined inside a function, where a replay can't find it"
         )
-    name = f"{kind.__module__}:{kind.__qualname__}"
+    name = f"{model_class.__module__}:{model_class.__qualname__}"
     try:
         # Field by field, and never validated: an SDK accepts replies that its own types would refuse.
         fields = {key: _encode(value, depth + 1) for key, value in model if key in model.model_fields_set}
-    except TypeError:  # it holds a date, say, which only validation brings back
+    except TypeError:  # It holds a date, say, which only validation brings back.
         return {"$class": name, "json": model.model_dump(mode="json", by_alias=True, exclude_unset=True)}
     return {"$class": name, "fields": fields}
 
@@ -103,27 +108,27 @@ def _decode(value: Any) -> Any:
 
     # Only a class that is loaded already: a recording must not be able to import anything.
     module, _, name = value["$class"].partition(":")
-    kind = functools.reduce(getattr, name.split("."), sys.modules[module])
-    if not isinstance(kind, type) or not issubclass(kind, BaseModel):
+    model_class = functools.reduce(getattr, name.split("."), sys.modules[module])
+    if not isinstance(model_class, type) or not issubclass(model_class, BaseModel):
         raise TypeError(name)
     if "json" in value:
-        return kind.model_validate(value["json"])
+        return model_class.model_validate(value["json"])
     fields = {key: _decode(item) for key, item in value["fields"].items()}
-    return vars(BaseModel)["model_construct"].__func__(kind, **fields)
+    return vars(BaseModel)["model_construct"].__func__(model_class, **fields)
 
 
-def _receipt(value: Any) -> ReportedUsage:
-    from ai_eval.models.endpoint import receipt_of
+def _read_usage(value: Any) -> ReportedUsage:
+    from ai_eval.models.endpoint import read_usage
 
     try:
-        return receipt_of(value.model_dump(warnings=False) if hasattr(value, "model_dump") else value)
-    except (AttributeError, TypeError):  # it is no provider's reply, so it does not say
+        return read_usage(value.model_dump(warnings=False) if hasattr(value, "model_dump") else value)
+    except (AttributeError, TypeError):  # It is no provider's reply, so it reports no usage.
         return ReportedUsage()
 
 
-_VALUE = Codec(_encode, _decode, _receipt)
+_VALUE = Codec(encode=_encode, decode=_decode, read_usage=_read_usage)
 _CHUNKS = Codec(
-    lambda chunks: {"chunks": list(map(_encode, chunks))},
-    lambda value: list(map(_decode, value["chunks"] if isinstance(value, dict) else [value])),
-    lambda chunks: _receipt(chunks[-1] if chunks else None),
+    encode=lambda chunks: {"chunks": list(map(_encode, chunks))},
+    decode=lambda value: list(map(_decode, value["chunks"] if isinstance(value, dict) else [value])),
+    read_usage=lambda chunks: _read_usage(chunks[-1] if chunks else None),
 )

@@ -3,7 +3,6 @@
 import difflib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 from typing import Any
 
 from ai_eval.recording.cassette import Call
@@ -11,36 +10,41 @@ from ai_eval.trial.recordings import Request
 from ai_eval.util.jsonpath import KeyPath, show_path
 from ai_eval.util.values import pluralize, quote_briefly, text_of
 
-_MOST_COMPARED, _MOST_SEARCHES, _MOST_SHOWN = 200, 10, 8
+_MOST_COMPARED = 200
+_MOST_SEARCHES = 10  # Each search goes through the whole cassette, for a case that has no recording.
+_MOST_SHOWN = 8
 _ABSENT = object()
 
 
-class Misses:
+class MissExplainer:
+    """Says why one suite's calls in a cassette do not answer a request."""
+
     def __init__(self, calls: Sequence[Call], file: str) -> None:
-        self._calls, self._file = calls, file
+        self._calls = calls
+        self._file = file
         self._by_case: dict[str, list[Call]] = defaultdict(list)
         for call in calls:
             self._by_case[call.case].append(call)
         self._searches = 0
 
     def explain(self, request: Request, case: str, attempt: int) -> str:
-        if own := self._by_case.get(case):
-            return _explain(own, self._file, request, attempt)
+        if calls := self._by_case.get(case):
+            return _explain(calls, self._file, request, attempt)
         self._searches += 1
         if self._calls and self._searches > _MOST_SEARCHES:
             return f"no recording in {self._file} is of this case. Run with --record."
         return _explain(self._calls, self._file, request, attempt)
 
 
-def _explain(own: Sequence[Call], file: str, request: Request, attempt: int) -> str:
-    if not own:
+def _explain(calls: Sequence[Call], file: str, request: Request, attempt: int) -> str:
+    if not calls:
         return f"{file} has no recording of this suite. Run with --record."
-    if same := [call for call in own if call.request == request]:
+    if same := [call for call in calls if call.request == request]:
         if times := sum(call.attempt == attempt for call in same):
-            lack = f"it was recorded {pluralize(times, 'time')} in this trial, and is now made once more"
-            return f"no recording in {file}: {lack}. Run with --record."
+            reason = f"it was recorded {pluralize(times, 'time')} in this trial, and is now made once more"
+            return f"no recording in {file}: {reason}. Run with --record."
         return f"no recording in {file} of attempt {attempt}. Run with --record --repeats {attempt}."
-    candidates = sorted(own, key=lambda call: call.attempt != attempt)[:_MOST_COMPARED]
+    candidates = sorted(calls, key=lambda call: call.attempt != attempt)[:_MOST_COMPARED]
     nearest = min(candidates, key=lambda call: _distance(call.request, request))
     lines = "\n".join(f"  {line}" for line in differences(nearest.request, request))
     return (
@@ -49,12 +53,15 @@ def _explain(own: Sequence[Call], file: str, request: Request, attempt: int) -> 
 
 
 def differences(before: Any, after: Any) -> list[str]:
-    found = list(_differing(before, after, ()))
-    lines = [f"{show_path(path)}: {_contrast(was, now)}" for path, was, now in found[:_MOST_SHOWN]]
-    return lines + ([f"and {len(found) - _MOST_SHOWN:,} more"] if len(found) > _MOST_SHOWN else [])
+    """Returns a line for each place at which two JSON values differ."""
+    found = list(_differing_values(before, after, ()))
+    lines = [f"{show_path(path)}: {_describe_change(old, new)}" for path, old, new in found[:_MOST_SHOWN]]
+    if len(found) > _MOST_SHOWN:
+        lines.append(f"and {len(found) - _MOST_SHOWN:,} more")
+    return lines
 
 
-def _differing(before: Any, after: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any, Any]]:
+def _differing_values(before: Any, after: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any, Any]]:
     if isinstance(before, list) and isinstance(after, list):
         before, after = dict(enumerate(before)), dict(enumerate(after))
     elif not (isinstance(before, dict) and isinstance(after, dict)):
@@ -62,22 +69,28 @@ def _differing(before: Any, after: Any, path: KeyPath) -> Iterator[tuple[KeyPath
             yield path, before, after
         return
     for key in {**before, **after}:
-        yield from _differing(before.get(key, _ABSENT), after.get(key, _ABSENT), (*path, key))
+        yield from _differing_values(before.get(key, _ABSENT), after.get(key, _ABSENT), (*path, key))
 
 
 def _distance(before: Request, after: Request) -> float:
-    def unlikeness(was: Any, now: Any) -> float:
-        if _ABSENT in (was, now):
+    def value_distance(old: Any, new: Any) -> float:
+        if _ABSENT in (old, new):
             return 1
-        return 1.1 - difflib.SequenceMatcher(None, text_of(was)[:2000], text_of(now)[:2000]).quick_ratio()
+        return 1.1 - difflib.SequenceMatcher(None, text_of(old)[:2000], text_of(new)[:2000]).quick_ratio()
 
-    return sum(unlikeness(was, now) for _, was, now in _differing(before, after, ()))
+    return sum(value_distance(old, new) for _, old, new in _differing_values(before, after, ()))
 
 
-def _contrast(was: Any, now: Any) -> str:
-    if isinstance(was, str) and isinstance(now, str):
-        shared = sum(takewhile(bool, (left == right for left, right in zip(was, now, strict=False))))
+def _describe_change(old: Any, new: Any) -> str:
+    """Quotes both values. Of two texts, most of the start that they share is left out."""
+    if isinstance(old, str) and isinstance(new, str):
+        shared = _length_of_shared_start(old, new)
         if shared > 30:
-            was, now = "…" + was[shared - 30 :], "…" + now[shared - 30 :]
-    was, now = ("nothing" if each is _ABSENT else quote_briefly(each, 100) for each in (was, now))
-    return f"was {was}, is {now}"
+            old, new = "…" + old[shared - 30 :], "…" + new[shared - 30 :]
+    old, new = ("nothing" if value is _ABSENT else quote_briefly(value, 100) for value in (old, new))
+    return f"was {old}, is {new}"
+
+
+def _length_of_shared_start(old: str, new: str) -> int:
+    length = min(len(old), len(new))
+    return next((index for index in range(length) if old[index] != new[index]), length)

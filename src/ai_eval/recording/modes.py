@@ -1,4 +1,4 @@
-"""Where a run's model calls get their answers from, and where they are recorded."""
+"""The modes that decide whether a run's model calls are live, recorded, replayed or reused."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,26 +11,27 @@ from ai_eval.core.run import Answers, Run
 from ai_eval.gate.reuse import lenders, wholly_reused
 from ai_eval.recording import cassette
 from ai_eval.recording.cassette import Call, Cassette
-from ai_eval.recording.misses import Misses
+from ai_eval.recording.misses import MissExplainer
 from ai_eval.trial.plan import PlannedSuite, file_beside
 from ai_eval.trial.recordings import Recordings, Request
 
 
 @dataclass
 class RecordingMode:
-    """Every call goes live. The other sources answer some, or record them."""
+    """Every call goes live. The subclasses answer some, or record them."""
 
     answers: Answers = field(default="live", init=False)
 
     def recordings(self, suite: PlannedSuite) -> Recordings:
+        """Returns the replies that can answer the suite's calls."""
         return Recordings()
 
     def free_attempts(self, suite: SuiteResult) -> dict[str, int]:
-        """After the first trials: the cases that can have further attempts at no cost, and up to which."""
+        """Returns, by case, the last attempt that costs nothing. It is asked after the first trials."""
         return {}
 
     def finish(self, run: Run) -> None:
-        """Called once the trials are made, also if the run was cut off."""
+        """Saves what was recorded. It is called once the trials are made, also if the run was cut off."""
 
 
 @dataclass
@@ -41,31 +42,37 @@ class Reuse(RecordingMode):
 
     def __post_init__(self) -> None:
         self.answers = "reuse"
-        self._suites = {suite.identity: suite for suite in self.baseline.suites}
+        self._baseline_suites = {suite.identity: suite for suite in self.baseline.suites}
 
     def recordings(self, suite: PlannedSuite) -> Recordings:
         recordings = Recordings()
-        if theirs := self._suites.get((suite.name, suite.variant)):
-            lent = [each for trials in lenders(theirs).values() for each in enumerate(trials, 1)]
-            for attempt, trial in lent + [(1, trial) for trial in theirs.preferences]:
-                for reply in trial.replies if not any(each.masked for each in trial.replies) else ():
-                    recordings.add(trial.case, attempt, reply)
+        baseline_suite = self._baseline_suites.get((suite.name, suite.variant))
+        if baseline_suite is None:
+            return recordings
+        numbered = [pair for trials in lenders(baseline_suite).values() for pair in enumerate(trials, 1)]
+        numbered += [(1, trial) for trial in baseline_suite.preferences]
+        for attempt, trial in numbered:
+            if any(reply.masked for reply in trial.replies):
+                continue  # A reply with a secret masked in it is not what the model said.
+            for reply in trial.replies:
+                recordings.add(trial.case, attempt, reply)
         return recordings
 
     def free_attempts(self, suite: SuiteResult) -> dict[str, int]:
-        theirs = self._suites.get(suite.identity)
-        return wholly_reused(suite, theirs) if theirs else {}
+        baseline_suite = self._baseline_suites.get(suite.identity)
+        return wholly_reused(suite, baseline_suite) if baseline_suite else {}
 
 
 @dataclass
-class _Cassettes(RecordingMode):
-    """`given` takes the place of the files beside the modules."""
+class _CassetteMode(RecordingMode):
+    """A mode that uses cassettes: the files beside the modules, or else the one that is `given`."""
 
     root: Path
     given: Cassette | None = None
     _opened: dict[str, Cassette] = field(default_factory=dict, init=False)
 
     def _open(self, suite: PlannedSuite | SuiteResult) -> tuple[str, Cassette]:
+        """Returns the name of the suite's cassette, for messages, and its content."""
         if self.given is not None:
             return "the cassette", self.given
         file = file_beside(suite.module, ".cassette.json")
@@ -76,7 +83,7 @@ class _Cassettes(RecordingMode):
 
 
 @dataclass
-class Replay(_Cassettes):
+class Replay(_CassetteMode):
     """A cassette answers. Unless `strict`, what it lacks goes live."""
 
     strict: bool = True
@@ -87,7 +94,7 @@ class Replay(_Cassettes):
 
     def recordings(self, suite: PlannedSuite) -> Recordings:
         calls = self._calls(suite)
-        recordings = Recordings(Misses(calls, self._open(suite)[0]).explain if self.strict else None)
+        recordings = Recordings(MissExplainer(calls, self._open(suite)[0]).explain if self.strict else None)
         for call in calls:
             recordings.add(call.case, call.attempt, cassette.as_reply(call))
         return recordings
@@ -95,60 +102,50 @@ class Replay(_Cassettes):
     def _calls(self, suite: PlannedSuite | SuiteResult) -> list[Call]:
         identity = (suite.name, suite.variant)
         return [
-            each
-            for each in self._open(suite)[1].calls
-            if not each.suite or (each.suite, each.variant) == identity
+            call
+            for call in self._open(suite)[1].calls
+            if not call.suite or (call.suite, call.variant) == identity
         ]
 
     def free_attempts(self, suite: SuiteResult) -> dict[str, int]:
-        """As many as the baseline has, if recorded: one trial against five would differ by chance."""
-        theirs = [
-            each
-            for each in (self.baseline.suites if self.baseline else ())
-            if each.identity == suite.identity
-        ]
-        if not theirs or not self.strict:
+        """Returns as many attempts as the baseline has, if they were recorded.
+
+        One trial against the baseline's five would differ by chance.
+        """
+        if not self.baseline or not self.strict:
             return {}
-        last = {call.case: call.attempt for call in sorted(self._calls(suite), key=lambda call: call.attempt)}
-        everywhere = min(last.values(), default=1)  # later attempts were made for suspects alone
+        baseline_suite = next((old for old in self.baseline.suites if old.identity == suite.identity), None)
+        if baseline_suite is None:
+            return {}
+        calls = sorted(self._calls(suite), key=lambda call: call.attempt)
+        last_attempts = {call.case: call.attempt for call in calls}
+        full_rounds = min(last_attempts.values(), default=1)  # Later attempts were rechecks of some cases.
         return {
-            case.id: min(everywhere, theirs[0].rounds_of(case.id)) for case in suite.cases if case.id in last
+            case.id: min(full_rounds, baseline_suite.rounds_of(case.id))
+            for case in suite.cases
+            if case.id in last_attempts
         }
 
 
 @dataclass
-class Record(_Cassettes):
+class Record(_CassetteMode):
     """Every call goes live. A case that ran replaces its recordings, and the other cases keep theirs."""
 
     def __post_init__(self) -> None:
         self.answers = "record"
-        self._made: dict[tuple[str, str | None], list[Call]] = defaultdict(list)
-        self._ran: dict[tuple[str, str | None], set[tuple[str, int]]] = defaultdict(set)
+        self._new_calls: dict[tuple[str, str | None], list[Call]] = defaultdict(list)
+        self._trials_run: dict[tuple[str, str | None], set[tuple[str, int]]] = defaultdict(set)
 
     def recordings(self, suite: PlannedSuite) -> Recordings:
-        self._open(suite)  # now, so that a damaged file costs no call
-        return Recordings(record=partial(self._note, suite.name, suite.variant))
+        self._open(suite)  # It is opened now, so that a damaged file costs no call.
+        return Recordings(record=partial(self._add_trial, suite.name, suite.variant))
 
-    def _note(
+    def _add_trial(
         self, suite: str, variant: str | None, case: str, attempt: int, kept: Sequence[tuple[Request, Reply]]
     ) -> None:
-        self._ran[suite, variant].add((case, attempt))
-        self._made[suite, variant] += [
-            Call(
-                suite=suite,
-                variant=variant,
-                case=case,
-                attempt=attempt,
-                judge=reply.judge,
-                request=request,
-                reply=reply.value,
-                digest=reply.digest,
-                seconds=reply.seconds,
-                overlap=reply.overlap,
-                usage=reply.usage,
-                served=reply.served,
-                partial=reply.partial,
-            )
+        self._trials_run[suite, variant].add((case, attempt))
+        self._new_calls[suite, variant] += [
+            cassette.as_call(reply, request, suite=suite, variant=variant, case=case, attempt=attempt)
             for request, reply in kept
         ]
 
@@ -157,28 +154,31 @@ class Record(_Cassettes):
             _, opened = self._open(suite)
             others = [call for call in opened.calls if (call.suite, call.variant) != suite.identity]
             old = [call for call in opened.calls if (call.suite, call.variant) == suite.identity]
-            calls = others + self._merged(run, suite, old)
+            calls = others + self._merge_calls(run, suite, old)
             calls.sort(key=lambda call: (call.suite, call.variant or "", call.case, call.attempt))
             opened.calls[:] = calls
         for file, opened in self._opened.items():
             if opened.calls or (self.root / file).exists():
                 cassette.save(opened, self.root / file)
 
-    def _merged(self, run: Run, suite: SuiteResult, old: list[Call]) -> list[Call]:
+    def _merge_calls(self, run: Run, suite: SuiteResult, old: list[Call]) -> list[Call]:
+        """Returns the suite's calls after this run: the old ones that stay, and the new ones."""
         trials = {(trial.case, trial.attempt): trial for trial in suite.trials}
-        had = {(call.case, call.attempt) for call in old}
+        recorded_before = {(call.case, call.attempt) for call in old}
         # A trial that errored must not cost the good recording that it would have replaced.
-        fresh = {
-            place
-            for place in self._ran[suite.identity]
-            if place in trials and not (trials[place].error and place in had)
+        replacing = {
+            trial_key
+            for trial_key in self._trials_run[suite.identity]
+            if trial_key in trials and not (trials[trial_key].error and trial_key in recorded_before)
         }
         selected = {case.id for case in suite.cases}
 
         def stays(call: Call) -> bool:
-            place = (call.case, call.attempt)
+            trial_key = (call.case, call.attempt)
             not_reached = not run.finished or (run.selection.some_cases and call.case not in selected)
-            return place not in fresh and (place in trials or not_reached)
+            return trial_key not in replacing and (trial_key in trials or not_reached)
 
-        made = [call for call in self._made[suite.identity] if (call.case, call.attempt) in fresh]
-        return [*filter(stays, old), *cassette.create(made).calls]
+        new_calls = [
+            call for call in self._new_calls[suite.identity] if (call.case, call.attempt) in replacing
+        ]
+        return [*filter(stays, old), *cassette.create(new_calls).calls]

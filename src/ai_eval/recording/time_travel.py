@@ -1,4 +1,4 @@
-"""Stepping through a cassette."""
+"""Lets a user step through a cassette, change a reply, and run on from there."""
 
 from typing import Any
 
@@ -19,20 +19,23 @@ class TimeTravel:
         return len(self._calls)
 
     def peek(self) -> Call | None:
-        """A copy of the next call; None at the end."""
-        return next(iter(create(self._calls[self.position : self.position + 1]).calls), None)
+        """Returns a copy of the next call, or None at the end."""
+        copies = create(self._calls[self.position : self.position + 1]).calls
+        return copies[0] if copies else None
 
     def step(self) -> Call | None:
-        """The next call, moving past it."""
+        """Returns the next call, and moves past it."""
         call = self.peek()
-        self.position += call is not None
+        if call is not None:
+            self.position += 1
         return call
 
     def seek(self, position: int) -> None:
+        """Moves the cursor to a position."""
         self.position = self._checked(position, len(self))
 
     def override(self, position: int, reply: Any) -> None:
-        """Replace a reply. For a chat model, text stands for a message that says it."""
+        """Replaces a reply. For a chat model, text stands for a message that says it."""
         call = self._calls[self._checked(position, len(self) - 1)]
         is_chat = isinstance(reply, str) and "messages" in call.request and FUNCTION not in call.request
         self._calls[position] = replace(
@@ -40,10 +43,12 @@ class TimeTravel:
         )
 
     def fork(self, position: int | None = None) -> Cassette:
-        """The calls before a position, by default the cursor's. With `run(reuse=...)`, the rest go live."""
-        return create(
-            self._calls[: self.position if position is None else self._checked(position, len(self))]
-        )
+        """Returns a cassette of the calls before a position, by default the cursor's.
+
+        With `run(reuse=...)`, it answers those calls, and the later ones go live.
+        """
+        end = self.position if position is None else self._checked(position, len(self))
+        return create(self._calls[:end])
 
     def _checked(self, position: int, last: int) -> int:
         if not 0 <= position <= last:

@@ -33,7 +33,10 @@ class EvaluatorContext:
 
 @dataclass(frozen=True, slots=True)
 class Grader:
-    """An evaluator bound to its options. A bare one chooses its own keys, and `key` is its name."""
+    """An evaluator, bound to its options.
+
+    A `bare` one is a plain function that chooses the keys of its own grades. Its `key` is only its name.
+    """
 
     key: str
     grade: Callable[[EvaluatorContext], Any]
@@ -45,12 +48,16 @@ class Grader:
     threshold: float | None = None
     default_threshold: float | None = None
     may_write: bool = True
+    """Whether it could change the workdir."""
     each_step: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Control:
-    """Work that is known to be good or bad: on all `metrics`, if it names any. The rest is the case's own."""
+    """An output that is known to be good or bad, which tests the evaluators.
+
+    It is so on all `metrics`, if it names any. `case` and `index` are those of the case that it answers.
+    """
 
     good: bool
     metrics: tuple[str, ...]
@@ -61,6 +68,8 @@ class Control:
 
 @dataclass(frozen=True, slots=True)
 class PlannedCase:
+    """A case with its stored record, its params and the graders of its `scoring` list."""
+
     case: Case[Any, Any]
     record: CaseRecord
     params: Mapping[str, Any]
@@ -68,24 +77,29 @@ class PlannedCase:
     control: Control | None = None
 
     def template_values(self) -> dict[str, Any]:
+        """Returns all that a template's placeholders can name."""
         return {**self.params, "input": self.case.input, **fields_of(self.case)}
 
     def require_placeholder(self, template: Any, what: str) -> None:
-        own = ["input", *fields_of(self.case), *(self.case.params or ())]
-        wanted = placeholders(template)
-        if wanted.isdisjoint(own):
-            fix = choose_from(min(wanted), own) if wanted else "Put {input} in it."
+        """Raises `EvalError` if the template would be the same for every case."""
+        available = ["input", *fields_of(self.case), *(self.case.params or ())]
+        named = placeholders(template)
+        if named.isdisjoint(available):
+            fix = choose_from(min(named), available) if named else "Put {input} in it."
             raise EvalError(Problem(f"{what} has no placeholder for the case, so none is sent", fix=fix))
 
 
 def fields_of(case: Case[Any, Any]) -> dict[str, Any]:
-    """What a template can name: a case's metadata, and the keys of its input if that is a mapping."""
+    """Returns the case's metadata, and the items of its input if that is a mapping."""
     return {**(case.metadata or {}), **(case.input if isinstance(case.input, Mapping) else {})}
 
 
 @dataclass(frozen=True, slots=True)
 class OnOurLoop:
-    """A coroutine that hands sync code to its loop's threads, of which a caller's loop has too few."""
+    """Marks a coroutine that must run on our own event loop.
+
+    It hands sync code to its loop's threads, and the loop of whoever awaits `arun` has too few.
+    """
 
     coroutine: Awaitable[Any]
 
@@ -94,11 +108,13 @@ class OnOurLoop:
 
 
 class Subject(Protocol):
+    """The thing under test."""
+
     def check(self, case: PlannedCase) -> None:
-        """Raise `EvalError` if the case can't be run. This calls no model."""
+        """Raises `EvalError` if the case can't be run. This calls no model."""
 
     def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
-        """The output for a case, or something to await for it."""
+        """Returns the output for a case, or something to await for it."""
 
 
 class StartingFiles(Protocol):
@@ -139,11 +155,11 @@ class PlannedSuite:
     workdir: StartingFiles | None = None
     """None if its trials need no folder."""
     stored: Mapping[tuple[str, int], Trial] | None = None
-    """For a regrade: by case and attempt, the trials that answer in place of the subject."""
+    """The trials that take the place of the subject in a regrade, by case and attempt."""
 
 
 def file_beside(module: str | None, ending: str) -> str:
-    """For `evals/a.eval.py` and `.cassette.json`, it is `evals/a.cassette.json`."""
+    """Returns the path of a module's companion file: `evals/a.cassette.json` for `evals/a.eval.py`."""
     if module is None or not module.lower().endswith((".py", ".yaml", ".yml", ".toml", ".json")):
         raise EvalError(Problem(f"the suite is not defined in a file, so it can have no {ending} beside it"))
     return re.sub(r"(?i)(\.eval)?\.\w+$", ending, module)

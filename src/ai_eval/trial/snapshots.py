@@ -1,4 +1,4 @@
-"""Files of approved outputs."""
+"""Reads and writes the files of approved outputs that the snapshot methods compare with."""
 
 import json
 import threading
@@ -21,19 +21,20 @@ class _Document(msgspec.Struct):
 
 
 class SnapshotFile:
-    """Outputs by suite and case. It is read when first needed, and written only if it changed."""
+    """A file of outputs by suite and case. It is read when first needed, and written only if it changed."""
 
     def __init__(self, path: Path, shown: str) -> None:
         self.shown = shown
         self._path = path
         self._groups: dict[str, dict[str, Any]] | None = None
-        self._saved = ""
+        self._saved_text = ""
         self.lock = threading.Lock()
 
     def group(self, name: str) -> dict[str, Any]:
+        """Returns one suite's outputs, by case. Changes to them are written by `save`."""
         if self._groups is None:
             self._groups = self._read() if self._path.exists() else {}
-            self._saved = self._text()
+            self._saved_text = self._text()
         return self._groups.setdefault(name, {})
 
     def _read(self) -> dict[str, dict[str, Any]]:
@@ -47,19 +48,24 @@ class SnapshotFile:
 
     def _text(self) -> str:
         groups = {
-            name: dict(sorted(each.items())) for name, each in sorted((self._groups or {}).items()) if each
+            name: dict(sorted(outputs.items()))
+            for name, outputs in sorted((self._groups or {}).items())
+            if outputs
         }
         return json.dumps({"format": FORMAT, "snapshots": groups}, indent=2, ensure_ascii=False) + "\n"
 
     def save(self) -> None:
         with self.lock:
-            if self._groups is not None and (text := self._text()) != self._saved:
+            if self._groups is not None and (text := self._text()) != self._saved_text:
                 write_file(self._path, text.encode())
-                self._saved = text
+                self._saved_text = text
 
 
 class Snapshots:
-    """One variant's. `file` is asked for only if a method needs it, as not every suite has a module."""
+    """The approved outputs of one variant of a suite.
+
+    `file` is called only if a method needs the outputs, as not every suite has a module to keep them beside.
+    """
 
     def __init__(
         self, file: Callable[[], SnapshotFile], title: str, updating: bool, mask: Callable[[str], str]
@@ -68,7 +74,8 @@ class Snapshots:
         self.mask = mask
         self.file: SnapshotFile | None = None
         self.approved: dict[str, Any] = {}
-        self._get_file, self._title = file, title
+        self._get_file = file
+        self._title = title
 
     def open(self) -> None:
         self.file = self._get_file()
@@ -80,5 +87,7 @@ class Snapshots:
             self.approved[case] = output
 
     def keep_only(self, cases: Collection[str]) -> None:
-        for gone in self.approved.keys() - cases if self.updating else ():
-            del self.approved[gone]
+        """Drops the outputs of all other cases, if the snapshots are being updated."""
+        if self.updating:
+            for removed_case in self.approved.keys() - cases:
+                del self.approved[removed_case]

@@ -239,7 +239,7 @@ class TrialContext:
     def step(
         self, output: Any = None, *, tool: str | None = None, args: Any = None, result: Any = None
     ) -> None:
-        """Report a step of the subject: its answer so far, a tool that it called, or both."""
+        """Reports a step of the subject: its answer so far, a tool that it called, or both."""
         current_try = self._state.current_try
         if current_try.role is not Role.SUBJECT:
             raise CallError("only the subject can report a step")
@@ -250,7 +250,7 @@ class TrialContext:
         self._state.add_steps([Step(safe_copy(output), tool, safe_copy(args), safe_copy(result))])
 
     def set_fields(self, fields: dict[str, Any] | None = None, /, **named: Any) -> None:
-        """Attach values to the stored trial. The last call wins."""
+        """Attaches values to the stored trial. The last call wins."""
         self._state.fields = {**(fields or {}), **named}
 
     def set_usage(
@@ -262,7 +262,7 @@ class TrialContext:
         calls: int = 1,
         model: str | None = None,
     ) -> None:
-        """State what the subject used, where we can't see its calls. The last call wins.
+        """States what the subject used, where we can't see its calls. The last call wins.
 
         Without a `cost`, it is worked out from the price of `model`.
         """
