@@ -145,10 +145,6 @@ class TrialState:
         answered = [call for call in outermost_calls(self.spans_of_try) if call.usage]
         return bool(answered) and answered[-1].cut_off
 
-    @reply_cut_off.setter
-    def reply_cut_off(self, _: bool) -> None:
-        """Does nothing, as each try starts with no reply. The judge still assigns to this."""
-
     def calls_by(self, role: Role) -> list[ModelCallSpan]:
         """Returns the role's model calls. Those of a try that was retried were paid for, so they count."""
         return [call for call in outermost_calls(self.spans) if call.role is role]
