@@ -8,8 +8,6 @@ from support.github.tools import program
 from support.github.workflows import documented_workflow, lint
 from support.github.world import BASE_ENVIRONMENT, WORKFLOW, git, write_files
 
-pytestmark = pytest.mark.slow
-
 WRITTEN = ["evals/example.eval.py", "ai-eval.toml", WORKFLOW, ".pre-commit-config.yaml"]
 
 
@@ -64,6 +62,7 @@ def test_it_overwrites_nothing(repository):
 
 
 @pytest.mark.parametrize("indent", ["", "  ", "    "])
+@pytest.mark.slow
 def test_the_entry_that_it_shows_can_be_pasted_into_the_hooks_that_are_there(repository, indent):
     hooks = f"repos:\n{indent}-   repo: meta\n{indent}    hooks: [{{id: identity}}]\n"
     write_files(repository, {".pre-commit-config.yaml": hooks})
@@ -95,6 +94,7 @@ def test_a_project_that_is_set_up_in_its_own_way_gets_no_twins(repository):
         ("src/shop", "", "evals"),
     ],
 )
+@pytest.mark.slow
 def test_the_example_is_not_put_where_setuptools_sees_a_second_package(
     repository, package, build_system, folder
 ):
@@ -113,6 +113,7 @@ def test_the_example_is_not_put_where_setuptools_sees_a_second_package(
     ],
     ids=["none", "uv", "poetry", "pip"],
 )
+@pytest.mark.slow
 def test_the_workflow_fits_the_project_and_passes_the_linters(tmp_path, files, command):
     git(tmp_path, "init", "--quiet", "--initial-branch=trunk")
     write_files(tmp_path, files)
