@@ -73,6 +73,8 @@ class Evidence:
     @cached_property
     def _trials_in_rounds(self) -> list[Trial]:
         suite = self.suite
+        if not suite.replayed:  # the usual case, which needs no call for each trial
+            return [trial for trial in suite.trials if trial.attempt <= suite.rounds]
         return [trial for trial in suite.trials if trial.attempt <= suite.rounds_of(trial.case)]
 
 

@@ -40,15 +40,16 @@ def measure_change(pairs: list[Pair], level: float, threshold: float = 0, mean_d
     The change is beyond noise if luck alone would give one as large with a chance of at most `level`.
     The mean fell if the change is beyond noise, and a drop of more than `mean_drop` too.
     """
-    before, after = map(mean, case_means(pairs))
+    means = case_means(pairs)
+    before, after = map(mean, means)
     difference = after - before
     beyond_noise = False
     if is_below(0, abs(difference)):
         # The test looks for a drop, so for a rise the sides are swapped.
-        falling = pairs if difference < 0 else [(new, old) for old, new in pairs]
+        falling = pairs if difference < 0 else ((new, old) for old, new in pairs)
         beyond_noise = permutation_p(falling, enough=level) <= level
 
-    low, high = change_interval(pairs)
+    low, high = change_interval(pairs, means)
     # The exact test knows the sign better than the interval does.
     if beyond_noise and difference < 0:
         high = min(high, 0.0)

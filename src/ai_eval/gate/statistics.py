@@ -10,6 +10,7 @@ from statistics import NormalDist
 
 Pair = tuple[Sequence[float], Sequence[float]]
 """The grades of one case on one metric: of its trials before the change, and of those after it."""
+CaseMeans = tuple[list[float], list[float]]
 
 _DETECTION_RATE = 0.8
 
@@ -31,7 +32,7 @@ def is_binary(grades: Iterable[float]) -> bool:
     return all(grade in (0, 1) for grade in grades)
 
 
-def case_means(pairs: Sequence[Pair]) -> tuple[list[float], list[float]]:
+def case_means(pairs: Sequence[Pair]) -> CaseMeans:
     """Returns each case's mean grade before the change, and each case's mean grade after it."""
     # `mean` is written out, since calling it for every case would double the time.
     means_before = [math.fsum(before) / len(before) for before, _ in pairs]
@@ -56,21 +57,22 @@ def precedence_p(baseline: int, rank: int, trials: int, reaching: int) -> float:
     return orders / math.comb(baseline + trials, baseline)
 
 
-def change_interval(pairs: Sequence[Pair]) -> tuple[float, float]:
+def change_interval(pairs: Sequence[Pair], means: CaseMeans | None = None) -> tuple[float, float]:
     """Returns a range that holds the true change in the mean about 95% of the time.
 
     Its width comes from how much the cases' changes scatter. A few cases may show no scatter by luck, so like
     Wilson's interval it also allows for a few trials that could have gone the other way.
+    A caller that has the `case_means` of the pairs already gives them as `means`.
     """
     cases = len(pairs)
-    means_before, means_after = case_means(pairs)
+    means_before, means_after = means or case_means(pairs)
     before = mean(means_before)
     after = mean(means_after)
     variance_of_change = (
         variance([new - old for old, new in zip(means_before, means_after, strict=True)]) / cases
     )
-    fewest_trials_before = min(len(grades) for grades, _ in pairs)
-    fewest_trials_after = min(len(grades) for _, grades in pairs)
+    fewest_trials_before = min([len(grades) for grades, _ in pairs])
+    fewest_trials_after = min([len(grades) for _, grades in pairs])
 
     def margin(room_after: float, room_before: float) -> float:
         """Returns the width on one side, where each side's grades have this much room to move that way."""

@@ -93,6 +93,8 @@ class BallotBox:
         )
         left = secrets.randbelow(2)
         right = 1 - left
+        left_output, left_diff = question.outputs[left]
+        right_output, right_diff = question.outputs[right]
         case = question.case
         ballot_id = self._remember(
             _OpenBallot(question.suite, case.id, question.sides[left], question.sides[right])
@@ -103,10 +105,10 @@ class BallotBox:
             case=case_name(case).text,
             input=_shortened(case.input),
             expected=None if case.expected is None else _shortened(case.expected),
-            left=_shortened(question.outputs[left].output),
-            right=_shortened(question.outputs[right].output),
-            left_diff=_shortened(question.outputs[left].diff),
-            right_diff=_shortened(question.outputs[right].diff),
+            left=_shortened(left_output),
+            right=_shortened(right_output),
+            left_diff=_shortened(left_diff),
+            right_diff=_shortened(right_diff),
             cases=len(counts),
             voted=len(counts) - counts.count(0),
         )

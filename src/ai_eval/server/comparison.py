@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 from ai_eval.core.results import SCORE, CaseRecord, Metric, Trial, is_below
@@ -100,7 +101,9 @@ def compare(pairs: VariantPairs, unmatched: list[str], page: int, outcome: str, 
     counts = Counter(row.outcome for row in rows)
     if outcome:
         rows = [row for row in rows if row.outcome == outcome]
-    shown = [row.suite.case_pair(row.case, row.outcome) for row in on_page(rows, page)]
+    shown = []
+    for suite, own_rows in groupby(on_page(rows, page), lambda row: row.suite):
+        shown += suite.case_pairs(list(own_rows))
     return Compared(
         sides=[(contender(a.summary), contender(b.summary)) for a, b in pairs],
         unmatched=unmatched,
@@ -199,8 +202,8 @@ class _ComparedSuite:
     def _group_by_outcome(self) -> dict[str, list[_ComparedCase]]:
         """Groups the cases. Among the better and the worse, those that moved furthest come first."""
         pairing = self._pairing
-        trials_a = pairing.before.trials_by_case
-        trials_b = pairing.after.trials_by_case
+        first_in_a = {trial.case: trial for trial in reversed(self._a.suite.trials)}
+        first_in_b = {trial.case: trial for trial in reversed(self._b.suite.trials)}
         errored = {trial.case for side in (self._a, self._b) for trial in side.suite.trials if trial.error}
         changed = set(pairing.changed)
         if any(
@@ -211,9 +214,9 @@ class _ComparedSuite:
         worst_move = {case_id: min(moves.values()) for case_id, moves in self._large_moves.items()}
 
         def outcome_of(case_id: str) -> str:
-            if case_id not in trials_b:
-                return "only in A" if case_id in trials_a else "not run"
-            if case_id not in trials_a:
+            if case_id not in first_in_b:
+                return "only in A" if case_id in first_in_a else "not run"
+            if case_id not in first_in_a:
                 return "only in B"
             if case_id in errored:
                 return "error"
@@ -221,7 +224,7 @@ class _ComparedSuite:
                 return "changed"
             if case_id in worst_move:
                 return "better" if worst_move[case_id] > 0 else "worse"
-            if output_and_diff(trials_a[case_id][0]) == output_and_diff(trials_b[case_id][0]):
+            if output_and_diff(first_in_a[case_id]) == output_and_diff(first_in_b[case_id]):
                 return "same output"
             return "other output"
 
@@ -238,9 +241,18 @@ class _ComparedSuite:
         in_b = self._b.run_view.search(self._b.position, text)
         return in_b | self._a.run_view.search(self._a.position, text, besides=in_b)
 
-    def case_pair(self, case: CaseRecord, outcome: str) -> CasePair:
-        a = _column(self._a, self._cases_a.get(case.id), self._pairing.before.trials_by_case.get(case.id, []))
-        b = _column(self._b, self._cases_b.get(case.id), self._pairing.after.trials_by_case.get(case.id, []))
+    def case_pairs(self, rows: list[_ComparedCase]) -> list[CasePair]:
+        """Returns these cases in full. One pass over each side's trials serves all of them."""
+        ids = {row.case.id for row in rows}
+        trials_a = [trial for trial in self._a.suite.trials if trial.case in ids]
+        trials_b = [trial for trial in self._b.suite.trials if trial.case in ids]
+        return [self._case_pair(row.case, row.outcome, trials_a, trials_b) for row in rows]
+
+    def _case_pair(
+        self, case: CaseRecord, outcome: str, trials_a: list[Trial], trials_b: list[Trial]
+    ) -> CasePair:
+        a = _column(self._a, self._cases_a.get(case.id), trials_a)
+        b = _column(self._b, self._cases_b.get(case.id), trials_b)
         shared = [block for block in a.blocks if block.title in ("Input", "Expected") and block in b.blocks]
         return CasePair(
             suite=self._title,
@@ -255,9 +267,10 @@ class _ComparedSuite:
         )
 
 
-def _column(variant: StoredVariant, case: CaseRecord | None, trials: list[Trial]) -> Column:
+def _column(variant: StoredVariant, case: CaseRecord | None, page_trials: list[Trial]) -> Column:
     if not case:
         return Column({}, [])
+    trials = [trial for trial in page_trials if trial.case == case.id]
     outcome, dump = variant.run_view.without_findings(variant.position, case, trials)
     return Column(outcome.means, blocks_of(dump))
 

@@ -26,6 +26,9 @@ MAX_BLOCK_LENGTH = 20_000
 ALL_SUITES = -1
 _MOST_LISTED_IN_REPORT = 100
 
+OutputAndDiff = tuple[Any, str]
+"""All that a subject produced. Two agents may say the same, and still change different files."""
+
 
 @dataclass(frozen=True)
 class Block:
@@ -236,15 +239,8 @@ class RunView:
         )
 
 
-class OutputAndDiff(NamedTuple):
-    """All that a subject produced. Two agents may say the same, and still change different files."""
-
-    output: Any
-    diff: str
-
-
 def output_and_diff(trial: Trial) -> OutputAndDiff:
-    return OutputAndDiff(trial.output, trial.work.diff if trial.work else "")
+    return trial.output, trial.work.diff if trial.work else ""
 
 
 def blocks_of(dump: Dump) -> list[Block]:
