@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.exports import command
 
 from ai_eval import EvalError
-from ai_eval.integrity.canonical import parse
+from ai_eval.integrity.canonical import parse_json
 from ai_eval.records import create_record, precision_recall, serialize_record, verify_record
 
 VECTOR = {
@@ -146,7 +146,7 @@ def test_the_reader_agrees_with_python_on_good_and_damaged_text(value, indent, a
     text = json.dumps(value, indent=indent)
     at %= len(text)
     for each in (text, text[:at] + stray + text[at:], text[:at] + stray + text[at + 1 :]):
-        assert reading(parse, each) in ("repeated", reading(json.loads, each))
+        assert reading(parse_json, each) in ("repeated", reading(json.loads, each))
 
 
 @pytest.mark.parametrize(

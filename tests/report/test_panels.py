@@ -13,10 +13,10 @@ import ai_eval
 from ai_eval.report import markdown, page, terminal
 from ai_eval.report.panels import (
     Bullets,
-    Column,
     Mark,
     Movement,
     Panel,
+    PanelColumn,
     Paragraphs,
     Section,
     Sections,
@@ -29,7 +29,7 @@ from ai_eval.report.words import name, say
 FOREIGN = '<details ontoggle="x()"><script>x()</script> <img src=x> [c](d) ![e](f) &amp;'
 CONTENTS = [
     Table(
-        [Column(""), Column("Slice"), Column("Change", numeric=True)],
+        [PanelColumn(""), PanelColumn("Slice"), PanelColumn("Change", numeric=True)],
         [[Mark("fail"), name(FOREIGN, quiet=True), Movement("−7.0", -1)]],
     ),
     Paragraphs([say("about {}", FOREIGN)]),

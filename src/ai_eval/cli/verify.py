@@ -12,7 +12,7 @@ from ai_eval.cli.history import find_run
 from ai_eval.cli.options import RUN_HELP, Parser
 from ai_eval.cli.output import say
 from ai_eval.core.run import Run, decode_run
-from ai_eval.integrity.canonical import parse
+from ai_eval.integrity.canonical import parse_json
 from ai_eval.integrity.record_format import RecordError, check_record
 from ai_eval.integrity.sealing import find_alterations
 from ai_eval.util.errors import EvalError, Problem
@@ -61,7 +61,7 @@ def _read(name: str) -> Any:
                 return decode_run(data, name)
             if not keys.keys() & {"suiteId", "digest"}:
                 raise ValueError("it has neither `suites` nor `suiteId`")
-        return parse(text)
+        return parse_json(text)
     except (ValueError, msgspec.DecodeError) as error:
         fix = "Give a record as JSON in UTF-8, or a file that `ai-eval --json` wrote."
         raise EvalError(Problem(f"it is not a record or a run ({error})", name, fix=fix)) from None

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ai_eval.core.run import Run
 from ai_eval.integrity.sealing import seal
-from ai_eval.util.values import Serializer, simpler, to_json
+from ai_eval.util.values import Serializer, simplify_object, to_json
 
 Part = TypeVar("Part", bound=Struct)
 
@@ -38,7 +38,7 @@ class Originals:
                 converted = serializer(value)
             except TypeError:  # As with `json.dumps`, this means that it does not know the type.
                 converted = value
-            return simpler(value) if converted is value else converted
+            return simplify_object(value) if converted is value else converted
 
         def with_new_values(part: Part) -> Part:
             values = self._values.get(id(part), {})

@@ -20,7 +20,7 @@ from ai_eval.util.values import to_json
 
 if TYPE_CHECKING:
     from ai_eval.workdirs.manager import TrialWorkdir
-    from ai_eval.workdirs.process import Ended
+    from ai_eval.workdirs.process import ProcessResult
 
 
 class TrialError(NamedTuple):
@@ -47,7 +47,7 @@ class RunningTrial:
     call_failed: bool = False
     """Whether an error that gates came from a model call, and not from the user's code."""
     workdir: "TrialWorkdir | None" = None
-    subject_process: "Ended | None" = None
+    subject_process: "ProcessResult | None" = None
 
     def call(self, role: Role, name: str, input: Any, function: Callable[[], Any]) -> TrialTask[CallResult]:
         """Calls the subject or an evaluator as a part of this trial."""

@@ -20,7 +20,7 @@ from ai_eval.workdirs import current_workdir
 from ai_eval.workdirs.program import Arguments, Env, Programs
 
 if TYPE_CHECKING:
-    from ai_eval.workdirs.process import Ended
+    from ai_eval.workdirs.process import ProcessResult
 
 MAX_COMMENT = 2000
 
@@ -51,7 +51,9 @@ def _scripts(programs: Programs, command: Any, env: Any = None) -> list[str]:
     return programs.program(command, env).scripts()
 
 
-def _run(context: EvaluatorContext, folder: Path, programs: Programs, command: Any, env: Any) -> "Ended":
+def _run(
+    context: EvaluatorContext, folder: Path, programs: Programs, command: Any, env: Any
+) -> "ProcessResult":
     """Runs the checker in `folder`. Raises `CallError` unless it ends with status 0 or 1."""
     case = context.case
     changes = current_workdir().changes
@@ -78,7 +80,7 @@ def _run(context: EvaluatorContext, folder: Path, programs: Programs, command: A
     return ended
 
 
-def _output_tail(ended: "Ended", programs: Programs, room: int = MAX_COMMENT) -> str:
+def _output_tail(ended: "ProcessResult", programs: Programs, room: int = MAX_COMMENT) -> str:
     """Returns the end of what the checker printed, with secrets masked."""
     text = programs.mask(f"{ended.stdout.strip()}\n{ended.stderr.strip()}".strip())
     return text if len(text) <= room else "…" + text[-room:]
@@ -98,7 +100,7 @@ def command(context: EvaluatorContext, command: Arguments, *, env: Env = None, p
     return Score("", grade, _output_tail(ended, programs) or f"it {ended.how}", passed=passed)
 
 
-def _take_last_line(ended: "Ended") -> tuple[_LastLine, "Ended"]:
+def _take_last_line(ended: "ProcessResult") -> tuple[_LastLine, "ProcessResult"]:
     """Returns what the checker stated in a last line of JSON, and its output without that line."""
     earlier, _, last = ended.stdout.removeprefix("\ufeff").strip().rpartition("\n")
     if last.lstrip().startswith("{"):

@@ -16,8 +16,8 @@ from typing import Any
 from ai_eval.fingerprint.code import closure_of, defaults_of, names_changed_by, source_digest_of, syntax_of
 from ai_eval.fingerprint.libraries import is_library
 from ai_eval.util.secrets import looks_secret
-from ai_eval.util.urls import address_of
-from ai_eval.util.values import digest, is_message, is_plain, simpler, to_json
+from ai_eval.util.urls import url_without_credentials
+from ai_eval.util.values import digest, is_message, is_plain, simplify_object, to_json
 
 # The names of credentials, and of options that affect how a request travels but not how it is answered.
 _TRANSPORT_OPTION = re.compile(
@@ -31,26 +31,26 @@ _MAX_OBJECT_DEPTH = 3
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 
 
-def described(values: Mapping[Any, Any], depth: int = 0) -> dict[str, Any]:
+def describe_options(values: Mapping[Any, Any], depth: int = 0) -> dict[str, Any]:
     """Returns named options, such as a call's keyword arguments, as JSON without the transport options."""
     options: dict[Any, Any] = {}
     for name, value in values.items():
         if value is None or _TRANSPORT_OPTION.fullmatch(str(name)):
             continue
         if name in _NESTED_OPTIONS and isinstance(value, Mapping):
-            options[name] = described(value, depth)
+            options[name] = describe_options(value, depth)
         elif _URL_OPTION.search(str(name)) and str(value).startswith(("http://", "https://")):
-            options[name] = address_of(str(value))
+            options[name] = url_without_credentials(str(value))
         else:
             options[name] = value
     plain: dict[str, Any] = to_json(options, serializer=lambda value: _describe_object(value, depth))
     return plain
 
 
-def described_settings(values: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
+def describe_settings(values: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
     """Returns an object's attributes as JSON. Any that looks like a secret is left out too."""
     settings = {name: value for name, value in values.items() if not _is_credential(name, value)}
-    return described(settings, depth)
+    return describe_options(settings, depth)
 
 
 def _is_credential(name: str, value: Any) -> bool:
@@ -59,33 +59,35 @@ def _is_credential(name: str, value: Any) -> bool:
 
 def _describe_object(value: Any, depth: int) -> Any:
     if is_message(value):
-        return of_message(value)
+        return describe_message(value)
     if isinstance(value, type):
         # A class is described by its fields, since it keeps its name when they change.
         if hasattr(value, "model_json_schema"):
             return value.model_json_schema()
         return {"class": value.__name__, "fields": str(getattr(value, "__annotations__", ""))}
     if isinstance(value, FunctionType | MethodType | functools.partial):
-        return {"function": getattr(value, "__name__", "partial"), "code": code_of(value)}
+        return {"function": getattr(value, "__name__", "partial"), "code": function_digest(value)}
     if hasattr(value, "get_secret_value"):
         return None
     if not hasattr(value, "__dict__") and not dataclasses.is_dataclass(value):
-        return simpler(value)
+        return simplify_object(value)
     cls: type = type(value)
     description = {"type": cls.__name__}
     if own_classes(cls):
-        description["code"] = code_of_class(cls)
+        description["code"] = class_digest(cls)
     if depth < _MAX_OBJECT_DEPTH:
-        description |= described_settings(_settings_of(value, cls), depth + 1)
+        description |= describe_settings(_settings_of(value, cls), depth + 1)
     return description
 
 
 def _settings_of(value: Any, cls: type) -> dict[str, Any]:
     """Returns those of an object's attributes that could change an answer."""
-    attributes = dict(vars(value) if hasattr(value, "__dict__") else simpler(value))
+    attributes = dict(vars(value) if hasattr(value, "__dict__") else simplify_object(value))
     if own_classes(cls):
         attributes |= getattr(value, "__pydantic_private__", None) or {}
-        return {name: attribute for name, attribute in attributes.items() if name not in state_of(cls)}
+        return {
+            name: attribute for name, attribute in attributes.items() if name not in state_attributes(cls)
+        }
     client = getattr(value, "_client", value)
     if base_url := getattr(client, "base_url", None):
         # A LangChain chat model holds options of the request. Of an SDK's client, only the address counts.
@@ -119,7 +121,7 @@ def _own_methods(cls: type) -> Iterator[FunctionType]:
 
 
 @functools.cache
-def state_of(cls: type) -> set[str]:
+def state_attributes(cls: type) -> set[str]:
     """Returns the attributes that a class's methods change, such as a count of calls. None is a setting."""
     changed: set[str] = set()
     for method in _own_methods(cls):
@@ -129,18 +131,18 @@ def state_of(cls: type) -> set[str]:
     return {name.split(".")[1] for name in changed if name.startswith("self.")}
 
 
-def code_of_class(cls: type) -> str:
+def class_digest(cls: type) -> str:
     """Returns a digest of the methods and constants that the project wrote for a class."""
     constants = {}
     for base in reversed(own_classes(cls)):
         for name, value in vars(base).items():
-            if not name.startswith("__") and name not in state_of(cls) and is_plain(value):
+            if not name.startswith("__") and name not in state_attributes(cls) and is_plain(value):
                 constants[name] = value
     methods = [_describe_function(method, set()) for method in _own_methods(cls)]
-    return digest([methods, described_settings(constants)])
+    return digest([methods, describe_settings(constants)])
 
 
-def code_of(function: Any) -> str:
+def function_digest(function: Any) -> str:
     """Returns a digest of a function, the project's functions that it calls, and the values they read."""
     return digest(_describe_function(function, set()))
 
@@ -149,7 +151,7 @@ def _describe_function(function: Any, seen: set[int]) -> Any:
     """Returns what `code_of` digests. `seen` holds the ids of the functions that are already described."""
     if isinstance(function, functools.partial):
         arguments: dict[Any, Any] = {**dict(enumerate(function.args)), **function.keywords}
-        return [_describe_function(function.func, seen), described(arguments)]
+        return [_describe_function(function.func, seen), describe_options(arguments)]
     function = inspect.unwrap(getattr(function, "__func__", function))
     if not isinstance(function, FunctionType) or id(function) in seen:
         return None
@@ -161,9 +163,9 @@ def _describe_function(function: Any, seen: set[int]) -> Any:
         if isinstance(value, FunctionType | functools.partial):
             values[name] = _describe_function(value, seen)
         elif is_plain(value) or _is_library_model_or_client(value):
-            values |= described_settings({name.replace(".", "_"): value})
+            values |= describe_settings({name.replace(".", "_"): value})
     defaults = {name: value for name, value in defaults_of(function).items() if is_plain(value)}
-    return [source_digest_of(function), values, described_settings(defaults)]
+    return [source_digest_of(function), values, describe_settings(defaults)]
 
 
 def _is_library_model_or_client(value: Any) -> bool:
@@ -201,7 +203,7 @@ def _names_used_by(code: CodeType) -> set[str]:
     return names
 
 
-def of_message(message: Any) -> dict[str, Any]:
+def describe_message(message: Any) -> dict[str, Any]:
     """Returns a LangChain message as a dict, without the ids and metadata that differ from run to run."""
     content = message.content
     if isinstance(content, list):

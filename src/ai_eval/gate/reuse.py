@@ -5,7 +5,7 @@ from collections import defaultdict
 from ai_eval.core.results import SuiteResult, Trial
 
 
-def lenders(baseline: SuiteResult) -> dict[str, list[Trial]]:
+def reusable_trials(baseline: SuiteResult) -> dict[str, list[Trial]]:
     """Returns the baseline's trials with replies to reuse, by case. Attempt N of a case reuses the Nth.
 
     A trial whose model call failed is left out. One whose own code failed after the call is kept, since
@@ -22,7 +22,7 @@ def lenders(baseline: SuiteResult) -> dict[str, list[Trial]]:
 
 def wholly_reused(suite: SuiteResult, baseline: SuiteResult) -> dict[str, int]:
     """Returns the cases whose first attempt made no live call, each with how many attempts it can replay."""
-    reusable = lenders(baseline)
+    reusable = reusable_trials(baseline)
     return {
         trial.case: len(reusable[trial.case])
         for trial in suite.trials

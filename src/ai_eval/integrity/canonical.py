@@ -125,7 +125,7 @@ class _Cursor:
         return value
 
 
-def parse(text: str) -> Any:
+def parse_json(text: str) -> Any:
     """Returns the value in JSON text, or raises `JSONDecodeError`.
 
     A repeated key is an error, because JSON readers disagree on which of the two values counts.

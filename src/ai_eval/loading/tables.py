@@ -122,14 +122,14 @@ def _column_names(cells: list[str], shown: str, line: int) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Table:
+class DataTable:
     """The rows under a header, each with its line and its cells by column name."""
 
     header_line: int
     rows: list[tuple[int, dict[str, str]]]
 
 
-def read_table(text: str, shown: str, known: Collection[str], needed: Collection[str] = ()) -> Table:
+def read_table(text: str, shown: str, known: Collection[str], needed: Collection[str] = ()) -> DataTable:
     """Parses a table, whichever separator it has.
 
     The `known` column names tell the header from a title above it. A row may end early, but not before a
@@ -141,7 +141,7 @@ def read_table(text: str, shown: str, known: Collection[str], needed: Collection
         text = text[separator_line.end() :]
     header = _find_header(text, shown, separators, {column_key(name) for name in known})
     if header is None:
-        return Table(1, [])
+        return DataTable(1, [])
     _check_rows_above(header, shown)
     (_, header_cells), *rows = _rows_from_header_on(text, shown, header)
     names = _column_names(header_cells, shown, header.line)
@@ -156,7 +156,7 @@ def read_table(text: str, shown: str, known: Collection[str], needed: Collection
     def by_name(cells: list[str]) -> dict[str, str]:
         return {name: cells[index] if index < len(cells) else "" for index, name in named_columns}
 
-    return Table(header.line, [(line, by_name(cells)) for line, cells in rows])
+    return DataTable(header.line, [(line, by_name(cells)) for line, cells in rows])
 
 
 def _rows_from_header_on(text: str, shown: str, header: _Header) -> list[Row]:

@@ -11,7 +11,7 @@ from requests.adapters import HTTPAdapter
 
 from ai_eval.core.errors import BusyError, CallError, RefusedError, TransientError, UnreachableError
 from ai_eval.core.settings import MAX_CONCURRENCY
-from ai_eval.util.urls import address_of
+from ai_eval.util.urls import url_without_credentials
 
 MAX_REPLY_BYTES = 50 * 1024**2
 
@@ -31,7 +31,7 @@ class JsonClient:
         self._headers = {"Content-Type": "application/json", "Accept": "application/json", **headers}
         self._timeout = timeout
         self._advice = advice
-        self.address = address_of(url)
+        self.address = url_without_credentials(url)
         self._name = self.address.partition("?")[0]
         self._adapter = HTTPAdapter(pool_maxsize=MAX_CONCURRENCY)
         # Reading proxies from the environment costs more than a call, so it is done once.

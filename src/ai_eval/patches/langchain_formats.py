@@ -8,18 +8,18 @@ from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
 from ai_eval.fingerprint.requests import (
-    code_of_class,
-    described,
-    described_settings,
-    of_message,
+    class_digest,
+    describe_message,
+    describe_options,
+    describe_settings,
     own_classes,
-    state_of,
+    state_attributes,
 )
 from ai_eval.trial.calls import Codec, ReportedUsage, digest_once_per_run
 from ai_eval.trial.recordings import Request
 from ai_eval.trial.spans import ModelMessage
 from ai_eval.trial.steps import read_message, read_tool_request
-from ai_eval.util.values import simpler, text_of, to_json
+from ai_eval.util.values import simplify_object, text_of, to_json
 
 # `i` is the position of LangChain's own fake models in their list of answers.
 _NOT_SETTINGS = {*BaseChatModel.model_fields, "i", "stream_usage", "streaming"} - {"output_version"}
@@ -33,26 +33,26 @@ def chat_request(
     options = {**named, **dict(zip(("messages", "stop"), positional, strict=False))}
     messages = options.pop("messages")
     options["stop_at"] = options.pop("stop", None)
-    request = {**_settings(model), **described(options)}
+    request = {**_settings(model), **describe_options(options)}
     if "events" in method:
         request["stream"] = "events"
     elif "stream" in method:
         request["stream"] = True
-    return {**request, "messages": [of_message(message) for message in messages]}
+    return {**request, "messages": [describe_message(message) for message in messages]}
 
 
 def embedding_request(model: Any, method: str, positional: tuple[Any, ...], named: dict[str, Any]) -> Request:
     """Describes a call of an embedding model. A method and its async twin make the same request."""
-    return {**_settings(model), method.removeprefix("a"): [positional, described(named)]}
+    return {**_settings(model), method.removeprefix("a"): [positional, describe_options(named)]}
 
 
 def _settings(model: Any) -> Request:
     model_class: type = type(model)
     is_projects_own = bool(own_classes(model_class))
     if is_projects_own or not hasattr(model_class, "model_fields"):
-        settings = described_settings(_all_attributes(model))
+        settings = describe_settings(_all_attributes(model))
     else:
-        settings = described_settings(_changed_fields(model))
+        settings = describe_settings(_changed_fields(model))
     name = (
         settings.pop("model_name", None)
         or getattr(model, "model_name", None)
@@ -61,14 +61,14 @@ def _settings(model: Any) -> Request:
     settings["model"] = name if isinstance(name, str) else settings.get("model")
     settings["class"] = model_class.__name__
     if is_projects_own:
-        settings["code"] = digest_once_per_run(model_class, lambda: code_of_class(model_class))
+        settings["code"] = digest_once_per_run(model_class, lambda: class_digest(model_class))
     return settings
 
 
 def _all_attributes(model: Any) -> dict[str, Any]:
     attributes = {**vars(model), **(getattr(model, "__pydantic_private__", None) or {})}
     model_class: type = type(model)
-    left_out = _NOT_SETTINGS | state_of(model_class)
+    left_out = _NOT_SETTINGS | state_attributes(model_class)
     return {name: value for name, value in attributes.items() if name not in left_out}
 
 
@@ -86,7 +86,11 @@ def _changed_fields(model: Any) -> dict[str, Any]:
 
 def _as_json(value: Any) -> Any:
     def serialize(item: Any) -> Any:
-        return item.model_dump(mode="json", by_alias=True) if hasattr(item, "model_dump") else simpler(item)
+        return (
+            item.model_dump(mode="json", by_alias=True)
+            if hasattr(item, "model_dump")
+            else simplify_object(item)
+        )
 
     return to_json(value, serializer=serialize)
 

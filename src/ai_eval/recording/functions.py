@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from ai_eval.fingerprint.requests import code_of, described
+from ai_eval.fingerprint.requests import describe_options, function_digest
 from ai_eval.recording.cassette import FUNCTION
 from ai_eval.trial.calls import Codec, ModelCall, ReportedUsage, digest_once_per_run, is_outermost_call
 from ai_eval.trial.recordings import Request
@@ -58,9 +58,11 @@ def _request(function: Callable[..., Any], positional: tuple[Any, ...], named: d
     function_name = getattr(function, "__qualname__", type(function).__name__)
     identity = {
         "name": function_name,
-        "code": digest_once_per_run(getattr(function, "__func__", function), lambda: code_of(function)),
+        "code": digest_once_per_run(
+            getattr(function, "__func__", function), lambda: function_digest(function)
+        ),
     }
-    return {**described(arguments), FUNCTION: identity}
+    return {**describe_options(arguments), FUNCTION: identity}
 
 
 def _encode(value: Any, depth: int = 0) -> Any:

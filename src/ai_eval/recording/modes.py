@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ai_eval.core.results import Reply, SuiteResult
 from ai_eval.core.run import Answers, Run
-from ai_eval.gate.reuse import lenders, wholly_reused
+from ai_eval.gate.reuse import reusable_trials, wholly_reused
 from ai_eval.recording import cassette
 from ai_eval.recording.cassette import Call, Cassette
 from ai_eval.recording.misses import MissExplainer
@@ -49,7 +49,9 @@ class Reuse(RecordingMode):
         baseline_suite = self._baseline_suites.get((suite.name, suite.variant))
         if baseline_suite is None:
             return recordings
-        numbered = [pair for trials in lenders(baseline_suite).values() for pair in enumerate(trials, 1)]
+        numbered = [
+            pair for trials in reusable_trials(baseline_suite).values() for pair in enumerate(trials, 1)
+        ]
         numbered += [(1, trial) for trial in baseline_suite.preferences]
         for attempt, trial in numbered:
             if any(reply.masked for reply in trial.replies):

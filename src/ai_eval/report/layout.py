@@ -4,10 +4,10 @@ from ai_eval.report.panels import (
     RESULTS_WORST_FIRST,
     Bullets,
     Cell,
-    Column,
     Mark,
     Movement,
     Panel,
+    PanelColumn,
     Paragraphs,
     Priority,
     Table,
@@ -48,12 +48,16 @@ def panels_below_dumps(view: View) -> list[Panel]:
     return [panel for panel in panels if not panel.is_empty]
 
 
-def score_columns(view: View) -> list[Column]:
+def score_columns(view: View) -> list[PanelColumn]:
     """Returns the columns of the means: the baseline's, this run's and the change, or this run's alone."""
-    this_run = Column(view.run_heading, numeric=True)
+    this_run = PanelColumn(view.run_heading, numeric=True)
     if not view.against:
         return [this_run]
-    return [Column(view.baseline_heading, numeric=True), this_run, Column("Change", numeric=True, wraps=True)]
+    return [
+        PanelColumn(view.baseline_heading, numeric=True),
+        this_run,
+        PanelColumn("Change", numeric=True, wraps=True),
+    ]
 
 
 def score_cells(view: View, row: Row) -> list[Cell]:
@@ -76,8 +80,8 @@ def _score_panels(view: View) -> list[Panel]:
 
 
 def _score_table(view: View, rows: list[Row]) -> Table:
-    columns = [Column(""), Column("Suite"), Column("Metric"), *score_columns(view)]
-    columns += [Column("Needs", numeric=True), Column("Scored", numeric=True)]
+    columns = [PanelColumn(""), PanelColumn("Suite"), PanelColumn("Metric"), *score_columns(view)]
+    columns += [PanelColumn("Needs", numeric=True), PanelColumn("Scored", numeric=True)]
     cells: list[list[Cell]] = [
         [Mark(row.result), row.suite, row.metric, *score_cells(view, row), row.needs, row.scored]
         for row in rows

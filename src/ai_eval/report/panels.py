@@ -50,7 +50,7 @@ Cell = str | Name | Mark | Movement
 
 
 @dataclass(frozen=True)
-class Column:
+class PanelColumn:
     """A column of a table. A numeric one is aligned to the right."""
 
     heading: str | Name
@@ -63,7 +63,7 @@ class Column:
 class Table:
     """Rows of cells under a line of headings."""
 
-    columns: list[Column]
+    columns: list[PanelColumn]
     rows: list[list[Cell]]
     split_at: int | None = None
     """A terminal shows the columns from this index on as a second table, which repeats the first column."""

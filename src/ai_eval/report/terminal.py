@@ -15,11 +15,11 @@ from ai_eval.report.layout import score_cells, score_columns
 from ai_eval.report.panels import (
     Bullets,
     Cell,
-    Column,
     Content,
     Mark,
     Movement,
     Panel,
+    PanelColumn,
     Paragraphs,
     Section,
     Sections,
@@ -89,8 +89,12 @@ def _body(view: View) -> Iterator[_Printable]:
 
 
 def _score_table(view: View, rows: list[Row]) -> Table:
-    columns = [Column("Metric", wraps=True), *score_columns(view)]
-    columns += [Column("Scored", numeric=True), Column("Needs", numeric=True), Column("Result")]
+    columns = [PanelColumn("Metric", wraps=True), *score_columns(view)]
+    columns += [
+        PanelColumn("Scored", numeric=True),
+        PanelColumn("Needs", numeric=True),
+        PanelColumn("Result"),
+    ]
     return Table(
         columns,
         [[row.metric, *score_cells(view, row), row.scored, row.needs, Mark(row.result)] for row in rows],
@@ -134,7 +138,7 @@ def _tables(table: Table) -> Iterator[_Printable]:
         yield _rich_table([table.columns[0], *table.columns[split:]], filled_rows)
 
 
-def _rich_table(columns: list[Column], rows: list[list[Cell]]) -> rich.table.Table:
+def _rich_table(columns: list[PanelColumn], rows: list[list[Cell]]) -> rich.table.Table:
     table = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for column in columns:
         table.add_column(

@@ -6,18 +6,18 @@ from statistics import median
 from ai_eval.core.results import SuiteResult, Usage
 from ai_eval.core.run import Run
 from ai_eval.gate.variants import Contest, contests, families, preference
-from ai_eval.report.panels import Cell, Column, Panel, Table
+from ai_eval.report.panels import Cell, Panel, PanelColumn, Table
 from ai_eval.report.rows import change_text
 from ai_eval.report.words import compact, dollars, duration, name, percent, say
 
 _SCORE_COLUMNS = [
-    Column("Variant", wraps=True),
-    Column("Metric", wraps=True),
-    Column("Score", numeric=True),
-    Column("Against the first", numeric=True, wraps=True),
-    Column("Won–tied–lost", numeric=True),
+    PanelColumn("Variant", wraps=True),
+    PanelColumn("Metric", wraps=True),
+    PanelColumn("Score", numeric=True),
+    PanelColumn("Against the first", numeric=True, wraps=True),
+    PanelColumn("Won–tied–lost", numeric=True),
 ]
-_COST_COLUMNS = [Column(heading, numeric=True) for heading in ("Latency", "Tokens", "Cost")]
+_COST_COLUMNS = [PanelColumn(heading, numeric=True) for heading in ("Latency", "Tokens", "Cost")]
 _LEGEND = "Wins, ties and losses count cases. Latency is a trial's median; tokens and cost are its mean."
 
 

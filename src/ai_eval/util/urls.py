@@ -18,7 +18,7 @@ def check_url(url: str) -> None:
         raise EvalError(Problem(f"'{url}' is not a URL", fix="Write it like http://127.0.0.1:8080/v1."))
 
 
-def address_of(url: str) -> str:
+def url_without_credentials(url: str) -> str:
     """Returns the URL without the credentials that it may hold."""
     parts = urlsplit(url)
     host = parts.netloc.rpartition("@")[2]

@@ -94,12 +94,12 @@ def _convert(
     if serializer:
         return _convert(serializer(value), clean, serializer, with_self)
     try:
-        return _convert(simpler(value), clean, None, with_self)
+        return _convert(simplify_object(value), clean, None, with_self)
     except Exception:  # the object's own code failed; that must not lose the trial
         return f"<{type(value).__name__}>"
 
 
-def simpler(value: Any) -> Any:
+def simplify_object(value: Any) -> Any:
     """Returns an object in a form that is one step nearer to JSON. Its parts may still be objects."""
     if is_message(value):
         calls = [{"name": call["name"], "args": call["args"]} for call in getattr(value, "tool_calls", ())]

@@ -20,7 +20,7 @@ from ai_eval.trial.plan import StartingFiles
 from ai_eval.workdirs import janitor
 from ai_eval.workdirs.archive import WorkdirArchive
 from ai_eval.workdirs.changes import Changes, apply_changes
-from ai_eval.workdirs.process import Ended, run_group
+from ai_eval.workdirs.process import ProcessResult, run_group
 from ai_eval.workdirs.tree import Tree, Workdir, read_tree, with_files, write_tree
 
 
@@ -73,7 +73,7 @@ class TrialWorkdir:
     ) -> None:
         self.workdir = workdir
         self.stop = threading.Event()
-        self.last: Ended | None = None
+        self.last: ProcessResult | None = None
         """The result of the program that ran most recently."""
         self._manager = manager
         self._case_files = files
@@ -144,9 +144,11 @@ class TrialWorkdir:
         self.changes = Changes(before, after)
         self._tree = after
 
-    def run(self, arguments: Sequence[str], folder: Path, environ: Mapping[str, str], stdin: str) -> Ended:
+    def run(
+        self, arguments: Sequence[str], folder: Path, environ: Mapping[str, str], stdin: str
+    ) -> ProcessResult:
         """Runs a program in a folder, and returns once it has ended."""
-        future: Future[Ended] = Future()
+        future: Future[ProcessResult] = Future()
         stop = self.stop  # `end_process` replaces the attribute, for the next call
 
         def watch() -> None:

@@ -21,7 +21,7 @@ _READ_SIZE = 1024**2  # the most that a pipe can hold
 
 
 @dataclass(frozen=True)
-class Ended:
+class ProcessResult:
     """The result of a program that has ended."""
 
     status: int
@@ -46,7 +46,7 @@ def run_group(
     stdin: IO[bytes],
     stop: threading.Event,
     tell_janitor: Callable[[str], None],
-) -> Ended:
+) -> ProcessResult:
     """Runs a program until it exits or `stop` is set.
 
     Whatever the program started is then killed too, even if it still holds the pipes open.
@@ -71,7 +71,7 @@ def run_group(
             os.set_blocking(descriptor, False)
             with suppress(BlockingIOError):
                 buffer += os.read(descriptor, _READ_SIZE)
-    return Ended(
+    return ProcessResult(
         status=process.returncode,
         stdout=stdout.decode(errors="replace"),
         stderr=stderr.decode(errors="replace"),

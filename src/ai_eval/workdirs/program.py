@@ -21,7 +21,7 @@ from ai_eval.util.values import text_of
 from ai_eval.workdirs import current_workdir
 
 if TYPE_CHECKING:
-    from ai_eval.workdirs.process import Ended
+    from ai_eval.workdirs.process import ProcessResult
 
 _ALWAYS_PASSED = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH")
 _TOKEN_VARIABLES = (
@@ -152,7 +152,7 @@ class Program:
         readable = [file for file in named if os.access(file, os.R_OK) and file.is_file()]
         return [hashlib.sha256(file.read_bytes()).hexdigest() for file in readable]
 
-    def run(self, folder: Path, values: Mapping[str, Any], stdin: str, **files: Path) -> "Ended":
+    def run(self, folder: Path, values: Mapping[str, Any], stdin: str, **files: Path) -> "ProcessResult":
         """Runs the program in a copy of the trial's workdir. `files` are more variables, which hold paths."""
         values = {**values, "workdir": str(folder)}
         paths = {"HOME": folder.parent / "home", "TMPDIR": folder.parent / "tmp", **files}
