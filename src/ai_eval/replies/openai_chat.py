@@ -1,0 +1,200 @@
+"""OpenAI's chat completions, text completions and embeddings, which most other providers serve too."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from ai_eval.replies.loose import (
+    Json,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    dig,
+    parse_arguments,
+    without,
+)
+from ai_eval.replies.reply import ModelReply, Tokens, ToolRequest, build_reply, read_error, with_other_choices
+from ai_eval.replies.request import ModelRequest, RequestMessage, content_text, prompt_messages, read_tool
+from ai_eval.replies.streams import DONE
+from ai_eval.replies.wire_format import WireFormat, names_model
+
+_AZURE_DEPLOYMENT = r"(?:/deployments/(?P<model>[^/]+))?"
+
+
+def read_tokens(usage: Any) -> Tokens | None:
+    """Reads the `usage` of chat completions or of the Responses API."""
+    usage = as_object(usage)
+    input_name, output_name = ("prompt", "completion") if "prompt_tokens" in usage else ("input", "output")
+    input_tokens = as_count(usage.get(f"{input_name}_tokens"))
+    output_tokens = as_count(usage.get(f"{output_name}_tokens"))
+    if not input_tokens and not output_tokens:
+        return None
+    details = as_object(usage.get(f"{input_name}_tokens_details"))
+    cache_read = as_count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"))
+    cache_write = as_count(details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens"))
+    reasoning = as_count(dig(usage, f"{output_name}_tokens_details", "reasoning_tokens"))
+    # xAI leaves reasoning out of the output tokens. So does Gemini, which shows it only in the total.
+    uncounted = as_count(usage.get("total_tokens")) - input_tokens - output_tokens
+    if uncounted > 0 and (uncounted == reasoning or not (reasoning or cache_read or cache_write)):
+        reasoning = uncounted
+        output_tokens += uncounted
+    return Tokens(input_tokens, output_tokens, cache_read, cache_write, reasoning)
+
+
+def read_tool_requests(message: Json) -> tuple[ToolRequest, ...]:
+    """Reads the tool calls in a message of this format, of Ollama's or of LangChain's."""
+    requests = []
+    for call in as_objects(message.get("tool_calls")) or as_objects([message.get("function_call")]):
+        function = as_object(call.get("function") or call.get("custom")) or call
+        arguments = next((function[key] for key in ("arguments", "args", "input") if key in function), None)
+        call_id = as_text(call.get("id")) or None
+        requests.append(ToolRequest(as_text(function.get("name")), parse_arguments(arguments), call_id))
+    return tuple(requests)
+
+
+def _texts_in(message: Json) -> tuple[str, str]:
+    """Returns the text and the thinking in a message or a delta. Mistral gives both as parts."""
+    content = message.get("content")
+    parts = as_objects(content)
+    text = as_text(content) or "".join(as_text(part.get("text")) for part in parts)
+    thinking = as_text(message.get("reasoning_content")) or as_text(message.get("reasoning"))
+    return text, thinking or "".join(content_text(part.get("thinking")) for part in parts)
+
+
+def _read_choice(choice: Json) -> ModelReply:
+    message = as_object(choice.get("message"))
+    text, thinking = _texts_in(message)
+    return build_reply(
+        text or as_text(choice.get("text")) or as_text(dig(message, "audio", "transcript")),
+        choice.get("finish_reason"),
+        thinking=thinking,
+        refusal=as_text(message.get("refusal")),
+        error=read_error(choice),
+        tool_requests=read_tool_requests(message),
+    )
+
+
+def _read_reply(body: Json) -> ModelReply | None:
+    choices = as_objects(body.get("choices"))
+    if not choices or not choices[0].keys() & {"message", "text", "finish_reason", "error"}:
+        return None
+    return with_other_choices(
+        [_read_choice(choice) for choice in choices],
+        tokens=read_tokens(body.get("usage")),
+        model=as_text(body.get("model")),
+        fingerprint=as_text(body.get("system_fingerprint")),
+    )
+
+
+def _join_events(events: list[Json]) -> tuple[Json, bool]:
+    body: Json = {}
+    pieces_by_index: dict[int, list[Json]] = defaultdict(list)
+    for event in events:
+        body |= {key: event[key] for key in ("model", "system_fingerprint", "usage") if event.get(key)}
+        if usage := dig(event, "x_groq", "usage"):
+            body["usage"] = usage
+        for piece in as_objects(event.get("choices")):
+            pieces_by_index[as_count(piece.get("index"))].append(piece)
+    choices = [_join_choice(pieces) for _, pieces in sorted(pieces_by_index.items())]
+    has_ended = DONE in events or all(choice["finish_reason"] for choice in choices)
+    return {**body, "choices": choices}, has_ended
+
+
+def _join_choice(pieces: list[Json]) -> Json:
+    deltas = [as_object(piece.get("delta")) or {"content": piece.get("text")} for piece in pieces]
+    texts, thoughts = zip(*map(_texts_in, deltas), strict=True)
+    message = {
+        "content": "".join(texts),
+        "reasoning": "".join(thoughts),
+        "refusal": "".join(as_text(delta.get("refusal")) for delta in deltas),
+        "tool_calls": _join_tool_calls(deltas),
+    }
+    last = {key: piece[key] for piece in pieces for key in ("finish_reason", "error") if piece.get(key)}
+    return {"message": message, "finish_reason": None, **last}
+
+
+def _join_tool_calls(deltas: list[Json]) -> list[Json]:
+    calls: list[Json] = []
+    latest_by_index: dict[int, Json] = {}
+    for delta in deltas:
+        for piece in as_objects(delta.get("tool_calls")):
+            index = as_count(piece.get("index"))
+            call = latest_by_index.get(index)
+            # Some servers give every call the index 0, and only a new id shows that another has begun.
+            if call is None or (piece.get("id") and piece["id"] != call["id"]):
+                call = latest_by_index[index] = {"id": piece.get("id"), "name": "", "arguments": []}
+                calls.append(call)
+            call["name"] = call["name"] or dig(piece, "function", "name")
+            call["arguments"].append(as_text(dig(piece, "function", "arguments")))
+    return [{**call, "arguments": "".join(call["arguments"])} for call in calls]
+
+
+def read_message(message: Json) -> RequestMessage:
+    """Reads a message of a request in this format, or in Ollama's."""
+    images = message.get("images")
+    text = content_text(message.get("content"))
+    if images:
+        text = content_text([text, {"type": "images", "images": images}])
+    answers = as_text(message.get("tool_call_id") or message.get("tool_name")) or None
+    return RequestMessage(as_text(message.get("role")), text, read_tool_requests(message), answers)
+
+
+def _read_chat_request(body: Json) -> ModelRequest:
+    schema = dig(body, "response_format", "json_schema", "schema")
+    settings = without(body, "model", "messages", "tools")
+    if schema is not None:
+        del settings["response_format"]
+    return ModelRequest(
+        as_text(body.get("model")),
+        [read_message(message) for message in as_objects(body.get("messages"))],
+        [read_tool(tool) for tool in as_objects(body.get("tools"))],
+        schema,
+        settings,
+    )
+
+
+def read_prompt_request(body: Json) -> ModelRequest:
+    """Reads a request that holds a bare prompt, or texts to embed."""
+    key = next((key for key in ("prompt", "input", "inputText", "texts") if key in body), "prompt")
+    messages = prompt_messages(body.get(key))
+    return ModelRequest(as_text(body.get("model")), messages, settings=without(body, "model", key))
+
+
+def _read_embeddings(body: Json) -> ModelReply | None:
+    if not any("embedding" in item for item in as_objects(body.get("data"))):
+        return None
+    usage = as_object(body.get("usage"))
+    count = as_count(usage.get("prompt_tokens") or usage.get("total_tokens"))
+    return ModelReply(tokens=Tokens(count) if count else None, model=as_text(body.get("model")))
+
+
+def has_messages(body: Json) -> bool:
+    """Returns whether a request holds a list of messages with roles."""
+    return any("role" in message for message in as_objects(body.get("messages")))
+
+
+CHAT = WireFormat(
+    name="openai-chat",
+    path=re.compile(rf"{_AZURE_DEPLOYMENT}/chat/completions$"),
+    is_request=has_messages,
+    read_request=_read_chat_request,
+    read_reply=_read_reply,
+    join_events=_join_events,
+)
+COMPLETIONS = WireFormat(
+    name="openai-completions",
+    path=re.compile(rf"{_AZURE_DEPLOYMENT}/completions$"),
+    is_request=lambda body: names_model(body) and "prompt" in body,
+    read_request=read_prompt_request,
+    read_reply=_read_reply,
+    join_events=_join_events,
+)
+EMBEDDINGS = WireFormat(
+    name="openai-embeddings",
+    path=re.compile(rf"{_AZURE_DEPLOYMENT}/embeddings$"),
+    is_request=lambda body: names_model(body) and "input" in body,
+    read_request=read_prompt_request,
+    read_reply=_read_embeddings,
+    is_embedding=True,
+)

@@ -1,0 +1,56 @@
+"""Cuts a streamed body into its events. A stream may stop anywhere, and its unfinished event is dropped."""
+
+import re
+import struct
+from collections.abc import Iterator
+
+from ai_eval.replies.loose import Json, as_object, as_objects, parse_json
+
+DONE: Json = {"type": "[DONE]"}
+"""Stands for the line with which OpenAI's streams end."""
+
+_AWS_PRELUDE = struct.Struct(">III")  # The lengths of the message and of its headers, and a checksum.
+_AWS_CHECKSUM_SIZE = 4
+_AWS_EVENT_NAME = re.compile(rb":(event-type|exception-type|error-code)\x07\x00(.)", re.DOTALL)
+
+
+def read_events(content: bytes) -> list[Json]:
+    """Returns the events in server-sent events, JSON lines or AWS's binary event stream."""
+    # AWS's messages start with their length, whose first byte is one that no text starts with.
+    if content[:1] in (b"\x00", b"\x01"):
+        return list(_aws_events(content))
+    if content.lstrip().startswith(b"{"):
+        return as_objects([parse_json(line) for line in content.splitlines()])
+    return list(_server_sent_events(content))
+
+
+def _server_sent_events(content: bytes) -> Iterator[Json]:
+    lines: list[bytes] = []
+    for line in [*content.removeprefix(b"\xef\xbb\xbf").splitlines(), b""]:
+        if line.startswith(b"data:"):
+            lines.append(line[5:].strip())
+        elif line.startswith(b"error:"):  # llama.cpp has a field of its own for errors.
+            yield {"error": parse_json(line[6:]) or line[6:].decode(errors="replace")}
+        elif not line and lines:
+            if lines == [b"[DONE]"]:
+                yield DONE
+            else:
+                yield from as_objects([parse_json(b"\n".join(lines))])
+            lines = []
+
+
+def _aws_events(content: bytes) -> Iterator[Json]:
+    """Yields each event as `{name: payload}`, as boto3 does, and an exception as `{"error": ...}`."""
+    start = 0
+    while start + _AWS_PRELUDE.size <= len(content):
+        length, headers_length, _ = _AWS_PRELUDE.unpack_from(content, start)
+        if length < _AWS_PRELUDE.size + _AWS_CHECKSUM_SIZE or start + length > len(content):
+            return
+        headers_start = start + _AWS_PRELUDE.size
+        payload_start = headers_start + headers_length
+        headers = content[headers_start:payload_start]
+        payload = as_object(parse_json(content[payload_start : start + length - _AWS_CHECKSUM_SIZE]))
+        if header := _AWS_EVENT_NAME.search(headers):
+            name = headers[header.end() : header.end() + ord(header[2])].decode(errors="replace")
+            yield {name: payload} if header[1] == b"event-type" else {"error": {**payload, "code": name}}
+        start += length
