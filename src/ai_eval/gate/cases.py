@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from ai_eval.core.results import Status, is_below
+from ai_eval.core.settings import GateSettings
 from ai_eval.gate.statistics import is_binary, mean, precedence_p
 
 FALSE_ALARMS = 0.01
@@ -23,6 +24,11 @@ class CaseAssessment:
 
 
 _NOTHING_TO_REPORT = CaseAssessment(None)
+
+
+def allowed_breaks(settings: GateSettings, compared_cases: int) -> int:
+    """Returns how many of a suite's cases may break before it is red."""
+    return math.floor(settings.regression_rate * compared_cases + 1e-9)
 
 
 def assess_alone(grades: list[float], threshold: float) -> CaseAssessment:

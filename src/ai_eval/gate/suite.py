@@ -1,12 +1,6 @@
-"""Assesses one suite, against its baseline if it has one, and chooses the trials to make next.
+"""Assesses one suite, against its baseline if it has one."""
 
-A suspect is a case that looks broken, but has too few trials yet to rule out bad luck.
-"""
-
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,30 +13,10 @@ from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.keys import with_settled_keys
 from ai_eval.gate.levels import Levels
 from ai_eval.gate.pairing import Pairing
+from ai_eval.gate.rechecks import Suspicion
 from ai_eval.gate.statistics import mean
 
-# A suspect gets one trial at a time until it has this many, since most are cleared by then.
-_ONE_BY_ONE = 3
-# Errors and skips are no evidence, so a suspect may need more attempts than trials, but not many.
-_MAX_ATTEMPTS = cases.MAX_TRIALS + 5
 _SHOWN_WITH_OLD_OUTPUT: tuple[Status, ...] = ("broke", "unconfirmed", "failing", "noise")
-
-
-@dataclass
-class TrialsNeeded:
-    """The trials that a suite should have next, counting those that it has."""
-
-    rounds: int
-    """The number of trials for every case."""
-    attempts: dict[str, int] = field(default_factory=dict)
-    """A higher number for some cases, by their id."""
-
-
-class _Suspicion(NamedTuple):
-    """Sorts first the suspect that is quickest to confirm, and then the one that fell furthest."""
-
-    trials_to_confirm: int
-    change: float
 
 
 class SuiteAssessor:
@@ -52,12 +26,12 @@ class SuiteAssessor:
         self, suite: SuiteResult, baseline: BaselineSuite | None, selection: Selection, settings: GateSettings
     ) -> None:
         self._suite = with_settled_keys(suite)
-        self._evidence = Evidence(self._suite)
+        self.evidence = Evidence(self._suite)
         self._baseline = baseline
         self._selection = selection
         self._settings = settings
-        self._suspects: dict[str, _Suspicion] = {}
-        self.pairing = Pairing(baseline.current, self._evidence) if baseline else None
+        self.suspects: dict[str, Suspicion] = {}
+        self.pairing = Pairing(baseline.current, self.evidence) if baseline else None
 
     def assess(self, levels: Levels) -> SuiteResult:
         """Returns a copy of the suite with its means, findings and comparison."""
@@ -93,7 +67,7 @@ class SuiteAssessor:
             gone=[] if self._selection.some_cases else pairing.gone,
             changed=pairing.changed,
             skipped=pairing.newly_skipped(),
-            too_many_broke=regressed_cases > self._allowed_breaks(len(compared)),
+            too_many_broke=regressed_cases > cases.allowed_breaks(self._settings, len(compared)),
             lost_metrics=[
                 metric.key
                 for metric in pairing.removed_metrics()
@@ -111,11 +85,8 @@ class SuiteAssessor:
             return sum(case.id in scored for case in self._suite.cases)
         return len(scored)
 
-    def _allowed_breaks(self, compared_cases: int) -> int:
-        return math.floor(self._settings.regression_rate * compared_cases + 1e-9)
-
     def _assess_metric(self, metric: Metric, levels: Levels) -> Metric:
-        case_means = [mean(grades) for grades in self._evidence.for_means[metric.key].values()]
+        case_means = [mean(grades) for grades in self.evidence.for_means[metric.key].values()]
         overall = mean(case_means) if case_means else None
         return replace(
             metric,
@@ -144,7 +115,7 @@ class SuiteAssessor:
     def _findings(self, metric: Metric, levels: Levels) -> Iterator[Finding]:
         """Yields what there is to say about each case on one metric, and notes the suspects."""
         key = metric.key
-        grades = self._evidence.with_rechecks if levels.rechecks else self._evidence.for_comparing
+        grades = self.evidence.with_rechecks if levels.rechecks else self.evidence.for_comparing
         tolerance = self._settings.regression_threshold
         for case in self._suite.cases:
             after = grades[key].get(case.id)
@@ -161,8 +132,8 @@ class SuiteAssessor:
             if not status:
                 continue
             if assessment.trials_to_confirm and metric.gate:
-                suspicion = _Suspicion(assessment.trials_to_confirm, mean(after) - mean(before))
-                self._suspects[case.id] = min(suspicion, self._suspects.get(case.id, suspicion))
+                suspicion = Suspicion(assessment.trials_to_confirm, mean(after) - mean(before))
+                self.suspects[case.id] = min(suspicion, self.suspects.get(case.id, suspicion))
             finding = Finding(case=case.id, metric=key, status=status, after=after, before=before)
             if baseline and status in _SHOWN_WITH_OLD_OUTPUT:
                 finding.output_before = baseline.best_output(key, case.id)
@@ -176,54 +147,8 @@ class SuiteAssessor:
 
     def _status_from_flags(self, key: str, case_id: str, baseline: Evidence | None) -> Status | None:
         """A case fails whatever its grade, if one of its `scoring` entries missed a threshold of its own."""
-        if (key, case_id) not in self._evidence.flagged:
+        if (key, case_id) not in self.evidence.flagged:
             return None
         if baseline and (key, case_id) in baseline.flagged:
             return "already_failing"
         return "failing"
-
-    def trials_needed(self, assessed: SuiteResult) -> TrialsNeeded | None:
-        """Returns what to run next, or None once the suite is settled. It takes what `assess` returned."""
-        comparison = assessed.comparison
-        if not assessed.gate or not comparison or comparison.too_many_broke:
-            return None
-        # Suspects go first: they may settle the verdict, and if not, their trials serve in the rounds.
-        if attempts := self._attempts_for_suspects(set(assessed.regressed), comparison.compared):
-            return TrialsNeeded(assessed.rounds, attempts)
-        rounds = self._rounds_for_means(assessed, comparison.baseline_rounds)
-        return TrialsNeeded(rounds) if rounds > assessed.rounds else None
-
-    def _attempts_for_suspects(self, regressed: set[str], compared_cases: int) -> dict[str, int]:
-        # Rechecking just enough suspects to turn the suite red keeps a total break cheap.
-        enough_to_fail = self._allowed_breaks(compared_cases) + 1 - len(regressed)
-        batch_size = max(enough_to_fail, compared_cases // 50)
-        waiting = [
-            case_id
-            for case_id in self._suspects
-            if case_id not in regressed and self._attempts_made(case_id) < _MAX_ATTEMPTS
-        ]
-        waiting.sort(key=lambda case_id: self._suspects[case_id])
-        attempts = {}
-        for case_id in waiting[:batch_size]:
-            made = self._attempts_made(case_id)
-            largest_step = 1 if made < _ONE_BY_ONE else made
-            attempts[case_id] = made + min(self._suspects[case_id].trials_to_confirm, largest_step)
-        return attempts
-
-    def _attempts_made(self, case_id: str) -> int:
-        return max(trial.attempt for trial in self._evidence.trials_by_case[case_id])
-
-    def _rounds_for_means(self, assessed: SuiteResult, baseline_rounds: int) -> int:
-        """Returns the most rounds that any gating metric asks for. Once a mean has fallen, none asks."""
-        rounds = assessed.rounds
-        pairs_by_metric = self.pairing.pairs if self.pairing else {}
-        wanted = [rounds]
-        for metric in assessed.metrics:
-            if not metric.gate or not pairs_by_metric.get(metric.key):
-                continue
-            if metric.change and metric.change.fell:
-                return rounds
-            pairs = list(pairs_by_metric[metric.key].values())
-            wanted.append(means.rounds_for_drop(pairs, rounds, self._settings.mean_drop))
-            wanted.append(means.rounds_for_threshold(metric, pairs, rounds, baseline_rounds))
-        return max(wanted)

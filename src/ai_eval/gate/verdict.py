@@ -10,7 +10,8 @@ from ai_eval.gate.baseline import BaselineSuites, suites_lost_from_source
 from ai_eval.gate.causes import causes, verdict_of
 from ai_eval.gate.edits import find_edits, missing_suites
 from ai_eval.gate.levels import share_false_alarms
-from ai_eval.gate.suite import SuiteAssessor, TrialsNeeded
+from ai_eval.gate.rechecks import RecheckPlanner, TrialsNeeded
+from ai_eval.gate.suite import SuiteAssessor
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,8 @@ class Gate:
         trials_needed = {}
         if self._recheck and assessed.verdict != "error":
             for position, assessor in enumerate(assessors):
-                if needed := assessor.trials_needed(suites[position]):
+                planner = RecheckPlanner(assessor.evidence, assessor.pairing, assessor.suspects, run.gate)
+                if needed := planner.trials_needed(suites[position]):
                     trials_needed[position] = needed
         return Assessment(assessed, trials_needed)
 

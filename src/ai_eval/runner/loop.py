@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from ai_eval.core.run import Run
-from ai_eval.gate.suite import TrialsNeeded
+from ai_eval.gate.rechecks import TrialsNeeded
 from ai_eval.gate.verdict import Gate
 from ai_eval.integrity.sealing import seal
 from ai_eval.recording.modes import RecordingMode

@@ -15,7 +15,7 @@ from ai_eval.engine.limits import Budget, RateLimiter
 from ai_eval.engine.pool import Pool, TrialTask
 from ai_eval.engine.regrade import make_or_regrade
 from ai_eval.engine.trial import SuiteRunner
-from ai_eval.gate.suite import TrialsNeeded
+from ai_eval.gate.rechecks import TrialsNeeded
 from ai_eval.models.prices import Prices
 from ai_eval.patches.trials import langchain_patch, trial_patches
 from ai_eval.recording.modes import RecordingMode
