@@ -7,7 +7,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ai_eval.core.error_causes import cause_digest
 from ai_eval.core.fields import StoredField, fields_within, stored_fields
+from ai_eval.core.results import Trial
 from ai_eval.core.run import Run
 
 _MUTABLE = (list, dict, set, Struct)
@@ -15,8 +17,14 @@ _MUTABLE = (list, dict, set, Struct)
 
 def as_private(run: Run) -> Run:
     """Returns the run with only the fields that are declared public. It can still serve as a baseline."""
-    public_run: Run = without_private_fields(run)
+    suites = [replace(suite, trials=list(map(_with_error_digest, suite.trials))) for suite in run.suites]
+    public_run: Run = without_private_fields(replace(run, suites=suites))
     return replace(public_run, private=True)
+
+
+def _with_error_digest(trial: Trial) -> Trial:
+    """Keeps a digest in place of the error's message, so that a later run can tell if it has that error."""
+    return replace(trial, error_digest=cause_digest(trial)) if trial.error else trial
 
 
 def without_private_fields(value: Any) -> Any:

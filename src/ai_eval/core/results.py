@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from ai_eval.core.errors import ErrorKind, without_message
-from ai_eval.core.fields import Public, PublicPart
+from ai_eval.core.fields import Public, PublicPart, Unsealed
 from ai_eval.core.settings import Share
 
 SCORE = "score"
@@ -152,6 +152,9 @@ class Trial(Struct, omit_defaults=True, gc=False):
     loss: Annotated[
         Public[Loss | None], Meta(description="Why the trial is not stored whole, and can't be regraded.")
     ] = None
+    error_digest: Annotated[
+        Public[Unsealed[str]], Meta(description="In a private run, a digest of the cause of the error.")
+    ] = ""
 
     @property
     def used(self) -> Usage:
@@ -239,8 +242,10 @@ class Metric(Struct, omit_defaults=True):
 
 
 Status = Literal[
-    "broke", "unconfirmed", "failing", "noise", "fixed", "flaky", "flaky_before", "already_failing"
+    "broke", "unconfirmed", "failing", "noise", "fixed", "flaky", "flaky_before", "already_failing", "worse"
 ]
+"""`worse` is a case that did worse without breaking, in a suite that as a whole is not within noise."""
+Ungraded = Literal["skipped", "errored"]
 
 
 class Finding(Struct, omit_defaults=True, gc=False):
@@ -252,6 +257,9 @@ class Finding(Struct, omit_defaults=True, gc=False):
     after: Public[list[Share]]
     before: Public[list[Share]] = []
     output_before: Any = None
+    ungraded: Annotated[
+        Public[Ungraded | None], Meta(description="Why some trials have no grade, and count as 0 in `after`.")
+    ] = None
 
 
 class Comparison(Struct, omit_defaults=True):
@@ -272,6 +280,21 @@ class Comparison(Struct, omit_defaults=True):
         Public[list[str]], Meta(description="Changed metrics for which the baseline was graded again.")
     ] = []
     not_regraded: Annotated[str, Meta(description="Why some baseline trials could not be graded again.")] = ""
+    renamed: Annotated[Public[dict[str, str]], Meta(description="The old id of each renamed case.")] = {}
+    errored: Annotated[Public[list[str]], Meta(description="Cases scored before, with only errors now.")] = []
+    errored_before: Annotated[
+        Public[list[str]], Meta(description="Cases that have only errors in the baseline.")
+    ] = []
+    graded_differently: Annotated[
+        Public[list[str]], Meta(description="Cases whose old grades are stale, and were not graded again.")
+    ] = []
+    old_errors: Annotated[
+        Public[list[str]], Meta(description="Cases whose every error the baseline has in the same way.")
+    ] = []
+    fall_carried_by: Annotated[
+        Public[dict[str, list[str]]],
+        Meta(description="For each metric whose mean fell, the cases that carry the fall, worst first."),
+    ] = {}
 
 
 class SuiteResult(Struct, omit_defaults=True):

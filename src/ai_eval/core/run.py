@@ -101,6 +101,12 @@ class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
     regrading: Annotated[Public[Usage | None], Meta(description="The usage of regrading the baseline.")] = (
         None
     )
+    mostly_errors: Annotated[
+        Public[bool], Meta(description="Most trials errored, though max_errors was not exceeded.")
+    ] = False
+    shard_baseline: Annotated[
+        Public[RunId | None], Meta(description="In a shard, the baseline that it was given.")
+    ] = None
     suites: Public[list[SuiteResult]]
 
     def __repr__(self) -> str:

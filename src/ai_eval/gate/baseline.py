@@ -12,6 +12,7 @@ from ai_eval.core.results import NOT_REGRADED, SCORE, Comparison, SuiteResult, T
 from ai_eval.core.run import Run
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.keys import with_settled_keys
+from ai_eval.gate.renames import find_renames, with_new_ids
 
 StaleTrials = list[tuple[Trial, set[str]]]
 """Trials of a baseline, each with the evaluators that have changed since. A `scoring` list is `score`."""
@@ -25,6 +26,8 @@ class BaselineSuite:
     """The grades as they were stored. They say which cases a comparison ought to cover."""
     current: Evidence
     """The grades to compare with: the stored ones, or those of today's evaluators."""
+    renamed: dict[str, str] = field(default_factory=dict)
+    """The old id of each renamed case. Both sets of grades have such a case under its new id."""
     regraded_metrics: list[str] = field(default_factory=list)
     why_not_regraded: str = ""
 
@@ -35,6 +38,7 @@ class BaselineSuite:
             baseline_rounds=self.stored.suite.rounds,
             regraded=self.regraded_metrics,
             not_regraded=self.why_not_regraded,
+            renamed=self.renamed,
         )
 
 
@@ -43,15 +47,20 @@ class BaselineSuites:
 
     def __init__(self, baseline: Run | None) -> None:
         self._is_private = baseline is not None and baseline.private
+        self._stored = {suite.identity: suite for suite in baseline.suites} if baseline else {}
         self._suites: dict[tuple[str, str | None], BaselineSuite] = {}
-        if baseline:
-            for suite in baseline.suites:
-                evidence = Evidence(suite)
-                self._suites[suite.identity] = BaselineSuite(stored=evidence, current=evidence)
 
     def counterpart(self, suite: SuiteResult) -> BaselineSuite | None:
-        """Returns the baseline's suite with the same name and variant."""
-        return self._suites.get(suite.identity)
+        """Returns the baseline's suite with the same name and variant, and with the ids of `suite`."""
+        stored = self._stored.get(suite.identity)
+        if stored is None:
+            return None
+        renamed = find_renames(stored.cases, suite.cases)
+        known = self._suites.get(suite.identity)
+        if known is None or known.renamed != renamed:
+            evidence = Evidence(with_new_ids(stored, renamed))
+            self._suites[suite.identity] = BaselineSuite(stored=evidence, current=evidence, renamed=renamed)
+        return self._suites[suite.identity]
 
     def stale_trials(self, suite: SuiteResult) -> StaleTrials:
         """Returns the baseline's trials that must be regraded before `suite` can be compared with them."""

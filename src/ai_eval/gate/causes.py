@@ -10,6 +10,7 @@ from ai_eval.core.run import Run, Verdict
 CauseKind = Literal[
     "unfinished",  # The run was cut off.
     "errors",  # More trials errored than `max_errors` allows.
+    "mostly_errors",  # Most trials errored, even if those errors are old or within `max_errors`.
     "unscored",  # A gating metric, or the whole run, graded nothing.
     "broke",  # More of a suite's cases broke than `regression_rate` allows.
     "fell",  # A mean fell by more than `mean_drop`, and beyond noise.
@@ -18,7 +19,7 @@ CauseKind = Literal[
     "gone",  # A gating suite or metric of the baseline no longer exists.
 ]
 _WORST_FIRST = get_args(CauseKind)
-_GIVE_AN_ERROR: tuple[CauseKind, ...] = ("unfinished", "errors", "unscored")
+_GIVE_AN_ERROR: tuple[CauseKind, ...] = ("unfinished", "errors", "mostly_errors", "unscored")
 _EXCUSABLE: tuple[CauseKind, ...] = ("broke", "fell", "lost", "gone")
 
 
@@ -49,12 +50,26 @@ def verdict_of(run_causes: list[Cause]) -> Verdict:
     return "pass" if all(cause.excused for cause in run_causes) else "fail"
 
 
+def has_too_many_errors(run: Run) -> bool:
+    """Tells whether errored trials are why an assessed run is red."""
+    return run.errors > run.gate.max_errors or run.mostly_errors
+
+
+def fell_short_of_baseline(run: Run) -> bool:
+    """Tells whether a run regressed or errored against a baseline, and that was not excused."""
+    against_baseline = (*_GIVE_AN_ERROR, *_EXCUSABLE)
+    found = causes(run) if run.baseline else []
+    return any(cause.kind in against_baseline and not cause.excused for cause in found)
+
+
 def _find_causes(run: Run) -> list[Cause]:
     if not run.finished:
         return [Cause("unfinished")]
     found = [Cause("gone", name=title) for title in run.lost_suites]
     if run.errors > run.gate.max_errors:
         found.append(Cause("errors"))
+    if run.mostly_errors:
+        found.append(Cause("mostly_errors"))
     may_be_unscored = run.selection.some_cases or run.controls
     for suite in run.suites:
         if suite.gate:

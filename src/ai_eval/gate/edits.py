@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ai_eval.core.results import Edit, EditKind, SuiteResult, is_below
 from ai_eval.core.run import Run
+from ai_eval.gate.renames import with_ids_of
 
 _LOOSER_WHEN_HIGHER = ("regression_rate", "mean_drop", "max_errors")
 _LOOSER_WHEN_LOWER = ("regression_threshold", "baseline_repeats", "recheck")
@@ -36,7 +37,7 @@ def find_edits(run: Run, baseline: Run) -> Iterator[Edit]:
         if old_suite.gate and not suite.gate:
             yield Edit("suite_ungated", suite.title)
         yield from _edits_to_metrics(suite, old_suite, run.selection.some_cases)
-        yield from _edits_to_cases(suite, old_suite)
+        yield from _edits_to_cases(suite, with_ids_of(suite.cases, old_suite))
 
 
 def _edits_to_settings(run: Run, baseline: Run) -> Iterator[Edit]:

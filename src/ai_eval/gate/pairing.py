@@ -13,7 +13,10 @@ from ai_eval.gate.statistics import Pair, mean
 
 
 class Pairing:
-    """One suite before and after a change. Each case of either side is new, gone, changed or the same."""
+    """One suite before and after a change. Each case of either side is new, gone, changed or the same.
+
+    Cases are paired by id, so `before` should have been through `renames.with_ids_of`.
+    """
 
     def __init__(self, before: Evidence, after: Evidence) -> None:
         self.before = before
@@ -58,7 +61,7 @@ class Pairing:
         """Returns the unchanged cases that both sides graded on this metric without an error."""
         before = self.before.for_comparing[key]
         after = self.after.for_comparing[key]
-        return [case_id for case_id in self._unchanged(key) if case_id in before and case_id in after]
+        return [case_id for case_id in self.unchanged(key) if case_id in before and case_id in after]
 
     def gating_metrics(self) -> list[Metric]:
         """Returns the metrics that gate and that have at least one pair."""
@@ -78,7 +81,7 @@ class Pairing:
             scored_after = self.after.for_means[metric.key]
             skipped.update(
                 case_id
-                for case_id in self._unchanged(metric.key)
+                for case_id in self.unchanged(metric.key)
                 if case_id in scored_before and case_id not in scored_after
             )
         return [
@@ -92,7 +95,8 @@ class Pairing:
             return Change(compared=0, baseline_cases=0)
         return means.measure_change(pairs, level, threshold=metric.threshold, mean_drop=mean_drop)
 
-    def _unchanged(self, key: str) -> list[str]:
+    def unchanged(self, key: str) -> list[str]:
+        """Returns the cases that this metric grades by the same input, expected value and `scoring`."""
         if key == SCORE:
             return [case_id for case_id in self.same if case_id not in self.rescored]
         return self.same

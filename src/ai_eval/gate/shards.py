@@ -31,8 +31,20 @@ def join(shards: Sequence[Run]) -> Run:
         selection=replace(first.selection, shard=None),
         private=any(shard.private for shard in shards),
         notes=[],
+        shard_baseline=None,
         suites=[_join_suite(parts) for parts in parts_by_suite],
     )
+
+
+def check_baseline(shards: Sequence[Run], baseline: Run | None) -> None:
+    """Raises unless `baseline` can stand for the one that the shards were given, if they were given one."""
+    for shard in shards:
+        if shard.shard_baseline is None:
+            continue
+        # Reused replies are paired with their originals, which only that same baseline holds.
+        if baseline is None or (shard.answers == "reuse" and baseline.id != shard.shard_baseline):
+            message = f"the shards ran with the baseline {shard.shard_baseline}"
+            raise EvalError(Problem(message, fix="Give `merge` the same --baseline."))
 
 
 def _join_suite(parts: Sequence[SuiteResult]) -> SuiteResult:
