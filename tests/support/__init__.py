@@ -1,4 +1,4 @@
-"""A project on disk that runs the real command line, and a chat endpoint on loopback."""
+"""A project on disk that runs the real command line, and a stand-in model on loopback."""
 
 import contextlib
 import json
@@ -9,7 +9,8 @@ import sys
 import textwrap
 import threading
 import time
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -17,6 +18,9 @@ import cmarkgfm
 from cmarkgfm.cmark import Options
 
 from support.forking import warm_python
+from support.providers import last_text, respond, sdk_environment
+from support.providers.script import Call as Call
+from support.providers.script import Fails, Response, Says
 
 REPOSITORY = Path(__file__).parents[2]
 SAMPLES = REPOSITORY / "tests/samples"
@@ -26,7 +30,7 @@ COMMAND = [sys.executable, "-m", "ai_eval"]
 def clean_environment(**extra):
     """Nothing of the developer's may steer a test, or let it reach a real provider."""
     foreign = ("EVAL_", "OPENAI_", "ANTHROPIC_", "GITHUB_", "GIT_", "LANGSMITH_", "LANGCHAIN_", "PYTEST_")
-    foreign += ("PYTHON", "LC_", "TZ")
+    foreign += ("AWS_", "AZURE_", "GEMINI_", "GOOGLE_", "OLLAMA_", "PYTHON", "LC_", "TZ")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
     fixed = {"OPENAI_BASE_URL": "http://127.0.0.1:9/v1", "PYTHONDONTWRITEBYTECODE": "1", "LANG": "C.UTF-8"}
     return {**kept, **fixed, **extra}
@@ -107,15 +111,6 @@ class Project:
         return result
 
 
-@dataclass
-class Response:
-    """An answer other than a plain completion."""
-
-    status: int = 200
-    body: object = ""
-    headers: dict = field(default_factory=dict)
-
-
 def completion(text, finish_reason="stop", model="stand-in", **message):
     return {
         "id": "chatcmpl-1",
@@ -134,15 +129,26 @@ def completion(text, finish_reason="stop", model="stand-in", **message):
 
 
 class ModelServer(ThreadingHTTPServer):
-    """`answer` gets each request's body, and returns text, a whole body, or a `Response`."""
+    """A stand-in for a model's provider. It answers in the wire format that the request's path asks for.
+
+    `answer` gets each request's body, and returns text, `Says`, `Fails`, a whole body, or a `Response`.
+    `provider` adds the habits of one who serves OpenAI's format: "openai", "azure", "openrouter", "deepseek",
+    "xai", "local" (thinks in `<think>` tags) or "local-template" (the opening tag is missing).
+    `before_piece` gets the number of each piece of a stream before it is sent. If it returns False, the
+    connection is dropped there.
+    """
 
     daemon_threads = True
     request_queue_size = 512
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.answer = lambda request: request["messages"][-1]["content"]
+        self.origin = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{self.origin}/v1"
+        self.environ = sdk_environment(self.origin)
+        self.answer = last_text
+        self.provider = None
+        self.before_piece = lambda number: True
         self.requests, self.headers, self.paths, self.connections = [], [], [], set()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -167,18 +173,33 @@ class _Handler(BaseHTTPRequestHandler):
         server.paths.append(self.path)
         server.connections.add(self.client_address)
         answer = server.answer(request)
-        if not isinstance(answer, Response):
-            answer = Response(body=completion(answer) if isinstance(answer, str) else answer)
-        body = (answer.body if isinstance(answer.body, str) else json.dumps(answer.body)).encode()
-        self.send_response(answer.status)
-        for name, value in {
-            "Content-Type": "application/json",
-            "Content-Length": len(body),
-            **answer.headers,
-        }.items():
+        if isinstance(answer, str | Says | Fails):
+            answer = respond(answer, request, self.path, server.provider)
+        elif not isinstance(answer, Response):
+            answer = Response(body=answer)
+        body = answer.body
+        if isinstance(body, Iterator):
+            self._send_head(answer, {"Transfer-Encoding": "chunked"})
+            self._send_pieces(body)
+            return
+        if not isinstance(body, bytes):
+            body = (body if isinstance(body, str) else json.dumps(body)).encode()
+        self._send_head(answer, {"Content-Length": len(body)})
+        self.wfile.write(body)
+
+    def _send_head(self, response, framing):
+        self.send_response(response.status)
+        for name, value in {"Content-Type": "application/json", **framing, **response.headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(body)
+
+    def _send_pieces(self, pieces):
+        for number, piece in enumerate(pieces):
+            if self.server.before_piece(number) is False:
+                self.close_connection = True
+                return
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
+        self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, *_):
         pass
