@@ -7,6 +7,8 @@ While trials run, through `trials.trial_patches`:
 
 - `output.py`: `sys.stdout`, `sys.stderr`, the root logger's level and the console's log handlers.
 - `threads.py`: `Thread.start` and `ThreadPoolExecutor.submit`.
+- `wire/`: where httpx, httpx2, aiohttp, urllib3 and `http.client` send a request, once each is imported.
+- `imports.py`: a finder in `sys.meta_path`, which notices those imports.
 - `langchain.py`: the methods of LangChain's chat and embedding models, if the project imported LangChain.
 - `langchain_callbacks.py`: a hook that adds our callback to LangChain's runs.
 

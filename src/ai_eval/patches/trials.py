@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack
 from ai_eval.patches.output import capture_output
 from ai_eval.patches.scope import SharedPatch
 from ai_eval.patches.threads import carry_trial_into_threads
+from ai_eval.patches.wire.seams import watch_the_wire
 
 
 def trial_patches() -> AbstractContextManager[None]:
@@ -18,6 +19,7 @@ def trial_patches() -> AbstractContextManager[None]:
 def _apply(undo: ExitStack) -> None:
     capture_output(undo)
     carry_trial_into_threads(undo)
+    watch_the_wire(undo)
     undo.enter_context(langchain_patch)
 
 

@@ -6,6 +6,7 @@ from urllib.parse import quote, urlsplit
 
 from ai_eval.core.errors import CallError, RefusedError
 from ai_eval.core.suite import Http
+from ai_eval.patches.wire.exchange import unwatched
 from ai_eval.subjects.kind import SubjectKind, SubjectResources
 from ai_eval.trial.plan import PlannedCase, Subject
 from ai_eval.trial.state import TrialContext
@@ -79,7 +80,8 @@ class HttpSubject:
         url = fill(self._url, values, lambda value: quote(text_of(value), safe=""))
         body = to_json(fill_json(self._body, values))
         try:
-            reply = self._client.send(body, self._http.method, url)
+            with unwatched():
+                reply = self._client.send(body, self._http.method, url)
         except RefusedError as error:
             if url == self._url:
                 raise

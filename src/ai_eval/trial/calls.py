@@ -20,11 +20,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ai_eval.core.results import Reply, Usage
-from ai_eval.trial.recordings import Request
+from ai_eval.trial.recordings import API, Request, request_digest
 from ai_eval.trial.spans import ModelCallSpan, ModelMessage, Role, total_usage
 from ai_eval.trial.state import TrialState, current_trial
 from ai_eval.util.secrets import without_credentials
-from ai_eval.util.values import digest, to_json
+from ai_eval.util.values import to_json
 
 _MAX_TOKENS = 10**12
 _END_OF_STREAM = object()
@@ -103,25 +103,44 @@ class ModelCall:
 
     A call inside another is always live and never stored, as the outer call's reply stands for it. Its
     tokens and messages are used only if the outer call has none of its own.
+
+    A call that `defers_to_wire` is the exception: calls that are seen on the wire within it take its place,
+    as they show what was really asked. One that is not `is_reusable` is counted, but never stored.
     """
 
-    def __init__(self, request: Request, codec: Codec) -> None:
+    def __init__(
+        self, request: Request, codec: Codec, *, defers_to_wire: bool = False, is_reusable: bool = True
+    ) -> None:
         trial = current_trial.get()
         assert trial
         self._trial = trial
         self._codec = codec
         self._model = request.get("model")
         self._earlier_span_count = len(trial.spans)
-        if parent := _running_call.get():
-            self._span = ModelCallSpan(parent.during, parent)
+        self._miss_is_undecided = False
+        is_on_wire = API in request
+        url = request.get("url" if is_on_wire else "endpoint")
+        if isinstance(url, str) and url.startswith(tuple(trial.recordings.live)):
+            is_reusable = False
+        parent = _running_call.get()
+        if parent and is_on_wire and parent.outermost.defers_to_wire:
+            parent.outermost.is_withdrawn = True
+            parent = None
+        if parent or not is_reusable:
+            self._span = ModelCallSpan(parent.during if parent else trial.current_try, parent)
             trial.spans.append(self._span)
+            if not is_reusable:
+                self._span.outermost.request = None
         else:
-            self._begin_outermost(to_json(request))
+            self._begin_outermost(request if is_on_wire else to_json(request), defers_to_wire)
 
-    def _begin_outermost(self, request: Request) -> None:
+    def _begin_outermost(self, request: Request, defers_to_wire: bool) -> None:
         trial = self._trial
         recordings = trial.recordings
-        span = self._span = ModelCallSpan(trial.current_try, request=request, digest=digest(request))
+        digest = request_digest(request, recordings.volatile)
+        span = self._span = ModelCallSpan(
+            trial.current_try, request=request, digest=digest, defers_to_wire=defers_to_wire
+        )
         with _lock:  # Equal requests must be stored in the order in which they are counted.
             occurrence = trial.count_request(span.digest)
             trial.spans.append(span)
@@ -131,16 +150,33 @@ class ModelCall:
             if self._codec.read_usage:
                 span.usage = reply.usage
                 span.served = reply.served
-        elif recordings.explain_miss:
-            shown_request = without_credentials(to_json(request, trial.mask))
-            trial.refuse(recordings.explain_miss(shown_request, trial.case, trial.attempt))
-        else:
+        elif not recordings.explain_miss or (API in request and recordings.predates_wire):
             trial.price.prepare(str(self._model))
+        elif defers_to_wire and recordings.has_wire_calls:
+            self._miss_is_undecided = True
+        else:
+            self._refuse_miss()
+
+    def _refuse_miss(self) -> None:
+        trial = self._trial
+        assert trial.recordings.explain_miss
+        shown_request = without_credentials(to_json(self._span.request, trial.mask))
+        trial.refuse(trial.recordings.explain_miss(shown_request, trial.case, trial.attempt))
 
     @property
     def is_replayed(self) -> bool:
         """Whether a recording answers this call, so that it must not be made."""
         return self._span.replayed
+
+    @property
+    def is_partial_replay(self) -> bool:
+        """Whether the recording is of a stream that was not read to its end."""
+        return self._span.replayed and self._span.reply is not None and self._span.reply.partial
+
+    def refuse_if_partial(self) -> None:
+        """Fails the try if the recorded stream, whose end a reader has reached, went on."""
+        if self.is_partial_replay:
+            self._trial.refuse("the recorded stream was not read this far; record it again")
 
     def replay(self) -> Any:
         """Returns the recorded result."""
@@ -170,14 +206,27 @@ class ModelCall:
         has encoded already.
         """
         span, codec = self._span, self._codec
+        if span.outermost.is_withdrawn:
+            return
+        if self._miss_is_undecided:
+            self._refuse_miss()
         span.seconds = round(time.monotonic() - span.started, 4)
         if codec.read_usage:
             _note_usage(self._trial, span, codec.read_usage(result), self._model)
             self._take_usage_of_inner_calls()
         if codec.read_messages and not partial:
             span.messages = codec.read_messages(result)
-        if span.parent is None:
+        if span.request is not None:
             self._keep_reply(result, partial, encoded)
+
+    def count_lost_reply(self) -> None:
+        """Counts a send of this call whose reply never came whole, as one more call of unknown cost."""
+        span = self._span
+        self._trial.spans.append(ModelCallSpan(span.during, span.parent, usage=Usage(calls=1)))
+
+    def withdraw(self) -> None:
+        """Takes the call out of the trial's record, as it has turned out to be no model call."""
+        self._span.is_withdrawn = True
 
     def _take_usage_of_inner_calls(self) -> None:
         span = self._span
@@ -262,8 +311,7 @@ class ModelCall:
 
     def _replay_chunks(self) -> Iterator[Any]:
         yield from self.replay()
-        if self._span.reply and self._span.reply.partial:
-            self._trial.refuse("the recorded stream was not read this far; record it again")
+        self.refuse_if_partial()
 
     @contextmanager
     def _collecting_chunks(self) -> Iterator[Callable[[Any], None]]:
@@ -273,7 +321,7 @@ class ModelCall:
 
         def collect(chunk: Any) -> None:
             chunks.append(chunk)
-            if self._span.parent is None:
+            if self._span.request is not None and not self._span.is_withdrawn:
                 # It is encoded at once, as the reader may change it. `finish` meets any error again.
                 with suppress(ValueError, TypeError):
                     encoded_chunks.extend(to_json(self._codec.encode([chunk]))["chunks"])

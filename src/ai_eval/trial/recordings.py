@@ -1,13 +1,35 @@
 """The recorded replies that can answer a suite's model calls."""
 
-from collections.abc import Callable
+import hashlib
+import json
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ai_eval.core.results import Reply
+from ai_eval.util.values import digest, to_json
 
 Request = dict[str, Any]
 """All that decides a model's answer, as JSON values."""
+API = "$api"
+"""The key, in a request that was seen on the wire, for the name of its wire format."""
+
+
+def request_digest(request: Request, volatile: Sequence[re.Pattern[str]] = ()) -> str:
+    """Returns the digest by which a request finds its reply. Text that is `volatile` is no part of it."""
+
+    def set_aside(text: str) -> str:
+        for pattern in volatile:
+            text = pattern.sub(lambda match: match[0] and "\0", text)
+        return text
+
+    if volatile:
+        request = to_json(request, set_aside)
+    if API not in request:
+        return digest(request)
+    # The order of keys is kept, since a model fills a schema in that order.
+    return hashlib.sha256(json.dumps(request).encode()).hexdigest()[:12]
 
 
 @dataclass
@@ -18,6 +40,12 @@ class Recordings:
     """If set, such a request is an error. This takes the request, case and attempt, and gives the message."""
     record: Callable[[str, int, list[tuple[Request, Reply]]], None] | None = None
     """If set, this is given each trial's case, attempt and model calls, to write to a cassette."""
+    live: Sequence[str] = ()
+    """The starts of URLs whose replies are never stored or reused."""
+    volatile: Sequence[re.Pattern[str]] = ()
+    predates_wire: bool = False
+    """Whether the replies are from a file of format 1, which lacks the calls that are seen on the wire."""
+    has_wire_calls: bool = False
     code_digests: dict[Any, str] = field(default_factory=dict)
     """The digests of the functions and classes that requests went to, each taken once in a run."""
     _replies: dict[tuple[int, str], dict[str, list[Reply]]] = field(default_factory=dict)

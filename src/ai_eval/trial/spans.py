@@ -1,7 +1,7 @@
 """The spans that make up the record of a trial, and the figures that are derived from them."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar
@@ -39,6 +39,16 @@ class Try:
     step_count: int = 0
     request_counts: dict[str, int] = field(default_factory=dict)
     """How often each request was made in this try, by its digest."""
+    to_resend: dict[tuple[str, bytes], Any] = field(default_factory=dict)
+    """Exchanges on the wire that failed or were redirected, by the URL and body that continue them."""
+    on_end: list[Callable[[bool], None]] = field(default_factory=list)
+    """What to call when the try is over, with whether it timed out."""
+
+    def end(self, timed_out: bool) -> None:
+        """Settles the calls that are still open: streams that were dropped, and requests in flight."""
+        while self.on_end:
+            self.on_end.pop(0)(timed_out)
+        self.to_resend.clear()
 
 
 @dataclass(slots=True, eq=False)
@@ -96,6 +106,15 @@ class ModelCallSpan(Span):
     """Whether the reply ended at the limit of tokens."""
     messages: Sequence[ModelMessage] = ()
     """One message for each choice in the reply, if its source can read them."""
+    defers_to_wire: bool = False
+    """Whether calls that are seen on the wire within this one take its place."""
+    is_withdrawn: bool = False
+    """Whether others took its place, or it turned out to be no model call. Nothing counts it then."""
+
+    @property
+    def outermost(self) -> "ModelCallSpan":
+        """This call, or the one around all that it was made inside."""
+        return self.parent.outermost if self.parent else self
 
 
 @dataclass(slots=True, eq=False)
@@ -117,7 +136,8 @@ class StepSpan(Span):
 
 def outermost_calls(spans: Iterable[Span]) -> list[ModelCallSpan]:
     """Returns the model calls that were not made inside another, in the order in which they began."""
-    return [span for span in spans if isinstance(span, ModelCallSpan) and span.parent is None]
+    calls = (span for span in spans if isinstance(span, ModelCallSpan))
+    return [call for call in calls if call.parent is None and not call.is_withdrawn]
 
 
 def total_usage(calls: Iterable[ModelCallSpan]) -> Usage | None:

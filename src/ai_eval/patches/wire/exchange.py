@@ -1,0 +1,245 @@
+"""The one place that every seam's model calls pass through. See `Exchange`."""
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from urllib.parse import urljoin
+
+from ai_eval.core.errors import CallError
+from ai_eval.patches.wire.compression import decompress
+from ai_eval.patches.wire.reading import WireReader
+from ai_eval.replies.formats import WireCall, may_be_model_call, recognize_call
+from ai_eval.replies.reply import Ending
+from ai_eval.trial.calls import ModelCall
+from ai_eval.trial.http_reply import HttpReply
+from ai_eval.trial.http_request import Headers, describe_request, reads_provider_state
+from ai_eval.trial.state import TrialState, current_trial
+
+_REDIRECTS_WITH_BODY = (307, 308)
+_is_unwatched: ContextVar[bool] = ContextVar("ai_eval_unwatched", default=False)
+
+
+class RepeatedRefusal(BaseException):
+    """Ends a retry loop around a request that we refuse. It is no `Exception`, as those loops catch them."""
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """Lets the requests of a `with` block pass untouched, even if they are in a model's format."""
+    token = _is_unwatched.set(True)
+    try:
+        yield
+    finally:
+        _is_unwatched.reset(token)
+
+
+def is_watched(method: str, url: str) -> bool:
+    """Returns whether a request may be a trial's model call, so that its body is worth reading."""
+    trial = current_trial.get()
+    if trial is None or _is_unwatched.get():
+        return False
+    return may_be_model_call(method, url) or any(url == sent[0] for sent in list(trial.current_try.to_resend))
+
+
+class Exchange:
+    """One request for a model's reply, and its response. A seam takes it through these steps:
+
+    1. `begin`, for a request that `is_watched`.
+    2. `prepare` or `aprepare`. If that gives a reply, the seam returns it and sends nothing.
+    3. The seam sends the request within `watching_for_errors`, and calls `on_response`.
+    4. It reads the body within `watching_for_errors` too, and gives each piece to `feed`.
+    5. `end` when the body's end is reached, and `close` when the reader closes it. The first one counts.
+
+    A request that is sent again after a failure or a redirect goes on with the same `ModelCall`.
+    """
+
+    @classmethod
+    def begin(cls, method: str, url: str, headers: Headers, body: bytes) -> "Exchange | None":
+        """Returns the exchange for a request, or None if it is no model call."""
+        trial = current_trial.get()
+        assert trial
+        if earlier := trial.current_try.to_resend.pop((url, body), None):
+            trial.retries += not earlier._was_redirected and not earlier._refusal
+            return cls(trial, url, headers, body, earlier._reader.call, earlier)
+        call = recognize_call(method, url, body)
+        return cls(trial, url, headers, body, call, None) if call else None
+
+    def __init__(
+        self,
+        trial: TrialState,
+        url: str,
+        headers: Headers,
+        body: bytes,
+        wire_call: WireCall,
+        earlier: "Exchange | None",
+    ) -> None:
+        self._trial = trial
+        self._try = trial.current_try
+        self._url = url
+        self._request_headers = list(headers)
+        self._body = body
+        self._reader = WireReader(wire_call)
+        self._refusal: CallError | None = None
+        self._was_redirected = False
+        self._status = 0
+        self._response_headers: dict[str, str] = {}
+        self._pieces: list[bytes] = []
+        self._unsettled = threading.Lock()
+        self._request = describe_request("POST", url, self._request_headers, wire_call)
+        self._call: ModelCall | None = None
+        if earlier and earlier._refusal:
+            raise RepeatedRefusal(str(earlier._refusal))
+        # A retry with other headers may go to another model, so it is another call.
+        if earlier and (earlier._was_redirected or earlier._request == self._request):
+            self._call, self._reader = earlier._call, earlier._reader
+
+    def prepare(self) -> HttpReply | None:
+        """Returns our own reply, or else waits until the request may be sent and returns None."""
+        try:
+            if reply := self._recorded_reply():
+                return reply
+            for seconds in self._before_send():
+                time.sleep(seconds)
+        except CallError as refusal:
+            return self._refuse(refusal)
+        return None
+
+    async def aprepare(self) -> HttpReply | None:
+        """Does what `prepare` does, without blocking the event loop."""
+        import asyncio
+
+        try:
+            if reply := self._recorded_reply():
+                return reply
+            for seconds in self._before_send():
+                await asyncio.sleep(seconds)
+        except CallError as refusal:
+            return self._refuse(refusal)
+        return None
+
+    def _recorded_reply(self) -> HttpReply | None:
+        self._reader.add_tool_results(self._trial)
+        if self._call is None:
+            is_reusable = not reads_provider_state(self._reader.call)
+            self._call = ModelCall(self._request, self._reader.codec, is_reusable=is_reusable)
+        if not self._call.is_replayed:
+            return None
+        self._settle()
+        reply: HttpReply = self._call.replay()
+        return reply
+
+    def _before_send(self) -> Iterator[float]:
+        """Yields the seconds to wait before a live send. `TrialState.refuse` keeps it from being sent."""
+        yield from ()
+        self._try.on_end.append(self._on_end_of_try)
+
+    def _refuse(self, refusal: CallError) -> HttpReply:
+        """Answers with a status that no SDK retries. An exception would be taken for a lost connection."""
+        self._settle()
+        self._refusal = refusal
+        self._try.to_resend[self._url, self._body] = self
+        body = json.dumps({"error": {"type": "invalid_request_error", "message": f"ai-eval: {refusal}"}})
+        return HttpReply({"content-type": "application/json", "x-should-retry": "false"}, body.encode(), 400)
+
+    @property
+    def is_partial_replay(self) -> bool:
+        """Whether our own reply is a stream that was recorded only as far as it was read."""
+        return self._call is not None and self._call.is_partial_replay
+
+    def on_response(self, status: int, headers: Headers) -> None:
+        """Takes the status and the headers of a live response."""
+        self._status = status
+        self._response_headers = {name.lower(): value for name, value in headers}
+        if status in _REDIRECTS_WITH_BODY and "location" in self._response_headers:
+            self._was_redirected = True
+            self._url = urljoin(self._url, self._response_headers["location"])
+        if status >= 300 and self._settle():
+            self._await_resend()
+
+    def feed(self, piece: bytes) -> None:
+        """Takes a piece of the body, as it was sent."""
+        self._pieces.append(piece)
+
+    def end(self) -> None:
+        """Notes that the reader has reached the end of the body."""
+        if self._call and self._call.is_replayed:
+            self._call.refuse_if_partial()
+        elif self._settle():
+            self._finish(was_read_to_end=True)
+
+    def close(self) -> None:
+        """Notes that the reader wants no more of the body."""
+        if self._settle():
+            self._finish(was_read_to_end=False)
+
+    @contextmanager
+    def watching_for_errors(self) -> Iterator[None]:
+        """Fails the exchange if the `with` block raises."""
+        try:
+            yield
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self.fail(error)
+            raise
+
+    def fail(self, error: BaseException | None = None) -> None:
+        """Notes that no whole response came."""
+        if not self._settle():
+            return
+        assert self._call
+        # The model may have worked, and been paid, for a request that we stopped waiting for.
+        if self._status or _is_giving_up(error):
+            self._call.count_lost_reply()
+        self._await_resend()
+
+    def _on_end_of_try(self, timed_out: bool) -> None:
+        if self._status and not timed_out:
+            self.close()  # The app has dropped the stream without closing it.
+        else:
+            self.fail(TimeoutError())
+
+    def _settle(self) -> bool:
+        """Returns True only the first time, as a body can end, fail and be closed, from several threads."""
+        return self._unsettled.acquire(blocking=False)
+
+    def _await_resend(self) -> None:
+        self._try.to_resend[self._url, self._body] = self
+
+    def _finish(self, was_read_to_end: bool) -> None:
+        assert self._call
+        headers = self._response_headers
+        try:
+            body = decompress(b"".join(self._pieces), headers.get("content-encoding", ""))
+        except ValueError:
+            body = b""
+        self._pieces.clear()
+        response = HttpReply(headers, body)
+        reply = self._reader.read(response)
+        # Bedrock states the tokens even of a model whose format we can't read.
+        if reply.is_whole or (reply.ending is Ending.UNREADABLE and reply.tokens and was_read_to_end):
+            self._call.finish(response)
+        elif reply.ending is Ending.ERROR:
+            self._await_resend()
+        elif not was_read_to_end:
+            self._call.finish(response, partial=True)
+        elif reply.ending is Ending.UNREADABLE:
+            self._call.withdraw()  # It is some other service, at a path like a model's.
+        else:
+            self._call.count_lost_reply()
+            self._await_resend()
+
+
+def _is_giving_up(error: BaseException | None) -> bool:
+    """Returns whether the client stopped waiting for a reply. Errors are known by name, in every library."""
+    while error is not None:
+        name = type(error).__name__
+        if ("Connect" in name and "Timeout" in name) or name in ("PoolTimeout", "NewConnectionError"):
+            return False
+        if "Timeout" in name or name == "CancelledError":
+            return True
+        error = error.__cause__ or error.__context__
+    return False

@@ -1,0 +1,176 @@
+"""The reply to a model call that was seen on the wire, and its stored form.
+
+That form gives the body back byte for byte, is readable, and is short. It has the `headers` that a client
+needs, and the body under one of these keys:
+
+- `json`: a JSON value, with the `layout` in which it was written.
+- `events`: the events of a stream. Those that differ only in their values are stored as one run, with the
+  text `around` the values and a line of `values` for each event.
+- `aws_events`: the same for AWS's binary stream, without the lengths and checksums.
+- `text` or `base64`: any other body.
+"""
+
+import base64
+import itertools
+import json
+import re
+import struct
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ai_eval.util.values import MAX_DEPTH
+
+_KEPT_HEADERS = ("content-type", "x-amzn-bedrock-content-type")
+_LAYOUTS: dict[str, dict[str, Any]] = {
+    "compact": {"separators": (",", ":")},
+    "spaced": {},
+    "indented": {"indent": 2},
+}
+_END_OF_EVENT = re.compile(r"(?<=\n\n)|(?<=\r\n\r\n)")
+_VALUE = re.compile(r'("[^"\\\t]*(?:\\.[^"\\\t]*)*"|\d+)')
+_AWS_LENGTHS = struct.Struct(">II")
+_AWS_CHECKSUM = struct.Struct(">I")
+
+
+@dataclass(frozen=True)
+class HttpReply:
+    """A response whose body is not compressed. The names of its headers are in lower case."""
+
+    headers: Mapping[str, str]
+    body: bytes
+    status: int = 200
+
+
+def encode_reply(reply: HttpReply) -> dict[str, Any]:
+    """Returns the reply as JSON values, in the first form that gives its body back exactly."""
+    headers = {name: reply.headers[name] for name in _KEPT_HEADERS if name in reply.headers}
+    for encode in (_as_json, _as_events, _as_aws_events, _as_text):
+        with suppress(ValueError, struct.error, RecursionError):
+            return {"headers": headers, **encode(reply.body)}
+    return {"headers": headers, "base64": base64.b64encode(reply.body).decode()}
+
+
+def decode_reply(stored: dict[str, Any]) -> HttpReply:
+    """Returns the reply that `encode_reply` stored. Raises `ValueError`, `LookupError` or `TypeError`."""
+    if "json" in stored:
+        body = _write_json(stored["json"], stored.get("layout", "compact")).encode()
+    elif "events" in stored:
+        body = "".join(_expand_runs(stored["events"])).encode()
+    elif "aws_events" in stored:
+        body = b"".join(map(_aws_message, _expand_runs(stored["aws_events"])))
+    elif "base64" in stored:
+        body = base64.b64decode(stored["base64"])
+    else:
+        body = stored["text"].encode()
+    headers = stored.get("headers", {"content-type": "application/json"})
+    return HttpReply({name: str(headers[name]) for name in _KEPT_HEADERS if name in headers}, body)
+
+
+def _as_text(body: bytes) -> dict[str, Any]:
+    return {"text": body.decode()}
+
+
+def _as_json(body: bytes) -> dict[str, Any]:
+    text = body.decode()
+    value = json.loads(text, parse_constant=int)  # `int` refuses NaN, which our own files can't hold.
+    if text.count("{") + text.count("[") >= MAX_DEPTH and _depth(value) >= MAX_DEPTH // 2:
+        raise ValueError("it is nested too deeply to store")
+    if text.startswith("\n", 1):
+        words = ["indented"]
+    else:
+        words = ["spaced" if re.match(r"[^:]*: ", text) else "compact"]
+    if text.isascii() and "\\u" in text:
+        words.append("ascii")
+    if text.endswith("\n"):
+        words.append("newline")
+    layout = " ".join(words)
+    if _write_json(value, layout) != text or re.search(r"\\ud[89a-f]", text, re.IGNORECASE):
+        raise ValueError("it would not be written back in the same way")
+    return {"layout": layout, "json": value}
+
+
+def _depth(value: Any) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
+
+
+def _write_json(value: Any, layout: str) -> str:
+    spacing, *options = layout.split()
+    text = json.dumps(value, ensure_ascii="ascii" in options, allow_nan=False, **_LAYOUTS[spacing])
+    return text + "\n" if "newline" in options else text
+
+
+def _as_events(body: bytes) -> dict[str, Any]:
+    text = body.decode()
+    events = text.splitlines(keepends=True) if text.startswith("{") else _END_OF_EVENT.split(text)
+    events = list(filter(None, events))
+    if len(events) < 2 or text.startswith(("{\n", "\0")):
+        raise ValueError("it is not a stream of text")
+    return {"events": list(_runs(events))}
+
+
+def _runs(events: Sequence[str]) -> Iterator[Any]:
+    """Yields each event, or one run for neighbours that differ only in their strings and numbers."""
+    for _, group in itertools.groupby(map(_VALUE.split, events), key=lambda pieces: pieces[::2]):
+        rows = list(group)
+        if len(rows) < 3:
+            yield from map("".join, rows)
+            continue
+        around = [""]
+        varying: list[Sequence[str]] = []
+        for column in zip(*rows, strict=True):
+            if len(set(column)) == 1:
+                around[-1] += column[0]
+            elif all(value.startswith('"') for value in column):
+                around[-1] += '"'
+                varying.append([value[1:-1] for value in column])
+                around.append('"')
+            else:
+                varying.append(column)
+                around.append("")
+        lines = ["\t".join(values) for values in zip(*varying, strict=True)]
+        if lines and all(line.count("\t") == len(varying) - 1 for line in lines):
+            yield {"around": around, "values": lines}
+        else:
+            yield from map("".join, rows)
+
+
+def _expand_runs(runs: list[Any]) -> Iterator[str]:
+    for run in runs:
+        if isinstance(run, str):
+            yield run
+            continue
+        for line in run["values"]:
+            values = [*line.split("\t"), ""]
+            yield "".join(text + value for text, value in zip(run["around"], values, strict=True))
+
+
+def _as_aws_events(body: bytes) -> dict[str, Any]:
+    """Stores each message as the length of its headers, a space, the headers and the payload."""
+    events = []
+    start = 0
+    while start < len(body):
+        length, headers_length = _AWS_LENGTHS.unpack_from(body, start)
+        message = body[start : start + length]
+        event = f"{headers_length} {message[12:-4].decode()}"
+        if _aws_message(event) != message:
+            raise ValueError("it is not AWS's event stream")
+        events.append(event)
+        start += length
+    if not events:
+        raise ValueError("it is empty")
+    return {"aws_events": list(_runs(events))}
+
+
+def _aws_message(event: str) -> bytes:
+    headers_length, _, text = event.partition(" ")
+    content = text.encode()
+    if not 0 <= int(headers_length) <= len(content):
+        raise ValueError("the headers are longer than the message")
+    lengths = _AWS_LENGTHS.pack(len(content) + 16, int(headers_length))
+    message = lengths + _AWS_CHECKSUM.pack(zlib.crc32(lengths)) + content
+    return message + _AWS_CHECKSUM.pack(zlib.crc32(message))

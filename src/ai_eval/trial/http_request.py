@@ -1,0 +1,86 @@
+"""Describes a model call that was seen on the wire, by what could change its reply."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from ai_eval.replies.formats import FORMATS, WireCall
+from ai_eval.trial.recordings import API, Request
+from ai_eval.util.secrets import looks_secret
+from ai_eval.util.urls import url_without_credentials
+
+Headers = Iterable[tuple[str, str]]
+
+_CREDENTIAL = re.compile(
+    r"authorization|cookie|signature|jwt"
+    # These name the account that a key belongs to, and are missing wherever the key is.
+    r"|^openai-(organization|project)$|^x-goog-user-project$|^cf-access-client-id$"
+)
+_NOISE = re.compile(
+    # How the bytes travel, and which library sent them.
+    r"accept(-.+)?|connection|content-(length|type|encoding)|expect|keep-alive|te|transfer-encoding"
+    r"|(.+-)?user-agent|x-goog-api-client|x-stainless-.+|x-server-timeout"
+    # Dates, retries and parts of a signature.
+    r"|date|x-amz-(date|content-sha256)|amz-sdk-.+|(x-)?idempotency-key"
+    # Tracing.
+    r"|traceparent|tracestate|baggage|b3|x-b3-.+|x-datadog-.+|newrelic|x-cloud-trace-context"
+    r"|(.+-)?(trace|trace-id|request-id|correlation-id)"
+)
+# Any other header may hold a credential under a name that we don't know, so only its digest is kept.
+_SAFE_TO_SHOW = re.compile(r"(^|-)(model|version|beta|deployment|provider|region|host)$")
+_PROVIDER_STATE = ("conversation", "background", "promptVariables")
+
+
+def is_credential_header(name: str) -> bool:
+    """Returns whether a header, named in lower case, says who is calling."""
+    return bool(_CREDENTIAL.search(name)) or looks_secret(name.replace("-", "_"))
+
+
+def describe_request(method: str, url: str, headers: Headers, call: WireCall) -> Request:
+    """Returns the request as it is compared and stored. It holds no credential of the URL or the headers."""
+    address, host = _address_and_host(url)
+    request: Request = {API: call.format.name, "model": call.model, "method": method.upper(), "url": address}
+    lines = [
+        _header_line(name.lower(), value)
+        for name, value in headers
+        if _can_change_reply(name) and (name.lower(), value) != ("host", host)
+    ]
+    if lines:
+        request["header_lines"] = sorted(lines)
+    # Some clients shuffle the top level. The order within it counts: a model follows that of a schema.
+    request["body"] = dict(sorted(call.body.items()))
+    return request
+
+
+@lru_cache(maxsize=256)
+def _address_and_host(url: str) -> tuple[str, str]:
+    address = url_without_credentials(url)
+    return address, urlsplit(address).netloc
+
+
+@lru_cache(maxsize=256)
+def _can_change_reply(name: str) -> bool:
+    return not is_credential_header(name.lower()) and not _NOISE.fullmatch(name.lower())
+
+
+def _header_line(name: str, value: str) -> str:
+    if not _SAFE_TO_SHOW.search(name):
+        value = "sha256:" + hashlib.sha256(value.encode(errors="replace")).hexdigest()[:12]
+    return f"{name}: {value}"
+
+
+def wire_call_of(request: Request) -> WireCall | None:
+    """Returns the call that a stored request describes, or None if it was not seen on the wire."""
+    wire_format = FORMATS.get(str(request.get(API)))
+    body = request.get("body")
+    if wire_format is None or not isinstance(body, dict):
+        return None
+    return WireCall(wire_format, body, str(request.get("model") or ""))
+
+
+def reads_provider_state(call: WireCall) -> bool:
+    """Returns whether the reply depends on a prompt or a conversation that is kept at the provider."""
+    has_stored_prompt = isinstance(call.body.get("prompt"), dict) or ":prompt/" in call.model
+    return has_stored_prompt or any(call.body.get(key) for key in _PROVIDER_STATE)
