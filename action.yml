@@ -46,6 +46,11 @@ inputs:
   fail:
     description: Fail the job when the verdict is not a pass. A run that can't start fails it either way.
     default: "true"
+  retention-days:
+    description: >-
+      The days for which GitHub keeps the artifact that this job uploads, also if that is a baseline.
+      The repository's setting by default.
+    default: ""
   token:
     description: "Needs `actions: read`, `contents: read` and, to comment, `pull-requests: write`."
     default: ${{ github.token }}
@@ -94,17 +99,20 @@ runs:
         AI_EVAL_PRIVATE: ${{ inputs.private }}
         AI_EVAL_COMMENT: ${{ inputs.comment }}
         AI_EVAL_FAIL: ${{ inputs.fail }}
+        AI_EVAL_RETENTION_DAYS: ${{ inputs.retention-days }}
       run: exec bash "$GITHUB_ACTION_PATH/action/run.sh"
 
     # A red run is uploaded too. The job stays failed through the steps that follow.
     - name: Upload the run
       id: upload
       if: ${{ !cancelled() && steps.run.outputs.artifact-name != '' }}
+      continue-on-error: true # The last step decides whether a failed upload fails the job.
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: ${{ steps.run.outputs.artifact-name }}
         path: ${{ steps.run.outputs.artifact-path }}
         if-no-files-found: error
+        retention-days: ${{ inputs.retention-days }}
         # On a first attempt, a name that is taken means two uses without a `name`, which must not pass.
         overwrite: ${{ github.run_attempt != '1' }}
 
@@ -116,6 +124,7 @@ runs:
         EXIT_CODE: ${{ steps.run.outputs.exit-code }}
         VERDICT: ${{ steps.run.outputs.verdict }}
         UPLOAD: ${{ steps.upload.outcome }}
+        ARTIFACT_NAME: ${{ steps.run.outputs.artifact-name }}
         GITHUB_TOKEN: ${{ inputs.token }}
         AI_EVAL_PYTHON: ${{ steps.install.outputs.python }}
         AI_EVAL_NAME: ${{ inputs.name }}

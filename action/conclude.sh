@@ -17,7 +17,6 @@ if [ -z "$EXIT_CODE" ]; then
 fi
 echo "verdict=$VERDICT" >> "$GITHUB_OUTPUT"
 if [ "$UPLOAD" = failure ]; then
-  echo "::error title=AI eval::The run could not be uploaded. If this workflow uses the Action more than once, give each use its own name input."
-  exit 2
+  "$AI_EVAL_PYTHON" -I "$GITHUB_ACTION_PATH/action/upload_failure.py" || exit 2
 fi
 exit "$EXIT_CODE"

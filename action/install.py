@@ -77,7 +77,7 @@ def project_folders() -> list[Path]:
 
 
 def project_python() -> str:
-    """Returns the Python of the activated environment, or else of the project's, or else the one on PATH."""
+    """Returns the Python of the activated virtual environment, or else the project's, conda's or PATH's."""
     names = [name for name in (os.environ.get("UV_PROJECT_ENVIRONMENT"), ".venv") if name]
     candidates = [folder / name for folder in project_folders() for name in names]
     if os.environ.get("VIRTUAL_ENV"):
@@ -86,12 +86,37 @@ def project_python() -> str:
         python = python_in(folder)
         if python:
             return python
-    return sys.executable
+    return conda_python() or sys.executable
+
+
+def conda_python() -> str | None:
+    """Returns the Python of the job's conda environment, or None if there is none."""
+    prefix = os.environ.get("CONDA_PREFIX")
+    # A job that has run actions/setup-python, which sets this variable, has chosen its Python.
+    if not prefix and not os.environ.get("pythonLocation"):  # noqa: SIM112
+        prefix = conda_prefix_of_login_shell()
+    # Conda's base environment holds conda itself, and many machines activate it for everyone.
+    if not prefix or Path(prefix, "condabin").is_dir():
+        return None
+    return python_in(Path(prefix))
+
+
+def conda_prefix_of_login_shell() -> str:
+    """Returns the conda environment that a login shell activates, or an empty string.
+
+    setup-miniconda and setup-micromamba activate theirs in the shell's profile, which our steps do not read.
+    """
+    command = [shutil.which("bash") or "bash", "--login", "-c", r'printf "\nprefix=%s" "${CONDA_PREFIX:-}"']
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return os.fsdecode(done.stdout).partition("\nprefix=")[2]  # The profile may print before it.
 
 
 def python_in(folder: Path) -> str | None:
-    """Returns the interpreter of the virtual environment in `folder`, or None if there is none."""
-    for python in (folder / "bin/python", folder / "Scripts/python.exe"):
+    """Returns the interpreter of the virtual or conda environment in `folder`, or None if there is none."""
+    for python in (folder / "bin/python", folder / "Scripts/python.exe", folder / "python.exe"):
         if python.exists():
             return str(python)
     return None

@@ -39,6 +39,8 @@ switch reuse "$AI_EVAL_REUSE" --reuse ""
 switch private "$AI_EVAL_PRIVATE" --private ""
 switch comment "$AI_EVAL_COMMENT" "" --no-comment
 switch fail "$AI_EVAL_FAIL" "" --no-fail
+[[ $AI_EVAL_RETENTION_DAYS =~ ^[0-9]*$ ]] ||
+  refuse "The input retention-days must be a whole number of days, not '$AI_EVAL_RETENTION_DAYS'"
 for selector in $AI_EVAL_SELECTORS; do
   if [[ $selector == -* ]]; then
     refuse "The input selectors takes paths, not options. Leave it empty to run all modules"

@@ -15,17 +15,22 @@ from support.github.world import BASE_ENVIRONMENT, write_files
 
 UPLOAD_ARTIFACT = """
 name: Upload to the stand-in
-inputs: {name: {}, path: {}, if-no-files-found: {}, overwrite: {}}
+inputs: {name: {}, path: {}, if-no-files-found: {}, overwrite: {}, retention-days: {}}
 runs:
   using: composite
   steps:
     - shell: python
-      env: {NAME: "${{ inputs.name }}", FOLDER: "${{ inputs.path }}", OVERWRITE: "${{ inputs.overwrite }}"}
+      env:
+        NAME: ${{ inputs.name }}
+        FOLDER: ${{ inputs.path }}
+        OVERWRITE: ${{ inputs.overwrite }}
+        DAYS: ${{ inputs.retention-days }}
       run: |
         import os, shutil, urllib.parse, urllib.request
         env = os.environ
         archive = open(shutil.make_archive(env["FOLDER"], "zip", env["FOLDER"]), "rb").read()
         query = {"run": env["GITHUB_RUN_ID"], "name": env["NAME"], "overwrite": env["OVERWRITE"]}
+        query["days"] = env["DAYS"]
         urllib.request.urlopen(f"{env['STAND_IN_STORAGE']}/?{urllib.parse.urlencode(query)}", archive)
 """
 SETUP_PYTHON = """
@@ -110,6 +115,20 @@ def test_push_then_pull_request(world, act):
     assert not passed and "verdict is error" in log
 
 
+def test_retention_and_full_storage(world, act):
+    workflow = documented_workflow("action.md")
+    world.commit(project())
+    world.api.storage_is_full = True
+    passed, log = act(world.on_branch(), workflow)
+    assert not passed and "storage is full" in log
+    passed, log = act(world.on_pull(world.open_pull()), workflow)
+    assert passed and "The verdict stands" in log
+    passed, log = act(world.push_to_pull(1, doubler(*range(6))), workflow)
+    assert not passed and "The verdict stands" in log
+    days = [(each.query["name"], each.query.get("days")) for each in world.api.storage_traffic]
+    assert days == [("ai-eval-baseline", None), ("ai-eval-run", "7"), ("ai-eval-run", "7")]
+
+
 def test_fork(world, act):
     trigger = world.on_pull(world.open_pull(project() | doubler(*range(6)), fork=True))
     passed, log = act(trigger, documented_workflow("action.md"))
@@ -144,8 +163,6 @@ def test_monorepo(world, act):
 
 
 def test_same_name_twice(world, act):
-    world.commit(project())
-    passed, log = act(
-        world.on_branch(), documented_workflow("action.md") + "      - uses: org/ai-eval-action@v1\n"
-    )
+    workflow = documented_workflow("action.md") + "      - uses: org/ai-eval-action@v1\n"
+    passed, log = act(world.on_pull(world.open_pull(project())), workflow)
     assert not passed and "give each use its own name" in log

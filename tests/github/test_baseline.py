@@ -6,7 +6,7 @@ from support.github.documents import run_document, zipped
 from support.github.stand_in import FORK, Fault
 from support.github.world import git
 
-from ai_eval.github import baseline
+from ai_eval.github import candidates
 from ai_eval.github.baseline import BaselineQuery, find_baseline
 from ai_eval.github.client import Client
 from ai_eval.github.context import read_context
@@ -158,7 +158,7 @@ def test_a_merge_group_is_compared_with_the_main_it_is_built_on(world, look_up):
 
 
 def test_a_baseline_further_back_than_the_walk_is_found(world, look_up, monkeypatch):
-    monkeypatch.setattr(baseline, "HISTORY_DEPTH", 2)
+    monkeypatch.setattr(candidates, "HISTORY_DEPTH", 2)
     record(world, "far-back")
     start = world.tip()
     world.commit()

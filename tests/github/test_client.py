@@ -61,7 +61,7 @@ def test_an_api_that_stays_down_is_given_up_on(world, repository):
 def test_a_reply_of_another_shape_is_an_api_error(world, repository):
     world.api.faults.append(Fault("artifacts", 200))
     with pytest.raises(ApiError, match="not what its API describes"):
-        repository.artifacts("any")
+        list(repository.artifacts("any"))
 
 
 def test_a_netrc_does_not_replace_the_token(repository, tmp_path, monkeypatch):

@@ -62,7 +62,7 @@ class Machine:
     def has(self, name, version):
         write_files(next(self.venv.glob("lib/*/site-packages")), wheel_files(name, version))
 
-    def install(self):
+    def install(self, **variables):
         (self.folder / "output").write_text("")
         wheels = str(self.folder / "wheels")
         environment = {
@@ -74,6 +74,8 @@ class Machine:
             "UV_CACHE_DIR": str(self.folder / "cache"),
             "GITHUB_WORKSPACE": str(self.folder / "workspace"),
             "GITHUB_OUTPUT": str(self.folder / "output"),
+            "HOME": str(self.folder),
+            **variables,
         }
         command = [sys.executable, self.action / "action/install.py"]
         cwd = self.folder / "workspace"
@@ -109,6 +111,24 @@ def test_a_version_that_had_to_change_is_announced(machine):
     assert done.returncode == 0, done.stderr
     assert "changed `chain` from 0.3 to 2.0" in machine.outputs["note"]
     assert "::warning title=AI eval::Installing ai-eval changed" in done.stdout
+
+
+def test_a_conda_environment_is_found_where_the_job_or_its_login_shell_activates_it(tmp_path):
+    machine = Machine(tmp_path, path=os.defpath)
+    machine.has("ai_eval_action", "0.9")
+    conda = machine.venv.rename(tmp_path / "conda environment")
+
+    def uses_conda(**variables):
+        assert machine.install(**variables).returncode == 0
+        return machine.outputs["python"] == str(conda / "bin/python")
+
+    assert uses_conda(CONDA_PREFIX=str(conda))
+    assert not uses_conda()
+    write_files(tmp_path, {".bash_profile": f"set -eu; echo Welcome; export CONDA_PREFIX='{conda}'"})
+    assert uses_conda()
+    assert not uses_conda(pythonLocation="/opt/python"), "actions/setup-python has chosen another"
+    (conda / "condabin").mkdir()
+    assert not uses_conda(), "the base environment is conda's own"
 
 
 def test_the_projects_own_ai_eval_is_used(tmp_path):

@@ -1,23 +1,20 @@
 """Finds a run's baseline among the artifacts that trusted workflow runs have uploaded."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from itertools import islice
 
 from msgspec.structs import replace
 
 from ai_eval.core.run import Origin, Run
 from ai_eval.github.artifacts import ArtifactExpiredError, ArtifactTooLargeError, fetch_run
 from ai_eval.github.base_commit import base_commit
+from ai_eval.github.candidates import CandidateSearch
 from ai_eval.github.client import ApiError, DeniedError
-from ai_eval.github.context import TRUSTED_EVENTS, JobContext
+from ai_eval.github.context import JobContext
 from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Artifact, WorkflowRun
 from ai_eval.util.errors import EvalError, NewerFormatError, Problem
 
-HISTORY_DEPTH = 1000
-"""The number of commits that the search walks back from the base commit."""
 _MAX_WAIT_SECONDS = 600
 _MAX_POLL_SECONDS = 20
 _MAX_PARTIAL_BASELINES = 5
@@ -60,10 +57,6 @@ def unfit_reason(run: Run) -> str | None:
     return None
 
 
-def branch_matches(branch: str | None, patterns: tuple[str, ...]) -> bool:
-    return branch is not None and any(fnmatchcase(branch, pattern) for pattern in patterns)
-
-
 def find_baseline(
     context: JobContext, repository: Repository, query: BaselineQuery, log: Callable[[str], None]
 ) -> BaselineLookup:
@@ -73,7 +66,10 @@ def find_baseline(
     """
     try:
         base = base_commit(context, repository)
-        return _BaselineSearch(context=context, repository=repository, query=query, base=base, log=log).find()
+        candidates = CandidateSearch(
+            context, repository, name=query.artifact_name, branches=query.branches, base=base
+        )
+        return _BaselineSearch(context, repository, query, base, log, candidates).find()
     except ApiError as error:
         fix = "Re-run this job once GitHub's API answers again."
         if isinstance(error, DeniedError) or error.status == 404:
@@ -90,15 +86,14 @@ class _BaselineSearch:
     query: BaselineQuery
     base: str
     log: Callable[[str], None]
-    recording_workflows: set[str] = field(default_factory=set)
-    """The workflows that are known to record this baseline. Only their runs are worth waiting for."""
+    candidates: CandidateSearch
 
     def find(self) -> BaselineLookup:
         """Returns the nearest baseline. A pull request or merge group waits if one is being recorded."""
         found = self._nearest()
         if self.context.target_branch is None or self._is_at_base(found):
             return found
-        if recording_runs := self._recording_runs():
+        if recording_runs := self.candidates.unfinished_runs():
             ended_in_time = self._wait_for(recording_runs)
             found = self._nearest()
             if not ended_in_time and not self._is_at_base(found):
@@ -119,11 +114,12 @@ class _BaselineSearch:
         notes: list[str] = []
         partial_baselines: list[BaselineLookup] = []
         expired_commit = None
-        for artifact, commits_since in self._candidates():
+        for candidate in self.candidates.nearest_first():
+            artifact = candidate.artifact
             commit = artifact.uploader.head_sha
             if artifact.expired and expired_commit:
                 continue  # Only the nearest expired baseline is reported.
-            if not self._is_trusted(artifact):
+            if not self.candidates.is_trusted(artifact):
                 continue
             try:
                 run, job = fetch_run(self.repository, artifact)
@@ -137,7 +133,7 @@ class _BaselineSearch:
                     notes.append(f"A run at `{commit[:7]}` was passed over as a baseline: {reason}.")
                 continue
             run = replace(run, origin=Origin(commit, artifact.uploader.head_branch))
-            found = BaselineLookup(run, notes=notes.copy(), commits_since=commits_since)
+            found = BaselineLookup(run, notes=notes.copy(), commits_since=candidate.commits_since)
             if run.selection.everything or self._covers_selectors(job.selectors):
                 return found
             # Keep looking, so that a one-off run of a few modules does not hide a full baseline.
@@ -150,101 +146,14 @@ class _BaselineSearch:
             nearest.notes.append("The baseline ran other selectors; a suite it lacks is not compared.")
             return nearest
         if expired_commit:
-            why_missing = f"The baseline of `{self._branch}` at `{expired_commit[:7]}` has expired"
+            why_missing = f"The baseline of `{self.candidates.branch}` at `{expired_commit[:7]}` has expired"
         else:
-            why_missing = f"There is no baseline yet for `{self._branch}`"
+            why_missing = f"There is no baseline yet for `{self.candidates.branch}`"
         return BaselineLookup(notes=notes, why_missing=why_missing)
 
     def _covers_selectors(self, baseline_selectors: tuple[str, ...]) -> bool:
         """Returns whether this run has selectors, and the baseline ran all of them."""
         return bool(self.query.selectors) and set(self.query.selectors) <= set(baseline_selectors)
-
-    @property
-    def _branch(self) -> str:
-        return self.context.target_branch or self.query.branches[0]
-
-    def _candidates(self) -> Iterator[tuple[Artifact, list[str]]]:
-        """Yields the artifacts of the base commit and its ancestors, each with the commits after it.
-
-        The nearest commit comes first. Among the artifacts of one commit, the newest comes first.
-        """
-        by_commit: dict[str, list[Artifact]] = {}
-        for artifact in self.repository.artifacts(self.query.artifact_name):
-            if self._is_candidate(artifact):
-                by_commit.setdefault(artifact.uploader.head_sha, []).append(artifact)
-        for artifact in by_commit.pop(self.base, []):
-            yield artifact, []
-        if not by_commit:
-            return
-        walked: list[str] = []
-        for commit in islice(self.repository.history(self.base), HISTORY_DEPTH):
-            for artifact in by_commit.pop(commit, []):
-                yield artifact, walked.copy()
-            if not by_commit:
-                return
-            walked.append(commit)
-        if len(walked) < HISTORY_DEPTH:
-            return  # That was the whole history, so the remaining commits are not ancestors.
-        # In a busy repository the baseline can be further back, so ask about each remaining commit.
-        for commit, artifacts in by_commit.items():
-            usable = [
-                artifact
-                for artifact in artifacts
-                if not artifact.expired and artifact.uploader.head_branch == self._branch
-            ]
-            if usable and self._is_ancestor(commit):
-                for artifact in usable:
-                    yield artifact, walked
-
-    def _is_ancestor(self, commit: str) -> bool:
-        try:
-            return self.repository.merge_base(commit, self.base) == commit
-        except ApiError as error:
-            if error.status == 404:  # A force-push has removed the commit.
-                return False
-            raise
-
-    def _is_candidate(self, artifact: Artifact) -> bool:
-        """Returns whether another workflow run uploaded the artifact from a baseline branch, not a fork."""
-        uploader = artifact.uploader
-        return (
-            artifact.name == self.query.artifact_name
-            and uploader.repository_id is not None
-            and uploader.head_repository_id == uploader.repository_id
-            and uploader.id != self.context.run_id
-            and self._is_baseline_branch(uploader.head_branch)
-        )
-
-    def _is_baseline_branch(self, branch: str | None) -> bool:
-        is_target = branch is not None and branch == self.context.target_branch
-        return is_target or branch_matches(branch, self.query.branches)
-
-    def _is_trusted(self, artifact: Artifact) -> bool:
-        """Returns whether a trusted event started the uploading run, and if so remembers its workflow."""
-        try:
-            run = self.repository.run(artifact.uploader.id)
-        except ApiError as error:
-            # GitHub deletes old runs too. An expired artifact is only reported, never read.
-            if error.status == 404 and artifact.expired:
-                return True
-            raise
-        if run.event not in TRUSTED_EVENTS:
-            return False
-        self.recording_workflows.add(run.workflow_path)
-        return True
-
-    def _recording_runs(self) -> list[WorkflowRun]:
-        """Returns the unfinished workflow runs that may yet upload the base commit's baseline."""
-        workflows = self.recording_workflows | {self.context.workflow_path or ""}
-        return [
-            run
-            for run in self.repository.runs(head_sha=self.base)
-            if run.status != "completed"
-            and run.event in TRUSTED_EVENTS
-            and not run.from_fork
-            and self._is_baseline_branch(run.head_branch)
-            and (run.workflow_path in workflows or self.context.workflow_path is None)
-        ]
 
     def _wait_for(self, runs: list[WorkflowRun]) -> bool:
         """Waits until none of the runs is still recording. Returns False if the time runs out first."""

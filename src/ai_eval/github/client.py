@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 ATTEMPTS = 4
+PAGE_SIZE = 100
 _MAX_WAIT_SECONDS = 300
 _TIMEOUT = (10, 60)  # These are the seconds to connect and the seconds to read.
 _HEADERS = {
@@ -62,7 +63,7 @@ class Client:
 
         If the reply is an object, `list_key` is the key that holds the list.
         """
-        url: str | None = f"{self._api_url}{path}?{urlencode({**query, 'per_page': 100})}"
+        url: str | None = f"{self._api_url}{path}?{urlencode({**query, 'per_page': PAGE_SIZE})}"
         while url:
             reply = self._send("GET", url)
             yield from _decode(reply, list[shape], list_key)  # type: ignore[valid-type]

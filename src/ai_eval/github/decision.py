@@ -6,7 +6,8 @@ from typing import Literal
 
 from ai_eval.core.run import Run
 from ai_eval.github.acceptance import read_acceptance
-from ai_eval.github.baseline import BaselineLookup, BaselineQuery, branch_matches, find_baseline
+from ai_eval.github.baseline import BaselineLookup, BaselineQuery, find_baseline
+from ai_eval.github.candidates import branch_matches
 from ai_eval.github.context import JobContext
 from ai_eval.github.repository import Repository
 from ai_eval.util.errors import EvalError, Problem

@@ -161,7 +161,8 @@ class Job:
         if not (shard and run):  # The job that joins the shards marks their cases.
             annotations += annotations_for(contents, self.project_root, self.context.workspace)
         report = JobReport(self.context, self.names, contents, self.stamp)
-        annotations += publish(report, self.repository, comment=not (shard or self.options.no_comment))
+        comment = not (shard or self.options.no_comment)
+        annotations += publish(report, self.repository, artifact_name=artifact_name, comment=comment)
         verdict = run.verdict if run else "error"
         set_outputs(self.context.output_file, {**outputs, "verdict": verdict or "", "exit-code": str(code)})
 

@@ -84,12 +84,28 @@ class JobReport:
         return ""
 
 
-def publish(report: JobReport, repository: Repository, *, comment: bool) -> list[Annotation]:
+def _download_advice(context: JobContext, artifact_name: str) -> str:
+    """Returns a paragraph with the commands that fetch this job's run and print it."""
+    repository = context.repository_url.removeprefix("https://").removeprefix("github.com/")
+    folder = f"{artifact_name}-{context.run_id}"
+    return (
+        "To read this run on your own machine:\n\n```sh\n"
+        f"gh run download {context.run_id} --repo {repository} --name {artifact_name} --dir {folder}\n"
+        f"ai-eval show {folder}/{RUN_FILE}\n```"
+    )
+
+
+def publish(
+    report: JobReport, repository: Repository, *, artifact_name: str, comment: bool
+) -> list[Annotation]:
     """Writes the job summary and the comment.
 
     A comment that can't be written must not change the verdict, so that failure is returned as an annotation.
     """
-    write_summary(report.context.summary_file, report.summary)
+    summary = report.summary
+    if report.contents.run:
+        summary += f"\n\n{_download_advice(report.context, artifact_name)}"
+    write_summary(report.context.summary_file, summary)
     pull = report.contents.job.pull
     if not comment or pull is None:
         return []
@@ -99,7 +115,7 @@ def publish(report: JobReport, repository: Repository, *, comment: bool) -> list
             print("The comment reports a newer run, so it stays as it is.")
     except DeniedError as error:
         why = (
-            f"There is no comment: {error}. Pull requests from forks and Dependabot get a read-only token; "
+            f"There is no comment: {error}. Pull requests from forks get a read-only token; "
             "the follow-up workflow in ai-eval's docs/action-forks.md comments for them. Otherwise give the "
             "job the permission `pull-requests: write`. The report is in the job summary."
         )

@@ -1,6 +1,7 @@
 """Holds every call that ai-eval makes to GitHub's API."""
 
 from collections.abc import Iterator
+from urllib.parse import quote
 
 from ai_eval.github.client import Client, DeniedError
 from ai_eval.github.resources import (
@@ -23,16 +24,16 @@ class Repository:
         self._client = client
         self._root = f"/repos/{name}"
 
-    def artifacts(self, name: str) -> list[Artifact]:
-        """Returns all the artifacts with that name, newest first."""
-        return self._artifacts(f"{self._root}/actions/artifacts", name=name)
+    def artifacts(self, name: str) -> Iterator[Artifact]:
+        """Yields the artifacts with that name. GitHub promises no order."""
+        return self._client.pages(
+            f"{self._root}/actions/artifacts", Artifact, list_key="artifacts", name=name
+        )
 
     def artifacts_of(self, run_id: int) -> list[Artifact]:
         """Returns the artifacts of one workflow run, newest first."""
-        return self._artifacts(f"{self._root}/actions/runs/{run_id}/artifacts")
-
-    def _artifacts(self, path: str, **query: str) -> list[Artifact]:
-        listed = self._client.pages(path, Artifact, list_key="artifacts", **query)
+        path = f"{self._root}/actions/runs/{run_id}/artifacts"
+        listed = self._client.pages(path, Artifact, list_key="artifacts")
         return sorted(listed, key=lambda artifact: artifact.recency, reverse=True)
 
     def download(self, artifact: Artifact, limit: int) -> bytes:
@@ -45,6 +46,11 @@ class Repository:
         return self._client.pages(
             f"{self._root}/actions/runs", WorkflowRun, list_key="workflow_runs", **query
         )
+
+    def runs_of(self, workflow_file: str, **query: str) -> Iterator[WorkflowRun]:
+        """Yields the runs of the workflow with that file name, newest first."""
+        path = f"{self._root}/actions/workflows/{quote(workflow_file)}/runs"
+        return self._client.pages(path, WorkflowRun, list_key="workflow_runs", **query)
 
     def history(self, commit: str) -> Iterator[str]:
         """Yields the commit and then its ancestors, nearest first."""

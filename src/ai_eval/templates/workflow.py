@@ -103,6 +103,9 @@ def _install_command(project: ProjectLocation) -> str | None:
         return "pipx install poetry && python -m venv .venv && poetry install"
     if (project.folder / "requirements.txt").exists():
         return "python -m pip install -r requirements.txt"
+    for name in ("environment.yml", "environment.yaml"):
+        if (project.folder / name).exists():
+            return f"conda env create --file {name} --prefix .venv"
     if project.is_package:
         return "python -m pip install -e ."
     return None

@@ -121,8 +121,10 @@ class Steps:
         outputs = read_outputs(self.environment["GITHUB_OUTPUT"])
         self.values |= {f"steps.run.outputs.{name}": value for name, value in outputs.items()}
         if name := outputs.get("artifact-name"):
-            files = {path.name: path.read_bytes() for path in Path(outputs["artifact-path"]).iterdir()}
-            self.world.api.add_artifact(self.trigger.run_id, name, zipped(files))
+            self.values["steps.upload.outcome"] = "failure" if self.world.api.storage_is_full else "success"
+            if not self.world.api.storage_is_full:
+                files = {path.name: path.read_bytes() for path in Path(outputs["artifact-path"]).iterdir()}
+                self.world.api.add_artifact(self.trigger.run_id, name, zipped(files))
         last = self._start("conclude")
         log += last.communicate()[0]
         print(log)

@@ -70,6 +70,7 @@ class StandIn:
         self.comments: dict[int, list[Json]] = {}
         self.events: dict[int, list[Json]] = {}
         self.faults: list[Fault] = []
+        self.storage_is_full = False
         self.traffic: list[Exchange] = []
         self.storage_traffic: list[Exchange] = []
         self.on_request: Callable[[Exchange], None] = lambda _: None
@@ -108,6 +109,9 @@ class StandIn:
             exchange.status, exchange.reply = 200, self.archives[int(exchange.path[1:])]
             return
         run_id, name = int(exchange.query["run"]), exchange.query["name"]
+        if self.storage_is_full:
+            exchange.status = 403
+            return
         taken = [
             each for each in self.artifacts if (each["workflow_run"]["id"], each["name"]) == (run_id, name)
         ]
@@ -151,10 +155,11 @@ class StandIn:
                 exchange.reply_headers["Location"] = f"{self.storage_url}/{number}?sig=signature"
                 return 302, None
             case ["actions", "runs"]:
-                fields = {"head_sha": "head_sha", "event": "event", "branch": "head_branch"}
-                wanted = {fields[key]: value for key, value in query.items() if key in fields}.items()
-                runs = [run for run in reversed(self.runs.values()) if all(run[k] == v for k, v in wanted)]
-                return self._page(exchange, runs, "workflow_runs")
+                return self._page(exchange, self._runs_matching(query), "workflow_runs")
+            case ["actions", "workflows", file, "runs"]:
+                if any(run["path"].endswith(f"/{file}") for run in self.runs.values()):
+                    runs = [run for run in self._runs_matching(query) if run["path"].endswith(f"/{file}")]
+                    return self._page(exchange, runs, "workflow_runs")
             case ["actions", "runs", number] if int(number) in self.runs:
                 return 200, self.runs[int(number)]
             case ["actions", "runs", number, "artifacts"]:
@@ -178,6 +183,15 @@ class StandIn:
             case ["issues", number, "comments"]:
                 return self._page(exchange, self.comments.get(int(number), []))
         return NOT_FOUND
+
+    def _runs_matching(self, query: dict[str, str]) -> list[Json]:
+        fields = {"head_sha": "head_sha", "event": "event", "branch": "head_branch"}
+        wanted = {fields[key]: value for key, value in query.items() if key in fields}.items()
+        runs = [run for run in reversed(self.runs.values()) if all(run[k] == v for k, v in wanted)]
+        if "created" in query:
+            latest = datetime.fromisoformat(query["created"].removeprefix("<="))
+            runs = [run for run in runs if datetime.fromisoformat(run["created_at"]) <= latest]
+        return runs
 
     def _write_comment(self, exchange: Exchange, parts: list[str]) -> tuple[int, Any]:
         text = exchange.body["body"]
@@ -215,7 +229,9 @@ def _serve(answer: Callable[[Exchange], None]) -> ThreadingHTTPServer:
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if self.headers.get("Content-Type") == "application/json":
                 body = json.loads(body)
-            exchange = Exchange(self.command, url.path, dict(parse_qsl(url.query)), dict(self.headers), body)
+            # The names of headers have no letter case, and urllib changes it.
+            headers = {name.replace("Github", "GitHub"): value for name, value in self.headers.items()}
+            exchange = Exchange(self.command, url.path, dict(parse_qsl(url.query)), headers, body)
             with lock:
                 answer(exchange)
                 data = (

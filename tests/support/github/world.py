@@ -72,6 +72,17 @@ class World:
             event, {}, commit, f"refs/heads/{branch}", head_sha=commit, head_branch=branch, **run
         )
 
+    def add_commits(self, count: int) -> list[str]:
+        """Adds empty commits to main, thousands in a moment. Gives them oldest first."""
+        commit = "commit refs/heads/main\ncommitter test <test@example.invalid> 1800000000 +0000\ndata 0\n"
+        stream = f"{commit}from {self.tip()}\n" + commit * (count - 1)
+        command = ["git", "fast-import", "--quiet"]
+        subprocess.run(command, cwd=self.origin, env=BASE_ENVIRONMENT, input=stream, text=True, check=True)
+        return git(self.origin, "rev-list", "--reverse", f"--max-count={count}", "main").split()
+
+    def on_push_of(self, commit: str, **run: object) -> Trigger:
+        return self._start("push", {}, commit, "refs/heads/main", head_sha=commit, head_branch="main", **run)
+
     def open_pull(
         self, files: dict[str, str] | None = None, *, base: str = "main", branch: str = "", fork: bool = False
     ) -> int:
