@@ -1,10 +1,11 @@
 import os
+import re
 import subprocess
 
 import pytest
 import yaml
 from support.forking import warm_scripts
-from support.github.tools import program
+from support.github.tools import ROOT, program
 from support.github.workflows import documented_workflow, lint
 from support.github.world import BASE_ENVIRONMENT, WORKFLOW, git, write_files
 
@@ -109,9 +110,10 @@ def test_the_example_is_not_put_where_setuptools_sees_a_second_package(
         ({}, None),
         ({"uv.lock": "", "requirements.txt": ""}, "uv sync --locked"),
         ({"poetry.lock": ""}, "poetry install"),
+        ({"environment.yml": ""}, "conda env create --file environment.yml --prefix .venv"),
         ({"pyproject.toml": "[project]\nname = 'shop'\n"}, "pip install -e ."),
     ],
-    ids=["none", "uv", "poetry", "pip"],
+    ids=["none", "uv", "poetry", "conda", "pip"],
 )
 @pytest.mark.slow
 def test_the_workflow_fits_the_project_and_passes_the_linters(tmp_path, files, command):
@@ -131,13 +133,32 @@ def test_in_a_subfolder_the_workflow_and_the_hook_go_to_the_top(repository):
     run(folder, "ai-eval", "init", "--action", "acme/evals@v1.2")
     workflow = repository / ".github/workflows/ai-eval-services-help-desk.yml"
     place = {"name": "services/help desk", "working-directory": "services/help desk", "reuse": True}
-    assert steps(workflow)[-1] == {"uses": "acme/evals@v1.2", "with": place}
+    step = steps(workflow)[-1]
+    assert "pull_request" in step["with"].pop("retention-days")
+    assert step == {"uses": "acme/evals@v1.2", "with": place}
     git(repository, "add", "--all")
     assert run(repository, program("pre-commit"), "run").returncode == 0
     write_files(folder, {"evals/bad.eval.yaml": "name: bad\ncases: []\n"})
     done = run(repository, program("pre-commit"), "run")
     assert done.returncode == 1 and "bad.eval.yaml" in done.stdout
     lint("actionlint", workflow)
+
+
+@pytest.mark.slow
+def test_pre_commit_has_no_warning_for_the_hook_that_it_writes_or_those_in_the_docs(repository):
+    run(repository, "ai-eval", "init")
+    configs = {}
+    for page in ("README.md", "docs/modules.md"):
+        blocks = re.findall(r"(?ms)^```yaml\n(.*?)^```$", (ROOT / page).read_text(encoding="utf-8"))
+        [hook] = [block for block in blocks if "rev:" in block]
+        configs[f"{page}.yaml"] = "repos:\n" + hook.removeprefix("repos:\n")
+    write_files(
+        repository, configs | {"moving.yaml": re.sub("rev: .*", "rev: v1", configs["README.md.yaml"])}
+    )
+    validate = [program("pre-commit"), "validate-config"]
+    done = run(repository, *validate, ".pre-commit-config.yaml", *configs)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert "mutable reference" in run(repository, *validate, "moving.yaml").stdout
 
 
 def test_a_copy_installed_from_github_pins_the_action_to_its_commit(repository):

@@ -102,7 +102,7 @@ def test_2000_long_failures_fit_the_comment_and_the_summary(world):
 
 def test_the_comment_sends_nobody_to_a_summary_that_has_no_more(world):
     job, comment = run_pull(world, project() | program(*range(12)))
-    assert job.summary.strip() in comment
+    assert job.report in comment
     assert "more dumps. See [the artifact]" in comment
 
 

@@ -43,7 +43,7 @@ def test_a_sharded_run_equals_the_unsharded_one(world):
     assert joined.commands == whole.commands
     [comment] = world.comments(number)
     lines = [re.sub(r"(?m)^Against .*", "", each.summary) for each in (whole, joined)]
-    assert lines[0] == lines[1] and joined.summary.strip() in comment
+    assert lines[0] == lines[1] and joined.report in comment
 
 
 def test_more_shards_than_cases_and_a_private_accepted_drop(world):

@@ -51,6 +51,11 @@ class Job:
         return self.exit_code, self.outputs["verdict"]
 
     @property
+    def report(self) -> str:
+        """The summary, without the commands to download the run that end it."""
+        return self.summary.partition("To read this run on your own machine:")[0].strip()
+
+    @property
     def document(self) -> dict[str, Any]:
         return json.loads(Path(self.outputs["run-file"]).read_bytes())
 
