@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from ai_eval.cli.progress import ModuleProgress, Progress
+from ai_eval.cli.progress import ModuleProgress, Progress, describe_pause
 from ai_eval.core.run import Run
 from ai_eval.report.terminal import console_on
 from ai_eval.report.words import duration
@@ -41,7 +41,7 @@ class LiveProgress(Progress):
     def _draw(self) -> RenderableType:
         tallies = list(self.tallies.values())
         unfinished = [tally for tally in tallies if tally.done < tally.total]
-        room = max(1, self._console.height - 3)
+        room = max(1, self._console.height - 3 - len(self.pauses))
         # With more modules than lines, the running ones come first.
         shown = tallies
         if len(tallies) > room:
@@ -54,9 +54,8 @@ class LiveProgress(Progress):
             )
         activity = "Rechecking what is in doubt" if any(tally.rechecks for tally in tallies) else "Running"
         done = f"{len(tallies) - len(unfinished)}/{len(tallies)} modules done"
-        return Group(
-            Text(f"{activity} · {done} · {duration(time.monotonic() - self._started)}", "bold"), table
-        )
+        heading = Text(f"{activity} · {done} · {duration(time.monotonic() - self._started)}", "bold")
+        return Group(heading, *(Text(describe_pause(pause), "yellow") for pause in self.pauses), table)
 
     def _bar(self, tally: ModuleProgress) -> ProgressBar:
         colour = "cyan" if tally.rechecks else "blue"

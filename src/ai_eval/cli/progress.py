@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ai_eval.cli.output import say
 from ai_eval.core.results import Trial, is_below
 from ai_eval.core.run import Run
+from ai_eval.engine.outages import Pause
 from ai_eval.report.words import name
 from ai_eval.runner.observer import FinishedTrial, Observer
 from ai_eval.util.values import pluralize
@@ -44,11 +45,17 @@ class ModuleProgress:
         return counts
 
 
+def describe_pause(pause: Pause) -> str:
+    """Returns the line that says why nothing is moving."""
+    return f"{name(pause.endpoint).text} is down; its calls have waited {pause.waited} of {pause.limit:g} s"
+
+
 class Progress(Observer):
     """Keeps the tallies; a subclass shows them."""
 
     def began(self, run: Run) -> None:
         self.run = run
+        self.pauses: list[Pause] = []
         self.tallies = {
             suite.module: ModuleProgress(name(suite.module or suite.name).text) for suite in run.suites
         }
@@ -77,6 +84,9 @@ class Progress(Observer):
                 tally.failed += 1
             else:
                 tally.passed += 1
+
+    def paused(self, pauses: list[Pause]) -> None:
+        self.pauses = pauses
 
     def _fails(self, index: int, trial: Trial) -> bool:
         thresholds = self._thresholds[index]
@@ -115,6 +125,15 @@ class PlainProgress(Progress):
         for tally in self.tallies.values():
             if overdue or (tally.done == tally.total and not tally.rechecks):
                 self._print_if_changed(tally)
+
+    def paused(self, pauses: list[Pause]) -> None:
+        shown = {pause.endpoint for pause in self.pauses}
+        super().paused(pauses)
+        overdue = time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
+        for pause in pauses:
+            if overdue or pause.endpoint not in shown:
+                self._last_line = time.monotonic()
+                say(describe_pause(pause))
 
     def ended(self, run: Run) -> None:
         for tally in self.tallies.values():

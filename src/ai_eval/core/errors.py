@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from ai_eval.core.failures import Failure, Remedy
+
 
 class ErrorKind(StrEnum):
     """What failed in a trial. A trial's stored error starts with one of these values."""
@@ -23,23 +25,31 @@ def without_message(error: str | None) -> str | None:
 class CallError(Exception):
     """A failure that ai-eval raises inside a trial. Its message explains it, so no traceback is kept."""
 
+    failure = Failure(Remedy.NONE)
+
 
 class TransientError(CallError):
-    """A time-out, a lost connection or a malformed reply: the call is tried again."""
+    """A malformed reply: the call is tried again."""
 
-
-class UnreachableError(TransientError):
-    """No connection could be made."""
-
-
-class BusyError(CallError):
-    """HTTP 429 or 5xx: the call is tried again after a wait."""
-
-    def __init__(self, message: str, status: int, retry_after: float | None) -> None:
-        super().__init__(message)
-        self.status = status
-        self.retry_after = retry_after
+    failure = Failure(Remedy.RETRY)
 
 
 class RefusedError(CallError):
-    """A wrong key or an unknown model: every other call would fail in the same way."""
+    """A missing key or a wrong address: every other call would fail in the same way."""
+
+    failure = Failure(Remedy.STOP_UNLESS_WORKED)
+
+
+class FailedAnswerError(CallError):
+    """The model refused, was filtered, or was cut off before any answer. The message says which."""
+
+    failure = Failure(Remedy.FAILED_ANSWER)
+
+
+class RequestError(CallError):
+    """A request of our own HTTP client failed. `failure` says what is to be done about it."""
+
+    def __init__(self, message: str, failure: Failure) -> None:
+        super().__init__(message)
+        self.failure = failure
+        self.status = failure.status

@@ -155,6 +155,9 @@ class Trial(Struct, omit_defaults=True, gc=False):
     error_digest: Annotated[
         Public[Unsealed[str]], Meta(description="In a private run, a digest of the cause of the error.")
     ] = ""
+    failed_answer: Annotated[
+        str | None, Meta(description="Why every grade is 0: a refusal, a filter, or no answer in the tokens.")
+    ] = None
 
     @property
     def used(self) -> Usage:

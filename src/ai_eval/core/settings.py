@@ -90,6 +90,9 @@ class Settings(_Table, frozen=True):
     requests_per_minute: Annotated[float, Meta(ge=0.1, description="The rate limit for the run.")] | None = (
         None
     )
+    outage_timeout: Annotated[
+        float, Meta(ge=0, le=86400, description="Seconds that calls wait for an endpoint that is down.")
+    ] = 120
     fail: Annotated[bool, Meta(description="Exit 1 when the verdict is not a pass.")] = True
     pythonpath: Annotated[tuple[str, ...], Meta(description="Folders to import from.")] = (".", "src")
     exclude: Annotated[tuple[str, ...], Meta(description="Patterns of paths that hold no modules.")] = ()

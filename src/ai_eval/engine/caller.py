@@ -1,17 +1,21 @@
 """Calls a subject or an evaluator: waits for the rate limit, retries, and decides which replies to keep."""
 
+import time
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Any
 
 from ai_eval.core.errors import TransientError
+from ai_eval.core.failures import Failure
 from ai_eval.engine import failures
 from ai_eval.engine.limits import RateLimiter
 from ai_eval.engine.loops import OutOfTime
+from ai_eval.engine.outages import Outages
 from ai_eval.engine.pool import CallResult, TrialTask, UserCall
 from ai_eval.trial.spans import Role, outermost_calls, replayed_seconds
 from ai_eval.trial.state import TrialState
+from ai_eval.util.credentials import credentials_in_urls
 from ai_eval.util.secrets import Masker
 
 MAX_STORED_ERROR = 2_000
@@ -29,6 +33,7 @@ class Caller:
     mask: Masker
     wrap: Wrapper
     rate_limiter: RateLimiter
+    outages: Outages
     _made_no_request: set[tuple[Role, str]] = field(default_factory=set)
     """The functions whose last call made no request. They skip the rate limiter."""
 
@@ -43,22 +48,40 @@ class Caller:
     ) -> TrialTask[CallResult]:
         """Calls the function, again after a failure that may pass, and returns the last try's result."""
         call = UserCall(self.wrap(name, input, function), self.timeout, context)
-        earlier_errors: list[BaseException] = []
-        while True:
-            result = yield from self._try(role, name, call, state)
-            if result.error is None:
-                break
-            wait = failures.wait_before_retry(result.error, earlier_errors, self.retries)
+        result = yield from self._try_through_outages(role, name, call, state)
+        earlier_failures: list[Failure] = []
+        while result.error is not None and result.failure and not self.outages.is_outage(result.failure):
+            wait = failures.wait_before_retry(result.failure, earlier_failures, self.retries)
             if wait is None:
                 break
-            earlier_errors.append(result.error)
-            state.retries += 1
-            state.current_try.was_retried = True
-            state.log(f"ai-eval: trying again in {wait:.1f} s: {self.describe(result.error)}\n")
+            if isinstance(result.error, OutOfTime) and not result.failure.status:
+                wait = 0.0  # It has waited long enough.
+            earlier_failures.append(result.failure)
+            state.discard_try(f"trying again in {wait:.1f} s: {self.describe(result.error)}")
             yield wait
+            result = yield from self._try_through_outages(role, name, call, state)
         # After an error of the user's own code the replies are kept, so that a replay meets it too.
         if state.spans and (result.error is None or not _may_be_the_models_fault(result.error, state)):
             state.keep_replies(state.recordable_calls_of_try)
+        return result
+
+    def _try_through_outages(
+        self, role: Role, name: str, call: UserCall, state: TrialState
+    ) -> TrialTask[CallResult]:
+        """Makes a try, and makes it again while its endpoint is down, up to the outage's time limit."""
+        result = yield from self._try(role, name, call, state)
+        waiting_since = None
+        # An app that catches an outage's error gives an answer that says nothing about it, so it waits too.
+        while (failure := result.failure or state.traffic.last_failure) and self.outages.is_outage(failure):
+            waiting_since = waiting_since or time.monotonic()
+            if not (yield from self.outages.wait_for_turn(failure, waiting_since)):
+                state.log(f"ai-eval: the endpoint was down for longer than {self.outages.timeout:g} s\n")
+                break
+            cause = f"HTTP {failure.status}" if failure.status else "no connection"
+            state.discard_try(f"trying again after waiting for the endpoint ({cause})")
+            result = yield from self._try(role, name, call, state)
+            if result.error is None and state.traffic.last_failure is None:
+                self.outages.end(failure.endpoint)
         return result
 
     def _try(self, role: Role, name: str, call: UserCall, state: TrialState) -> TrialTask[CallResult]:
@@ -73,6 +96,11 @@ class Caller:
         if state.folders:
             state.folders.end_process()
         result.error = this_try.refusal or result.error
+        if result.error is not None:
+            result.failure = failures.failure_behind(result.error, state.traffic.last_failure)
+        if state.traffic.answered:
+            self.outages.learn_from(state.traffic)
+            result.seconds = max(0.0, result.seconds - state.traffic.seconds_down)
 
         requests = 0
         model_calls = outermost_calls(state.spans_of_try) if state.spans else []
@@ -91,7 +119,9 @@ class Caller:
         """Returns the error's message as it is stored, with secrets masked."""
         if isinstance(error, OutOfTime):
             return f"no answer within the time limit of {self.timeout:g} s"
-        return self.mask(failures.describe(error))[:MAX_STORED_ERROR]
+        message = failures.describe(error)
+        self.mask.add(credentials_in_urls(message))
+        return self.mask(message)[:MAX_STORED_ERROR]
 
 
 def _may_be_the_models_fault(error: BaseException, state: TrialState) -> bool:

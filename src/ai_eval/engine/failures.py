@@ -4,57 +4,47 @@ import random
 import traceback
 from pathlib import Path
 
-from ai_eval.core.errors import BusyError, CallError, RefusedError, TransientError, UnreachableError
+from ai_eval.core.errors import CallError
+from ai_eval.core.failures import Failure, Remedy
 from ai_eval.engine.loops import OutOfTime
+from ai_eval.trial.client_errors import failure_of_error
 
 MAX_RETRY_AFTER = 60
 RATE_LIMIT_RETRIES = 10
 _OUR_FOLDER = str(Path(__file__).parent.parent)
 _STANDARD_LIBRARY = str(Path(traceback.__file__).parent)
-# By name, so that we need not import requests, httpx or a provider's SDK to know their errors.
-_LOST_CONNECTION = {"ConnectionError", "TimeoutError", "Timeout", "TransportError", "APIConnectionError"}
 _jitter = random.Random()  # A generator of our own leaves the user's seeded sequence untouched.
 
 
-def wait_before_retry(
-    error: BaseException, earlier_errors: list[BaseException], retries: int
-) -> float | None:
-    """Returns the seconds to wait before the next try, or None to give up."""
-    status = _status(error)
-    similar_count = sum(_status(earlier) == status for earlier in earlier_errors)
-    if status == 429:
-        allowed = RATE_LIMIT_RETRIES
-    elif status >= 500:
-        allowed = 3 * retries
-    else:
-        allowed = retries if _is_transient(error) else 0
-    retry_after = error.retry_after if isinstance(error, BusyError) else None
-    if similar_count >= allowed or (retry_after or 0) > MAX_RETRY_AFTER:
-        return None
+def failure_behind(error: BaseException, last_request: Failure | None) -> Failure:
+    """Returns why a try raised this error. `last_request` is how its latest request failed, if it did.
+
+    What was seen on the wire comes first, since an app may wrap an SDK's error beyond recognition.
+    """
     if isinstance(error, OutOfTime):
-        return 0.0
+        # An SDK's own retries can use up the time limit, but a refusal can't.
+        if last_request and last_request.remedy not in (Remedy.NONE, Remedy.FAILED_ANSWER):
+            return last_request
+        return Failure(Remedy.RETRY)
+    if isinstance(error, CallError):
+        return error.failure
+    return last_request or failure_of_error(error) or Failure(Remedy.NONE)
+
+
+def wait_before_retry(failure: Failure, earlier_failures: list[Failure], retries: int) -> float | None:
+    """Returns the seconds to wait before the next try, or None to give up."""
+    if failure.remedy not in (Remedy.RETRY, Remedy.WAIT, Remedy.RECONNECT):
+        return None
+    allowed = retries
+    if failure.status == 429:
+        allowed = RATE_LIMIT_RETRIES
+    elif failure.status >= 500:
+        allowed = 3 * retries
+    similar_count = sum(earlier.status == failure.status for earlier in earlier_failures)
+    if similar_count >= allowed or (failure.retry_after or 0) > MAX_RETRY_AFTER:
+        return None
     backoff = min(0.1 * 2.0**similar_count, 20) * _jitter.uniform(0.5, 1)
-    return backoff if retry_after is None else retry_after + min(backoff, 0.1)
-
-
-def will_recur(error: BaseException) -> bool:
-    """Returns whether other cases are bound to fail in the same way: a wrong key, model or address."""
-    return isinstance(error, RefusedError) or _status(error) in (401, 403, 404) or _is_unreachable(error)
-
-
-def _status(error: BaseException) -> int:
-    """Returns the error's HTTP status, or 0 if it has none."""
-    status = error.status if isinstance(error, BusyError) else getattr(error, "status_code", 0)
-    return status if isinstance(status, int) else 0
-
-
-def _is_transient(error: BaseException) -> bool:
-    names = {kind.__name__ for kind in type(error).__mro__}
-    return isinstance(error, TransientError | OutOfTime) or bool(names & _LOST_CONNECTION)
-
-
-def _is_unreachable(error: BaseException) -> bool:
-    return isinstance(error, UnreachableError) or type(error).__name__ == "APIConnectionError"
+    return backoff if failure.retry_after is None else failure.retry_after + min(backoff, 0.1)
 
 
 def describe(error: BaseException) -> str:

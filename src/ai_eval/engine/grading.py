@@ -56,7 +56,7 @@ def run_grader(
             return grades
         except CallError as invalid_grade:
             error = invalid_grade
-    trial.add_call_error(TrialError(ErrorKind.SCORER, error, f"{grader.key}: ", grader.gate))
+    trial.add_call_error(TrialError(ErrorKind.SCORER, error, f"{grader.key}: ", grader.gate, result.failure))
     return [error_grade(grader, trial.caller.describe(error))]
 
 
@@ -66,6 +66,11 @@ def error_grades(suite: PlannedSuite, case: PlannedCase) -> list[Grade]:
     if case.scoring:
         grades.insert(0, Grade(SCORE, 0.0, None, error=True))
     return grades
+
+
+def failed_answer_grades(suite: PlannedSuite, case: PlannedCase, reason: str) -> list[Grade]:
+    """Returns the grades of a failed answer: a 0 with the reason for each evaluator, negated or not."""
+    return [replace(grade, error=False, passed=False, comment=reason) for grade in error_grades(suite, case)]
 
 
 def _add_step_grades(

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from ai_eval.core.failures import Failure
 from ai_eval.engine import threads
 from ai_eval.engine.loops import LoopBlocked, LoopHost, OutOfTime, PendingAwaitable, shared_host
 from ai_eval.trial.plan import OnOurLoop
@@ -43,6 +44,8 @@ class CallResult:
     value: Any = None
     error: BaseException | None = None
     seconds: float = 0.0
+    failure: Failure | None = None
+    """Why the call failed, once the `Caller` has looked that up."""
 
 
 TrialTask = Generator[UserCall | float, CallResult, Result]
@@ -90,14 +93,20 @@ class Pool(Generic[Result]):
         self._finished: deque[Result] = deque()
         self._own_error: BaseException | None = None
 
-    def run(self, deliver: Callable[[list[Result]], None], stop: threading.Event) -> None:
-        """Delivers results as they come. Once `stop` is set, it delivers what has finished and returns."""
+    def run(
+        self, deliver: Callable[[list[Result]], None], stop: threading.Event, on_tick: Callable[[], None]
+    ) -> None:
+        """Delivers results as they come. Once `stop` is set, it delivers what has finished and returns.
+
+        `on_tick` is called many times a second, also while nothing finishes.
+        """
         try:
             for _ in range(self._concurrency):
                 threads.start(self._work)
             while not self._ended.wait(_TICK_SECONDS) and not stop.is_set():
                 self._replace_overdue_workers()
                 self._deliver_finished(deliver)
+                on_tick()
         finally:
             self._shut_down()
         self._deliver_finished(deliver)

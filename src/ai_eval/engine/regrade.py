@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ai_eval.core.errors import CallError, ErrorKind
 from ai_eval.core.results import LOSSES, NOT_REGRADED, Trial, Usage
-from ai_eval.engine.grading import error_grades, grade_output
+from ai_eval.engine.grading import error_grades, failed_answer_grades, grade_output
 from ai_eval.engine.pool import TrialTask
 from ai_eval.engine.running import TrialError
 from ai_eval.engine.storing import end_of
@@ -48,6 +48,8 @@ def regrade_trial(runner: SuiteRunner, case: PlannedCase, job: RegradeJob) -> Tr
     )
     if not stored.answered:
         return ungraded
+    if stored.failed_answer:
+        return replace(ungraded, scores=failed_answer_grades(runner.suite, case, stored.failed_answer))
     if reason := runner.reason_to_give_up:
         return replace(ungraded, error=reason)
 

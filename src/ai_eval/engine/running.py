@@ -1,12 +1,14 @@
 """A trial while it runs, and how it becomes the `Trial` that is stored."""
 
+import os
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ai_eval.core.errors import ErrorKind, TransientError
-from ai_eval.core.results import Grade, Trial
+from ai_eval.core.failures import Failure
+from ai_eval.core.results import Grade, Reply, Trial
 from ai_eval.engine import failures
 from ai_eval.engine.caller import Caller
 from ai_eval.engine.loops import OutOfTime
@@ -15,7 +17,7 @@ from ai_eval.engine.storing import end_of, loss_in, stored_steps
 from ai_eval.trial.plan import EvaluatorContext, PlannedCase
 from ai_eval.trial.spans import Role
 from ai_eval.trial.state import TrialContext, TrialState
-from ai_eval.util.secrets import without_credentials
+from ai_eval.util.secrets import Masker, without_credentials
 from ai_eval.util.values import to_json
 
 if TYPE_CHECKING:
@@ -32,6 +34,8 @@ class TrialError(NamedTuple):
     """What comes before the error's own message, such as the evaluator's key."""
     gates: bool = True
     """Whether it can decide the verdict."""
+    failure: Failure | None = None
+    """Its row in the table of failures, if a call raised it."""
 
 
 @dataclass
@@ -47,7 +51,13 @@ class RunningTrial:
     call_failed: bool = False
     """Whether an error that gates came from a model call, and not from the user's code."""
     workdir: "TrialWorkdir | None" = None
+    failed_answer: str | None = None
+    """Why the subject's model gave no answer that could be graded."""
     subject_process: "ProcessResult | None" = None
+    secrets_at_start: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.secrets_at_start = self.caller.mask.count
 
     def call(self, role: Role, name: str, input: Any, function: Callable[[], Any]) -> TrialTask[CallResult]:
         """Calls the subject or an evaluator as a part of this trial."""
@@ -69,6 +79,9 @@ class RunningTrial:
     def finish(self, output: Any, scores: list[Grade]) -> Trial:
         """Returns the trial as it is stored, with secrets masked, and removes its folders."""
         state, mask = self.state, self.caller.mask
+        if self.errors or state.logs:  # The trial may have set a key that we never saw being sent.
+            mask.add_environment(os.environ)
+        error = "\n".join(map(self._describe, self.errors)) if self.errors else None
         for grade in scores:
             if grade.comment:
                 grade.comment = mask(grade.comment)
@@ -81,7 +94,7 @@ class RunningTrial:
             case=state.case,
             attempt=state.attempt,
             output=stored_output,
-            error=None,
+            error=error and mask(error),
             scores=scores,
             seconds=round(state.seconds, 4),
             usage=state.stated_usage,
@@ -89,10 +102,10 @@ class RunningTrial:
             logs=end_of(mask(state.logs)),
             fields=None if state.fields is None else to_json(state.fields, mask),
             call_failed=self.call_failed,
+            failed_answer=self.failed_answer and mask(self.failed_answer),
             loss=None if stored_output is output else loss_in(output, stored_output),
         )
         if self.errors:
-            trial.error = "\n".join(map(self._describe, self.errors))
             trial.traceback = mask(failures.trace(self.errors[0].error))
         if state.spans:
             self._store_spans(trial)
@@ -115,6 +128,9 @@ class RunningTrial:
         trial.paid = state.paid
         trial.served = tuple(sorted(map(mask, state.served)))
         trial.replies = tuple(reply for _, reply in state.kept_replies)
+        if mask.count != self.secrets_at_start:
+            for reply in trial.replies:
+                _mask_again(reply, mask)
         if steps := state.steps:
             trial.steps, loss = stored_steps(steps, mask)
             trial.loss = trial.loss or loss
@@ -127,3 +143,11 @@ class RunningTrial:
         trial.work, loss = workdir.changes.stored(workdir.workdir.digest, mask)
         trial.loss = trial.loss or loss
         workdir.close()
+
+
+def _mask_again(reply: Reply, mask: Masker) -> None:
+    """Masks in a reply the secrets that were learnt after it came."""
+    value = to_json(reply.value, mask)
+    if value != reply.value:
+        reply.value = value
+        reply.masked = True

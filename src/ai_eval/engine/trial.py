@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ai_eval.core.errors import CallError, ErrorKind
+from ai_eval.core.failures import Remedy
 from ai_eval.core.results import Grade, Trial
-from ai_eval.engine import failures
 from ai_eval.engine.caller import Caller
 from ai_eval.engine.controls import grade_evaluators
-from ai_eval.engine.grading import error_grades, grade_output, run_grader
+from ai_eval.engine.failed_answers import reason_for_failed_answer
+from ai_eval.engine.grading import error_grades, failed_answer_grades, grade_output, run_grader
 from ai_eval.engine.loops import OutOfTime
 from ai_eval.engine.originals import Originals
 from ai_eval.engine.pool import CallResult, TrialTask
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 # A suite is given up after this many trials met a wrong key, model or address before any call worked.
 GIVE_UP_AFTER = 3
+_RECURRING = (Remedy.STOP_UNLESS_WORKED, Remedy.RECONNECT)
 
 
 @dataclass
@@ -41,10 +43,13 @@ class SuiteRunner:
     workdirs: "WorkdirManager | None" = None
     _recurring_errors: list[str] = field(default_factory=list)
     _has_worked: bool = False
+    _empty_account_error: str | None = None
 
     @property
     def reason_to_give_up(self) -> str | None:
         """The error that every further trial would meet, if there is one."""
+        if self._empty_account_error:
+            return self._empty_account_error
         if self._has_worked or len(self._recurring_errors) < GIVE_UP_AFTER:
             return None
         return self._recurring_errors[0]
@@ -57,9 +62,12 @@ class SuiteRunner:
             )
         trial = self.begin(case, attempt)
         answer = yield from self._call_subject(trial)
+        if reason := reason_for_failed_answer(answer, trial.state):
+            trial.failed_answer = reason
+            return self.finish(trial, answer.value or "", failed_answer_grades(self.suite, case, reason))
         if answer.error is not None:
             kind = ErrorKind.TIMEOUT if isinstance(answer.error, OutOfTime) else ErrorKind.SUBJECT
-            trial.add_call_error(TrialError(kind, answer.error))
+            trial.add_call_error(TrialError(kind, answer.error, failure=answer.failure))
             return self.finish(trial, None, error_grades(self.suite, case))
         context = trial.evaluator_context(answer.value, actual=not case.control)
         scores = yield from grade_output(self.suite, trial, context)
@@ -93,9 +101,10 @@ class SuiteRunner:
     def finish(self, trial: RunningTrial, output: Any, scores: list[Grade]) -> Trial:
         """Ends a trial, and returns it as it is stored."""
         finished = trial.finish(output, scores)
-        if finished.error and any(
-            failure.gates and failures.will_recur(failure.error) for failure in trial.errors
-        ):
+        remedies = [error.failure.remedy for error in trial.errors if error.gates and error.failure]
+        if Remedy.STOP in remedies:
+            self._empty_account_error = finished.error
+        elif finished.error and any(remedy in _RECURRING for remedy in remedies):
             self._recurring_errors.append(finished.error)
         else:
             self._has_worked = True

@@ -1,16 +1,18 @@
-"""JSON over HTTP, with connections kept alive. Failures become the errors that the engine knows to retry."""
+"""JSON over HTTP, with connections kept alive. Each error carries its row of the table of failures."""
 
-import email.utils
 import json
-import time
+import ssl
 from collections.abc import Mapping
 from typing import Any
 
 import requests
-from requests.adapters import HTTPAdapter
 
-from ai_eval.core.errors import BusyError, CallError, RefusedError, TransientError, UnreachableError
+from ai_eval.core.errors import CallError, RefusedError, RequestError, TransientError
+from ai_eval.core.failures import Failure, Remedy, failure_of_response
 from ai_eval.core.settings import MAX_CONCURRENCY
+from ai_eval.trial.client_errors import endpoint_of, made_no_connection
+from ai_eval.trial.exchanges import note_no_response, note_request, note_response
+from ai_eval.util.tls import TrustingAdapter
 from ai_eval.util.urls import url_without_credentials
 
 MAX_REPLY_BYTES = 50 * 1024**2
@@ -33,7 +35,8 @@ class JsonClient:
         self._advice = advice
         self.address = url_without_credentials(url)
         self._name = self.address.partition("?")[0]
-        self._adapter = HTTPAdapter(pool_maxsize=MAX_CONCURRENCY)
+        self._endpoint = endpoint_of(url)
+        self._adapter = TrustingAdapter(pool_maxsize=MAX_CONCURRENCY)
         # Reading proxies from the environment costs more than a call, so it is done once.
         self._transport: dict[str, Any] = dict(
             requests.Session().merge_environment_settings(url, {}, True, None, None)
@@ -46,15 +49,18 @@ class JsonClient:
         try:
             data = None if body is None else json.dumps(body).encode()
             request = requests.Request(method, url or self._url, self._headers, data=data).prepare()
+            note_request(url or self._url, request.headers)
             # The engine enforces the limit; the socket's only frees a thread that was left behind.
             with self._adapter.send(request, timeout=self._timeout + 1, **self._transport) as response:
                 content = self._read(response)
         except (requests.exceptions.InvalidHeader, UnicodeEncodeError):
             raise RefusedError(f"a header for {self._name} holds a character that HTTP forbids") from None
         except requests.RequestException as error:
+            note_no_response(self._url, error)
             raise self._connection_error(error) from None
+        note_response(self._url, response.status_code, response.headers, content)
         if response.status_code >= 300:
-            raise self._status_error(response, content)
+            raise self._status_error(response, content, is_own_url=url in (None, self._url))
         try:
             return json.loads(content)
         except (ValueError, RecursionError):
@@ -73,38 +79,35 @@ class JsonClient:
         while deeper := cause.__cause__ or cause.__context__:
             cause = deeper
         reason = getattr(cause, "strerror", None) or type(cause).__name__
-        if error.args and type(error.args[0]).__name__ == "MaxRetryError":
-            return UnreachableError(f"can't reach {self._name} ({reason}). Is it running, at that address?")
-        return TransientError(f"the connection to {self._name} was lost ({reason})")
+        if not made_no_connection(error):
+            return TransientError(f"the connection to {self._name} was lost ({reason})")
+        advice = "Is it running, at that address?"
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            reason = f"its certificate is not trusted: {cause.verify_message}"
+            advice = "To trust your company's authority, set SSL_CERT_FILE to the path of its bundle."
+        failure = Failure(Remedy.RECONNECT, endpoint=self._endpoint)
+        return RequestError(f"can't reach {self._name} ({reason}). {advice}", failure)
 
-    def _status_error(self, response: requests.Response, content: bytearray) -> CallError:
+    def _status_error(self, response: requests.Response, content: bytearray, is_own_url: bool) -> CallError:
         status = response.status_code
-        message = f"HTTP {status} from {self._name}: {_excerpt(content)}"
-        if status == 429 and b"insufficient_quota" in content:
-            return RefusedError(message)
-        if status == 429 or status >= 500:
-            wait = _retry_after(response.headers.get("Retry-After"))
-            if wait:
-                message += f" (Retry-After: {wait:.0f} s)"
-            return BusyError(message, status, wait)
-        if status in (401, 403):
-            return RefusedError(f"{message.rstrip('.')}. {self._advice}".strip())
         if status < 400:
             return RefusedError(f"{self._name} redirects to {response.headers.get('Location')}; use that URL")
-        if status == 404 or b"model_not_found" in content:
-            return RefusedError(f"{message.rstrip('.')}. Check the URL, and any model's name.")
-        return TransientError(message) if status == 408 else CallError(message)
+        failure = failure_of_response(status, content, response.headers.get("Retry-After"), self._endpoint)
+        message = f"HTTP {status} from {self._name}: {_excerpt(content)}"
+        if failure.retry_after:
+            message += f" (Retry-After: {failure.retry_after:.0f} s)"
+        if failure.remedy is Remedy.STOP_UNLESS_WORKED:
+            is_unknown = status == 404 or b"model_not_found" in content
+            advice = "Check the URL, and any model's name." if is_unknown else self._advice
+            message = f"{message.rstrip('.')}. {advice}".strip()
+            if not is_own_url:  # Each case has its own URL, so only this trial fails, and the run goes on.
+                return CallError(message)
+        return RequestError(message, failure)
 
 
-def _retry_after(header: str | None) -> float | None:
-    """Returns the seconds that a Retry-After header asks for, as a number or as a date."""
-    if header is None:
-        return None
-    try:
-        return max(0.0, float(header))
-    except ValueError:
-        date = email.utils.parsedate_tz(header)
-        return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None
+def error_for(status: int | None, body: str, message: str) -> RequestError:
+    """Returns the error for a failure that a provider reported inside a reply with the status 200."""
+    return RequestError(message, failure_of_response(status or 500, body))
 
 
 def _excerpt(content: bytearray) -> str:

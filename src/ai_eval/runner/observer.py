@@ -2,6 +2,7 @@
 
 from ai_eval.core.results import Trial
 from ai_eval.core.run import Run
+from ai_eval.engine.outages import Pause
 
 FinishedTrial = tuple[int, Trial]
 """A trial, after the position of its suite in the run."""
@@ -18,6 +19,9 @@ class Observer:
 
     def finished(self, trials: list[FinishedTrial]) -> None:
         """These trials have just finished."""
+
+    def paused(self, pauses: list[Pause]) -> None:
+        """Calls are waiting for these endpoints. It is told each second, and with none once they go on."""
 
     def ended(self, run: Run) -> None:
         """The run has its verdict, or was cut off."""

@@ -12,6 +12,7 @@ from ai_eval.core.results import SuiteResult, Trial
 from ai_eval.core.run import Run
 from ai_eval.engine.caller import Caller
 from ai_eval.engine.limits import Budget, RateLimiter
+from ai_eval.engine.outages import Outages, Pause
 from ai_eval.engine.pool import Pool, TrialTask
 from ai_eval.engine.regrade import make_or_regrade
 from ai_eval.engine.trial import SuiteRunner
@@ -43,6 +44,7 @@ class Scheduler:
     observers: Sequence[Observer]
     stop: threading.Event
     _workdirs: "WorkdirManager | None" = field(default=None, init=False)
+    _shown_pauses: list[Pause] = field(default_factory=list, init=False)
 
     def close(self) -> None:
         """Ends every process of the run's trials, and removes every folder."""
@@ -75,6 +77,17 @@ class Scheduler:
         return Budget(self._plan.settings.max_cost, trials)
 
     @cached_property
+    def _outages(self) -> Outages:
+        return Outages(self._plan.settings.outage_timeout)
+
+    def _show_pauses(self) -> None:
+        pauses = self._outages.pauses()
+        if pauses != self._shown_pauses:
+            self._shown_pauses = pauses
+            for observer in self.observers:
+                observer.paused(pauses)
+
+    @cached_property
     def _runners(self) -> list[SuiteRunner]:
         """One runner for each suite. They share the rate limit, the prices and the workdirs."""
         plan = self._plan
@@ -91,7 +104,7 @@ class Scheduler:
         return [
             SuiteRunner(
                 suite,
-                Caller(suite.timeout, settings.retries, plan.mask, wrap, limiter),
+                Caller(suite.timeout, settings.retries, plan.mask, wrap, limiter, self._outages),
                 context,
                 partial(TrialState, plan.mask, prices, self.mode.recordings(suite)),
                 plan.originals,
@@ -175,7 +188,9 @@ class Scheduler:
         workers = min(concurrency, sum(map(len, jobs.values())))
         modules = list(map(tasks, by_module.values()))
         with trial_patches():
-            Pool(modules, workers, plan.jobs or concurrency, plan.host).run(keep, self.stop)
+            Pool(modules, workers, plan.jobs or concurrency, plan.host).run(
+                keep, self.stop, self._show_pauses
+            )
         for suite in plan.suites:
             if suite.snapshots:
                 suite.snapshots.save()

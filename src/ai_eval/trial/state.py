@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any, NoReturn, Protocol
 
@@ -19,6 +19,8 @@ from ai_eval.trial.spans import (
     outermost_calls,
     total_usage,
 )
+from ai_eval.trial.traffic import Traffic
+from ai_eval.util.secrets import Masker
 from ai_eval.util.values import safe_copy
 
 MAX_LOG_CHARACTERS = 100_000
@@ -48,9 +50,7 @@ class TrialFolders(Protocol):
 class TrialState:
     """Collects what happens during one trial, from whichever thread or task it happens in."""
 
-    def __init__(
-        self, mask: Callable[[str], str], price: Pricing, recordings: Recordings, case: str, attempt: int
-    ) -> None:
+    def __init__(self, mask: Masker, price: Pricing, recordings: Recordings, case: str, attempt: int) -> None:
         self.mask = mask
         self.price = price
         self.recordings = recordings
@@ -62,6 +62,8 @@ class TrialState:
         self.spans: list[Span] = []
         """All that happened, in the order in which it began. Any thread may append; none removes."""
         self.current_try = Try(Role.SUBJECT)
+        self.traffic = Traffic()
+        """How the HTTP requests of the current try went."""
         self.seconds = 0.0
         self.retries = 0
         self.fields: dict[str, Any] | None = None
@@ -75,7 +77,14 @@ class TrialState:
 
     def begin_try(self, role: Role) -> Try:
         self.current_try = Try(role, len(self.spans))
+        self.traffic = Traffic()
         return self.current_try
+
+    def discard_try(self, reason: str) -> None:
+        """Notes that the current try will be made again, and logs why."""
+        self.retries += 1
+        self.current_try.was_retried = True
+        self.log(f"ai-eval: {reason}\n")
 
     def add_steps(self, steps: Iterable[Step]) -> None:
         for step in steps:

@@ -1,8 +1,9 @@
-"""Masks the values of secret-looking environment variables."""
+"""Masks secrets: the values of secret-looking variables, and whatever was sent as a credential."""
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -16,6 +17,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _NOT_THE_SECRET_ITSELF = re.compile(r"_(FILE|PATH|DIR|URL|NAME|ENV|TYPE|HEADER)$|^GIT_CONFIG_KEY", re.I)
+_GENERATED_KEY = re.compile(r"(?=.*\d)[\w+/=-]{24,}")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 
 
@@ -43,33 +45,71 @@ def _is_credential(key: str, value: Any) -> bool:
     return isinstance(value, str) and looks_secret(key.replace("-", "_"))
 
 
+def _secrets_in_json(text: str, is_all_secret: bool) -> Iterator[str]:
+    """Yields the strings in a JSON text that are under a credential's key.
+
+    If the whole text `is_all_secret`, so is any string in it that looks like a generated key.
+    """
+    if not text.lstrip().startswith(("{", "[")):
+        return
+    try:
+        pending = [("", json.loads(text))]
+    except (ValueError, RecursionError):
+        return
+    while pending:
+        key, value = pending.pop()
+        if isinstance(value, dict):
+            pending += value.items()
+        elif isinstance(value, list):
+            pending += [(key, item) for item in value]
+        elif isinstance(value, str) and (
+            _is_credential(key, value) or (is_all_secret and _GENERATED_KEY.fullmatch(value))
+        ):
+            yield value
+
+
 class Masker:
     """A callable that makes text safe to store: valid Unicode, with every known secret masked."""
 
     def __init__(self, environ: Mapping[str, str], secrets: Iterable[str] = ()) -> None:
         self._secrets: list[str] = []
+        self._added: set[str] = set()
+        self._variables_read: set[tuple[str, str]] = set()
+        self._lock = threading.Lock()
         self.add(secrets)
         self.add_environment(environ)
 
     def add_environment(self, environ: Mapping[str, str]) -> None:
-        """Adds the values of secret-looking variables, and any password in a variable that holds a URL."""
-        values = set()
-        for name, value in environ.items():
+        """Adds the values of secret-looking variables, and the secrets in any that holds a URL or JSON."""
+        variables = set(dict(environ).items())
+        values: set[str] = set()
+        for name, value in variables - self._variables_read:
             if looks_secret(name):
                 values.add(value.strip())
+                values.update(_secrets_in_json(value, is_all_secret=True))
+            else:
+                values.update(_secrets_in_json(value, is_all_secret=False))
             values.update(_URL_PASSWORD.findall(value))
         self.add(values)
+        self._variables_read = variables
 
     def add(self, values: Iterable[str]) -> None:
-        """Adds secrets, each as it is written plainly, in JSON and in a URL."""
+        """Adds secrets, each as it is written plainly, in JSON and in a URL. Any thread may call this."""
+        new = {value for value in map(valid_text, values) if len(value) >= MIN_LENGTH} - self._added
+        if not new:
+            return
         spellings = {
-            spelling
-            for value in map(valid_text, values)
-            if len(value) >= MIN_LENGTH
-            for spelling in (value, json.dumps(value)[1:-1], quote(value, safe=""))
+            spelling for value in new for spelling in (value, json.dumps(value)[1:-1], quote(value, safe=""))
         }
-        # The longest come first, so that a secret which contains another is masked whole.
-        self._secrets = sorted({*self._secrets, *spellings}, key=len, reverse=True)
+        with self._lock:
+            # The longest come first, so that a secret which contains another is masked whole.
+            self._secrets = sorted({*self._secrets, *spellings}, key=len, reverse=True)
+            self._added |= new
+
+    @property
+    def count(self) -> int:
+        """How many secrets are known, which tells whether one was learnt since some moment."""
+        return len(self._added)
 
     def __call__(self, text: str) -> str:
         text = valid_text(text)

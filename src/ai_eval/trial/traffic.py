@@ -1,0 +1,33 @@
+"""How the HTTP requests of one try went."""
+
+from dataclasses import dataclass, field
+
+from ai_eval.core.failures import Failure, Remedy
+
+
+@dataclass(slots=True)
+class Traffic:
+    """What a try learnt about the endpoints that it called."""
+
+    answered: set[str] = field(default_factory=set)
+    """The endpoints that sent any HTTP reply."""
+    working: set[str] = field(default_factory=set)
+    """The endpoints whose latest reply showed that they are up."""
+    last_failure: Failure | None = None
+    """Why the latest request failed, or None if it worked."""
+    seconds_down: float = 0.0
+    """How long an SDK waited by itself for an endpoint that was down. That is not the subject's latency."""
+    _down_since: dict[str, float] = field(default_factory=dict)
+
+    def begin_request(self, endpoint: str, now: float) -> None:
+        self.seconds_down += now - self._down_since.pop(endpoint, now)
+
+    def end_request(self, endpoint: str, failure: Failure | None, now: float) -> None:
+        self.last_failure = failure
+        if failure is None or failure.status:
+            self.answered.add(endpoint)
+        if failure and failure.remedy in (Remedy.WAIT, Remedy.RECONNECT):
+            self.working.discard(endpoint)
+            self._down_since[endpoint] = now
+        elif failure is None or failure.status:
+            self.working.add(endpoint)
