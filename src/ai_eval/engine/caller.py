@@ -93,6 +93,7 @@ class Caller:
         if state.folders and role is Role.SUBJECT:
             state.folders.renew()
         result = yield call
+        this_try.end(isinstance(result.error, OutOfTime))
         if state.folders:
             state.folders.end_process()
         result.error = this_try.refusal or result.error
