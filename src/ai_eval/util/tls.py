@@ -11,7 +11,8 @@ class TrustingAdapter(HTTPAdapter):
     """An adapter that trusts `SSL_CERT_FILE` and `SSL_CERT_DIR`, besides what `requests` trusts anyway."""
 
     def init_poolmanager(self, *positional: Any, **named: Any) -> None:
-        super().init_poolmanager(*positional, **named, **_tls_options())
+        named |= _tls_options()
+        super().init_poolmanager(*positional, **named)
 
     def proxy_manager_for(self, proxy: str, **named: Any) -> Any:
         if proxy not in self.proxy_manager:
