@@ -193,7 +193,7 @@ def claims_to_unpack_to_2_gib():
         (zipped({"../run.json": run_document()}), {}, "is corrupt: it holds no run.json"),
         (zipped({"run.json": b'{"format": 1'}), {}, "is corrupt: it is not a run document"),
         (zipped({"run.json": run_document(), "job.json": []}), {}, "is corrupt: its job.json"),
-        (zipped({"run.json": {"format": 2}}), {}, "was written by a newer ai-eval"),
+        (zipped({"run.json": {"format": 99}}), {}, "was written by a newer ai-eval"),
         (b"", {"size_in_bytes": 2**30}, "is too large: it is over the limit of 256 MiB"),
         (claims_to_unpack_to_2_gib(), {}, "is too large: its run.json unpacks"),
     ],

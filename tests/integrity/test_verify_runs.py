@@ -176,7 +176,7 @@ def test_compare_seals_what_it_writes_and_hides_no_alteration(library, capsys):
 
 def test_what_cannot_be_read_exits_2(run, verify, capsys):
     assert verify(changed(run.to_dict(), "suites.0.trials.1.scores.0.grade", 7))[0] == 2
-    assert "Upgrade" in verify({**run.to_dict(), "format": 2})[1]
+    assert "Upgrade" in verify({**run.to_dict(), "format": 99})[1]
     Path("binary").write_bytes(b"\xff\xfe\x00")
     for name in ("missing.json", ".", "latest", "binary"):
         assert command(capsys, "verify", name)[0] == 2

@@ -74,6 +74,7 @@ class Reply(Struct, omit_defaults=True, gc=False):
     judge: Annotated[bool, Meta(description="An evaluator made the call, not the subject.")] = False
     partial: Annotated[bool, Meta(description="The reply is a stream that was not read to its end.")] = False
     masked: Annotated[bool, Meta(description="The reply held a secret, so it is not reused.")] = False
+    outline: Annotated[str, Meta(description="Digests of the request's dates and ids, and of the rest.")] = ""
 
 
 class Step(Struct, omit_defaults=True):
@@ -120,6 +121,13 @@ LOSSES: dict[Loss, str] = {
 }
 
 
+class VolatileText(Struct, omit_defaults=True, gc=False):
+    """A date, a time or an id that alone kept a request from reusing the baseline's reply."""
+
+    pattern: Annotated[Public[str], Meta(description="What `volatile` needs in order to set it aside.")]
+    text: str = ""
+
+
 class Trial(Struct, omit_defaults=True, gc=False):
     """One attempt at one case. Attempts count from 1."""
 
@@ -158,6 +166,13 @@ class Trial(Struct, omit_defaults=True, gc=False):
     failed_answer: Annotated[
         str | None, Meta(description="Why every grade is 0: a refusal, a filter, or no answer in the tokens.")
     ] = None
+    reused_from: Annotated[
+        Public[Unsealed[tuple[str, ...]]], Meta(description="The hosts whose recorded replies answered it.")
+    ] = ()
+    volatile: Public[Unsealed[tuple[VolatileText, ...]]] = ()
+    missed_format_1: Annotated[
+        Public[Unsealed[bool]], Meta(description="A call went live as recordings of format 1 lack its kind.")
+    ] = False
 
     @property
     def used(self) -> Usage:

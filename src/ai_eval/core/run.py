@@ -3,7 +3,7 @@
 import os
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, Final, Literal, Protocol
 
 import msgspec
 from msgspec import Meta, Struct
@@ -16,7 +16,8 @@ from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.files import decode_document, read_file, write_file
 from ai_eval.util.values import Serializer
 
-FORMAT = 1
+FORMAT: Final = 2
+"""Format 2 holds the model calls that are seen on the wire, which a reader of format 1 would not expect."""
 
 Verdict = Literal["pass", "fail", "error"]
 Answers = Literal["live", "record", "replay", "reuse"]
@@ -65,7 +66,7 @@ class _Originals(Protocol):
 class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
     """All trials of one invocation, with their assessment and verdict."""
 
-    format: Public[Literal[1]]
+    format: Public[Literal[1, 2]]
     id: Public[RunId]
     verdict: Annotated[Public[Verdict | None], Meta(description="Null in a shard, which decides nothing.")]
     started: Public[Moment]

@@ -72,6 +72,19 @@ class BraintrustSettings(_Table, frozen=True):
     )
 
 
+class RecordingSettings(_Table, frozen=True):
+    """The [recording] table: which requests a recorded reply may answer."""
+
+    live: Annotated[
+        tuple[Annotated[str, Meta(pattern="^https?://", examples=["http://127.0.0.1:8000/"])], ...],
+        Meta(description="The starts of URLs that are under test. Their calls are counted, never reused."),
+    ] = ()
+    volatile: Annotated[
+        tuple[Annotated[str, Meta(min_length=1)], ...],
+        Meta(description="Regular expressions for text in a request that changes on every run."),
+    ] = ()
+
+
 class Settings(_Table, frozen=True):
     """The whole config: ai-eval.toml, or [tool.ai-eval] in pyproject.toml."""
 
@@ -111,3 +124,4 @@ class Settings(_Table, frozen=True):
     methods: Annotated[dict[str, Reference], Meta(description="The project's own methods, by name.")] = field(
         default_factory=dict
     )
+    recording: RecordingSettings = RecordingSettings()

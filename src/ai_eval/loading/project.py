@@ -150,7 +150,18 @@ def _read_config(file: Path) -> tuple[dict[str, Any], Locate]:
         return Place(file.name, document.line_of((*table, *path)))
 
     validate(values, "config", locate)
+    _check_volatile(values.get("recording", {}).get("volatile", ()), locate)
     return values, locate
+
+
+def _check_volatile(patterns: Sequence[str], locate: Locate) -> None:
+    for index, pattern in enumerate(patterns):
+        try:
+            re.compile(pattern)
+        except (re.error, OverflowError, RecursionError) as error:
+            message = f"'{pattern}' in `volatile` is not a regular expression ({error})"
+            fix = "Put a backslash before a character that is meant as it is."
+            raise EvalError(Problem(message, *locate(("recording", "volatile", index)), fix)) from None
 
 
 def _with_variable(

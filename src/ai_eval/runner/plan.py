@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ai_eval.core.results import SuiteResult
-from ai_eval.core.run import Run, Selection
+from ai_eval.core.run import FORMAT, Run, Selection
 from ai_eval.core.settings import Settings
 from ai_eval.engine.loops import LoopHost
 from ai_eval.engine.originals import Originals
@@ -45,7 +45,7 @@ def new_run(plan: RunPlan, selection: Selection) -> Run:
     suites = shard_of(plan.suites, *selection.shard) if selection.shard else plan.suites
     controls = any(suite.cases[0].control for suite in plan.suites if suite.cases)
     run = Run(
-        format=1,
+        format=FORMAT,
         id=new_timestamped_id(),
         verdict=None,
         started=datetime.now(UTC),
