@@ -101,10 +101,13 @@ class Client:
         """Returns the successful reply to a request. Server errors and rate limits are retried."""
         import requests
 
+        from ai_eval.util.tls import TrustingAdapter
+
         if not (self._token and self._token.isascii() and self._token.isprintable()):
             raise DeniedError("GITHUB_TOKEN is not set to a token")
         if self._session is None:
             self._session = requests.Session()
+            self._session.mount("https://", TrustingAdapter())
         path = url.removeprefix(self._api_url).partition("?")[0]
         description = f"{method} {path}"
         failure: ApiError
