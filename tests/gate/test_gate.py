@@ -240,7 +240,7 @@ def test_another_served_model_is_pointed_out(server):
 
 def test_cases_that_are_no_longer_scored_are_in_the_first_line():
     report = render_markdown(compared({}, {n: [None] for n in range(10)}))
-    assert "passed, but 10 cases are no longer scored" in report.splitlines()[0]
+    assert "3 cases broke in `s`, and 7 more look worse (10 newly skipped)" in report.splitlines()[0]
 
 
 def test_a_list_that_an_evaluator_closes_over_is_part_of_it_unless_it_is_state():

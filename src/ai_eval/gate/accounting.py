@@ -1,6 +1,6 @@
 """Accounts for the cases that both runs have, and that still can't be compared on some gating metric."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ai_eval.gate.evidence import Evidence
@@ -11,10 +11,12 @@ Reason = Literal["skipped", "errored", "errored_before", "graded_differently"]
 
 @dataclass(frozen=True)
 class Uncompared:
-    """Why cases can't be compared. The fields are those of `Comparison`."""
+    """Why cases can't be compared. Each reason is a field of `Comparison`."""
 
-    by_metric: dict[str, dict[str, Reason]]
+    by_metric: dict[str, dict[str, Reason]] = field(default_factory=dict)
     """The reason for each case, by metric key and case id."""
+    stored: Evidence | None = None
+    """The baseline's grades of these cases."""
 
     def cases(self, reason: Reason) -> list[str]:
         """Returns the cases that have this reason on any metric."""
@@ -46,7 +48,7 @@ def find_uncompared(pairing: Pairing, stored: Evidence) -> Uncompared:
             # In a run that was cut off, a case may have no trial yet.
             if case_id not in pairs and case_id in scored and case_id in pairing.after.trials_by_case
         }
-    return Uncompared(by_metric)
+    return Uncompared(by_metric, stored)
 
 
 def _reason(pairing: Pairing, stored: Evidence, key: str, case_id: str, is_graded_alike: bool) -> Reason:

@@ -59,6 +59,24 @@ class Evidence:
         """The models that answered the subject, as the provider named them."""
         return sorted({model for trial in self.suite.trials for model in trial.served})
 
+    def trials_of(self, case_id: str, with_rechecks: bool) -> list[Trial]:
+        """Returns a case's trials, but for those that were never made because the suite was given up."""
+        rounds = self.suite.rounds_of(case_id)
+        return [
+            trial
+            for trial in self.trials_by_case.get(case_id, ())
+            if trial.loss != "uncalled" and (with_rechecks or trial.attempt <= rounds)
+        ]
+
+    def cases_with_ungraded_trials(self, key: str) -> set[str]:
+        """Returns the cases with a trial that errored or was skipped on this metric."""
+        grades = self.with_rechecks[key]
+        return {
+            case_id
+            for case_id, trials in self.trials_by_case.items()
+            if len(grades.get(case_id, ())) < len(trials)
+        }
+
     def best_output(self, key: str, case_id: str) -> Any:
         """Returns the output of the case's trial with the highest grade on this metric."""
 

@@ -71,23 +71,6 @@ class Pairing:
         present = {metric.key for metric in self.after.suite.metrics}
         return [metric for key, metric in self._old_metrics.items() if key not in present]
 
-    def newly_skipped(self) -> list[str]:
-        """Returns the cases that a gating metric scored before, and skipped in every round after."""
-        skipped: set[str] = set()
-        for metric in self.after.suite.metrics:
-            if not (metric.gate and self.has_same_evaluator(metric)):
-                continue
-            scored_before = self.before.for_comparing[metric.key]
-            scored_after = self.after.for_means[metric.key]
-            skipped.update(
-                case_id
-                for case_id in self.unchanged(metric.key)
-                if case_id in scored_before and case_id not in scored_after
-            )
-        return [
-            case_id for case_id in self.same if case_id in skipped and case_id in self.after.trials_by_case
-        ]
-
     def change(self, metric: Metric, level: float, mean_drop: float) -> Change:
         """Returns how a metric changed. `means.measure_change` explains `level` and `mean_drop`."""
         pairs = list(self.pairs.get(metric.key, {}).values())

@@ -1,22 +1,21 @@
 """Assesses one suite, against its baseline if it has one."""
 
-from collections.abc import Iterator
-
 from msgspec.structs import replace
 
-from ai_eval.core.results import Change, Comparison, Finding, Metric, Status, SuiteResult, is_below
+from ai_eval.core.results import Change, Comparison, Finding, Metric, SuiteResult, is_below
 from ai_eval.core.run import Selection
 from ai_eval.core.settings import GateSettings
 from ai_eval.gate import cases, means
+from ai_eval.gate.accounting import Uncompared, find_uncompared
 from ai_eval.gate.baseline import BaselineSuite
+from ai_eval.gate.errors import ErrorCount, cases_with_old_errors, count_errors
 from ai_eval.gate.evidence import Evidence
+from ai_eval.gate.falls import cases_carrying_fall
+from ai_eval.gate.findings import CaseFinder
 from ai_eval.gate.keys import with_settled_keys
 from ai_eval.gate.levels import Levels
 from ai_eval.gate.pairing import Pairing
-from ai_eval.gate.rechecks import Suspicion
 from ai_eval.gate.statistics import mean
-
-_SHOWN_WITH_OLD_OUTPUT: tuple[Status, ...] = ("broke", "unconfirmed", "failing", "noise")
 
 
 class SuiteAssessor:
@@ -30,14 +29,23 @@ class SuiteAssessor:
         self._baseline = baseline
         self._selection = selection
         self._settings = settings
-        self.suspects: dict[str, Suspicion] = {}
         self.pairing = Pairing(baseline.current, self.evidence) if baseline else None
+        self._uncompared = Uncompared()
+        if self.pairing and baseline:
+            self._uncompared = find_uncompared(self.pairing, baseline.stored)
+        self._finder = CaseFinder(
+            self.evidence, self.pairing, self._uncompared, settings.regression_threshold
+        )
+        self.suspects = self._finder.suspects
+
+    def count_errors(self) -> ErrorCount:
+        return count_errors(self._suite, self._baseline.stored if self._baseline else None)
 
     def assess(self, levels: Levels) -> SuiteResult:
         """Returns a copy of the suite with its means, findings and comparison."""
         suite = self._suite
         metrics = [self._assess_metric(metric, levels) for metric in suite.metrics]
-        findings = [finding for metric in metrics for finding in self._findings(metric, levels)]
+        findings = [finding for metric in metrics for finding in self._finder.findings(metric, levels)]
         gating = {metric.key for metric in metrics if metric.gate}
         status_that_counts = "broke" if levels.rechecks else "unconfirmed"
         regressed = {
@@ -45,19 +53,40 @@ class SuiteAssessor:
             for finding in findings
             if finding.status == status_that_counts and finding.metric in gating
         }
+        comparison = self._comparison(metrics, len(regressed))
+        if comparison and (comparison.too_many_broke or any(map(_dropped_beyond_noise, metrics))):
+            findings = self._without_noise(findings, comparison, levels)
         return replace(
             suite,
             metrics=metrics,
             findings=findings,
             regressed=[case.id for case in suite.cases if case.id in regressed],
-            comparison=self._comparison(len(regressed)),
+            comparison=comparison,
         )
 
-    def _comparison(self, regressed_cases: int) -> Comparison | None:
+    def _without_noise(
+        self, findings: list[Finding], comparison: Comparison, levels: Levels
+    ) -> list[Finding]:
+        """Calls a case worse if it carries a fall or looked like noise, for a suite that is beyond noise."""
+        by_place = {(finding.metric, finding.case): finding for finding in findings}
+        for place, finding in by_place.items():
+            if finding.status == "noise":
+                by_place[place] = replace(finding, status="worse")
+        for metric in self._suite.metrics:
+            for case_id in comparison.fall_carried_by.get(metric.key, ()):
+                known = by_place.get((metric.key, case_id))
+                if not known or known.status not in ("broke", "unconfirmed"):
+                    by_place[metric.key, case_id] = self._finder.worse(metric, case_id, levels)
+        return list(by_place.values())
+
+    def _comparison(self, metrics: list[Metric], regressed_cases: int) -> Comparison | None:
         pairing = self.pairing
         if not pairing or not self._baseline:
             return None
         compared = {case_id for metric in pairing.gating_metrics() for case_id in pairing.pairs[metric.key]}
+        skipped = self._uncompared.cases("skipped")
+        errored = self._uncompared.cases("errored")
+        compared.update(skipped, errored)  # the case rule compares them, as 0
         served_before = pairing.before.served_models
         has_new_model = not set(pairing.after.served_models) <= set(served_before)
         return replace(
@@ -66,7 +95,16 @@ class SuiteAssessor:
             new=pairing.new,
             gone=[] if self._selection.some_cases else pairing.gone,
             changed=pairing.changed,
-            skipped=pairing.newly_skipped(),
+            skipped=skipped,
+            errored=errored,
+            errored_before=self._uncompared.cases("errored_before"),
+            graded_differently=self._uncompared.cases("graded_differently"),
+            old_errors=cases_with_old_errors(self._suite, self._baseline.stored),
+            fall_carried_by={
+                metric.key: cases_carrying_fall(pairing.pairs[metric.key])
+                for metric in metrics
+                if metric.gate and metric.change and metric.change.fell
+            },
             too_many_broke=regressed_cases > cases.allowed_breaks(self._settings, len(compared)),
             lost_metrics=[
                 metric.key
@@ -112,43 +150,9 @@ class SuiteAssessor:
             visible_drop=means.smallest_visible_drop(pairs, most_rounds, mean_drop, levels.for_last_look),
         )
 
-    def _findings(self, metric: Metric, levels: Levels) -> Iterator[Finding]:
-        """Yields what there is to say about each case on one metric, and notes the suspects."""
-        key = metric.key
-        grades = self.evidence.with_rechecks if levels.rechecks else self.evidence.for_comparing
-        tolerance = self._settings.regression_threshold
-        for case in self._suite.cases:
-            after = grades[key].get(case.id)
-            if not after:
-                continue
-            baseline = self._baseline_to_compare(key, case.id)
-            if baseline:
-                before = baseline.for_comparing[key][case.id]
-                assessment = cases.assess_against(before, after, metric.threshold, tolerance, levels.for_case)
-            else:
-                before = []
-                assessment = cases.assess_alone(after, metric.threshold)
-            status = assessment.status or self._status_from_flags(key, case.id, baseline)
-            if not status:
-                continue
-            if assessment.trials_to_confirm and metric.gate:
-                suspicion = Suspicion(assessment.trials_to_confirm, mean(after) - mean(before))
-                self.suspects[case.id] = min(suspicion, self.suspects.get(case.id, suspicion))
-            finding = Finding(case=case.id, metric=key, status=status, after=after, before=before)
-            if baseline and status in _SHOWN_WITH_OLD_OUTPUT:
-                finding.output_before = baseline.best_output(key, case.id)
-            yield finding
 
-    def _baseline_to_compare(self, key: str, case_id: str) -> Evidence | None:
-        """Returns the baseline's grades, if this case can be compared with them on this metric."""
-        if self.pairing and case_id in self.pairing.pairs.get(key, ()):
-            return self.pairing.before
-        return None
-
-    def _status_from_flags(self, key: str, case_id: str, baseline: Evidence | None) -> Status | None:
-        """A case fails whatever its grade, if one of its `scoring` entries missed a threshold of its own."""
-        if (key, case_id) not in self.evidence.flagged:
-            return None
-        if baseline and (key, case_id) in baseline.flagged:
-            return "already_failing"
-        return "failing"
+def _dropped_beyond_noise(metric: Metric) -> bool:
+    change = metric.change
+    if not metric.gate or not change or not change.beyond_noise:
+        return False
+    return (change.after or 0) < (change.before or 0)

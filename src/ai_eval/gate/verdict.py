@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import BaselineRef, Run, check_complete
 from ai_eval.gate.baseline import BaselineSuites, suites_lost_from_source
 from ai_eval.gate.causes import causes, verdict_of
 from ai_eval.gate.edits import find_edits, missing_suites
+from ai_eval.gate.errors import ErrorCount, are_mostly_errors
 from ai_eval.gate.levels import share_false_alarms
 from ai_eval.gate.rechecks import RecheckPlanner, TrialsNeeded
 from ai_eval.gate.suite import SuiteAssessor
@@ -29,6 +29,7 @@ class Assessment:
         run.baseline = self.run.baseline
         run.rechecked = self.run.rechecked
         run.errors = self.run.errors
+        run.mostly_errors = self.run.mostly_errors
         run.lost_suites = self.run.lost_suites
         run.edits = self.run.edits
         for suite, assessed in zip(run.suites, self.run.suites, strict=True):
@@ -66,7 +67,8 @@ class Gate:
         pairings = [assessor.pairing for assessor in assessors if assessor.pairing]
         levels = share_false_alarms(pairings, self._recheck)
         suites = [assessor.assess(levels) for assessor in assessors]
-        assessed = self._with_verdict(replace(run, suites=suites))
+        error_counts = [assessor.count_errors() for assessor in assessors]
+        assessed = self._with_verdict(replace(run, suites=suites), error_counts)
 
         trials_needed = {}
         if self._recheck and assessed.verdict != "error":
@@ -76,33 +78,23 @@ class Gate:
                     trials_needed[position] = needed
         return Assessment(assessed, trials_needed)
 
-    def _with_verdict(self, run: Run) -> Run:
+    def _with_verdict(self, run: Run, error_counts: list[ErrorCount]) -> Run:
         """Returns the run, whose suites are assessed already, with what follows for it as a whole."""
         lost_suites = list(suites_lost_from_source(run))
         edits = []
         if self._baseline:
             lost_suites += [suite.title for suite in missing_suites(run, self._baseline) if suite.gate]
             edits = list(find_edits(run, self._baseline))
+        errors = sum(count.new for count in error_counts)
         run = replace(
             run,
             baseline=self.against,
             rechecked=self._recheck,
-            errors=sum(_count_gating_errors(suite) for suite in run.suites),
+            errors=errors,
+            mostly_errors=errors <= run.gate.max_errors and are_mostly_errors(error_counts),
             lost_suites=list(dict.fromkeys(lost_suites)),
             edits=edits,
         )
         if run.selection.shard and run.finished:
             return replace(run, verdict=None)  # only the joined shards decide
         return replace(run, verdict=verdict_of(causes(run)))
-
-
-def _count_gating_errors(suite: SuiteResult) -> int:
-    """Counts the errored trials, but for those where only a suite or metric that does not gate errored."""
-    if not suite.gate:
-        return 0
-    gating = {metric.key for metric in suite.metrics if metric.gate}
-    return sum(
-        not trial.answered or any(grade.error and grade.key in gating for grade in trial.scores)
-        for trial in suite.trials
-        if trial.error
-    )

@@ -6,12 +6,15 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from ai_eval.core.results import SuiteResult
+from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.github.artifacts import ArtifactContents
 from ai_eval.github.runner import Annotation, Level
+from ai_eval.report.dumps import places_carrying_fall, worst_findings
+from ai_eval.report.errors import ErrorGroup, error_groups
 from ai_eval.report.words import bar
+from ai_eval.util.values import pluralize
 
-_STATUS_PHRASES = {"broke": "broke", "unconfirmed": "is worse (unconfirmed)"}
+_STATUS_PHRASES = {"broke": "broke", "unconfirmed": "is worse (unconfirmed)", "worse": "fell"}
 
 
 class _LineMessage(NamedTuple):
@@ -30,11 +33,16 @@ def annotations_for(contents: ArtifactContents, project: Path, workspace: Path) 
     run = contents.run
     if run is None:
         return
-    for find_messages in (_errored_cases, _broken_cases, _missed_thresholds):
+
+    def annotation(suite: SuiteResult, found: _LineMessage, may_decide: bool = True) -> Annotation:
+        level: Level = "error" if may_decide and suite.gate and run.verdict != "pass" else "warning"
+        return Annotation(level, f"{suite.title}: {found.message}", repository_path(found.file), found.line)
+
+    for group in error_groups(run):
+        yield annotation(group.suite, _error_message(group), not group.is_old or run.mostly_errors)
+    for find_messages in (_worse_cases, _missed_thresholds):
         for suite in run.suites:
-            level: Level = "error" if suite.gate and run.verdict != "pass" else "warning"
-            for message, file, line in find_messages(suite):
-                yield Annotation(level, f"{suite.title}: {message}", repository_path(file), line)
+            yield from (annotation(suite, found) for found in find_messages(suite))
 
 
 def _repository_path(project: Path, workspace: Path, file: str | None) -> str | None:
@@ -46,32 +54,38 @@ def _repository_path(project: Path, workspace: Path, file: str | None) -> str | 
         return None
 
 
-def _at_case_lines(suite: SuiteResult, messages_by_case: dict[str, str]) -> Iterator[_LineMessage]:
-    """Puts each message at the line that defines its case, or at the suite's line if that is unknown."""
-    for case in suite.cases:
-        if case.id not in messages_by_case:
-            continue
-        message = f"case {case.id} {messages_by_case[case.id]}"
-        if case.file:
-            yield _LineMessage(message, case.file, case.line)
-        else:
-            yield _LineMessage(message, suite.module, case.line or suite.line)
+def _at_case_line(suite: SuiteResult, case: CaseRecord, what: str) -> _LineMessage:
+    """Puts a message at the line that defines its case, or at the suite's line if that is unknown."""
+    message = f"case {case.id} {what}"
+    if case.file:
+        return _LineMessage(message, case.file, case.line)
+    return _LineMessage(message, suite.module, case.line or suite.line)
 
 
-def _errored_cases(suite: SuiteResult) -> Iterator[_LineMessage]:
-    messages = {trial.case: f"errored ({trial.error_kind})" for trial in suite.trials if trial.error}
-    return _at_case_lines(suite, messages)
+def _error_message(group: ErrorGroup) -> _LineMessage:
+    """Tells one cause of errors once, at the first case that has it."""
+    first, *others = group.cases.values()
+    what = f"errored ({group.example.error_kind})"
+    if others:
+        what += f", and so did {pluralize(len(others), 'more case')}"
+    if group.is_old:
+        what += ", as on the baseline"
+    return _at_case_line(group.suite, first, what)
 
 
-def _broken_cases(suite: SuiteResult) -> Iterator[_LineMessage]:
+def _worse_cases(suite: SuiteResult) -> Iterator[_LineMessage]:
+    """Yields the cases that regressed or that carry a fall, worst first. An error has its own message."""
+    cases = {case.id: case for case in suite.cases}
     regressed = set(suite.regressed)
-    messages = {}
-    for finding in suite.findings:
+    carrying_fall = places_carrying_fall(suite)
+    for case_id, finding in worst_findings(suite).items():
         phrase = _STATUS_PHRASES.get(finding.status)
-        if phrase and finding.case in regressed and finding.before and finding.after:
-            change = f"from {fmean(finding.before):.0%} to {fmean(finding.after):.0%}"
-            messages[finding.case] = f"{phrase} on {finding.metric}, {change}"
-    return _at_case_lines(suite, messages)
+        is_blamed = case_id in regressed or (finding.metric, case_id) in carrying_fall
+        if not (phrase and is_blamed and finding.before and finding.after) or finding.ungraded == "errored":
+            continue
+        now = "skipped" if finding.ungraded else f"{fmean(finding.after):.0%}"
+        change = f"from {fmean(finding.before):.0%} to {now}"
+        yield _at_case_line(suite, cases[case_id], f"{phrase} on {finding.metric}, {change}")
 
 
 def _missed_thresholds(suite: SuiteResult) -> Iterator[_LineMessage]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ai_eval.core.results import CaseRecord, Finding, SuiteResult, Trial
 from ai_eval.core.run import Run
+from ai_eval.gate.causes import has_too_many_errors
 from ai_eval.gate.statistics import mean
 from ai_eval.report.dumps import Dump, SuiteDumps, error_summary, trial_counts, worst_findings
 from ai_eval.report.panels import Section
@@ -21,6 +22,7 @@ FATES = {
     "error": "error",
     "broke": "broke",
     "unconfirmed": "unconfirmed",
+    "worse": "worse",
     "failing": "failing",
     "already_failing": "already failing",
     "flaky": "flaky",
@@ -32,7 +34,7 @@ FATES = {
     "passed": "passed",
 }
 """The word for each thing that can become of a case, worst first."""
-_FALLS_SHORT = (*GOT_WORSE, "failing", "already_failing", "flaky")
+_FALLS_SHORT = (*GOT_WORSE, "worse", "failing", "already_failing", "flaky")
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class SuiteCases(SuiteDumps):
             if row.result == "fail"
         }
         self._regressed = set(suite.regressed)
+        self._old_errors = set(suite.comparison.old_errors if suite.comparison else ())
 
     def outcomes(self) -> Iterator[CaseOutcome]:
         """Yields the outcome of each case, in the suite's order."""
@@ -78,9 +81,12 @@ class SuiteCases(SuiteDumps):
         means = self._means(trials)
         result: Result
         summary: Sentence = []
-        if errored := [trial for trial in trials if trial.error]:
-            fate = "error"
-            result = "error" if any(map(self._is_among_too_many_errors, errored)) else "warn"
+        errored = [trial for trial in trials if trial.error]
+        is_too_many = any(map(self._is_among_too_many_errors, errored))
+        got_worse = finding is not None and finding.status in (*GOT_WORSE, "worse")
+        if is_too_many or (errored and not got_worse):
+            fate = "already_failing" if case.id in self._old_errors and not is_too_many else "error"
+            result = "error" if is_too_many else "warn"
             summary = [error_summary(errored[0])]
         elif finding:
             fate = finding.status
@@ -106,13 +112,17 @@ class SuiteCases(SuiteDumps):
             return False
         if finding.status in GOT_WORSE and finding.case in self._regressed:
             return True
+        if self._carries_fall(finding):
+            return True
         if metric.change and metric.change.fell and finding.status in (*GOT_WORSE, "failing"):
             return True
         return metric.under and self._is_under_threshold(finding)
 
     def _is_among_too_many_errors(self, trial: Trial) -> bool:
-        has_too_many = self._run.verdict == "error" and self._run.errors > self._run.gate.max_errors
+        has_too_many = self._run.verdict == "error" and has_too_many_errors(self._run)
         if not has_too_many or not self._suite.gate:
+            return False
+        if trial.case in self._old_errors and not self._run.mostly_errors:
             return False
         return not trial.answered or any(grade.error and grade.key in self._gating for grade in trial.scores)
 

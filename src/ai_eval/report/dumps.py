@@ -1,14 +1,15 @@
 """Picks the cases that a report shows in full. Such a showing of a case is called its dump."""
 
 import math
-import re
 import shlex
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ai_eval.core.results import CaseRecord, Finding, Status, SuiteResult, Trial, is_below
 from ai_eval.core.run import Run
+from ai_eval.gate.causes import has_too_many_errors
 from ai_eval.gate.statistics import is_binary, mean
+from ai_eval.report.errors import ErrorGroup
 from ai_eval.report.panels import Section
 from ai_eval.report.rows import Result
 from ai_eval.report.trial_sections import TrialSections
@@ -16,7 +17,7 @@ from ai_eval.report.words import Name, Sentence, name, say, visible
 from ai_eval.util.values import pluralize, text_of
 
 _WORST_FIRST: tuple[Status, ...] = (
-    "broke", "unconfirmed", "failing", "noise", "flaky", "flaky_before", "already_failing", "fixed"
+    "broke", "unconfirmed", "worse", "failing", "noise", "flaky", "flaky_before", "already_failing", "fixed"
 )  # fmt: skip
 _NOTABLE: tuple[Status, ...] = ("broke", "unconfirmed", "failing")
 _STATUS_SUFFIXES: dict[Status, str] = {
@@ -27,10 +28,9 @@ _STATUS_SUFFIXES: dict[Status, str] = {
     "already_failing": " (already failing)",
 }
 _ERROR_RANK = -1
+_MAX_NAMED_FOR_ERROR = 5
 _SECTION_CHARACTERS = 1500
 _SECTION_CHARACTERS_FOR_CHOSEN_CASES = 20_000
-# Numbers such as a request's id differ between errors of one cause. An HTTP status does tell causes apart.
-_WORD_WITH_DIGIT = re.compile(r"(?<!HTTP )\b[\w-]*\d[\w-]*")
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Dump:
     sections: list[Section]
     command: str
     """The command that runs this case alone. It is empty if the suite has no eval module."""
+    carries_fall: bool = False
 
 
 def case_name(case: CaseRecord) -> Name:
@@ -63,11 +64,34 @@ def _rank(finding: Finding) -> int:
     return _WORST_FIRST.index(finding.status)
 
 
+def drop_of(finding: Finding | None) -> float:
+    """Returns how far a case's mean lies below its mean on the baseline, or 0 if it has none there."""
+    if not finding or not finding.before or not finding.after:
+        return 0.0
+    return round(mean(finding.before) - mean(finding.after), 9)
+
+
+def places_carrying_fall(suite: SuiteResult) -> set[tuple[str, str]]:
+    """Returns the metric key and case id of each case that carries the fall of a mean."""
+    carried_by = suite.comparison.fall_carried_by if suite.comparison else {}
+    return {(key, case_id) for key, case_ids in carried_by.items() for case_id in case_ids}
+
+
+def _worst_first(suite: SuiteResult) -> list[Finding]:
+    """Sorts by status, then with those that carry a fall first, and then by how far each case dropped."""
+    carrying = places_carrying_fall(suite)
+
+    def order(finding: Finding) -> tuple[int, bool, float]:
+        return _rank(finding), (finding.metric, finding.case) not in carrying, -drop_of(finding)
+
+    return sorted(suite.findings, key=order)
+
+
 def worst_findings(suite: SuiteResult) -> dict[str, Finding]:
     """Returns the worst finding of each case, by its id. A metric that gates wins over one that does not."""
     gating = {metric.key for metric in suite.metrics if metric.gate}
     worst: dict[str, Finding] = {}
-    for finding in sorted(suite.findings, key=lambda finding: (finding.metric not in gating, _rank(finding))):
+    for finding in sorted(_worst_first(suite), key=lambda finding: finding.metric not in gating):
         worst.setdefault(finding.case, finding)
     return worst
 
@@ -82,7 +106,8 @@ def trial_counts(finding: Finding, baseline: Name) -> Sentence:
         return f"{mean(grades):.2f} over {len(grades)} trials" if len(grades) > 1 else f"{mean(grades):.2f}"
 
     if finding.before:
-        return say(f"{tally(finding.before)} on {{}}, {tally(finding.after)} here", baseline)
+        why = f" ({finding.ungraded})" if finding.ungraded else ""
+        return say(f"{tally(finding.before)} on {{}}, {tally(finding.after)} here{why}", baseline)
     return say(f"{tally(finding.after)} passed" if binary else tally(finding.after))
 
 
@@ -96,57 +121,72 @@ class SuiteDumps:
         self._baseline = baseline
         self._cases = {case.id: case for case in suite.cases}
         self._thresholds = {metric.key: metric.threshold for metric in suite.metrics}
+        self._carrying_fall = places_carrying_fall(suite)
         self._trials: dict[str, list[Trial]] = defaultdict(list)
         for trial in suite.trials:
             self._trials[trial.case].append(trial)
         default_room = _SECTION_CHARACTERS_FOR_CHOSEN_CASES if run.selection.cases else _SECTION_CHARACTERS
         self._sections = TrialSections(run, suite, baseline, room or default_room)
 
-    def worst(self) -> tuple[list[Dump], int]:
-        """Returns up to `max_dumps` dumps, errors first, and how many more there are."""
-        errors = self._errors_by_cause()
+    def worst(self, errors: list[ErrorGroup]) -> tuple[list[Dump], int]:
+        """Returns up to `max_dumps` dumps, worst first, and how many more there are.
+
+        `errors` are the run's groups whose example is in this suite.
+        """
         findings = self._findings_to_dump()
         max_dumps = self._run.report.max_dumps
-        shown = [self._error_dump(trials) for trials in errors[:max_dumps]]
-        shown += [self._finding_dump(finding) for finding in findings[: max_dumps - len(shown)]]
+        dumps = [self._error_dump(group) for group in sorted(errors, key=self._error_rank)[:max_dumps]]
+        dumps += [self._finding_dump(finding) for finding in findings[:max_dumps]]
+        shown = sorted(dumps, key=lambda dump: dump.rank)[:max_dumps]
         return shown, len(errors) + len(findings) - len(shown)
-
-    def _errors_by_cause(self) -> list[list[Trial]]:
-        """Groups the trials that errored by their message, with the largest group first."""
-        by_cause: dict[str, list[Trial]] = defaultdict(list)
-        for trial in self._suite.trials:
-            if trial.error:
-                by_cause[_WORD_WITH_DIGIT.sub("#", trial.error[:300])].append(trial)
-        return sorted(by_cause.values(), key=len, reverse=True)
 
     def _findings_to_dump(self) -> list[Finding]:
         """Returns one finding for each case that fails or got worse, worst first."""
         by_case: dict[str, Finding] = {}
-        for finding in sorted(self._suite.findings, key=_rank):
-            if self._is_under_threshold(finding) or finding.status in (*_NOTABLE, "already_failing"):
+        for finding in _worst_first(self._suite):
+            if finding.ungraded == "errored":
+                continue  # the dump of its error shows it
+            is_notable = finding.status in (*_NOTABLE, "already_failing") or self._carries_fall(finding)
+            if is_notable or self._is_under_threshold(finding):
                 by_case.setdefault(finding.case, finding)
         return [finding for finding in by_case.values() if self._trials[finding.case]]
+
+    def _carries_fall(self, finding: Finding) -> bool:
+        return (finding.metric, finding.case) in self._carrying_fall
 
     def _is_under_threshold(self, finding: Finding) -> bool:
         return bool(finding.after) and is_below(mean(finding.after), self._thresholds[finding.metric])
 
-    def _error_dump(self, trials: list[Trial]) -> Dump:
-        """Returns one dump for trials that have the same error, with the first as the example."""
-        example = trials[0]
-        cases = [self._cases[id] for id in dict.fromkeys(trial.case for trial in trials)]
-        sections = [self._sections.error(example)]
+    def _error_rank(self, group: ErrorGroup) -> int:
+        """An error comes first, unless it is tolerated and so decides nothing."""
+        if group.is_old and not self._run.mostly_errors:
+            return _WORST_FIRST.index("already_failing")
+        decides = self._run.verdict == "error" or has_too_many_errors(self._run) or group.got_worse
+        return _ERROR_RANK if decides else _WORST_FIRST.index("failing")
+
+    def _error_dump(self, group: ErrorGroup) -> Dump:
+        """Returns one dump for the cases that have the same error, with the first as the example."""
+        cases = list(group.cases.values())
+        sections = [self._sections.error(group.example)]
         affected: Sentence = [case_name(cases[0])]
         if len(cases) > 1:
-            affected = [pluralize(len(cases), "case")]
-            sections.append(
-                self._sections.text("Cases", ", ".join(case_name(case).text for case in cases[:200]))
-            )
+            in_suites = f" in {group.suite_count} suites" if group.suite_count > 1 else ""
+            affected = [pluralize(len(cases), "case") + in_suites]
+            names = [case_name(case).text for case in cases[:_MAX_NAMED_FOR_ERROR]]
+            if more := len(cases) - len(names):
+                names.append(f"and {more:,} more")
+            sections.append(self._sections.text("Cases", ", ".join(names)))
+        summary = say("{}: {}", affected, error_summary(group.example))
+        result: Result = "error" if self._suite.gate else "warn"
+        if group.is_old and not self._run.mostly_errors:
+            summary.append(_STATUS_SUFFIXES["already_failing"])
+            result = "info"
         return self._dump(
             cases[0],
-            result="error" if self._suite.gate else "warn",
-            rank=_ERROR_RANK,
-            summary=say("{}: {}", affected, error_summary(example)),
-            sections=sections + self._sections.of_trial(cases[0], example, None),
+            result=result,
+            rank=self._error_rank(group),
+            summary=summary,
+            sections=sections + self._sections.of_trial(cases[0], group.example, None),
         )
 
     def _finding_dump(self, finding: Finding) -> Dump:
@@ -154,19 +194,21 @@ class SuiteDumps:
         case = self._cases[finding.case]
         trial = min(self._trials[case.id], key=lambda trial: _grade_order(trial, finding.metric))
         summary = say("{}: {}", case_name(case), trial_counts(finding, self._baseline))
-        return self._dump(
+        dump = self._dump(
             case,
             result=self._finding_result(finding),
             rank=_rank(finding),
             summary=[*summary, _STATUS_SUFFIXES.get(finding.status, "")],
             sections=self._sections.of_trial(case, trial, finding),
         )
+        return replace(dump, carries_fall=self._carries_fall(finding))
 
     def _finding_result(self, finding: Finding) -> Result:
         counts_against_run = finding.status == "failing" or finding.case in self._suite.regressed
-        if counts_against_run and self._suite.gate and self._run.verdict != "pass":
+        carries_fall = self._carries_fall(finding)
+        if (counts_against_run or carries_fall) and self._suite.gate and self._run.verdict != "pass":
             return "fail"
-        return "warn" if finding.status in _NOTABLE else "info"
+        return "warn" if finding.status in _NOTABLE or carries_fall else "info"
 
     def _dump(
         self, case: CaseRecord, *, result: Result, rank: int, summary: Sentence, sections: list[Section]

@@ -2,14 +2,23 @@
 
 from collections.abc import Iterator
 
-from ai_eval.core.results import Metric, SuiteResult
+from ai_eval.core.results import Metric, SuiteResult, is_below
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import Cause, causes
 from ai_eval.report.controls import mistakes
-from ai_eval.report.words import Sentence, bar, from_prose, joined, percent, points, say
+from ai_eval.report.words import Sentence, bar, from_prose, joined, percent, say
 from ai_eval.util.values import pluralize
 
 _MAX_CAUSES = 2
+_WHY_NOT_COMPARED = {
+    "gone": "gone",
+    "changed": "changed",
+    "skipped": "no longer scored",
+    "errored": "errored",
+    "errored_before": "errored on the baseline",
+    "graded_differently": "graded in another way",
+}
+"""The words for each field of `Comparison` that lists cases which could not be compared."""
 
 
 def headline(run: Run) -> Sentence:
@@ -19,33 +28,91 @@ def headline(run: Run) -> Sentence:
         return say(f"shard {number} of {total} is done; the joined run gives the verdict")
     found = causes(run)
     if run.verdict != "pass":
-        return _describe_causes(run, [cause for cause in found if not cause.excused]) or say(run.verdict)
+        deciding = [cause for cause in found if not cause.excused]
+        phrases = [_describe_causes(run, deciding) or say(run.verdict)]
+        if run.verdict == "fail" and not _tells_of_lost_comparison(deciding):
+            phrases += _uncompared_cases(run)
+        return joined(phrases, "; ")
     caveats = list(_caveats(run, excused=found))
     return say("passed, but {}", joined(caveats, "; ")) if caveats else say("passed")
 
 
 def _describe_causes(run: Run, found: list[Cause]) -> Sentence:
-    # Errors count as zeros and drag means down, which is no second cause.
-    if found and found[0].kind in ("unfinished", "errors"):
-        return _describe_cause(run, found[0])
-    # Each suite gets one cause: when cases broke, it adds little that the mean fell too.
+    phrases = []
+    if found and found[0].kind in ("unfinished", "errors", "mostly_errors"):
+        # Errors count as zeros and drag means down, which is no second cause. A fall leaves errors out.
+        phrases.append(_describe_cause(run, found[0]))
+        found = [cause for cause in found if cause.kind == "fell"]
+    leading = _leading_causes(found)
+    phrases += [_describe_cause(run, cause) for cause in leading[:_MAX_CAUSES]]
+    if (more := len(leading) - _MAX_CAUSES) > 0:
+        phrases.append(say(f"and {pluralize(more, 'more suite')}"))
+    return joined(phrases, "; ")
+
+
+def _leading_causes(found: list[Cause]) -> list[Cause]:
+    """Returns each suite's worst cause. The suites that fell furthest come first, after any unscored."""
     first_of_suite: dict[object, Cause] = {}
     for cause in found:
         first_of_suite.setdefault(cause.suite.identity if cause.suite else cause.name, cause)
-    phrases = [_describe_cause(run, cause) for cause in list(first_of_suite.values())[:_MAX_CAUSES]]
-    if (more := len(first_of_suite) - _MAX_CAUSES) > 0:
-        phrases.append(say(f"and {pluralize(more, 'more suite')}"))
-    return joined(phrases, "; ")
+
+    def order(cause: Cause) -> tuple[bool, float]:
+        metric = _furthest_fallen(cause.suite) if cause.suite and cause.kind in ("broke", "fell") else None
+        return cause.kind != "unscored", -_drop(metric) if metric else 0
+
+    return sorted(first_of_suite.values(), key=order)
+
+
+def _tells_of_lost_comparison(found: list[Cause]) -> bool:
+    return any(cause.kind == "lost" for cause in _leading_causes(found)[:_MAX_CAUSES])
+
+
+def _drop(metric: Metric) -> float:
+    return (metric.change.before or 0) - (metric.change.after or 0) if metric.change else 0
+
+
+def _has_fallen(metric: Metric) -> bool:
+    return metric.gate and metric.change is not None and metric.change.fell
+
+
+def _furthest_fallen(suite: SuiteResult) -> Metric | None:
+    """Returns the gating metric with the largest drop. One that fell beyond noise goes before the rest."""
+    dropped = [metric for metric in suite.metrics if metric.gate and is_below(0, _drop(metric))]
+    return max(dropped, key=lambda metric: (_has_fallen(metric), _drop(metric)), default=None)
+
+
+def _describe_fall(suite: SuiteResult, metric: Metric) -> Sentence:
+    assert metric.change
+    before = metric.change.before or 0
+    after = percent(metric.change.after or 0, unlike=before)
+    figures = f"from {percent(before)} to {after}".replace(".0%", "%")
+    sentence = say(f"{{}} fell {figures}", metric.key)
+    if others := sum(_has_fallen(other) for other in suite.metrics if other is not metric):
+        sentence.append(f" (with {pluralize(others, 'more metric')})")
+    return sentence
+
+
+def _uncompared_cases(run: Run) -> list[Sentence]:
+    """Returns a phrase that counts the cases which left the comparison, or none if no case did."""
+    reasons: dict[tuple[str, str], str] = {}
+    for suite in run.suites:
+        if not suite.gate or not suite.comparison:
+            continue
+        counted_as_worse = {finding.case for finding in suite.findings if finding.ungraded}
+        for field, reason in _WHY_NOT_COMPARED.items():
+            for case_id in set(getattr(suite.comparison, field)) - counted_as_worse:
+                reasons.setdefault((suite.title, case_id), reason)
+    if not reasons:
+        return []
+    why = ", ".join(dict.fromkeys(reasons.values()))
+    return [say(f"{pluralize(len(reasons), 'case')} could not be compared ({why})")]
 
 
 def _describe_cause(run: Run, cause: Cause) -> Sentence:
     if cause.kind == "unfinished":
         return _describe_unfinished(run)
-    if cause.kind == "errors":
-        with_errors = [
-            suite for suite in run.suites if suite.gate and any(trial.error for trial in suite.trials)
-        ]
-        return say(f"{pluralize(run.errors, 'trial')} errored in {{}}", _name_or_count(with_errors))
+    if cause.kind in ("errors", "mostly_errors"):
+        return _describe_errors(run)
     if not cause.suite:
         if any(suite.title == cause.name for suite in run.suites):
             return say("most cases of {} are gone", cause.name)
@@ -64,13 +131,29 @@ def _describe_unfinished(run: Run) -> Sentence:
     return say(f"interrupted after {trials}")
 
 
+def _describe_errors(run: Run) -> Sentence:
+    with_errors = [suite for suite in run.suites if suite.gate and any(trial.error for trial in suite.trials)]
+    if run.mostly_errors:
+        return say("most trials errored, in {}", _name_or_count(with_errors))
+    return say(f"{pluralize(run.errors, 'trial')} errored in {{}}", _name_or_count(with_errors))
+
+
 def _describe_broken_suite(run: Run, suite: SuiteResult) -> Sentence:
     sentence = _count_broken_cases(run, [suite])
-    # Confirming stops once the verdict is settled, so the confirmed cases may be a few of many.
-    unconfirmed = {finding.case for finding in suite.findings if finding.status == "unconfirmed"}
-    if others := unconfirmed.difference(suite.regressed):
-        sentence.append(f", and {pluralize(len(others), 'more looks', 'more look')} worse")
+    metric = _furthest_fallen(suite)
+    # Confirming stops once the verdict is settled, so the count of broken cases alone could understate.
+    if metric and (_has_fallen(metric) or _count_unconfirmed([suite])):
+        return say("{}: {}", _describe_fall(suite, metric), sentence)
     return sentence
+
+
+def _count_unconfirmed(suites: list[SuiteResult]) -> int:
+    """Counts the cases that look worse, besides those that count as regressed."""
+    count = 0
+    for suite in suites:
+        unconfirmed = {finding.case for finding in suite.findings if finding.status == "unconfirmed"}
+        count += len(unconfirmed.difference(suite.regressed))
+    return count
 
 
 def _describe_metric(run: Run, cause: Cause, suite: SuiteResult, metric: Metric) -> Sentence:
@@ -80,9 +163,8 @@ def _describe_metric(run: Run, cause: Cause, suite: SuiteResult, metric: Metric)
     if cause.kind == "under":
         mean = percent(metric.mean or 0, unlike=metric.threshold)
         return say(f"{{}} in {{}} is {mean}, and needs {bar(metric.threshold)}", metric.key, suite.title)
-    if cause.kind == "fell" and change:
-        drop = points((change.before or 0) - (change.after or 0)).lstrip("+")
-        return say(f"{{}} fell {drop} points in {{}}", metric.key, suite.title)
+    if cause.kind == "fell":
+        return say("{} in {}", _describe_fall(suite, _furthest_fallen(suite) or metric), suite.title)
     if cause.kind == "lost" and change:
         share = f"{change.compared:,} of {pluralize(change.baseline_cases, 'case')}"
         template = f"the comparison is lost for {{}} in {{}} ({share} can be compared)"
@@ -97,9 +179,27 @@ def _name_or_count(suites: list[SuiteResult]) -> Sentence:
 
 def _count_broken_cases(run: Run, suites: list[SuiteResult]) -> Sentence:
     cases = pluralize(sum(len(suite.regressed) for suite in suites), "case")
-    if run.rechecked:
-        return say(f"{cases} broke in {{}}", _name_or_count(suites))
-    return say(f"{cases} regressed in {{}} (unconfirmed)", _name_or_count(suites))
+    verb = "broke in {}" if run.rechecked else "regressed in {} (unconfirmed)"
+    sentence = say(f"{cases} {verb}", _name_or_count(suites))
+    if others := _count_unconfirmed(suites):
+        sentence.append(f", and {pluralize(others, 'more looks', 'more look')} worse")
+    for why in ("skipped", "errored"):
+        ungraded = {
+            (suite.title, finding.case)
+            for suite in suites
+            for finding in suite.findings
+            if finding.ungraded == why
+        }
+        if ungraded:
+            sentence.append(f" ({len(ungraded):,} newly {why})")
+    return sentence
+
+
+def _count_errors_to_tell(suite: SuiteResult) -> int:
+    """Counts the errored trials, but for the old errors of cases that are told as not compared."""
+    comparison = suite.comparison
+    told = set(comparison.old_errors) & set(comparison.errored_before) if comparison and suite.gate else ()
+    return sum(trial.error is not None and trial.case not in told for trial in suite.trials)
 
 
 def _caveats(run: Run, excused: list[Cause]) -> Iterator[Sentence]:
@@ -110,7 +210,9 @@ def _caveats(run: Run, excused: list[Cause]) -> Iterator[Sentence]:
         yield say(f"{{}}, {why}", _describe_causes(run, excused))
     elif with_broken_cases := [suite for suite in gating if suite.regressed]:
         yield say("{}, within the allowance", _count_broken_cases(run, with_broken_cases))
-    if errors := sum(trial.error is not None for suite in run.suites for trial in suite.trials):
+    elif unconfirmed := _count_unconfirmed(gating):
+        yield say(f"{pluralize(unconfirmed, 'case looks', 'cases look')} worse (unconfirmed)")
+    if errors := sum(map(_count_errors_to_tell, run.suites)):
         yield say(f"{pluralize(errors, 'trial')} errored")
     if not any(metric.gate for suite in gating for metric in suite.metrics):
         yield say("no metric gates")
@@ -122,7 +224,7 @@ def _caveats(run: Run, excused: list[Cause]) -> Iterator[Sentence]:
         yield say("there is no baseline, so thresholds alone decided")
     elif not excused and not any(suite.comparison and suite.comparison.compared for suite in run.suites):
         yield say("no case could be compared with the baseline")
-    if skipped := sum(len(suite.comparison.skipped) for suite in gating if suite.comparison):
-        yield say(f"{pluralize(skipped, 'case is', 'cases are')} no longer scored")
+    if not _tells_of_lost_comparison(excused):
+        yield from _uncompared_cases(run)
     if run.edits and not excused:
         yield say("the evals changed")

@@ -20,6 +20,7 @@ from ai_eval.report.words import Sentence, joined
 from ai_eval.util.values import pluralize
 
 _MAX_UNFOLDED_ROWS = 8
+_MAX_UNFOLDED_CASES = 20
 _MAX_LISTED_IN_SHARED_FOLD = 30
 _MAX_CASES_BEFORE_DUMPS = 200
 """A longer list of broken cases gets its room after the dumps, so that it can't crowd them out."""
@@ -90,12 +91,13 @@ def _score_table(view: View, rows: list[Row]) -> Table:
 
 
 def _urgent_group_panels(groups: list[CaseGroup]) -> list[Panel]:
-    """Returns a fold of its own for each group of cases that got worse."""
+    """Returns a panel for each group of cases that got worse. Those that carry a fall are not folded."""
     panels = []
     for position, group in enumerate(groups):
         comes_first = position == 0 and group.size <= _MAX_CASES_BEFORE_DUMPS
         priority = Priority.CASE_LISTS if comes_first else Priority.DETAILS
-        panels.append(Panel(Bullets(group.items), group.title, folded=True, priority=priority))
+        is_open = group.carries_fall and group.size <= _MAX_UNFOLDED_CASES
+        panels.append(Panel(Bullets(group.items), group.title, folded=not is_open, priority=priority))
     return panels
 
 

@@ -31,6 +31,7 @@ COMMENT_LIMIT = 65_000
 MARKS: dict[Result, str] = {"pass": "✅", "fail": "❌", "error": "🛑", "warn": "⚠️", "info": "▫️"}
 _ARROWS = {-1: "🔻 ", 0: "", 1: "⬆️ "}
 _MAX_INLINE_CHARACTERS = 100
+_MAX_OPEN_FOR_A_FALL = 3
 _BYTES_FOR_NOT_SHOWN_LINE = 120
 _FOLD_END = "\n\n</details>"
 
@@ -205,12 +206,13 @@ def _section(section: Section) -> str:
 
 
 def _dump_parts(view: View) -> list[_Part]:
-    """Returns the dumps that need a look, with the first open on a red run, and a fold with the others."""
+    """Returns the dumps that need a look, with the worst open on a red run, and a fold with the others."""
     is_red = view.result != "pass"
     notable = [dump for dump in view.dumps if dump.result != "info" and (is_red or view.against)]
     others = [dump for dump in view.dumps if dump not in notable]
     others_title = f"Look at {pluralize(len(others), 'other failing case' if notable else 'failing case')}"
-    notable_entries = [_dump(dump, is_open=is_red and dump is notable[0]) for dump in notable]
+    opened = notable[:1] + [dump for dump in notable if dump.carries_fall][:_MAX_OPEN_FOR_A_FALL]
+    notable_entries = [_dump(dump, is_open=is_red and dump in opened) for dump in notable]
     other_entries = [_dump(dump, is_open=False) for dump in others]
     return [
         _Part(notable_entries, Priority.DUMPS),

@@ -12,7 +12,7 @@ from ai_eval.core.results import Grade, SuiteResult, is_below
 from ai_eval.core.run import Run
 from ai_eval.report.cases import FATES, CaseOutcome, SuiteCases
 from ai_eval.report.chart import chart
-from ai_eval.report.dumps import case_name
+from ai_eval.report.dumps import case_name, drop_of
 from ai_eval.report.hypertext import asset, macros, templates
 from ai_eval.report.layout import panels_above_dumps, panels_below_dumps
 from ai_eval.report.rows import Result
@@ -81,8 +81,8 @@ def _case_data(run: Run, view: View) -> dict[str, Any]:
 def _cases(run: Run, suite: SuiteResult, suite_index: int, view: View) -> Iterator[dict[str, Any]]:
     cases = SuiteCases(run, suite, view, _MAX_SECTION_CHARACTERS)
     thresholds = {metric.key: metric.threshold for metric in suite.metrics}
-    tags = {id: tag for tag in ("new", "changed") for id in getattr(suite.comparison, tag, ())}
-    for outcome in cases.outcomes():
+    tags = {id: tag for tag in ("new", "changed", "renamed") for id in getattr(suite.comparison, tag, ())}
+    for outcome in sorted(cases.outcomes(), key=lambda outcome: -drop_of(outcome.finding)):
         dump = cases.dump(outcome)
         yield {
             "suite": suite_index,

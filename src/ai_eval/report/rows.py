@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ai_eval.core.results import Change, Metric, SuiteResult
 from ai_eval.core.run import Run
-from ai_eval.gate.causes import Cause, causes
+from ai_eval.gate.causes import Cause, causes, has_too_many_errors
 from ai_eval.report.words import Name, bar, name, percent, points
 
 Result = Literal["pass", "fail", "error", "warn", "info"]
@@ -87,7 +87,7 @@ def _result(
 ) -> Result:
     if not (suite.gate and metric.gate) or run.verdict is None or not run.finished:
         return "info"
-    if has_errors and run.errors > run.gate.max_errors:
+    if has_errors and has_too_many_errors(run):
         return "error"
     if fails:
         return "fail" if metric.n else "error"

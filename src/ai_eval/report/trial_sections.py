@@ -100,9 +100,10 @@ class TrialSections:
             if grade.error or not (is_low or grade.flagged or is_of_finding):
                 continue
             shown_grade = grade_text(grade.grade or 0, self._thresholds.get(grade.key, 0))
+            action = "skipped it" if grade.grade is None else f"gave {shown_grade}"
             details = None if grade.details is None else value_text(grade.details)
             body = "\n".join(filter(None, [grade.label, grade.comment, details]))
-            yield Section(say(f"{{}} gave {shown_grade}", grade.key), self.cut(body))
+            yield Section(say(f"{{}} {action}", grade.key), self.cut(body))
 
     def _logs(self, trial: Trial) -> Iterator[Section]:
         for title, log in (("Standard error", trial.stderr), ("Logs", trial.logs)):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ai_eval.core.run import Run
 from ai_eval.report import remarks
 from ai_eval.report.dumps import Dump, SuiteDumps
+from ai_eval.report.errors import error_groups
 from ai_eval.report.headline import headline
 from ai_eval.report.panels import Panel
 from ai_eval.report.rows import Result, Row, rows
@@ -95,8 +96,10 @@ def _worst_dumps(run: Run, baseline_name: Name) -> tuple[list[Dump], int]:
         return [], 0
     dumps: list[Dump] = []
     left_out = 0
+    errors = error_groups(run)
     for suite in run.suites:
-        shown, more = SuiteDumps(run, suite, baseline_name).worst()
+        own_errors = [group for group in errors if group.suite is suite]
+        shown, more = SuiteDumps(run, suite, baseline_name).worst(own_errors)
         dumps += shown
         left_out += more
     return sorted(dumps, key=lambda dump: dump.rank), left_out

@@ -13,7 +13,7 @@ from ai_eval.core.results import CaseRecord, Grade, Trial, is_below
 from ai_eval.core.run import Run
 from ai_eval.report.cases import FATES, CaseOutcome, SuiteCases
 from ai_eval.report.chart import chart
-from ai_eval.report.dumps import Dump, case_name
+from ai_eval.report.dumps import Dump, case_name, drop_of, worst_findings
 from ai_eval.report.headline import headline
 from ai_eval.report.page import report_html
 from ai_eval.report.rows import Result
@@ -123,7 +123,9 @@ class RunView:
         self, position: int, case: CaseRecord, trials: list[Trial]
     ) -> tuple[CaseOutcome, Dump]:
         """Returns a case as its trials alone show it, with nothing that the gate found against a baseline."""
-        suite = replace(self.run.suites[position], cases=[case], trials=trials, findings=[], regressed=[])
+        suite = replace(
+            self.run.suites[position], cases=[case], trials=trials, findings=[], regressed=[], comparison=None
+        )
         cases = SuiteCases(self.run, suite, self.view, MAX_BLOCK_LENGTH)
         (outcome,) = cases.outcomes()
         return outcome, cases.dump(outcome)
@@ -183,7 +185,8 @@ class RunView:
         by_fate: dict[str, list[_CaseRow]] = {fate: [] for fate in FATES}
         for position, suite in enumerate(self.run.suites):
             fates = self._fates(position)
-            for case in suite.cases:
+            drops = {case_id: drop_of(finding) for case_id, finding in worst_findings(suite).items()}
+            for case in sorted(suite.cases, key=lambda case: -drops.get(case.id, 0)):
                 fate = fates[case.id]
                 by_fate[fate].append(_CaseRow(position, case, fate))
         return [row for rows in by_fate.values() for row in rows]
@@ -225,6 +228,8 @@ class RunView:
             summary.append("new")
         if suite.comparison and row.case.id in suite.comparison.changed:
             summary.append("changed")
+        if suite.comparison and row.case.id in suite.comparison.renamed:
+            summary.append("renamed")
         summary.append(plain(outcome.summary))
         return ShownCase(
             suite=suite.title,
