@@ -11,7 +11,7 @@ from langchain_core.tracers.context import _configure_hooks
 import ai_eval
 from ai_eval import Case, Suite
 from ai_eval.patches.import_path import add_to_path, project_imports
-from ai_eval.patches.keys import PLACEHOLDER_KEY, placeholder_keys
+from ai_eval.patches.keys import PLACEHOLDER_KEY, placeholder_keys, provide_missing_keys
 
 
 def patched_things():
@@ -53,8 +53,9 @@ def test_placeholder_keys_go_when_the_last_run_leaves(monkeypatch):
     monkeypatch.setenv("COHERE_API_KEY", "")
     with placeholder_keys():
         with placeholder_keys():
+            provide_missing_keys(RuntimeError("set GROQ_API_KEY, XAI_API_KEY and COHERE_API_KEY"))
             os.environ["COHERE_API_KEY"] = "the project's own"
-        assert os.environ["GROQ_API_KEY"] == PLACEHOLDER_KEY
+        assert os.environ["GROQ_API_KEY"] == f"{PLACEHOLDER_KEY}-GROQ_API_KEY"
     assert "GROQ_API_KEY" not in os.environ
     assert os.environ["XAI_API_KEY"] == ""
     assert os.environ["COHERE_API_KEY"] == "the project's own"

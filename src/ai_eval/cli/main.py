@@ -1,15 +1,13 @@
 """Picks the command, and turns what goes wrong into a message and an exit code."""
 
 import importlib
-import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NoReturn
 
 from ai_eval.cli.output import print_problems, warn
 from ai_eval.engine.threads import calls_left_behind
-from ai_eval.patches.process import command_process
+from ai_eval.patches.process import command_process, exit_despite_stray_threads, exit_now
 from ai_eval.runner.exit_codes import CANT_START, INTERRUPTED
 from ai_eval.util.errors import EvalError
 
@@ -52,9 +50,5 @@ def entry() -> NoReturn:
     with command_process():
         code = main(sys.argv[1:])
     if calls_left_behind.is_set():
-        # Python would wait for the thread pools of a call that never returns.
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(OSError):
-                stream.flush()
-        os._exit(code)
-    sys.exit(code)
+        exit_now(code)  # Python would wait for the thread pools of a call that never returns.
+    exit_despite_stray_threads(code)

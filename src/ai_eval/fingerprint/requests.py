@@ -15,6 +15,7 @@ from typing import Any
 
 from ai_eval.fingerprint.code import closure_of, defaults_of, names_changed_by, source_digest_of, syntax_of
 from ai_eval.fingerprint.libraries import is_library
+from ai_eval.util.headers import can_change_reply
 from ai_eval.util.secrets import looks_secret
 from ai_eval.util.urls import url_without_credentials
 from ai_eval.util.values import digest, is_message, is_plain, simplify_object, to_json
@@ -25,9 +26,10 @@ _TRANSPORT_OPTION = re.compile(
     r"|((extra|default|request)_)?headers|auth|authorization|cookies|credentials|run_manager",
     re.IGNORECASE,
 )
+_HEADERS_OPTION = re.compile("((extra|default|request)_)?headers", re.IGNORECASE)
 _URL_OPTION = re.compile("(url|base|endpoint)$")
 _NESTED_OPTIONS = ("model_kwargs", "client_kwargs", "default_query", "extra_query")
-_MAX_OBJECT_DEPTH = 3
+MAX_OBJECT_DEPTH = 3
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 
 
@@ -35,6 +37,8 @@ def describe_options(values: Mapping[Any, Any], depth: int = 0) -> dict[str, Any
     """Returns named options, such as a call's keyword arguments, as JSON without the transport options."""
     options: dict[Any, Any] = {}
     for name, value in values.items():
+        if _HEADERS_OPTION.fullmatch(str(name)) and (headers := _headers_that_count(value)):
+            options[f"{name}_digest"] = digest(to_json(headers))  # One of them may be a secret.
         if value is None or _TRANSPORT_OPTION.fullmatch(str(name)):
             continue
         if name in _NESTED_OPTIONS and isinstance(value, Mapping):
@@ -45,6 +49,13 @@ def describe_options(values: Mapping[Any, Any], depth: int = 0) -> dict[str, Any
             options[name] = value
     plain: dict[str, Any] = to_json(options, serializer=lambda value: _describe_object(value, depth))
     return plain
+
+
+def _headers_that_count(headers: Any) -> Any:
+    """Returns the headers that could change an answer, as a gateway's `x-model` does."""
+    if not isinstance(headers, Mapping):
+        return headers if is_plain(headers) else None
+    return {name: value for name, value in headers.items() if can_change_reply(str(name))}
 
 
 def describe_settings(values: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
@@ -75,7 +86,7 @@ def _describe_object(value: Any, depth: int) -> Any:
     description = {"type": cls.__name__}
     if own_classes(cls):
         description["code"] = class_digest(cls)
-    if depth < _MAX_OBJECT_DEPTH:
+    if depth < MAX_OBJECT_DEPTH:
         description |= describe_settings(_settings_of(value, cls), depth + 1)
     return description
 
@@ -109,7 +120,7 @@ def _is_own_class(cls: type) -> bool:
         return cls.__module__ == "__main__"
 
 
-def _own_methods(cls: type) -> Iterator[FunctionType]:
+def own_methods(cls: type) -> Iterator[FunctionType]:
     """Yields the methods and property getters that the project wrote for a class."""
     for base in own_classes(cls):
         for member in vars(base).values():
@@ -124,7 +135,7 @@ def _own_methods(cls: type) -> Iterator[FunctionType]:
 def state_attributes(cls: type) -> set[str]:
     """Returns the attributes that a class's methods change, such as a count of calls. None is a setting."""
     changed: set[str] = set()
-    for method in _own_methods(cls):
+    for method in own_methods(cls):
         if method.__name__ not in ("__init__", "__post_init__"):
             # An attribute that is simply assigned may still be a setting.
             changed |= names_changed_by(method, attribute_assignments=False)
@@ -138,7 +149,7 @@ def class_digest(cls: type) -> str:
         for name, value in vars(base).items():
             if not name.startswith("__") and name not in state_attributes(cls) and is_plain(value):
                 constants[name] = value
-    methods = [_describe_function(method, set()) for method in _own_methods(cls)]
+    methods = [_describe_function(method, set()) for method in own_methods(cls)]
     return digest([methods, describe_settings(constants)])
 
 

@@ -15,6 +15,7 @@ from ai_eval.core.suite import Case, Place, Suite
 from ai_eval.engine.failures import describe, user_frames
 from ai_eval.loading.project import Project
 from ai_eval.patches.import_path import register_module
+from ai_eval.patches.keys import retrying_with_placeholders
 from ai_eval.util.errors import EvalError, Problem, did_you_mean
 from ai_eval.util.values import digest
 
@@ -76,7 +77,8 @@ def import_file(path: Path, project: Project) -> ModuleType:
     module.__package__ = _package_of(path.parent)
     register_module(module)
     # The file is compiled each time, because cached bytecode misses a quick edit of the same size.
-    exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+    code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
+    retrying_with_placeholders(lambda: exec(code, vars(module)))
     return module
 
 
@@ -92,7 +94,7 @@ def _package_of(folder: Path) -> str:
 def resolve(reference: str) -> Any:
     """Imports and returns the object that a reference such as `package.module:name` names."""
     module_name, _, attribute = reference.partition(":")
-    module = importlib.import_module(module_name)
+    module = retrying_with_placeholders(lambda: importlib.import_module(module_name))
     try:
         return reduce(getattr, attribute.split("."), module)
     except AttributeError:

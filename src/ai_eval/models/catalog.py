@@ -101,7 +101,9 @@ class Models:
 
         endpoint, stored_key = self._endpoint(endpoint_name)
         variable = endpoint.api_key_env
-        key = stored_key or self.environ.get(variable, "").strip().replace(PLACEHOLDER_KEY, "")
+        key = stored_key or self.environ.get(variable, "").strip()
+        if key.startswith(PLACEHOLDER_KEY):
+            key = ""
         base, question_mark, query = endpoint.base_url.partition("?")
         url = f"{base.rstrip('/').removesuffix('/' + path)}/{path}{question_mark}{query}"
         unusable = ""

@@ -1,17 +1,34 @@
-"""Placeholder keys, for code that builds a client where no call may be needed."""
+"""Placeholder keys, for code that builds a client where no call may be needed.
+
+A placeholder must not change what the app does, so it is given only where the app would otherwise fail:
+
+- to OpenAI's or Anthropic's client, at the moment when it looks for its key and has no other credential;
+- to everything, once the project's code has raised an error for want of that key. That code is run again.
+
+Until then the project's own code, `load_dotenv()` and settings objects see the environment as it is.
+"""
 
 import os
+import re
+import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
+from typing import Any, TypeVar
 
-from ai_eval.patches.scope import SharedPatch
+from ai_eval.patches.scope import SharedPatch, replace_attribute
+
+Result = TypeVar("Result")
 
 PLACEHOLDER_KEY = "ai-eval-placeholder-not-a-key"
+"""How each placeholder starts. The name of its variable follows."""
 PROVIDER_KEYS = (
     "ANTHROPIC_API_KEY",
+    "AZURE_API_KEY",
     "AZURE_OPENAI_API_KEY",
     "COHERE_API_KEY",
     "DEEPSEEK_API_KEY",
     "FIREWORKS_API_KEY",
+    "GEMINI_API_KEY",
     "GOOGLE_API_KEY",
     "GROQ_API_KEY",
     "MISTRAL_API_KEY",
@@ -20,23 +37,110 @@ PROVIDER_KEYS = (
     "TOGETHER_API_KEY",
     "XAI_API_KEY",
 )
+# For each key: the modules that get its placeholder at once, and the variables that can stand in for it.
+_CLIENTS = {
+    "OPENAI_API_KEY": (("openai.", "langchain_core.utils."), ("LANGSMITH_GATEWAY",)),
+    "ANTHROPIC_API_KEY": (
+        ("anthropic.",),
+        ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_PROFILE", "ANTHROPIC_CONFIG_DIR", "ANTHROPIC_FEDERATION_RULE_ID"),
+    ),
+}
+_PLACEHOLDER = re.compile(rf"{PLACEHOLDER_KEY}-([A-Z_]+)")
+_SPEAKS_OF_A_KEY = re.compile(r"api.?key|\bkeys?\b.*\b(set|missing|found)|credential", re.IGNORECASE)
 
 
 def placeholder_keys() -> AbstractContextManager[None]:
-    """Gives every provider's key that is unset or empty a placeholder, for the length of a `with` block."""
+    """Lets code that lacks a provider's key have a placeholder, for the length of a `with` block."""
     return _patch
 
 
-def _set_placeholders(undo: ExitStack) -> None:
-    for variable in PROVIDER_KEYS:
-        original = os.environ.get(variable)
-        if not original:
-            os.environ[variable] = PLACEHOLDER_KEY
-            undo.callback(_restore, variable, original)
+def variable_of_placeholder(text: str) -> str | None:
+    """Returns the variable whose placeholder is in the text, if there is one."""
+    match = _PLACEHOLDER.search(text)
+    return match[1] if match else None
+
+
+def provide_missing_keys(error: BaseException) -> set[str]:
+    """Sets a placeholder for each key whose absence the error is about, and returns those variables."""
+    return _placeholders.provide_for(error) if _placeholders else set()
+
+
+def retrying_with_placeholders(function: Callable[[], Result]) -> Result:
+    """Calls the function, and again each time that it fails for want of another key."""
+    provided: set[str] = set()
+    while True:
+        try:
+            return function()
+        except (Exception, SystemExit) as error:
+            variables = provide_missing_keys(error)
+            if variables <= provided:
+                raise
+            provided |= variables
+
+
+class _Placeholders:
+    """Watches which keys are looked for in `os.environ`, and holds what it takes to remove placeholders."""
+
+    def __init__(self, undo: ExitStack) -> None:
+        self._undo = undo
+        self._last_missed = ""
+        self._read = read = type(os.environ).__getitem__
+
+        def read_variable(environ: Any, name: str) -> Any:
+            if name in PROVIDER_KEYS and not self._value_of(name) and self._is_read_by_its_client(name):
+                return f"{PLACEHOLDER_KEY}-{name}"
+            return read(environ, name)
+
+        replace_attribute(undo, type(os.environ), "__getitem__", read_variable)
+
+    def _value_of(self, variable: str) -> str | None:
+        try:
+            return self._read(os.environ, variable)
+        except KeyError:
+            return None
+
+    def _is_read_by_its_client(self, variable: str) -> bool:
+        """Notes that a key was missed, and returns whether the reader is a client that needs it."""
+        # LangChain's Azure models fall back on OpenAI's key, which would displace a token provider.
+        is_azures_fallback = self._last_missed == "AZURE_OPENAI_API_KEY"
+        self._last_missed = variable
+        readers, alternatives = _CLIENTS.get(variable, ((), ()))
+        frame = sys._getframe(2)
+        while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc"):
+            frame = frame.f_back
+        module = str(frame.f_globals.get("__name__"))
+        if is_azures_fallback and module.startswith("langchain"):
+            return False
+        return module.startswith(readers) and not any(map(self._value_of, alternatives))
+
+    def provide_for(self, error: BaseException) -> set[str]:
+        try:
+            message = str(error)
+        except Exception:
+            return set()
+        variables = {name for name in PROVIDER_KEYS if re.search(rf"\b{name}\b", message, re.IGNORECASE)}
+        is_bare_assert = isinstance(error, AssertionError) and not message and not _has_any_key()
+        if not variables and self._last_missed and (is_bare_assert or _SPEAKS_OF_A_KEY.search(message)):
+            variables = {self._last_missed}
+        # Another trial may have set the placeholder since this one failed.
+        missing = {name for name in variables if not _is_key(self._value_of(name))}
+        for variable in missing:
+            if not (original := self._value_of(variable)):
+                os.environ[variable] = f"{PLACEHOLDER_KEY}-{variable}"
+                self._undo.callback(_restore, variable, original)
+        return missing
+
+
+def _is_key(value: str | None) -> bool:
+    return bool(value) and PLACEHOLDER_KEY not in str(value)
+
+
+def _has_any_key() -> bool:
+    return any(_is_key(value) for name, value in os.environ.items() if name in PROVIDER_KEYS)
 
 
 def _restore(variable: str, original: str | None) -> None:
-    if os.environ.get(variable) != PLACEHOLDER_KEY:
+    if PLACEHOLDER_KEY not in os.environ.get(variable, ""):
         return  # The project has set a key of its own since.
     if original is None:
         del os.environ[variable]
@@ -44,4 +148,17 @@ def _restore(variable: str, original: str | None) -> None:
         os.environ[variable] = original
 
 
-_patch = SharedPatch(_set_placeholders)
+def _apply(undo: ExitStack) -> None:
+    global _placeholders
+    # `undo` hands its callbacks over when this returns, so those that are added later need their own stack.
+    _placeholders = _Placeholders(undo.enter_context(ExitStack()))
+    undo.callback(_forget)
+
+
+def _forget() -> None:
+    global _placeholders
+    _placeholders = None
+
+
+_placeholders: _Placeholders | None = None
+_patch = SharedPatch(_apply)

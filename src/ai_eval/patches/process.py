@@ -1,11 +1,19 @@
-"""Settings of a process that is ours alone. Only commands call these, and never the library."""
+"""Settings of the whole process. The library only restores the working directory; commands do the rest."""
 
+import atexit
 import gc
 import os
 import signal
 import sys
+import threading
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+_SECONDS_FOR_STRAY_THREADS = 2
+_SECONDS_FOR_EXIT_HANDLERS = 10
 
 
 @contextmanager
@@ -23,6 +31,46 @@ def command_process() -> Iterator[None]:
         undo.callback(signal.signal, signal.SIGTERM, original_handler)
         yield
         gc.freeze()  # Otherwise Python goes through every object once more on its way out.
+
+
+@contextmanager
+def working_directory_restored() -> Iterator[None]:
+    """Undoes a `chdir` of the project's code on leaving, so that relative paths mean what they did."""
+    original = Path.cwd()
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # The project has removed the folder.
+            os.chdir(original)
+
+
+def exit_now(code: int) -> NoReturn:
+    """Ends the process without waiting for any thread."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(code)
+
+
+def exit_despite_stray_threads(code: int) -> NoReturn:
+    """Exits as usual, except that Python's wait for the project's non-daemon threads has an end."""
+
+    def end_the_wait() -> None:
+        time.sleep(_SECONDS_FOR_STRAY_THREADS)
+        if _has_stray_threads():
+            # Python would run these only after the wait. They may have traces or coverage to write.
+            handlers = threading.Thread(target=atexit._run_exitfuncs, daemon=True)
+            handlers.start()
+            handlers.join(_SECONDS_FOR_EXIT_HANDLERS)
+            exit_now(code)
+
+    if _has_stray_threads():
+        threading.Thread(target=end_the_wait, daemon=True).start()
+    sys.exit(code)
+
+
+def _has_stray_threads() -> bool:
+    return any(not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread())
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from ai_eval.loading.modules import load_module
 from ai_eval.loading.project import Project, open_project
 from ai_eval.patches.import_path import Siblings, add_to_path, project_imports
 from ai_eval.patches.keys import placeholder_keys
+from ai_eval.patches.process import working_directory_restored
 from ai_eval.planning.context import PlanningContext
 from ai_eval.planning.planner import Planner
 from ai_eval.planning.selection import select_cases
@@ -48,6 +49,8 @@ class Session(ExitStack):
         self._live = live
         project = request.confinement.project if request.confinement else open_project(Path.cwd(), os.environ)
         self.project = project.with_settings(**request.settings)
+        self._data_folder = data_folder(self.project.root)
+        self.enter_context(working_directory_restored())
 
     def plan(self, selection: Selection, choose_modules: Callable[[], Sequence[Path]]) -> RunPlan:
         """Plans the request's own suites, or else those of the chosen modules. Call it once."""
@@ -98,7 +101,7 @@ class Session(ExitStack):
             siblings.enter(path.parent)
             for suite in suites:
                 planner.add(suite)
-        archive = archive_folder(data_folder(self.project.root))
+        archive = archive_folder(self._data_folder)
         return self._run_plan(select_cases(planner.finish(), selection), context.mask, callbacks, archive)
 
     def _extend_import_path(self) -> None:
@@ -131,7 +134,7 @@ class Session(ExitStack):
         else:
             mask = self._masker()
             needs_keys = self._live and not request.replay
-            endpoints = stored_endpoints(data_folder(self.project.root), os.environ, mask, keys=needs_keys)
+            endpoints = stored_endpoints(self._data_folder, os.environ, mask, keys=needs_keys)
         return PlanningContext(
             project=self.project,
             environ={} if confinement else os.environ,

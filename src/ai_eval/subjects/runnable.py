@@ -6,6 +6,7 @@ import msgspec
 
 from ai_eval.core.settings import Reference
 from ai_eval.core.suite import Runnable
+from ai_eval.patches.keys import retrying_with_placeholders
 from ai_eval.subjects.kind import SubjectKind, SubjectResources
 from ai_eval.trial.plan import OnOurLoop, PlannedCase, Subject
 from ai_eval.trial.state import TrialContext
@@ -69,7 +70,7 @@ def _call_factory(factory: Any, resources: SubjectResources) -> Any:
             fix = "Add it to `params`. A function of the input goes in `task`."
             raise EvalError(Problem(message, fix=fix))
     arguments = copied_containers(signature.pick(resources.params))
-    built = resources.await_if_needed(signature.call(**arguments))
+    built = retrying_with_placeholders(lambda: resources.await_if_needed(signature.call(**arguments)))
     if not is_runnable(built):
         raise EvalError(f"the factory '{name_of(factory)}' returned a {type(built).__name__}, not a Runnable")
     return built

@@ -8,34 +8,14 @@ from urllib.parse import urlsplit
 
 from ai_eval.replies.formats import FORMATS, WireCall
 from ai_eval.trial.recordings import API, Request
-from ai_eval.util.secrets import looks_secret
+from ai_eval.util.headers import can_change_reply
 from ai_eval.util.urls import url_without_credentials
 
 Headers = Iterable[tuple[str, str]]
 
-_CREDENTIAL = re.compile(
-    r"authorization|cookie|signature|jwt"
-    # These name the account that a key belongs to, and are missing wherever the key is.
-    r"|^openai-(organization|project)$|^x-goog-user-project$|^cf-access-client-id$"
-)
-_NOISE = re.compile(
-    # How the bytes travel, and which library sent them.
-    r"accept(-.+)?|connection|content-(length|type|encoding)|expect|keep-alive|te|transfer-encoding"
-    r"|(.+-)?user-agent|x-goog-api-client|x-stainless-.+|x-server-timeout"
-    # Dates, retries and parts of a signature.
-    r"|date|x-amz-(date|content-sha256)|amz-sdk-.+|(x-)?idempotency-key"
-    # Tracing.
-    r"|traceparent|tracestate|baggage|b3|x-b3-.+|x-datadog-.+|newrelic|x-cloud-trace-context"
-    r"|(.+-)?(trace|trace-id|request-id|correlation-id)"
-)
 # Any other header may hold a credential under a name that we don't know, so only its digest is kept.
 _SAFE_TO_SHOW = re.compile(r"(^|-)(model|version|beta|deployment|provider|region|host)$")
 _PROVIDER_STATE = ("conversation", "background", "promptVariables")
-
-
-def is_credential_header(name: str) -> bool:
-    """Returns whether a header, named in lower case, says who is calling."""
-    return bool(_CREDENTIAL.search(name)) or looks_secret(name.replace("-", "_"))
 
 
 def describe_request(method: str, url: str, headers: Headers, call: WireCall) -> Request:
@@ -45,7 +25,7 @@ def describe_request(method: str, url: str, headers: Headers, call: WireCall) ->
     lines = [
         _header_line(name.lower(), value)
         for name, value in headers
-        if _can_change_reply(name) and (name.lower(), value) != ("host", host)
+        if can_change_reply(name) and (name.lower(), value) != ("host", host)
     ]
     if lines:
         request["header_lines"] = sorted(lines)
@@ -58,11 +38,6 @@ def describe_request(method: str, url: str, headers: Headers, call: WireCall) ->
 def _address_and_host(url: str) -> tuple[str, str]:
     address = url_without_credentials(url)
     return address, urlsplit(address).netloc
-
-
-@lru_cache(maxsize=256)
-def _can_change_reply(name: str) -> bool:
-    return not is_credential_header(name.lower()) and not _NOISE.fullmatch(name.lower())
 
 
 def _header_line(name: str, value: str) -> str:

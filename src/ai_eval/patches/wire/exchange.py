@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from urllib.parse import urljoin
 
-from ai_eval.core.errors import CallError
+from ai_eval.core.errors import CallError, RefusedError
+from ai_eval.patches.keys import variable_of_placeholder
 from ai_eval.patches.wire.compression import decompress
 from ai_eval.patches.wire.reading import WireReader
 from ai_eval.replies.formats import WireCall, may_be_model_call, recognize_call
@@ -17,6 +18,7 @@ from ai_eval.trial.calls import ModelCall
 from ai_eval.trial.http_reply import HttpReply
 from ai_eval.trial.http_request import Headers, describe_request, reads_provider_state
 from ai_eval.trial.state import TrialState, current_trial
+from ai_eval.trial.unseen import calling_trial, is_any_subject_running, note_model_call
 
 _REDIRECTS_WITH_BODY = (307, 308)
 _is_unwatched: ContextVar[bool] = ContextVar("ai_eval_unwatched", default=False)
@@ -38,10 +40,13 @@ def unwatched() -> Iterator[None]:
 
 def is_watched(method: str, url: str) -> bool:
     """Returns whether a request may be a trial's model call, so that its body is worth reading."""
-    trial = current_trial.get()
-    if trial is None or _is_unwatched.get():
+    trial = calling_trial()
+    if _is_unwatched.get() or (trial is None and not is_any_subject_running()):
         return False
-    return may_be_model_call(method, url) or any(url == sent[0] for sent in list(trial.current_try.to_resend))
+    if may_be_model_call(method, url):
+        note_model_call()
+        return trial is not None
+    return trial is not None and any(url == sent[0] for sent in list(trial.current_try.to_resend))
 
 
 class Exchange:
@@ -133,6 +138,10 @@ class Exchange:
 
     def _before_send(self) -> Iterator[float]:
         """Yields the seconds to wait before a live send. `TrialState.refuse` keeps it from being sent."""
+        sent = " ".join([self._url, *(value for _, value in self._request_headers)])
+        if variable := variable_of_placeholder(sent):
+            self._try.refusal = RefusedError(f"this call must go live, and {variable} is not set")
+            raise self._try.refusal
         yield from ()
         self._try.on_end.append(self._on_end_of_try)
 

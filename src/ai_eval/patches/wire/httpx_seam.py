@@ -12,7 +12,6 @@ from typing import Any
 from ai_eval.patches.scope import replace_attribute
 from ai_eval.patches.wire.exchange import Exchange, is_watched
 from ai_eval.trial.http_reply import HttpReply
-from ai_eval.trial.state import current_trial
 
 
 def patch_httpx(undo: ExitStack, httpx: Any) -> None:
@@ -58,7 +57,7 @@ def patch_httpx(undo: ExitStack, httpx: Any) -> None:
 
 
 def _is_watched(request: Any) -> bool:
-    return current_trial.get() is not None and is_watched(request.method, str(request.url))
+    return is_watched(request.method, str(request.url))
 
 
 def _begin(request: Any, body: bytes) -> Exchange | None:
