@@ -29,6 +29,8 @@ COMMON_OPTIONS = {
     "gate": described("With false, the metric is reported but decides nothing.", {"type": "boolean"}),
     "negate": described("Pass where the method would fail.", {"type": "boolean"}),
     "each_step": described("Grade the output of every step too, to find the best.", {"type": "boolean"}),
+    "extract": described("A regular expression that picks the answer out of the output.", {}),
+    "extract_value": described("A regular expression that picks it out of the expected value.", {}),
 }
 
 

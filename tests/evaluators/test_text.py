@@ -67,7 +67,7 @@ pytestmark = pytest.mark.usefixtures("library")
         (number(125), "0,125", False, "not a number like"),
         (number(1), "1e999999999", False, "not a number like"),
         (number(42), "41, 42 or 43", False, "there are several numbers: 41, 42, 43"),
-        (number(1), True, False, "there is no number in true"),
+        (number(1), True, False, 'there is no number in "true"'),
         (number(1, tolerance=1e9), float("nan"), False, "no number"),
         (number(9.5, path="total"), '{"items": 3, "total": 9.5}', True, "9.5"),
         (number(9.5, path="total"), '{"items": 3}', False, "there is no total"),

@@ -39,9 +39,13 @@ def scorer(
     weight: float = 1,
     negate: bool = False,
     each_step: bool = False,
+    extract: str | None = None,
+    extract_value: str | None = None,
 ) -> Evaluator:
     """Returns a metric that `function` grades. It gets what it names: `output`, `expected`, and so on."""
     options = {"key": key, "threshold": threshold, "gate": gate, "weight": weight, "negate": negate}
+    patterns = {"extract": extract, "extract_value": extract_value}
+    options |= {name: pattern for name, pattern in patterns.items() if pattern is not None}
     return Evaluator("python", {"function": function, **options, "each_step": each_step or None})
 
 

@@ -1,7 +1,8 @@
 """Methods that read the output as text."""
 
 import re
-from collections.abc import Set
+from collections.abc import Iterator, Set
+from contextlib import contextmanager
 from itertools import takewhile
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from ai_eval.evaluators.method import NonEmpty, join_first, method, pass_or_fail
 from ai_eval.evaluators.structured import expected_as_json
 from ai_eval.models.catalog import Models
 from ai_eval.trial.plan import EvaluatorContext
+from ai_eval.util.unicode import canonical, canonical_pattern, caseless, composed, is_about_characters
 from ai_eval.util.values import quote_briefly, text_of
 
 Needle = NonEmpty | float | bool
@@ -24,8 +26,8 @@ _INLINE_FLAGS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL
 
 
 def normalized(text: str) -> str:
-    """Returns the text without case and with single spaces."""
-    return " ".join(text.split()).casefold()
+    """Returns the canonical text without case and with single spaces."""
+    return " ".join(caseless(text).split())
 
 
 def _describe_difference(actual: str, wanted: str) -> str:
@@ -41,6 +43,7 @@ def _describe_difference(actual: str, wanted: str) -> str:
 
 def same_text(actual: str, wanted: str) -> Score:
     """Returns a pass if the texts are equal, and otherwise a fail that shows where they differ."""
+    actual, wanted = canonical(actual), canonical(wanted)
     return similarity_score(actual == wanted, 1, _describe_difference(actual, wanted))
 
 
@@ -67,7 +70,7 @@ def fuzzy_score(actual: str, wanted: str, passes_at: float) -> Score:
     from rapidfuzz.distance import Levenshtein
 
     # Not casefold, which changes lengths: it would count ß as two characters.
-    actual, wanted = (" ".join(text.split()).lower() for text in (actual, wanted))
+    actual, wanted = (" ".join(canonical(text).split()).lower() for text in (actual, wanted))
     share = Levenshtein.normalized_similarity(actual, wanted)
     return similarity_score(share, passes_at, f"{share:.1%} alike: {_describe_difference(actual, wanted)}")
 
@@ -97,12 +100,13 @@ def _needles(value: Any) -> list[str]:
 
 def _found_and_missing(context: EvaluatorContext, needles: list[str], ignore_case: bool) -> tuple[str, str]:
     """Returns the texts that the output has and those that it lacks, each as words for a comment."""
-    fold = str.casefold if ignore_case else str
+    fold = caseless if ignore_case else canonical
     text = fold(context.text)
     found: list[str] = []
     missing: list[str] = []
     for needle in needles:
-        if fold(needle) in text:
+        is_found = needle in context.text if is_about_characters(needle) else fold(needle) in text
+        if is_found:
             found.append(quote_briefly(needle))
         else:
             missing.append(quote_briefly(needle))
@@ -137,7 +141,7 @@ def contains_any(
     return pass_or_fail(bool(found), f"contains none of {missing}", f"contains {found}")
 
 
-def _pattern(value: Any) -> str:
+def pattern_text(value: Any) -> str:
     """Returns a regular expression as text. A compiled one keeps its flags."""
     if not isinstance(value, re.Pattern):
         return text_of(value)
@@ -146,27 +150,61 @@ def _pattern(value: Any) -> str:
     return f"(?{flags}){source}" if flags else source
 
 
-def _check_pattern(value: Any) -> None:
+def check_pattern(value: Any) -> None:
+    """Refuses a value that is not a regular expression."""
     import regex as engine
 
-    check_needle(_pattern(value) if isinstance(value, re.Pattern) else value)
+    check_needle(pattern_text(value) if isinstance(value, re.Pattern) else value)
     try:
-        engine.compile(_pattern(value))
+        engine.compile(pattern_text(value))
     except (engine.error, RecursionError) as error:
         raise refusal(f"{quote_briefly(value)} is not a regular expression: {error}") from None
 
 
-def search(pattern: str, text: str, models: Models, ignore_case: bool = False) -> str | None:
-    """Returns the first match, or None. Raises `CallError` at the suite's time limit."""
-    # Python's own `re` can't be stopped while it backtracks, and stalls every other thread meanwhile.
-    import regex as engine
+def _check_pattern(value: Any) -> None:
+    check_pattern(value)  # This function's name is a part of stored digests.
 
-    flags = engine.IGNORECASE if ignore_case else 0
+
+@contextmanager
+def _time_limit(pattern: str, timeout: float) -> Iterator[dict[str, Any]]:
+    """Yields the options that end a search within the time limit, and then raises `CallError`."""
+    # Python's own `re` can't be stopped while it backtracks, and stalls every other thread meanwhile.
     try:
-        match = engine.search(pattern, text, flags, timeout=models.timeout * 0.9, concurrent=True)
+        yield {"timeout": timeout * 0.9, "concurrent": True}
     except TimeoutError:
         raise CallError(f"/{pattern}/ timed out: it backtracks too much on this output") from None
+
+
+def search(pattern: str, text: str, models: Models, ignore_case: bool = False) -> str | None:
+    """Returns the first match in the text as it is, or None. Raises `CallError` at the time limit."""
+    import regex as engine
+
+    with _time_limit(pattern, models.timeout) as limit:
+        match = engine.search(pattern, text, engine.IGNORECASE if ignore_case else 0, **limit)
     return match[0] if match else None
+
+
+def _readings(pattern: str, text: str) -> list[tuple[str, str]]:
+    """Returns the pattern and the text with their own spaces and hyphens, and then with plain ones.
+
+    The first lets a pattern ask for an odd character by its escape.
+    """
+    readings = [(composed(pattern), composed(text))]
+    if not is_about_characters(pattern):
+        readings.append((canonical_pattern(pattern), canonical(text)))
+    return list(dict.fromkeys(readings))
+
+
+def matches(pattern: str, text: str, timeout: float) -> list[Any]:
+    """Returns all the matches in the text. Raises `CallError` at the time limit."""
+    import regex as engine
+
+    with _time_limit(pattern, timeout) as limit:
+        # The canonical reading comes first, so that an odd space does not hide the last match.
+        for reading in reversed(_readings(pattern, text)):
+            if found := list(engine.finditer(*reading, **limit)):
+                return found
+    return []
 
 
 @method(check_value=_check_pattern)
@@ -174,8 +212,9 @@ def regex(
     context: EvaluatorContext, value: Needle | None = None, *, ignore_case: bool = False, models: Models
 ) -> Score:
     """The regular expression matches somewhere in the output."""
-    pattern = _pattern(value)
-    match = search(pattern, context.text, models, ignore_case)
+    pattern = pattern_text(value)
+    searches = (search(*reading, models, ignore_case) for reading in _readings(pattern, context.text))
+    match = next((found for found in searches if found is not None), None)
     return pass_or_fail(
         match is not None, f"nothing matches /{pattern}/", f"{quote_briefly(match)} matches /{pattern}/"
     )

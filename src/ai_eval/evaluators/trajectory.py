@@ -11,6 +11,7 @@ from ai_eval.core.suite import Score
 from ai_eval.evaluators.method import join_first, method, pass_or_fail, refusal
 from ai_eval.models.catalog import Models
 from ai_eval.trial.plan import EvaluatorContext
+from ai_eval.util.unicode import canonical_json
 from ai_eval.util.values import quote_briefly, to_json
 
 _Call = tuple[str, Any]
@@ -61,7 +62,7 @@ def _as_messages(calls: list[_Call]) -> Any:
     def message(name: str, args: Any) -> dict[str, Any]:
         if not isinstance(args, Mapping):
             args = {} if args is None else {"input": args}
-        function = {"name": name, "arguments": json.dumps(to_json(args))}
+        function = {"name": name, "arguments": json.dumps(canonical_json(to_json(args)))}
         return {"role": "assistant", "tool_calls": [{"type": "function", "function": function}]}
 
     return [message(*call) for call in calls]

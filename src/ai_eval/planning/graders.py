@@ -8,6 +8,7 @@ from typing import Any
 
 from ai_eval.core.suite import Case, Evaluator, EvaluatorLike
 from ai_eval.evaluators import function as user_function
+from ai_eval.evaluators.answers import EXTRACT_OPTIONS, AnswerPicker
 from ai_eval.evaluators.method import Method, without_addresses
 from ai_eval.evaluators.registry import METHODS
 from ai_eval.fingerprint.code import fingerprint
@@ -55,22 +56,77 @@ def bind_evaluator(
     }
     common = {name: options.pop(name) for name in _COMMON_OPTIONS if name in options}
     negate = common.get("negate")
+    if method and negate and "negate" in method.parameters:  # Such a method negates its own result.
+        options["negate"] = common.pop("negate")
+    function = None if method else _as_function(project_methods.get(entry.method) or options["function"])
+    patterns = _take_patterns(options, function if entry.method in project_methods else None)
+    picker = AnswerPicker(
+        method.name if method else "",
+        options,
+        *patterns,
+        negate=bool(common.get("negate")),
+        timeout=services["models"].timeout,
+    )
+    if "value" in options:
+        options["value"] = picker.value_of(options["value"])
     if method:
-        reads_output = method.reads_output and options.get("of", "output") == "output"
-        if common.get("each_step") and not reads_output:
-            message = f"`each_step` grades each step's output, which this `{method.name}` does not read"
-            raise EvalError(Problem(message, fix="Remove it."))
-        if negate and "negate" in method.parameters:  # Such a method negates its own result.
-            options["negate"] = common.pop("negate")
+        _check_common_options(method, options, picker, bool(common.get("each_step")))
         bound = _bind_built_in_method(method, options, services)
     elif entry.method in project_methods:
-        bound = _bind_project_method(entry.method, _as_function(project_methods[entry.method]), options)
+        bound = _bind_project_method(entry.method, _as_function(function), options)
     else:
-        function = _as_function(options["function"])
-        bound = BoundEvaluator(_grader_of(name_of(function), function, options.get("options", {})))
+        bound = BoundEvaluator(
+            _grader_of(name_of(function), _as_function(function), options.get("options", {}))
+        )
+    bound = _with_picker(bound, picker)
     if negate:
         common |= {"digest": fingerprint(["not", bound.grader.digest]), "default_threshold": None}
     return replace(bound, grader=replace(bound.grader, **common))
+
+
+def _take_patterns(options: dict[str, Any], project_method: Callable[..., Any] | None) -> tuple[Any, Any]:
+    """Removes and returns `extract` and `extract_value`, unless they are a project's method's own options."""
+
+    def take(name: str) -> Any:
+        if project_method and name in options:
+            signature = Signature.of(project_method)
+            if signature.takes_any or name in signature.names:
+                return None
+        return options.pop(name, None)
+
+    extract, extract_value = map(take, EXTRACT_OPTIONS)
+    return extract, extract_value
+
+
+def _check_common_options(
+    method: Method, options: Mapping[str, Any], picker: AnswerPicker, each_step: bool
+) -> None:
+    """Refuses an option of every method where it would do nothing."""
+    reads_output = method.reads_output and options.get("of", "output") == "output"
+    reads_expected = "value" in method.parameters or method.name in ("llm-judge", "command")
+    if each_step and not reads_output:
+        message = f"`each_step` grades each step's output, which this `{method.name}` does not read"
+    elif picker.extract is not None and (not reads_output or method.name.startswith("max_")):
+        message = f"`extract` picks from the output, which this `{method.name}` does not read"
+    elif picker.extract_value is not None and not reads_expected:
+        message = f"`extract_value` picks from the expected value, which `{method.name}` does not read"
+    else:
+        return
+    raise EvalError(Problem(message, fix="Remove it."))
+
+
+def _with_picker(bound: BoundEvaluator, picker: AnswerPicker) -> BoundEvaluator:
+    """Returns the evaluator as one that grades and checks the answers that `picker` picks."""
+    grader = replace(bound.grader, grade=picker.around(bound.grader.grade))
+    if any(picker.patterns):
+        grader = replace(grader, digest=fingerprint([grader.digest, picker.patterns]))
+
+    def check_case(case: Case[Any, Any]) -> None:
+        case = picker.case_of(case)
+        if bound.check_case:
+            bound.check_case(case)
+
+    return BoundEvaluator(grader, check_case)
 
 
 def _key_of_bare_function(function: Callable[..., Any]) -> str:

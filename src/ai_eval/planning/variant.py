@@ -1,6 +1,7 @@
 """Plans one variant of a suite: its subject, its cases and what grades them."""
 
 import dataclasses
+import re
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -30,6 +31,8 @@ RecordedCases = list[tuple[Case[Any, Any], CaseRecord]]
 """The cases of a suite, each with the record of it that a run stores."""
 
 _MAX_REPEATS_OF_A_PROBLEM = 3
+_PARTICULARS = re.compile(r'(?<= )[-"\[{\d].*', re.DOTALL)
+"""A message from its first quotation or number on. Problems that differ only there are of one kind."""
 
 
 class VariantPlanner:
@@ -191,7 +194,7 @@ class VariantPlanner:
     ) -> list[PlannedCase]:
         """Gives each case its params and graders, and checks that the subject can run it."""
         planned_cases = []
-        cases_by_problem: dict[Problem, list[Case[Any, Any]]] = {}
+        problems_by_kind: dict[Problem, list[tuple[Problem, Case[Any, Any]]]] = {}
         for case, record in cases:
             try:
                 graders, scoring_digest = scoring.for_case(case, record.index)
@@ -204,18 +207,20 @@ class VariantPlanner:
                     subject.check(planned_case)
             except EvalError as error:
                 for problem in error.problems:
-                    cases_by_problem.setdefault(problem, []).append(case)
-        for problem, affected_cases in cases_by_problem.items():
-            self._report(problem, affected_cases)
+                    kind = dataclasses.replace(problem, message=_PARTICULARS.sub("", problem.message))
+                    problems_by_kind.setdefault(kind, []).append((problem, case))
+        for problems in problems_by_kind.values():
+            self._report(problems)
         return planned_cases
 
-    def _report(self, problem: Problem, cases: list[Case[Any, Any]]) -> None:
-        """Reports the problem at each case that has it, or only at the first if there are many."""
-        if len(cases) > _MAX_REPEATS_OF_A_PROBLEM:
-            prefix = f"this and {pluralize(len(cases) - 1, 'other case')}: "
-            self._problems.add(problem.at(self._context.place(cases[0]._place), prefix))
-        else:
-            self._problems.add(*(problem.at(self._context.place(case._place)) for case in cases))
+    def _report(self, problems: list[tuple[Problem, Case[Any, Any]]]) -> None:
+        """Reports problems of one kind, each at its case, or only the first if there are many."""
+        prefix = ""
+        if len(problems) > _MAX_REPEATS_OF_A_PROBLEM:
+            prefix = f"this and {pluralize(len(problems) - 1, 'other case')}: "
+            problems = problems[:1]
+        for problem, case in problems:
+            self._problems.add(problem.at(self._context.place(case._place), prefix))
 
     def _repeats(self) -> int:
         """Returns how many trials each case gets."""
