@@ -1,6 +1,6 @@
 """`ai-eval compare` assesses a stored run against a baseline."""
 
-from ai_eval.cli.history import find_run
+from ai_eval.cli.history import find_baseline, find_run
 from ai_eval.cli.options import RUN_HELP, Parser, RunOptions, add_verdict_arguments
 from ai_eval.cli.publishing import publish
 from ai_eval.core.privacy import as_private
@@ -25,13 +25,13 @@ def main(argv: list[str]) -> int:
         raise EvalError(
             Problem(f"run {run.id} is one shard of a run", fix="Join the shards with `ai-eval merge`.")
         )
-    run.notes = []
+    baseline, run.notes = find_baseline(options.baseline_name)
     if run.finished and any(suite.record for suite in run.suites) and any(find_alterations(run)):
         run.notes.append(
             "This run was altered before it was compared: `ai-eval verify` on its file says how."
         )
     run.excuse = options.request.excuse
-    Gate(find_run(options.baseline_name), recheck=False).assessment_of(run).apply_to(run)
+    Gate(baseline, recheck=False).assessment_of(run).apply_to(run)
     if run.private:
         run = as_private(run)  # The new findings quote the baseline's outputs.
     seal(run)

@@ -5,14 +5,17 @@ from contextlib import closing
 from pathlib import Path
 
 from ai_eval.core.run import Run
+from ai_eval.gate.causes import fell_short_of_baseline
 from ai_eval.loading.project import find_root
 from ai_eval.runner.persistence import reportable
 from ai_eval.store.database import Store
 from ai_eval.store.folder import configured_data_folder, data_folder
 from ai_eval.store.suites import Suites
 from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.values import pluralize
 
 _SEE_RUNS = "`ai-eval runs` lists the stored ones."
+_MAX_RUNS_SEARCHED = 200
 
 
 def current_data_folder() -> Path:
@@ -39,6 +42,34 @@ def find_run(name: str) -> Run:
     if run is None:
         raise EvalError(Problem(absence, fix=_SEE_RUNS))
     return reportable(run)
+
+
+def find_baseline(name: str) -> tuple[Run, list[str]]:
+    """Returns the run that `--baseline` names, and notes for the report on how it was chosen.
+
+    Here `latest` is the newest whole run that did not regress. Otherwise a second try on a broken tree would
+    be compared with the first, and pass.
+    """
+    if name != "latest":
+        return find_run(name), []
+    with open_store() as store:
+        listing = store.listing(_MAX_RUNS_SEARCHED)
+        for newer_runs, listed in enumerate(listing):
+            run = store.get(listed.id)
+            if run and _can_be_latest_baseline(run):
+                note = f"`--baseline latest` is the run `{run.id}`."
+                if newer_runs:
+                    note += f" It passes over {pluralize(newer_runs, 'newer run')}, regressed or incomplete."
+                return run, [note]
+    if not listing:
+        raise EvalError(Problem("there is no stored run yet", fix=_SEE_RUNS))
+    message = "no recent run can be the baseline: each regressed, was cut off or ran only some cases"
+    raise EvalError(Problem(message, fix=f"Name a run by its id. {_SEE_RUNS}"))
+
+
+def _can_be_latest_baseline(run: Run) -> bool:
+    is_whole = run.finished and not run.selection.some_cases and not run.controls
+    return is_whole and not fell_short_of_baseline(run)
 
 
 def latest_interrupted(store: Store) -> Run:

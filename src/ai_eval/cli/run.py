@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ai_eval.cli import inspecting
-from ai_eval.cli.history import find_run, latest_interrupted, open_store
+from ai_eval.cli.history import find_baseline, latest_interrupted, open_store
 from ai_eval.cli.main import COMMANDS
 from ai_eval.cli.options import Parser, RunOptions, add_run_arguments
 from ai_eval.cli.output import say, warn
@@ -83,7 +83,8 @@ def with_baseline(options: RunOptions) -> RunRequest:
     """Returns the request, with the run that --baseline names."""
     if options.baseline_name is None:
         return options.request
-    return replace(options.request, baseline=find_run(options.baseline_name))
+    baseline, notes = find_baseline(options.baseline_name)
+    return replace(options.request, baseline=baseline, notes=[*options.request.notes, *notes])
 
 
 def run_and_report(request: RunRequest, options: RunOptions) -> tuple[Run, int]:

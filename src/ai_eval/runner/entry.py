@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ai_eval.core.privacy import as_private
 from ai_eval.core.run import Origin, Run
-from ai_eval.gate.shards import join
+from ai_eval.gate.shards import check_baseline, join
 from ai_eval.gate.verdict import Gate
 from ai_eval.planning.selection import shard_of
 from ai_eval.recording.modes import Record, RecordingMode, Replay, Reuse
@@ -56,8 +56,10 @@ def prepare_run(request: RunRequest, warn: Callable[[str], None] = _ignore) -> I
     """Sets the project up and plans the run; tears down on leaving. Raises `EvalError` if it can't start."""
     with Session(request, warn) as session:
         run, get_plan = _starting_point(session)
-        if run.baseline and not request.baseline:
+        if (run.baseline or run.shard_baseline) and not request.baseline:
             raise EvalError(Problem(f"run {run.id} had a baseline", fix="Give the same --baseline again."))
+        if run.selection.shard and request.baseline:
+            run.shard_baseline = request.baseline.id
         run.excuse = request.excuse or run.excuse
         run.origin = request.origin or run.origin
         run.notes = [*run.notes, *request.notes]
@@ -83,7 +85,9 @@ def _starting_point(session: Session) -> tuple[Run, Callable[[], RunPlan]]:
         run, plan = regrading.start(request.regrade, session)
         return run, lambda: plan
     if request.merge:
-        return _continued(join(request.merge), session)
+        joined = join(request.merge)
+        check_baseline(request.merge, request.baseline)
+        return _continued(joined, session)
     if request.resume:
         return _continued(request.resume, session)
     plan = session.plan(request.selection, lambda: _requested_modules(session))

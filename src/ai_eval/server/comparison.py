@@ -10,6 +10,7 @@ from ai_eval.core.results import SCORE, CaseRecord, Metric, Trial, is_below
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.levels import Levels, share_false_alarms
 from ai_eval.gate.pairing import Pairing
+from ai_eval.gate.renames import with_ids_of
 from ai_eval.gate.statistics import case_means
 from ai_eval.gate.variants import level_between
 from ai_eval.report.dumps import case_name
@@ -117,7 +118,7 @@ def compare(pairs: VariantPairs, unmatched: list[str], page: int, outcome: str, 
 def _compare_suites(pairs: VariantPairs) -> list["_ComparedSuite"]:
     if not pairs:
         return []
-    pairings = [Pairing(Evidence(a.suite), Evidence(b.suite)) for a, b in pairs]
+    pairings = [Pairing(Evidence(with_ids_of(b.suite.cases, a.suite)), Evidence(b.suite)) for a, b in pairs]
     run_a, run_b = (side.run for side in pairs[0])
     # If B was rechecked against A, these are the levels of its report, and else those of `ai-eval compare`.
     is_baseline = run_b.baseline is not None and run_b.baseline.id == run_a.id
@@ -146,7 +147,9 @@ class _ComparedSuite:
         self._level = level
         self._settings = b.run.gate
         self._title = b.suite.title if a.suite.identity == b.suite.identity else b.suite.name
-        self._cases_a = {case.id: case for case in a.suite.cases}
+        self._suite_a = pairing.before.suite
+        """A's suite, with each renamed case under the id that it has in B."""
+        self._cases_a = {case.id: case for case in self._suite_a.cases}
         self._cases_b = {case.id: case for case in b.suite.cases}
         self._large_moves: dict[str, dict[str, float]] = defaultdict(dict)
         """The changes in grade that are past `regression_threshold`, by case id and metric key."""
@@ -202,9 +205,11 @@ class _ComparedSuite:
     def _group_by_outcome(self) -> dict[str, list[_ComparedCase]]:
         """Groups the cases. Among the better and the worse, those that moved furthest come first."""
         pairing = self._pairing
-        first_in_a = {trial.case: trial for trial in reversed(self._a.suite.trials)}
+        first_in_a = {trial.case: trial for trial in reversed(self._suite_a.trials)}
         first_in_b = {trial.case: trial for trial in reversed(self._b.suite.trials)}
-        errored = {trial.case for side in (self._a, self._b) for trial in side.suite.trials if trial.error}
+        errored = {
+            trial.case for suite in (self._suite_a, self._b.suite) for trial in suite.trials if trial.error
+        }
         changed = set(pairing.changed)
         if any(
             metric.key == SCORE and pairing.has_same_evaluator(metric) for metric in self._b.suite.metrics
@@ -239,12 +244,18 @@ class _ComparedSuite:
     def search(self, text: str) -> set[str]:
         """Returns the ids of the cases that match on either side."""
         in_b = self._b.run_view.search(self._b.position, text)
-        return in_b | self._a.run_view.search(self._a.position, text, besides=in_b)
+        new_ids = {
+            stored.id: case.id
+            for stored, case in zip(self._a.suite.cases, self._suite_a.cases, strict=True)
+            if stored.id != case.id
+        }
+        in_a = self._a.run_view.search(self._a.position, text, besides=in_b.difference(new_ids))
+        return in_b | {new_ids.get(case_id, case_id) for case_id in in_a}
 
     def case_pairs(self, rows: list[_ComparedCase]) -> list[CasePair]:
         """Returns these cases in full. One pass over each side's trials serves all of them."""
         ids = {row.case.id for row in rows}
-        trials_a = [trial for trial in self._a.suite.trials if trial.case in ids]
+        trials_a = [trial for trial in self._suite_a.trials if trial.case in ids]
         trials_b = [trial for trial in self._b.suite.trials if trial.case in ids]
         return [self._case_pair(row.case, row.outcome, trials_a, trials_b) for row in rows]
 
