@@ -13,6 +13,7 @@ PROFILES = {
     "noisy": (190, 42, 23, 25, 29, 27, 30, 35, 30, 50, 319),  # gpt-3.5-turbo-0613, with chain of thought
 }
 CONTINUOUS = "continuous"
+ALL_AT_90 = "all at 90%"
 # A continuous grade is Beta-distributed about its case's mean; this gives a deviation of 0.12 at 0.8.
 _CONCENTRATION = 10
 
@@ -36,6 +37,8 @@ class Subject:
 
 
 def draw(profile: str, cases: int, seed: str) -> Subject:
+    if profile == ALL_AT_90:
+        return Subject([0.9] * cases, False, seed)
     chance = random.Random(seed)
     if profile == CONTINUOUS:
         return Subject([0.05 + 0.9 * chance.betavariate(5, 1.5) for _ in range(cases)], True, seed)
@@ -69,5 +72,6 @@ CHANGES = {
     "three break": Change(((1, 0),) * 3),
     "three break and three are fixed": Change(((1, 0), (0, 1)) * 3),
     "the mean falls 10 points": Change(others=lambda mean, overall: mean * (1 - 0.1 / overall)),
+    "the mean falls 30 points": Change(others=lambda mean, overall: mean * (1 - 0.3 / overall)),
     "every case breaks": Change(others=lambda mean, overall: 0),
 }

@@ -40,7 +40,7 @@ def complete(
     for observer in observers:
         observer.began(run)
     with closing(Scheduler(run, get_plan, mode, observers, stop)) as scheduler:
-        _make_trials(run, gate, scheduler, mode)
+        make_trials_until_settled(run, gate, scheduler, mode)
     scheduler.note_unmetered_subjects()
     run.seconds = round(time.monotonic() - started, 3)
     seal(run)
@@ -49,7 +49,8 @@ def complete(
     mode.finish(run)
 
 
-def _make_trials(run: Run, gate: Gate, scheduler: Scheduler, mode: RecordingMode) -> None:
+def make_trials_until_settled(run: Run, gate: Gate, scheduler: Scheduler, mode: RecordingMode) -> None:
+    """Makes the planned trials, and then further ones for as long as the gate is in doubt."""
     planned = {index: TrialsNeeded(suite.rounds) for index, suite in enumerate(run.suites)}
     run.finished = scheduler.make_trials(planned, rechecking=False)
 

@@ -1,0 +1,58 @@
+"""Finds the trials in which an app repeated an answer from a cache of its own.
+
+Such a trial is no new sample. Counting it would let one unlucky answer, repeated often, confirm a break.
+"""
+
+from collections.abc import Iterable
+
+from ai_eval.core.results import SuiteResult, Trial
+
+TrialKey = tuple[str, int]
+"""A case's id, and an attempt at it."""
+
+
+def remembered_trials(suite: SuiteResult) -> set[TrialKey]:
+    """Returns the trials that did without a model call which an earlier attempt at their case made."""
+    first_to_call: dict[str, Trial] = {}
+    for trial in suite.trials:
+        if _calls(trial):
+            first = first_to_call.get(trial.case)
+            if first is None or trial.attempt < first.attempt:
+                first_to_call[trial.case] = trial
+    if not first_to_call:
+        return set()
+    return {
+        (trial.case, trial.attempt)
+        for trial in suite.trials
+        if trial.case in first_to_call and _repeats(trial, first_to_call[trial.case])
+    }
+
+
+def fresh_trials(trials: Iterable[Trial], remembered: set[TrialKey]) -> list[Trial]:
+    if not remembered:
+        return list(trials)
+    return [trial for trial in trials if (trial.case, trial.attempt) not in remembered]
+
+
+def remembers_every_case(suite: SuiteResult, remembered: set[TrialKey]) -> bool:
+    """Tells whether the last round brought no new answer, so that another would bring none."""
+    live_cases = [case.id for case in suite.cases if case.id not in suite.replayed]
+    return bool(remembered) and all((case_id, suite.rounds) in remembered for case_id in live_cases)
+
+
+def _calls(trial: Trial) -> int:
+    return sum(usage.calls for usage in (trial.usage, trial.judge_usage) if usage)
+
+
+def _repeats(trial: Trial, first: Trial) -> bool:
+    # A call that failed has no usage, but it was made.
+    if trial.attempt <= first.attempt or trial.call_failed:
+        return False
+    if not first.usage or not first.usage.calls:
+        return not _calls(trial)
+    # Only the subject's calls count here: a judge that reads a remembered answer again does not renew it.
+    if not trial.usage or not trial.usage.calls:
+        return True
+    # A semantic cache embeds the question each time, and an embedding has no output tokens.
+    only_embedded = first.usage.output_tokens > 0 and trial.usage.output_tokens == 0
+    return only_embedded and trial.usage.calls < first.usage.calls
