@@ -67,7 +67,7 @@ _REMEDY_BY_STATUS = {
 _CODE = re.compile(r"""["'](?:code|type|reason)["']\s*:\s*["'](\w+)["']""")
 _MAX_BODY_READ = 20_000
 
-FILTERED = "the provider's content filter refused the request"
+FILTERED = "the provider's content filter withheld the answer"
 """The reason that is shown for a failed answer that came as an HTTP error."""
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from ai_eval.core.errors import CallError
 from ai_eval.core.failures import Failure, Remedy
 from ai_eval.engine.loops import OutOfTime
-from ai_eval.trial.client_errors import failure_of_error
+from ai_eval.trial.client_errors import failure_of_error, lacks_anthropic_key
 
 MAX_RETRY_AFTER = 60
 RATE_LIMIT_RETRIES = 10
@@ -51,6 +51,8 @@ def describe(error: BaseException) -> str:
     """Returns the error as one message, with its type unless it is one of ours."""
     if isinstance(error, CallError):
         return str(error)
+    if lacks_anthropic_key(error):
+        return "ANTHROPIC_API_KEY is not set, and Anthropic needs it or ANTHROPIC_AUTH_TOKEN"
     if isinstance(error, SystemExit):
         return f"it called sys.exit({'' if error.code is None else repr(error.code)})"
     try:

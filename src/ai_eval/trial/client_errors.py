@@ -45,12 +45,19 @@ def failure_of_error(error: BaseException) -> Failure | None:
             header = retry_after("retry-after") if callable(retry_after) else None
             return failure_of_response(status, _body(link), header, _endpoint(link))
     for link in chain:
+        if lacks_anthropic_key(link):
+            return Failure(Remedy.STOP_UNLESS_WORKED)
         if _is_instance(link, "langchain_core.exceptions", "ModelRefusalError"):
             return Failure(Remedy.FAILED_ANSWER)
         if _is_lost_connection(link) or _attribute(link, "is_retryable") is True:
             remedy = Remedy.RECONNECT if made_no_connection(link) else Remedy.RETRY
             return Failure(remedy, endpoint=next(filter(None, map(_endpoint, chain)), ""))
     return None
+
+
+def lacks_anthropic_key(error: BaseException) -> bool:
+    """Returns whether this is how Anthropic's SDK, which sends nothing then, says that it has no key."""
+    return isinstance(error, TypeError) and "Could not resolve authentication method" in str(error)
 
 
 def made_no_connection(error: BaseException) -> bool:

@@ -23,17 +23,23 @@ def note_request(url: str, headers: Mapping[Any, Any]) -> None:
     trial.traffic.begin_request(endpoint_of(url), time.monotonic())
 
 
-def note_response(url: str, status: int, headers: Mapping[str, str], body: bytes | bytearray = b"") -> None:
-    """Notes the reply of a model or of an `http` subject. `body` is needed only with an error's status."""
+def note_response(
+    url: str, status: int, headers: Mapping[str, str], body: bytes | bytearray = b""
+) -> Failure | None:
+    """Notes the reply of a model or of an `http` subject, and returns its failure if it is one.
+
+    It may be called again with the `body` of an error, once that has been read.
+    """
     trial = current_trial.get()
     if trial is None:
-        return
+        return None
     endpoint = endpoint_of(url)
     failure = None
     if status >= 400:
         retry_after = next((value for name, value in headers.items() if name.lower() == "retry-after"), None)
         failure = failure_of_response(status, body, retry_after, endpoint)
     trial.traffic.end_request(endpoint, failure, time.monotonic())
+    return failure
 
 
 def note_no_response(url: str, error: BaseException) -> None:

@@ -8,6 +8,8 @@ needs, and the body under one of these keys:
   text `around` the values and a line of `values` for each event.
 - `aws_events`: the same for AWS's binary stream, without the lengths and checksums.
 - `text` or `base64`: any other body.
+
+A request that a content filter refused has its `status` too.
 """
 
 import base64
@@ -19,6 +21,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Any
 
 from ai_eval.util.values import MAX_DEPTH
@@ -47,10 +50,11 @@ class HttpReply:
 def encode_reply(reply: HttpReply) -> dict[str, Any]:
     """Returns the reply as JSON values, in the first form that gives its body back exactly."""
     headers = {name: reply.headers[name] for name in _KEPT_HEADERS if name in reply.headers}
+    head = {"headers": headers} if reply.status == 200 else {"status": reply.status, "headers": headers}
     for encode in (_as_json, _as_events, _as_aws_events, _as_text):
         with suppress(ValueError, struct.error, RecursionError):
-            return {"headers": headers, **encode(reply.body)}
-    return {"headers": headers, "base64": base64.b64encode(reply.body).decode()}
+            return {**head, **encode(reply.body)}
+    return {**head, "base64": base64.b64encode(reply.body).decode()}
 
 
 def decode_reply(stored: dict[str, Any]) -> HttpReply:
@@ -66,7 +70,8 @@ def decode_reply(stored: dict[str, Any]) -> HttpReply:
     else:
         body = stored["text"].encode()
     headers = stored.get("headers", {"content-type": "application/json"})
-    return HttpReply({name: str(headers[name]) for name in _KEPT_HEADERS if name in headers}, body)
+    kept_headers = {name: str(headers[name]) for name in _KEPT_HEADERS if name in headers}
+    return HttpReply(kept_headers, body, HTTPStatus(stored.get("status", 200)).value)
 
 
 def _as_text(body: bytes) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from ai_eval.patches.scope import replace_attribute
 from ai_eval.patches.wire.exchange import Exchange, is_watched
+from ai_eval.trial.exchanges import note_request
 from ai_eval.trial.http_reply import HttpReply
 from ai_eval.trial.state import current_trial
 
@@ -21,6 +22,7 @@ def patch_aiohttp(undo: ExitStack, aiohttp: Any) -> None:
     send = aiohttp.ClientSession._request
 
     async def middleware(request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
+        note_request(str(request.url), request.headers)
         exchange = await _begin(request) if is_watched(request.method, str(request.url)) else None
         if exchange is None:
             return await handler(request)

@@ -9,12 +9,14 @@ from contextvars import ContextVar
 from urllib.parse import urljoin
 
 from ai_eval.core.errors import CallError, RefusedError
+from ai_eval.core.failures import Remedy
 from ai_eval.patches.keys import variable_of_placeholder
 from ai_eval.patches.wire.compression import decompress
 from ai_eval.patches.wire.reading import WireReader
 from ai_eval.replies.formats import WireCall, may_be_model_call, recognize_call
 from ai_eval.replies.reply import Ending
 from ai_eval.trial.calls import ModelCall
+from ai_eval.trial.exchanges import note_no_response, note_response
 from ai_eval.trial.http_reply import HttpReply
 from ai_eval.trial.http_request import Headers, describe_request, reads_provider_state
 from ai_eval.trial.state import TrialState, current_trial
@@ -89,6 +91,8 @@ class Exchange:
         self._reader = WireReader(wire_call)
         self._refusal: CallError | None = None
         self._was_redirected = False
+        # An SDK retries a 429 without reading it. One for an empty account is answered here, and not sent.
+        self._hopeless_reply: HttpReply | None = earlier._hopeless_reply if earlier else None
         self._status = 0
         self._response_headers: dict[str, str] = {}
         self._pieces: list[bytes] = []
@@ -126,6 +130,10 @@ class Exchange:
         return None
 
     def _recorded_reply(self) -> HttpReply | None:
+        if self._hopeless_reply:
+            self._settle()
+            self._await_resend()
+            return self._hopeless_reply
         self._reader.add_tool_results(self._trial)
         if self._call is None:
             is_reusable = not reads_provider_state(self._reader.call)
@@ -162,6 +170,7 @@ class Exchange:
         """Takes the status and the headers of a live response."""
         self._status = status
         self._response_headers = {name.lower(): value for name, value in headers}
+        note_response(self._url, status, self._response_headers)
         if status in _REDIRECTS_WITH_BODY and "location" in self._response_headers:
             self._was_redirected = True
             self._url = urljoin(self._url, self._response_headers["location"])
@@ -176,12 +185,16 @@ class Exchange:
         """Notes that the reader has reached the end of the body."""
         if self._call and self._call.is_replayed:
             self._call.refuse_if_partial()
+        elif self._status >= 400:
+            self._read_error()
         elif self._settle():
             self._finish(was_read_to_end=True)
 
     def close(self) -> None:
         """Notes that the reader wants no more of the body."""
-        if self._settle():
+        if self._status >= 400:
+            self._read_error()
+        elif self._settle():
             self._finish(was_read_to_end=False)
 
     @contextmanager
@@ -200,6 +213,8 @@ class Exchange:
         if not self._settle():
             return
         assert self._call
+        if error:
+            note_no_response(self._url, error)
         # The model may have worked, and been paid, for a request that we stopped waiting for.
         if self._status or _is_giving_up(error):
             self._call.count_lost_reply()
@@ -218,26 +233,44 @@ class Exchange:
     def _await_resend(self) -> None:
         self._try.to_resend[self._url, self._body] = self
 
-    def _finish(self, was_read_to_end: bool) -> None:
-        assert self._call
+    def _take_response(self) -> HttpReply:
         headers = self._response_headers
         try:
             body = decompress(b"".join(self._pieces), headers.get("content-encoding", ""))
         except ValueError:
             body = b""
         self._pieces.clear()
-        response = HttpReply(headers, body)
+        return HttpReply(headers, body, self._status if self._status >= 400 else 200)
+
+    def _read_error(self) -> None:
+        """Looks an HTTP error up by its body. A content filter's is kept, as it is this request's answer."""
+        if not self._pieces or self._call is None:
+            return
+        response = self._take_response()
+        failure = note_response(self._url, response.status, response.headers, response.body)
+        if failure and failure.remedy is Remedy.FAILED_ANSWER:
+            self._try.to_resend.pop((self._url, self._body), None)
+            self._call.finish(response)
+        elif failure and failure.remedy is Remedy.STOP:
+            headers = {"content-type": "application/json", "x-should-retry": "false"}
+            self._hopeless_reply = HttpReply(headers, response.body, response.status)
+
+    def _finish(self, was_read_to_end: bool) -> None:
+        assert self._call
+        response = self._take_response()
         reply = self._reader.read(response)
         # Bedrock states the tokens even of a model whose format we can't read.
         if reply.is_whole or (reply.ending is Ending.UNREADABLE and reply.tokens and was_read_to_end):
             self._call.finish(response)
-        elif reply.ending is Ending.ERROR:
+        elif reply.error:
+            note_response(self._url, reply.error.status or 500, {}, response.body)
             self._await_resend()
         elif not was_read_to_end:
             self._call.finish(response, partial=True)
         elif reply.ending is Ending.UNREADABLE:
             self._call.withdraw()  # It is some other service, at a path like a model's.
         else:
+            note_no_response(self._url, ConnectionError())
             self._call.count_lost_reply()
             self._await_resend()
 

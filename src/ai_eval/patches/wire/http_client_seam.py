@@ -11,6 +11,7 @@ from typing import Any
 
 from ai_eval.patches.scope import replace_attribute
 from ai_eval.patches.wire.exchange import Exchange, is_watched
+from ai_eval.trial.exchanges import note_request
 from ai_eval.trial.http_reply import HttpReply
 from ai_eval.trial.state import current_trial
 
@@ -87,6 +88,7 @@ def full_url(scheme: str, host: str, port: int | None, target: str) -> str:
 
 def begin_exchange(method: str, url: str, headers: Any, body: Any) -> tuple[Exchange | None, Any]:
     """Returns the exchange if the request is a model call, and the body to send in place of `body`."""
+    note_request(url, headers)
     if body is None or not is_watched(method, url):
         return None, body
     if isinstance(body, str | bytes | bytearray | memoryview):

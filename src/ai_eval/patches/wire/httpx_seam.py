@@ -11,6 +11,7 @@ from typing import Any
 
 from ai_eval.patches.scope import replace_attribute
 from ai_eval.patches.wire.exchange import Exchange, is_watched
+from ai_eval.trial.exchanges import note_request
 from ai_eval.trial.http_reply import HttpReply
 
 
@@ -57,6 +58,7 @@ def patch_httpx(undo: ExitStack, httpx: Any) -> None:
 
 
 def _is_watched(request: Any) -> bool:
+    note_request(str(request.url), request.headers)
     return is_watched(request.method, str(request.url))
 
 

@@ -21,6 +21,8 @@ class WireReader:
 
     def read(self, response: HttpReply) -> ModelReply:
         """Returns what the model said. A response is parsed only once."""
+        if response.status >= 400:  # The only HTTP error that is kept is a content filter's.
+            return ModelReply(ending=Ending.FILTERED)
         if self._last_read is None or self._last_read[0] is not response:
             self._last_read = response, self.call.read_reply(response.body, response.headers)
         return self._last_read[1]

@@ -1,0 +1,116 @@
+"""Gives a model's `defaults` the names that its LangChain provider knows, and refuses those it lacks."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ai_eval.util.errors import EvalError, Problem
+
+
+@dataclass(frozen=True)
+class _Provider:
+    """How one provider's chat model differs from OpenAI's."""
+
+    renamed: dict[str, str] = field(default_factory=dict)
+    lacks: tuple[str, ...] = ()
+    has_extra_body: bool = True
+    """If not, the fields of `extra_body` are settings of the LangChain class, such as Ollama's `num_ctx`."""
+    takes_format_with_call: bool = False
+    without_retries: dict[str, int] = field(default_factory=dict)
+    """The setting that leaves retrying to us, so that a hopeless request is not repeated."""
+
+
+_PROVIDERS = {
+    "anthropic": _Provider(
+        renamed={"max_completion_tokens": "max_tokens"},
+        lacks=("seed", "presence_penalty", "frequency_penalty"),
+        without_retries={"max_retries": 0},
+    ),
+    "azure_openai": _Provider(lacks=("top_k",), without_retries={"max_retries": 0}),
+    "google_genai": _Provider(
+        renamed={"max_tokens": "max_output_tokens", "max_completion_tokens": "max_output_tokens"},
+        has_extra_body=False,
+        takes_format_with_call=True,
+        without_retries={"max_retries": 1},  # It counts attempts.
+    ),
+    "ollama": _Provider(
+        renamed={
+            "max_tokens": "num_predict",
+            "max_completion_tokens": "num_predict",
+            "reasoning_effort": "reasoning",
+        },
+        lacks=("presence_penalty", "frequency_penalty", "tool_choice"),
+        has_extra_body=False,
+        takes_format_with_call=True,
+    ),
+}
+
+
+@dataclass
+class ProviderSettings:
+    """A model's settings, by where LangChain takes them."""
+
+    for_building: dict[str, Any]
+    for_binding_tools: dict[str, Any]
+    for_each_call: dict[str, Any]
+    must_be_fields: bool
+    """Whether a setting that is no field of the model's class would never be sent."""
+
+
+def settings_for(model: str, options: dict[str, Any]) -> ProviderSettings:
+    """Translates the options of a `provider:model`. Raises `EvalError` for one that would not arrive."""
+    prefix = model.partition(":")[0]
+    provider = _PROVIDERS.get(prefix, _Provider())
+    for name in provider.lacks:
+        if name in options:
+            raise unknown_setting(model, name)
+    building = {provider.renamed.get(name, name): value for name, value in options.items()}
+    if isinstance(building.get("stop"), str) and prefix != "azure_openai":
+        building["stop"] = [building["stop"]]
+    if not provider.has_extra_body:
+        building |= building.pop("extra_body", {})
+    if prefix == "anthropic" and building.get("response_format", {}).get("type") in ("json_object", "text"):
+        raise EvalError(Problem(f"'{model}' takes only a `response_format` of the type json_schema"))
+
+    each_call = {}
+    if provider.takes_format_with_call and "response_format" in building:
+        each_call["response_format"] = building.pop("response_format")
+    tools = {}
+    if _tools_need_converting(prefix, building.get("tools", ())):
+        tools["tools"] = building.pop("tools")
+        if "tool_choice" in building:
+            tools["tool_choice"] = _tool_choice(building.pop("tool_choice"), prefix)
+    return ProviderSettings(
+        provider.without_retries | building, tools, each_call, not provider.has_extra_body
+    )
+
+
+def _tools_need_converting(prefix: str, tools: Any) -> bool:
+    """Returns whether LangChain must convert the tools, as they are not in the provider's own form."""
+    if prefix == "anthropic":
+        return any("function" in tool for tool in tools)
+    return bool(tools) and prefix != "azure_openai"
+
+
+def _tool_choice(choice: Any, prefix: str) -> Any:
+    """Returns OpenAI's `tool_choice` as `bind_tools` takes it."""
+    if isinstance(choice, dict) and "function" in choice:
+        return choice["function"]["name"]
+    if choice == "none" and prefix == "anthropic":  # As text, it would be taken for a tool's name.
+        return {"type": "none"}
+    return "any" if choice == "required" else choice
+
+
+def check_all_were_taken(model: str, settings: ProviderSettings, chat_model: Any) -> None:
+    """Raises `EvalError` if the LangChain model has dropped one of its settings."""
+    fields = type(chat_model).model_fields
+    taken = {*fields, *(declared.alias for declared in fields.values())}
+    if not settings.must_be_fields:
+        taken.update(getattr(chat_model, "model_kwargs", None) or ())
+    for name in settings.for_building:
+        if name not in taken:
+            raise unknown_setting(model, name)
+
+
+def unknown_setting(model: str, name: str) -> EvalError:
+    """Returns the error for a setting that the provider does not have."""
+    return EvalError(Problem(f"'{model}' has no setting `{name}`", fix="Remove it from `defaults`."))

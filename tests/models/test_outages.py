@@ -1,0 +1,149 @@
+"""An endpoint that is down for a while, and failures that are not worth waiting for."""
+
+import itertools
+import threading
+import time
+
+import pytest
+from support import Fails, Response, completion, last_text
+
+from ai_eval import Case, Suite, chat, http, run
+
+
+def cases(count):
+    return [Case(f"q{number}", f"q{number}", id=number) for number in range(count)]
+
+
+def down_for(seconds, status=503, after=0, answer=last_text):
+    """Answers `after` requests, then fails for some seconds, then answers again."""
+    count = itertools.count()
+    began = []
+
+    def respond(request):
+        if next(count) < after:
+            return answer(request)
+        began.append(time.monotonic())
+        return Fails(status, "down") if began[-1] - began[0] < seconds else answer(request)
+
+    return respond
+
+
+def test_calls_pause_visibly_outside_their_time_limit_and_latency(project, server):
+    server.answer = down_for(2.5, after=3)
+    project.write("ai-eval.toml", "retries = 0\ntimeout = 2")
+    listed = "".join(f"  - {{input: q{number}, expected: q{number}}}\n" for number in range(40))
+    project.write("a.eval.yaml", f"name: a\nmodel: m\nendpoint: {server.url}\ncases:\n{listed}")
+    result = project.run()
+    assert (result.code, result.metrics["score"]["mean"]) == (0, 1)
+    assert max(trial["seconds"] for trial in result.trials) < 2
+    assert len(server.requests) <= 40 + 5 + 6  # each worker fails once, and then one at a time asks
+    assert f"127.0.0.1:{server.server_port} is down; its calls have waited" in result.out + result.err
+
+
+def test_an_outage_that_outlasts_its_limit_is_an_error_and_is_waited_for_once(library, project, server):
+    project.write("ai-eval.toml", "outage_timeout = 0.5")
+    server.answer = down_for(600, after=1)
+    result = run(Suite("s", cases(30), task=chat("m", endpoint=server.url)), concurrency=1)
+    trials = result.suites[0].trials
+    assert (result.verdict, "HTTP 503" in trials[-1].error) == ("error", True)
+    assert [trial.retries > 0 for trial in trials[:4]] == [False, True, False, False]
+
+
+def test_a_request_that_alone_gets_503_does_not_hold_the_others_up(library, project, server):
+    project.write("ai-eval.toml", "outage_timeout = 0.7")
+    server.answer = lambda request: Fails(503) if last_text(request) == "q3" else last_text(request)
+    result = run(Suite("s", cases(20), task=chat("m", endpoint=server.url)))
+    assert [trial.case for trial in result.suites[0].trials if trial.error] == ["3"]
+
+
+def test_an_endpoint_that_goes_away_and_comes_back_is_waited_for(library, project, server):
+    project.write("ai-eval.toml", "retries = 0")
+
+    def come_back():
+        server.socket = type(server.socket)()
+        server.server_bind()
+        server.server_activate()
+        server.serve_forever(0.01)
+
+    def answer(request):
+        if len(server.requests) == 2:
+            server.stop()
+            restart = threading.Timer(0.5, come_back)
+            restart.daemon = True
+            restart.start()
+        return Response(body=completion(last_text(request)), headers={"Connection": "close"})
+
+    server.answer = answer
+    result = run(Suite("s", cases(4), task=chat("m", endpoint=server.url)), concurrency=1)
+    assert (result.verdict, result.suites[0].trials[2].retries > 0) == ("pass", True)
+
+
+def test_an_http_subject_waits_too(library, project, server):
+    project.write("ai-eval.toml", "retries = 0")
+    server.answer = down_for(0.4, 502, answer=lambda body: {"text": body["input"]})
+    assert run(Suite("s", cases(3), task=http(server.url, path="text"))).verdict == "pass"
+
+
+def test_with_no_outage_timeout_a_503_is_only_retried(library, project, server):
+    project.write("ai-eval.toml", "outage_timeout = 0\nretries = 1")
+    server.answer = down_for(600)
+    result = run(Suite("s", cases(1), task=chat("m", endpoint=server.url)))
+    assert (result.verdict, len(server.requests)) == ("error", 4)
+
+
+def test_an_address_that_never_answered_is_not_waited_for(library, server):
+    server.stop()
+    result = run(Suite("s", cases(20), task=chat("m", endpoint=server.url)), concurrency=1)
+    assert [trial.retries for trial in result.suites[0].trials[:5]] == [2, 2, 2, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        Fails(429, "Check your plan.", "insufficient_quota"),
+        Fails(402, "Insufficient Balance"),
+        Fails(400, "Your credit balance is too low to access the API."),
+    ],
+)
+def test_an_account_that_runs_empty_stops_the_suite_at_the_first_refusal(library, server, failure):
+    server.answer = lambda request: last_text(request) if len(server.requests) < 3 else failure
+    result = run(Suite("s", cases(20), task=chat("m", endpoint=server.url)), concurrency=1)
+    assert (result.verdict, len(server.requests)) == ("error", 3)
+    assert failure.message in result.suites[0].trials[-1].error
+
+
+@pytest.mark.slow
+def test_an_app_that_hides_an_outage_behind_a_fallback_answer_waits_for_the_real_one(library, server):
+    import openai
+
+    client = openai.OpenAI(base_url=server.url, api_key="none", max_retries=0)
+
+    def app(question):
+        try:
+            reply = client.chat.completions.create(
+                model="m", messages=[{"role": "user", "content": question}]
+            )
+        except openai.APIError:
+            return "Sorry, try again later."
+        return reply.choices[0].message.content
+
+    server.answer = down_for(0.5, 529, after=1)
+    result = run(Suite("s", cases(4), task=app))
+    assert [trial.output for trial in result.suites[0].trials] == ["q0", "q1", "q2", "q3"]
+
+
+@pytest.mark.slow
+def test_the_wait_of_an_sdks_own_retry_is_no_latency(library, server):
+    import openai
+
+    client = openai.OpenAI(base_url=server.url, api_key="none")
+
+    def app(question):
+        reply = client.chat.completions.create(model="m", messages=[{"role": "user", "content": question}])
+        return reply.choices[0].message.content
+
+    app("warm up")
+    answers = iter([Fails(503, headers={"Retry-After": 2}), "q0"])
+    server.answer = lambda _: next(answers)
+    (trial,) = run(Suite("s", cases(1), task=app)).suites[0].trials
+    assert (trial.output, trial.seconds < 2) == ("q0", True)
