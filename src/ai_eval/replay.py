@@ -1,7 +1,7 @@
 """Recorded model calls: cassettes, ways to look into them, and trying their requests on another model."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from ai_eval.core.suite import Case, Chat, Suite
@@ -9,7 +9,9 @@ from ai_eval.library import run
 from ai_eval.recording.cassette import Call, Cassette, create, load, parse, save, serialize
 from ai_eval.recording.functions import recorded
 from ai_eval.recording.time_travel import TimeTravel
+from ai_eval.replies.request import ModelRequest, RequestMessage
 from ai_eval.subjects.chat import REQUEST_OPTIONS
+from ai_eval.trial.http_request import wire_call_of
 from ai_eval.util.errors import EvalError
 from ai_eval.util.values import text_of
 
@@ -45,9 +47,7 @@ class Rerun:
 
 def compare(cassette: Cassette, model: str | Chat) -> list[Rerun]:
     """Send the subject's recorded chat requests to another model: a name, or a `chat(...)`."""
-    calls = [
-        call for call in cassette.calls if not call.judge and isinstance(call.request.get("messages"), list)
-    ]
+    calls = [call for call in cassette.calls if not call.judge and _as_chat_request(call.request)]
     if not calls:
         raise EvalError("the cassette holds no chat request of a subject")
     (suite,) = run(_as_suite(calls, model if isinstance(model, Chat) else Chat(model))).suites
@@ -65,15 +65,50 @@ def compare(cassette: Cassette, model: str | Chat) -> list[Rerun]:
 def _as_suite(calls: list[Call], model: Chat) -> Suite[Any, Any]:
     """Turns each request into a case, so that it gets the usual retries, rate limit and cost limit."""
     options = REQUEST_OPTIONS - {"system", *model.defaults}
+    requests = [_as_chat_request(call.request) for call in calls]
     cases: list[Case[Any, Any]] = [
         Case(
-            [_as_api_message(message) for message in call.request["messages"]],
+            [_as_api_message(message) for message in request["messages"]],
             id=str(position),
-            params={name: _as_option(name, value) for name, value in call.request.items() if name in options},
+            params={name: _as_option(name, value) for name, value in request.items() if name in options},
         )
-        for position, call in enumerate(calls)
+        for position, request in enumerate(requests)
     ]
     return Suite("rerun", cases, task=model, gate=False)
+
+
+def _as_chat_request(request: dict[str, Any]) -> dict[str, Any]:
+    """Returns a recorded request with its `messages` and options, or nothing if it is not for a chat."""
+    wire_call = wire_call_of(request)
+    if wire_call is None:
+        return request if isinstance(request.get("messages"), list) else {}
+    if wire_call.format.is_embedding:
+        return {}
+    if wire_call.format.name == "openai-chat":
+        return wire_call.body
+    return _translated(wire_call.read_request())
+
+
+def _translated(request: ModelRequest) -> dict[str, Any]:
+    """Returns another provider's request in OpenAI's shape, with the settings that mean the same there."""
+    translated = {
+        name: value
+        for name, value in request.settings.items()
+        if name in ("temperature", "top_p", "max_tokens")
+    }
+    translated["messages"] = list(map(_translated_message, request.messages))
+    if request.tools:
+        translated["tools"] = [{"type": "function", "function": asdict(tool)} for tool in request.tools]
+    if request.output_schema:
+        schema = {"name": "reply", "schema": request.output_schema}
+        translated["response_format"] = {"type": "json_schema", "json_schema": schema}
+    return translated
+
+
+def _translated_message(message: RequestMessage) -> dict[str, Any]:
+    answers = {"tool_call_id": message.answers} if message.answers else {}
+    tool_calls = list(map(asdict, message.tool_requests))
+    return {"role": message.role, "content": message.text, "tool_calls": tool_calls, **answers}
 
 
 def _as_option(name: str, value: Any) -> Any:

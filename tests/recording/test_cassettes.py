@@ -132,7 +132,9 @@ def test_a_miss_is_an_error_even_if_the_code_catches_it(server):
             return "a fallback"
 
     assert "no recording" in error(run(suite_of(task), replay=replay.create()))
-    assert "only chat models" in error(run(suite_of(FakeListLLM(responses=["x"])), replay=replay.create()))
+    assert "this completion model has no recording" in error(
+        run(suite_of(FakeListLLM(responses=["x"])), replay=replay.create())
+    )
     assert not server.requests
 
 
@@ -247,7 +249,9 @@ def test_a_changed_setting_misses_and_a_changed_transport_does_not(server, chang
     run(suite_of(model(server)), record=(cassette := replay.create()))
     changed = model(server).bind_tools([tool]) if change == "tool" else model(server, **change)
     assert "no recording" in error(run(suite_of(changed), replay=cassette))
-    other_transport = model(server, timeout=9, max_retries=3, api_key="other", default_headers={"a": "b"})
+    other_transport = model(
+        server, timeout=9, max_retries=3, api_key="other", default_headers={"x-api-key": "b"}
+    )
     assert outputs(run(suite_of(other_transport), replay=cassette)) == ["a"]
 
 

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 from ai_eval.cli.options import Parser
 from ai_eval.cli.output import say
-from ai_eval.recording.cassette import FUNCTION, Call, load
+from ai_eval.recording.cassette import FUNCTION, Call, load, text_with_tool_calls
 from ai_eval.recording.misses import differences
 from ai_eval.report.words import duration, name
+from ai_eval.trial.http_request import wire_call_of
 from ai_eval.util.errors import EvalError, Problem, choose_from
 from ai_eval.util.values import pluralize, text_of
 
@@ -76,7 +77,11 @@ def _heading(call: Call) -> str:
 def _exchange(call: Call, in_full: bool) -> Iterator[tuple[str, str]]:
     """Yields a label and a text for the request's messages, or only for its last one, and for the reply."""
     messages = call.request.get("messages")
-    if isinstance(messages, list):
+    if wire_call := wire_call_of(call.request):
+        asked = wire_call.read_request().messages
+        for each in asked if in_full else asked[-1:]:
+            yield each.role, text_with_tool_calls(each.text, each.tool_requests)
+    elif isinstance(messages, list):
         for message in messages if in_full else messages[-1:]:
             role = message.get("role", "") if isinstance(message, dict) else ""
             yield text_of(role), Call(request={}, reply=message).text

@@ -24,6 +24,30 @@ Wrapper = Callable[[str, Any, Callable[[], Any]], Callable[[], Any]]
 """Takes a call's name, its input and the call, and returns the call to make in its place."""
 
 
+@dataclass(slots=True)
+class _Turns:
+    """One try's turns with the rate limit. Those that it has `booked` before it began come first."""
+
+    rate_limiter: RateLimiter
+    call: UserCall
+    booked: int
+    taken: int = 0
+    waiting_until: float = 0.0
+
+    def take(self) -> float:
+        """Returns the seconds to wait before the next request, and adds them to the call's time limit."""
+        self.taken += 1
+        if self.taken <= self.booked:
+            return 0.0
+        self.booked += 1
+        seconds = self.rate_limiter.book()
+        now = time.monotonic()
+        # Requests that are made at once also wait at once.
+        self.call.waited += max(0.0, now + seconds - max(now, self.waiting_until))
+        self.waiting_until = now + seconds
+        return seconds
+
+
 @dataclass
 class Caller:
     """Makes the calls of one suite's subject and evaluators."""
@@ -86,10 +110,11 @@ class Caller:
 
     def _try(self, role: Role, name: str, call: UserCall, state: TrialState) -> TrialTask[CallResult]:
         function_key = (role, name)
-        booked = 0 if function_key in self._made_no_request else 1
-        if wait := self.rate_limiter.book(booked):
+        turns = _Turns(self.rate_limiter, call, booked=0 if function_key in self._made_no_request else 1)
+        if wait := self.rate_limiter.book(turns.booked):
             yield wait
         this_try = state.begin_try(role)
+        this_try.take_turn = turns.take
         if state.folders and role is Role.SUBJECT:
             state.folders.renew()
         result = yield call
@@ -107,7 +132,7 @@ class Caller:
         model_calls = outermost_calls(state.spans_of_try) if state.spans else []
         if model_calls:
             requests = sum(not model_call.replayed for model_call in model_calls)
-            self.rate_limiter.book(requests - booked)
+            self.rate_limiter.book(requests - turns.booked)
             result.seconds += replayed_seconds(model_calls)
         # A subject in which we saw no model call may have made one that we can't see.
         if requests or (role is Role.SUBJECT and not model_calls):

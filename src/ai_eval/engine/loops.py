@@ -8,7 +8,7 @@ import contextlib
 import inspect
 import threading
 from collections.abc import Awaitable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any
 
@@ -110,6 +110,9 @@ class PendingAwaitable:
     def _cancel_task(self) -> None:
         if self._task:
             self._task.cancel()
+
+    def is_done_within(self, seconds: float) -> bool:
+        return bool(wait([self._future], max(0.0, seconds)).done)
 
     def result(self, timeout: float | None) -> Any:
         """Waits for the result. Raises `OutOfTime` or `LoopBlocked` if it does not come in time."""

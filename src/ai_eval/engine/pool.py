@@ -35,6 +35,13 @@ class UserCall:
     blocks_loop: bool = False
     """Set once the call was caught on a blocked loop. From then on it gets a loop of its own."""
     started: float = 0.0
+    waited: float = 0.0
+    """The seconds that it has been made to wait for the rate limit, which are not its own time."""
+
+    @property
+    def seconds(self) -> float:
+        """How much of its own time the call has used."""
+        return max(0.0, time.monotonic() - self.started - self.waited)
 
 
 @dataclass(slots=True)
@@ -118,10 +125,9 @@ class Pool(Generic[Result]):
             deliver([self._finished.popleft() for _ in range(len(self._finished))])
 
     def _replace_overdue_workers(self) -> None:
-        now = time.monotonic()
         for call_id, active in self._active_calls.copy().items():
             call = active.call
-            if now - call.started > call.timeout and self._active_calls.pop(call_id, None) is not None:
+            if call.seconds > call.timeout and self._active_calls.pop(call_id, None) is not None:
                 threads.interrupt(active.worker)
                 overdue = (active.module, active.task, CallResult(error=OutOfTime(), seconds=call.timeout))
                 threads.start(partial(self._work, overdue))
@@ -205,7 +211,8 @@ class Pool(Generic[Result]):
         result = CallResult()
         context = call.context.copy()
         call_id = object()
-        call.started = started = time.monotonic()
+        call.started = time.monotonic()
+        call.waited = 0.0
         self._active_calls[call_id] = _ActiveCall(threading.current_thread(), call, module, task)
         try:
             result.value = context.run(call.function)
@@ -224,7 +231,7 @@ class Pool(Generic[Result]):
                 result.error = OutOfTime()
             except BaseException as error:
                 result.error = error
-        result.seconds = time.monotonic() - started
+        result.seconds = call.seconds
         if result.seconds > call.timeout and result.error is None:
             result.error = OutOfTime()
         return result
@@ -242,4 +249,6 @@ class Pool(Generic[Result]):
             awaited = host.submit(awaitable, context)
             self._awaiting.add(awaited)
             cleanup.callback(self._awaiting.discard, awaited)
-            return awaited.result(max(0, call.started + call.timeout - time.monotonic()))
+            while not awaited.is_done_within(call.timeout - call.seconds) and call.seconds < call.timeout:
+                pass  # It has waited for the rate limit meanwhile, and so has time left.
+            return awaited.result(0)

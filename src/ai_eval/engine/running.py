@@ -15,6 +15,7 @@ from ai_eval.engine.loops import OutOfTime
 from ai_eval.engine.pool import CallResult, TrialTask
 from ai_eval.engine.storing import end_of, loss_in, stored_steps
 from ai_eval.trial.plan import EvaluatorContext, PlannedCase
+from ai_eval.trial.reuse_notes import note_reuse
 from ai_eval.trial.spans import Role
 from ai_eval.trial.state import TrialContext, TrialState
 from ai_eval.util.secrets import Masker, without_credentials
@@ -131,6 +132,7 @@ class RunningTrial:
         if mask.count != self.secrets_at_start:
             for reply in trial.replies:
                 _mask_again(reply, mask)
+        note_reuse(trial, state)
         if steps := state.steps:
             trial.steps, loss = stored_steps(steps, mask)
             trial.loss = trial.loss or loss

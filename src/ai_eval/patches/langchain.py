@@ -1,5 +1,8 @@
 """Sends the calls of LangChain's chat and embedding models through `ModelCall`, wherever they sit.
 
+A model that speaks HTTP is seen on the wire, and that call takes the place of this one. The wrappers are for
+models that run in the process or speak another protocol, and for recordings of format 1.
+
 LangChain's cache would be the official place to do this, but it is not asked for streams or for a model with
 `cache=False`, and its key holds headers and misses a changed schema. So the methods that a provider
 implements are wrapped instead. Outside a trial the wrappers only pass the call on.
@@ -15,9 +18,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.globals import get_llm_cache
 from langchain_core.language_models.chat_models import BaseChatModel
 
-from ai_eval.core.errors import RefusedError
 from ai_eval.patches import langchain_formats as formats
-from ai_eval.patches.keys import PLACEHOLDER_KEY
 from ai_eval.patches.langchain_callbacks import register_callback
 from ai_eval.patches.scope import replace_attribute
 from ai_eval.trial.calls import Codec, ModelCall, is_outermost_call
@@ -83,8 +84,8 @@ def _wrap_chat_method(name: str, method: Method) -> Method:
             return method(model, *positional, **named)
         if not is_outermost_call():
             return call_through(ModelCall({}, inner_codec), lambda: method(model, *positional, **named))
-        call = ModelCall(formats.chat_request(model, name, positional, named), codec)
-        return call_through(call, lambda: _call_live(method, model, positional, named))
+        call = ModelCall(formats.chat_request(model, name, positional, named), codec, defers_to_wire=True)
+        return call_through(call, lambda: method(model, *positional, **named))
 
     return wrapper
 
@@ -96,18 +97,11 @@ def _wrap_embedding_method(name: str, method: Method) -> Method:
     def wrapper(model: Embeddings, *positional: Any, **named: Any) -> Any:
         if not is_outermost_call():
             return method(model, *positional, **named)
-        call = ModelCall(formats.embedding_request(model, name, positional, named), formats.VECTORS)
-        return call_through(call, lambda: _call_live(method, model, positional, named))
+        request = formats.embedding_request(model, name, positional, named)
+        call = ModelCall(request, formats.VECTORS, defers_to_wire=True)
+        return call_through(call, lambda: method(model, *positional, **named))
 
     return wrapper
-
-
-def _call_live(method: Method, model: object, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
-    """Calls the provider, unless the model was built with a placeholder for its key."""
-    for name, value in vars(model).items():
-        if hasattr(value, "get_secret_value") and value.get_secret_value() == PLACEHOLDER_KEY:
-            raise RefusedError(f"this call must go live, and {type(model).__name__} has no {name}")
-    return method(model, *positional, **named)
 
 
 def _without_cache(method: Method) -> Method:

@@ -3,34 +3,54 @@
 from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any
+from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import ToolMessage
-from langchain_core.outputs import ChatGeneration, LLMResult
+from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import _configure_hooks, register_configure_hook
 
 from ai_eval.trial.calls import ReportedUsage, add_unrecordable_call, is_outermost_call
+from ai_eval.trial.spans import outermost_calls
 from ai_eval.trial.state import current_trial
+
+_NOT_REPLAYED = (
+    "this completion model has no recording. Run with --record; "
+    "if it does not speak HTTP, wrap the call with `ai_eval.replay.recorded`"
+)
 
 
 class _TrialCallback(BaseCallbackHandler):
-    """Notes the results of tools, and counts the calls of completion models, which can't be recorded."""
+    """Notes the results of tools, and counts the calls of completion models that the wire did not show."""
 
     run_inline = True
     raise_error = True
 
+    def __init__(self) -> None:
+        self._first_spans: dict[UUID, int] = {}
+        """For each completion in progress, how many spans its trial had when it began."""
+
     def on_chat_model_start(self, *_: Any, **__: Any) -> None:
         """Does nothing. Without this method, LangChain would call `on_llm_start` for chat models too."""
 
-    def on_llm_start(self, *_: Any, **__: Any) -> None:
+    def on_llm_start(self, *_: Any, run_id: UUID, **__: Any) -> None:
         trial = current_trial.get()
-        if trial and is_outermost_call() and trial.recordings.explain_miss:
-            trial.refuse("only chat models can be replayed; wrap this call with `ai_eval.replay.recorded`")
+        if trial and is_outermost_call():
+            if trial.recordings.explain_miss and not trial.recordings.has_wire_calls:
+                trial.refuse(_NOT_REPLAYED)
+            self._first_spans[run_id] = len(trial.spans)
 
-    def on_llm_end(self, response: LLMResult, **_: Any) -> None:
+    def on_llm_error(self, *_: Any, run_id: UUID, **__: Any) -> None:
+        self._first_spans.pop(run_id, None)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         trial = current_trial.get()
-        is_chat = any(isinstance(item, ChatGeneration) for batch in response.generations for item in batch)
-        if trial and is_outermost_call() and not is_chat:
+        first_span = self._first_spans.pop(run_id, None)
+        if trial is None or first_span is None:
+            return
+        if not any(call.is_on_wire for call in outermost_calls(trial.spans[first_span:])):
+            if trial.recordings.explain_miss:
+                trial.refuse(_NOT_REPLAYED)
             details = response.llm_output or {}
             tokens = details.get("token_usage") or {}
             reported = ReportedUsage(

@@ -3,19 +3,25 @@
 import json
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ai_eval.core.results import Amount, Reply, Usage
+from ai_eval.replies.reply import ToolRequest
+from ai_eval.trial.http_reply import decode_reply
+from ai_eval.trial.http_request import wire_call_of
+from ai_eval.trial.recordings import request_digest
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.files import decode_document, read_file, write_file
-from ai_eval.util.values import digest, text_of, to_json
+from ai_eval.util.values import text_of, to_json
 
-FORMAT = 1
+FORMAT: Final = 2
+"""Format 2 also holds the calls that are seen on the wire, so one that it lacks is a miss."""
 FUNCTION = "$function"
 """The key, in a request, for the name and code of the `recorded` function that it went to."""
 
@@ -40,8 +46,18 @@ class Call(Struct, kw_only=True, omit_defaults=True):
     @property
     def text(self) -> str:
         """What the model said, with any tool calls; for another kind of reply, its JSON."""
+        wire_call = wire_call_of(self.request)
+        if wire_call and not wire_call.format.is_embedding:
+            with suppress(ValueError, LookupError, TypeError, AttributeError):  # It was edited by hand.
+                reply = wire_call.read_reply(decode_reply(self.reply).body)
+                return text_with_tool_calls(reply.answer or reply.refusal, reply.tool_requests)
         parts = self.reply.get("chunks", [self.reply]) if isinstance(self.reply, dict) else [self.reply]
         return "".join(map(_text_of_message, parts if isinstance(parts, list) else [parts]))
+
+
+def text_with_tool_calls(text: str, requests: Iterable[ToolRequest]) -> str:
+    """Returns a message as one text, in which each tool call is written like `[name(arguments)]`."""
+    return text + "".join(f"[{request.name}({text_of(request.args)})]" for request in requests)
 
 
 def _text_of_message(message: Any) -> str:
@@ -86,7 +102,7 @@ def _text_of_tool_call(call: Any) -> str:
 class Cassette(Struct):
     """Calls, in the order in which each trial made them."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
     calls: list[Call]
 
 
@@ -96,7 +112,7 @@ _SHARED_FIELDS = [name for name in Reply.__struct_fields__ if name in Call.__str
 def as_reply(call: Call) -> Reply:
     """Returns a cassette's call as a run stores it. A call written by hand may lack digest and usage."""
     fields = {name: getattr(call, name) for name in _SHARED_FIELDS}
-    fields["digest"] = call.digest or digest(call.request)
+    fields["digest"] = call.digest or request_digest(call.request)
     fields["usage"] = call.usage or Usage(calls=1)
     return Reply(value=call.reply, **fields)
 
@@ -110,7 +126,7 @@ def as_call(reply: Reply, request: dict[str, Any], **place: Any) -> Call:
 def create(calls: Iterable[Call] = ()) -> Cassette:
     """Returns a cassette that holds copies of these calls."""
     return Cassette(
-        1, [replace(call, request=to_json(call.request), reply=to_json(call.reply)) for call in calls]
+        FORMAT, [replace(call, request=to_json(call.request), reply=to_json(call.reply)) for call in calls]
     )
 
 

@@ -1,12 +1,16 @@
 """Says how a request differs from the nearest recorded one."""
 
 import difflib
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from ai_eval.recording.cassette import Call
-from ai_eval.trial.recordings import Request
+from ai_eval.trial.recordings import API, Request, set_aside
+from ai_eval.trial.volatile import Outline, volatile_setting
 from ai_eval.util.jsonpath import KeyPath, show_path
 from ai_eval.util.values import pluralize, quote_briefly, text_of
 
@@ -19,15 +23,17 @@ _ABSENT = object()
 class MissExplainer:
     """Says why one suite's calls in a cassette do not answer a request."""
 
-    def __init__(self, calls: Sequence[Call], file: str) -> None:
-        self._calls = calls
+    def __init__(self, calls: Sequence[Call], file: str, volatile: Sequence[re.Pattern[str]]) -> None:
+        self._calls = [replace(call, request=set_aside(call.request, volatile)) for call in calls]
+        self._volatile = volatile
         self._file = file
         self._by_case: dict[str, list[Call]] = defaultdict(list)
-        for call in calls:
+        for call in self._calls:
             self._by_case[call.case].append(call)
         self._searches = 0
 
     def explain(self, request: Request, case: str, attempt: int) -> str:
+        request = set_aside(request, self._volatile)
         if calls := self._by_case.get(case):
             return _explain(calls, self._file, request, attempt)
         self._searches += 1
@@ -39,17 +45,28 @@ class MissExplainer:
 def _explain(calls: Sequence[Call], file: str, request: Request, attempt: int) -> str:
     if not calls:
         return f"{file} has no recording of this suite. Run with --record."
-    if same := [call for call in calls if call.request == request]:
+    if same := [call for call in calls if _is_same(call.request, request)]:
         if times := sum(call.attempt == attempt for call in same):
             reason = f"it was recorded {pluralize(times, 'time')} in this trial, and is now made once more"
             return f"no recording in {file}: {reason}. Run with --record."
         return f"no recording in {file} of attempt {attempt}. Run with --record --repeats {attempt}."
     candidates = sorted(calls, key=lambda call: call.attempt != attempt)[:_MOST_COMPARED]
     nearest = min(candidates, key=lambda call: _distance(call.request, request))
-    lines = "\n".join(f"  {line}" for line in differences(nearest.request, request))
-    return (
-        f"no recording in {file} matches this request. Run with --record.\nAgainst the nearest one:\n{lines}"
-    )
+    found = differences(nearest.request, request) or ["the same keys come in another order"]
+    lines = [
+        f"no recording in {file} matches this request. Run with --record.",
+        "Against the nearest one:",
+        *(f"  {line}" for line in found),
+    ]
+    if texts := Outline.of(request).differences_from(Outline.of(nearest.request).digests):
+        lines.append(f"If that changes on every run, add `{volatile_setting(texts)}` under [recording].")
+    elif API in request:
+        lines.append("Text that changes on every run can be set aside with `volatile` under [recording].")
+    return "\n".join(lines)
+
+
+def _is_same(recorded: Request, request: Request) -> bool:
+    return recorded == request and (API not in request or text_of(recorded) == text_of(request))
 
 
 def differences(before: Any, after: Any) -> list[str]:

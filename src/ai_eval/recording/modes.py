@@ -1,19 +1,23 @@
 """The modes that decide whether a run's model calls are live, recorded, replayed or reused."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ai_eval.core.results import Reply, SuiteResult
 from ai_eval.core.run import Answers, Run
+from ai_eval.core.settings import RecordingSettings
 from ai_eval.gate.reuse import reusable_trials, wholly_reused
 from ai_eval.recording import cassette
 from ai_eval.recording.cassette import Call, Cassette
 from ai_eval.recording.misses import MissExplainer
 from ai_eval.trial.plan import PlannedSuite, file_beside
-from ai_eval.trial.recordings import Recordings, Request
+from ai_eval.trial.recordings import API, Recordings, Request, request_digest
 
 
 @dataclass
@@ -22,9 +26,14 @@ class RecordingMode:
 
     answers: Answers = field(default="live", init=False)
 
-    def recordings(self, suite: PlannedSuite) -> Recordings:
+    def recordings(self, suite: PlannedSuite, settings: RecordingSettings) -> Recordings:
         """Returns the replies that can answer the suite's calls."""
-        return Recordings()
+        recordings = Recordings(live=settings.live, volatile=list(map(re.compile, settings.volatile)))
+        self._fill(recordings, suite)
+        return recordings
+
+    def _fill(self, recordings: Recordings, suite: PlannedSuite) -> None:
+        """Adds this mode's replies, and what it does with a request that they lack."""
 
     def free_attempts(self, suite: SuiteResult) -> dict[str, int]:
         """Returns, by case, the last attempt that costs nothing. It is asked after the first trials."""
@@ -44,11 +53,11 @@ class Reuse(RecordingMode):
         self.answers = "reuse"
         self._baseline_suites = {suite.identity: suite for suite in self.baseline.suites}
 
-    def recordings(self, suite: PlannedSuite) -> Recordings:
-        recordings = Recordings()
+    def _fill(self, recordings: Recordings, suite: PlannedSuite) -> None:
         baseline_suite = self._baseline_suites.get((suite.name, suite.variant))
         if baseline_suite is None:
-            return recordings
+            return
+        recordings.predates_wire = self.baseline.format == 1 and not self.baseline.private
         numbered = [
             pair for trials in reusable_trials(baseline_suite).values() for pair in enumerate(trials, 1)
         ]
@@ -58,7 +67,6 @@ class Reuse(RecordingMode):
                 continue  # A reply with a secret masked in it is not what the model said.
             for reply in trial.replies:
                 recordings.add(trial.case, attempt, reply)
-        return recordings
 
     def free_attempts(self, suite: SuiteResult) -> dict[str, int]:
         baseline_suite = self._baseline_suites.get(suite.identity)
@@ -94,12 +102,21 @@ class Replay(_CassetteMode):
     def __post_init__(self) -> None:
         self.answers = "replay" if self.strict else "reuse"
 
-    def recordings(self, suite: PlannedSuite) -> Recordings:
+    def _fill(self, recordings: Recordings, suite: PlannedSuite) -> None:
+        file, opened = self._open(suite)
         calls = self._calls(suite)
-        recordings = Recordings(MissExplainer(calls, self._open(suite)[0]).explain if self.strict else None)
+        recordings.predates_wire = opened.format == 1
+        recordings.has_wire_calls = any(API in call.request for call in calls)
+        if self.strict:
+            recordings.explain_miss = MissExplainer(calls, file, recordings.volatile).explain
         for call in calls:
-            recordings.add(call.case, call.attempt, cassette.as_reply(call))
-        return recordings
+            reply = cassette.as_reply(call)
+            digests = {reply.digest}
+            # `volatile` may have changed since. The stored digest still serves a request that was masked.
+            if recordings.volatile or API in call.request:
+                digests.add(request_digest(call.request, recordings.volatile))
+            for digest in digests:
+                recordings.add(call.case, call.attempt, replace(reply, digest=digest))
 
     def _calls(self, suite: PlannedSuite | SuiteResult) -> list[Call]:
         identity = (suite.name, suite.variant)
@@ -138,9 +155,9 @@ class Record(_CassetteMode):
         self._new_calls: dict[tuple[str, str | None], list[Call]] = defaultdict(list)
         self._trials_run: dict[tuple[str, str | None], set[tuple[str, int]]] = defaultdict(set)
 
-    def recordings(self, suite: PlannedSuite) -> Recordings:
+    def _fill(self, recordings: Recordings, suite: PlannedSuite) -> None:
         self._open(suite)  # It is opened now, so that a damaged file costs no call.
-        return Recordings(record=partial(self._add_trial, suite.name, suite.variant))
+        recordings.record = partial(self._add_trial, suite.name, suite.variant)
 
     def _add_trial(
         self, suite: str, variant: str | None, case: str, attempt: int, kept: Sequence[tuple[Request, Reply]]
@@ -159,6 +176,7 @@ class Record(_CassetteMode):
             calls = others + self._merge_calls(run, suite, old)
             calls.sort(key=lambda call: (call.suite, call.variant or "", call.case, call.attempt))
             opened.calls[:] = calls
+            opened.format = cassette.FORMAT
         for file, opened in self._opened.items():
             if opened.calls or (self.root / file).exists():
                 cassette.save(opened, self.root / file)

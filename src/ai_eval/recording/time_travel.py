@@ -5,6 +5,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from ai_eval.recording.cassette import FUNCTION, Call, Cassette, create
+from ai_eval.recording.text_replies import reply_saying
+from ai_eval.trial.http_reply import encode_reply
+from ai_eval.trial.http_request import wire_call_of
+from ai_eval.trial.recordings import url_of
 from ai_eval.util.values import to_json
 
 
@@ -13,6 +17,7 @@ class TimeTravel:
 
     def __init__(self, cassette: Cassette, case: str | None = None) -> None:
         self._calls = create(call for call in cassette.calls if case in (None, call.case)).calls
+        self._format = cassette.format
         self.position = 0
 
     def __len__(self) -> int:
@@ -35,12 +40,13 @@ class TimeTravel:
         self.position = self._checked(position, len(self))
 
     def override(self, position: int, reply: Any) -> None:
-        """Replaces a reply. For a chat model, text stands for a message that says it."""
+        """Replaces a reply. For a chat model, text stands for a message that says it.
+
+        For a call that was seen on the wire, anything else is the JSON of the provider's reply, or the form
+        in which a cassette stores one.
+        """
         call = self._calls[self._checked(position, len(self) - 1)]
-        is_chat = isinstance(reply, str) and "messages" in call.request and FUNCTION not in call.request
-        self._calls[position] = replace(
-            call, reply={"content": reply} if is_chat else to_json(reply), partial=False
-        )
+        self._calls[position] = replace(call, reply=_as_stored(reply, call), partial=False)
 
     def fork(self, position: int | None = None) -> Cassette:
         """Returns a cassette of the calls before a position, by default the cursor's.
@@ -48,9 +54,21 @@ class TimeTravel:
         With `run(reuse=...)`, it answers those calls, and the later ones go live.
         """
         end = self.position if position is None else self._checked(position, len(self))
-        return create(self._calls[:end])
+        return Cassette(self._format, create(self._calls[:end]).calls)
 
     def _checked(self, position: int, last: int) -> int:
         if not 0 <= position <= last:
             raise IndexError(f"position {position} is not from 0 to {last}")
         return position
+
+
+def _as_stored(reply: Any, call: Call) -> Any:
+    """Returns a reply that a user gave as a cassette would hold it for this call."""
+    if wire_call := wire_call_of(call.request):
+        if isinstance(reply, str):
+            return encode_reply(reply_saying(reply, wire_call, url_of(call.request)))
+        is_stored_form = isinstance(reply, dict) and "headers" in reply
+        return to_json(reply if is_stored_form else {"json": reply})
+    if isinstance(reply, str) and "messages" in call.request and FUNCTION not in call.request:
+        return {"content": reply}
+    return to_json(reply)

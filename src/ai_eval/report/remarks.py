@@ -10,6 +10,7 @@ from ai_eval.gate.causes import has_too_many_errors
 from ai_eval.report.controls import control_remarks
 from ai_eval.report.dumps import case_name, places_carrying_fall, trial_counts, worst_findings
 from ai_eval.report.paths import peak_remarks
+from ai_eval.report.reuse import reuse_warnings, reused_hosts
 from ai_eval.report.rows import GOT_WORSE
 from ai_eval.report.words import (
     Name,
@@ -194,6 +195,7 @@ def warnings(run: Run, baseline: Name) -> Iterator[Sentence]:
         yield from _comparison_warnings(suite, baseline)
     if run.answers in ("record", "replay"):
         yield from _unseen_calls(run)
+    yield from reuse_warnings(run)
     if run.private:
         yield say("Case text and model replies are left out.")
 
@@ -232,6 +234,7 @@ def _unseen_calls(run: Run) -> Iterator[Sentence]:
 
 def asides(run: Run) -> Iterator[Sentence]:
     """Yields remarks on what this comparison can and can't see."""
+    yield from reused_hosts(run)
     if run.answers == "reuse":
         yield from _unseen_calls(run)
     compared = [

@@ -106,7 +106,7 @@ class Scheduler:
                 suite,
                 Caller(suite.timeout, settings.retries, plan.mask, wrap, limiter, self._outages),
                 context,
-                partial(TrialState, plan.mask, prices, self.mode.recordings(suite)),
+                partial(TrialState, plan.mask, prices, self.mode.recordings(suite, settings.recording)),
                 plan.originals,
                 self._workdirs,
             )

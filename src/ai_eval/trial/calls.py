@@ -19,10 +19,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from ai_eval.core.errors import TransientError
 from ai_eval.core.results import Reply, Usage
-from ai_eval.trial.recordings import API, Request, request_digest
+from ai_eval.trial.recordings import API, Request, request_digest, set_aside, url_of
 from ai_eval.trial.spans import ModelCallSpan, ModelMessage, Role, total_usage
 from ai_eval.trial.state import TrialState, current_trial
+from ai_eval.trial.volatile import Outline
 from ai_eval.util.secrets import without_credentials
 from ai_eval.util.values import to_json
 
@@ -118,9 +120,9 @@ class ModelCall:
         self._model = request.get("model")
         self._earlier_span_count = len(trial.spans)
         self._miss_is_undecided = False
+        self._outline = ""
         is_on_wire = API in request
-        url = request.get("url" if is_on_wire else "endpoint")
-        if isinstance(url, str) and url.startswith(tuple(trial.recordings.live)):
+        if url_of(request).startswith(tuple(trial.recordings.live)):
             is_reusable = False
         parent = _running_call.get()
         if parent and is_on_wire and parent.outermost.defers_to_wire:
@@ -133,6 +135,7 @@ class ModelCall:
                 self._span.outermost.request = None
         else:
             self._begin_outermost(request if is_on_wire else to_json(request), defers_to_wire)
+        self._span.is_on_wire = is_on_wire
 
     def _begin_outermost(self, request: Request, defers_to_wire: bool) -> None:
         trial = self._trial
@@ -144,7 +147,8 @@ class ModelCall:
         with _lock:  # Equal requests must be stored in the order in which they are counted.
             occurrence = trial.count_request(span.digest)
             trial.spans.append(span)
-        if reply := recordings.find(trial.case, trial.attempt, span.digest, occurrence):
+        reply = recordings.find(trial.case, trial.attempt, span.digest, occurrence)
+        if reply and not (reply.partial and trial.reads_whole_streams):
             span.reply = reply
             span.replayed = True
             if self._codec.read_usage:
@@ -152,10 +156,19 @@ class ModelCall:
                 span.served = reply.served
         elif not recordings.explain_miss or (API in request and recordings.predates_wire):
             trial.price.prepare(str(self._model))
-        elif defers_to_wire and recordings.has_wire_calls:
+            if trial.attempt == 1:
+                self._compare_outlines(request)
+        elif defers_to_wire and (recordings.has_wire_calls or recordings.live):
             self._miss_is_undecided = True
         else:
             self._refuse_miss()
+
+    def _compare_outlines(self, request: Request) -> None:
+        recordings = self._trial.recordings
+        outline = Outline.of(set_aside(request, recordings.volatile))
+        self._outline = outline.digests
+        differences = map(outline.differences_from, recordings.outlines_of(self._trial.case))
+        self._span.volatile = next(filter(None, differences), [])
 
     def _refuse_miss(self) -> None:
         trial = self._trial
@@ -175,8 +188,18 @@ class ModelCall:
 
     def refuse_if_partial(self) -> None:
         """Fails the try if the recorded stream, whose end a reader has reached, went on."""
-        if self.is_partial_replay:
+        if not self.is_partial_replay:
+            return
+        if self._trial.recordings.explain_miss:
             self._trial.refuse("the recorded stream was not read this far; record it again")
+        self._trial.reads_whole_streams = True
+        self._trial.refuse("the reused stream was not read this far before", TransientError)
+
+    def take_turn(self) -> float:
+        """Books a live send with the rate limit, and returns the seconds to wait. They are no latency."""
+        seconds = self._span.during.take_turn()
+        self._span.outermost.started += seconds
+        return seconds
 
     def replay(self) -> Any:
         """Returns the recorded result."""
@@ -257,6 +280,7 @@ class ModelCall:
             judge=span.role is Role.EVALUATOR,
             partial=partial,
             masked=masked_value != value,
+            outline=self._outline,
         )
 
     def make(self, live: Callable[[], Any]) -> Any:

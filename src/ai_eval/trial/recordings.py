@@ -16,16 +16,26 @@ API = "$api"
 """The key, in a request that was seen on the wire, for the name of its wire format."""
 
 
-def request_digest(request: Request, volatile: Sequence[re.Pattern[str]] = ()) -> str:
-    """Returns the digest by which a request finds its reply. Text that is `volatile` is no part of it."""
+def set_aside(request: Request, volatile: Sequence[re.Pattern[str]]) -> Request:
+    """Returns the request with a mark in place of each text that a pattern matches."""
 
-    def set_aside(text: str) -> str:
+    def mark(text: str) -> str:
         for pattern in volatile:
-            text = pattern.sub(lambda match: match[0] and "\0", text)
+            text = pattern.sub(lambda match: match[0] and "<volatile>", text)
         return text
 
-    if volatile:
-        request = to_json(request, set_aside)
+    return to_json(request, mark) if volatile else request
+
+
+def url_of(request: Request) -> str:
+    """Returns the URL of a request on the wire or of our own client. Other requests have none."""
+    url = request.get("url" if API in request else "endpoint")
+    return url if isinstance(url, str) else ""
+
+
+def request_digest(request: Request, volatile: Sequence[re.Pattern[str]] = ()) -> str:
+    """Returns the digest by which a request finds its reply. Text that is `volatile` is no part of it."""
+    request = set_aside(request, volatile)
     if API not in request:
         return digest(request)
     # The order of keys is kept, since a model fills a schema in that order.
@@ -46,14 +56,22 @@ class Recordings:
     predates_wire: bool = False
     """Whether the replies are from a file of format 1, which lacks the calls that are seen on the wire."""
     has_wire_calls: bool = False
+    """Whether the cassette holds any call that was seen on the wire."""
     code_digests: dict[Any, str] = field(default_factory=dict)
     """The digests of the functions and classes that requests went to, each taken once in a run."""
     _replies: dict[tuple[int, str], dict[str, list[Reply]]] = field(default_factory=dict)
     """The replies by attempt and request digest, and then by case."""
+    _outlines: dict[str, list[str]] = field(default_factory=dict)
+    """The outlines of the requests that each case made in its first attempt."""
 
     def add(self, case: str, attempt: int, reply: Reply) -> None:
         by_case = self._replies.setdefault((attempt, reply.digest), {})
         by_case.setdefault(case, []).append(reply)
+        if attempt == 1 and reply.outline:
+            self._outlines.setdefault(case, []).append(reply.outline)
+
+    def outlines_of(self, case: str) -> Sequence[str]:
+        return self._outlines.get(case, ())
 
     def find(self, case: str, attempt: int, digest: str, occurrence: int) -> Reply | None:
         """Returns the reply to a request that the trial has already made `occurrence` times.
@@ -61,5 +79,7 @@ class Recordings:
         A case with no such reply of its own takes another case's, since it may have been renamed.
         """
         by_case = self._replies.get((attempt, digest), {})
-        replies = by_case.get(case) or next(iter(by_case.values()), [])
+        replies = by_case.get(case) or by_case.get("", [])
+        if not replies and not self.volatile:  # Otherwise two cases could differ in just what is set aside.
+            replies = next(iter(by_case.values()), [])
         return replies[occurrence] if occurrence < len(replies) else None

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, ClassVar
 
 from ai_eval.core.errors import CallError
-from ai_eval.core.results import Reply, Step, Usage
+from ai_eval.core.results import Reply, Step, Usage, VolatileText
 from ai_eval.trial.recordings import Request
 
 
@@ -43,6 +43,8 @@ class Try:
     """Exchanges on the wire that failed or were redirected, by the URL and body that continue them."""
     on_end: list[Callable[[bool], None]] = field(default_factory=list)
     """What to call when the try is over, with whether it timed out."""
+    take_turn: Callable[[], float] = lambda: 0.0
+    """Books a request with the rate limit, and returns the seconds to wait before it is sent."""
 
     def end(self, timed_out: bool) -> None:
         """Settles the calls that are still open: streams that were dropped, and requests in flight."""
@@ -106,10 +108,13 @@ class ModelCallSpan(Span):
     """Whether the reply ended at the limit of tokens."""
     messages: Sequence[ModelMessage] = ()
     """One message for each choice in the reply, if its source can read them."""
+    is_on_wire: bool = False
     defers_to_wire: bool = False
     """Whether calls that are seen on the wire within this one take its place."""
     is_withdrawn: bool = False
     """Whether others took its place, or it turned out to be no model call. Nothing counts it then."""
+    volatile: Sequence[VolatileText] = ()
+    """The dates, times and ids that alone kept it from being answered by a recording."""
 
     @property
     def outermost(self) -> "ModelCallSpan":

@@ -66,6 +66,8 @@ class TrialState:
         """How the HTTP requests of the current try went."""
         self.seconds = 0.0
         self.retries = 0
+        self.reads_whole_streams = False
+        """Set once it has read past the end of a recorded stream. Such streams answer it no more."""
         self.fields: dict[str, Any] | None = None
         self.stated_usage: Usage | None = None
         """What the user's code says that the subject used. It takes the place of the calls that we saw."""
@@ -114,9 +116,9 @@ class TrialState:
                 call.reply.overlap = round(min(call.seconds, max(0.0, busy_until - call.started)), 4)
                 busy_until = max(busy_until, call.started + call.seconds)
 
-    def refuse(self, message: str) -> NoReturn:
+    def refuse(self, message: str, kind: type[CallError] = CallError) -> NoReturn:
         """Raises an error that fails the current try, even if the user's code catches it and carries on."""
-        self.current_try.refusal = CallError(message)
+        self.current_try.refusal = kind(message)
         raise self.current_try.refusal
 
     def log(self, text: str) -> None:

@@ -150,7 +150,9 @@ class Exchange:
         if variable := variable_of_placeholder(sent):
             self._try.refusal = RefusedError(f"this call must go live, and {variable} is not set")
             raise self._try.refusal
-        yield from ()
+        assert self._call
+        if seconds := self._call.take_turn():
+            yield seconds
         self._try.on_end.append(self._on_end_of_try)
 
     def _refuse(self, refusal: CallError) -> HttpReply:

@@ -1,0 +1,54 @@
+"""Remarks on recorded replies: where they came from, and why some could not answer."""
+
+from collections.abc import Iterator
+
+from ai_eval.core.results import SuiteResult
+from ai_eval.core.run import Run
+from ai_eval.report.words import Sentence, joined, name, say
+from ai_eval.trial.volatile import volatile_setting
+
+_MOST_HOSTS = 10
+
+
+def reuse_warnings(run: Run) -> Iterator[Sentence]:
+    """Yields the reasons why calls went live that a recording should have answered."""
+    if any(trial.missed_format_1 for suite in run.suites for trial in suite.trials):
+        went_live = "Some model calls went live: an earlier ai-eval, which did not see them, recorded "
+        if run.answers == "replay":
+            yield say(went_live + "the cassette. Record it again with {}.", "--record")
+        else:
+            yield say(went_live + "the baseline. The next run on main will record it again.")
+    for suite in run.suites:
+        yield from _volatile_advice(suite)
+
+
+def _volatile_advice(suite: SuiteResult) -> Iterator[Sentence]:
+    """Yields a remark if most cases missed only because of a date or an id. One case may have been edited."""
+    missed = [trial.volatile for trial in suite.trials if trial.volatile]
+    if len(missed) * 2 <= len(suite.cases):
+        return
+    texts = list({found.pattern: found for trial_texts in missed for found in trial_texts}.values())
+    examples: list[Sentence] = [[name(found.text)] for found in texts if found.text]
+    yield say(
+        "The requests of {} were not reused, though they differ from the baseline's only in {}. "
+        "If that changes on every run, add {} under {}; it takes effect once the baseline has it too.",
+        suite.title,
+        joined(examples, ", ") if examples else say("a date, a time or an id"),
+        name(volatile_setting(texts), limit=500),
+        "[recording]",
+    )
+
+
+def reused_hosts(run: Run) -> Iterator[Sentence]:
+    """Yields a remark that names the hosts whose replies were reused, as one of them may be under test."""
+    hosts = sorted({host for suite in run.suites for trial in suite.trials for host in trial.reused_from})
+    if hosts and run.answers == "reuse":
+        shown: list[Sentence] = [[name(host)] for host in hosts[:_MOST_HOSTS]]
+        if len(hosts) > _MOST_HOSTS:
+            shown.append(say("more"))
+        yield say(
+            "Replies were reused from {}. List a service that is itself under test in {} under {}.",
+            joined(shown, ", "),
+            "live",
+            "[recording]",
+        )

@@ -1,0 +1,100 @@
+"""Finds out when only a date, a time or an id keeps a request from matching an earlier one.
+
+A run stores no request, but each reply has its request's outline: a digest of the request without such texts,
+and then a short digest of each of them.
+"""
+
+import hashlib
+import json
+import re
+import zlib
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ai_eval.core.results import VolatileText
+from ai_eval.trial.recordings import Request
+from ai_eval.util.values import to_json
+
+_MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+# Each is advice for `volatile`, as it stands. Where two fit, the first is taken.
+_PATTERNS = (
+    r"^[\w-]+: sha256:\w+$",
+    r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}",
+    r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?",
+    r"\d{4}-\d\d-\d\d",
+    r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: [AP]M)?",
+    r"\d+[/.]\d\d?[/.]\d+",
+    rf"(?:{_MONTHS})\w* \d\d?,? \d{{4}}",
+    rf"\d\d? (?:{_MONTHS})\w* \d{{4}}",
+    r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day",
+    r"\b\d{9,}(?:\.\d+)?\b",
+    r"\b[0-9a-f]{16,64}\b",
+)
+_ANY_PATTERN = re.compile(r"(?<![^\W_])(?:" + "|".join(f"({pattern})" for pattern in _PATTERNS) + ")")
+_MAY_HOLD_ONE = re.compile(r"\d|day|sha256")
+_LONGEST_TEXT = 50_000  # Longer ones are images and documents, which take too long to search.
+_MOST_TEXTS = 16
+_REST_LENGTH = 8
+_TEXT_LENGTH = 3
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A request's dates, times and ids, and the digests of them and of the rest."""
+
+    texts: list[VolatileText]
+    digests: str
+
+    @classmethod
+    def of(cls, request: Request) -> "Outline":
+        """Returns the request's outline. It has no digests if the request has no such text."""
+        texts: list[VolatileText] = []
+
+        def take_out(text: str) -> str:
+            if len(text) > _LONGEST_TEXT or not _MAY_HOLD_ONE.search(text):
+                return text
+            rest, found = _split(text)
+            texts.extend(found)
+            return rest
+
+        # The names of models and of APIs' versions have dates in them that are no accident.
+        fixed = {key: request[key] for key in ("model", "url", "endpoint") if key in request}
+        rest = to_json({**request, **dict.fromkeys(fixed)}, take_out)
+        if not texts:
+            return cls([], "")
+        digests = hashlib.sha256(json.dumps([fixed, rest]).encode()).hexdigest()[:_REST_LENGTH]
+        del texts[_MOST_TEXTS:]
+        return cls(texts, digests + "".join(_short_digest(found.text) for found in texts))
+
+    def differences_from(self, other_digests: str) -> list[VolatileText]:
+        """Returns the texts that differ from another outline's, or none if anything else differs too."""
+        if not self.digests or self.digests[:_REST_LENGTH] != other_digests[:_REST_LENGTH]:
+            return []
+        others = re.findall(f".{{{_TEXT_LENGTH}}}", other_digests[_REST_LENGTH:])
+        pairs = zip(self.texts, others, strict=False)
+        differing = {found.pattern: found for found, other in pairs if _short_digest(found.text) != other}
+        return list(differing.values())
+
+
+@lru_cache(maxsize=256)  # A system prompt comes with every call.
+def _split(text: str) -> tuple[str, list[VolatileText]]:
+    found = []
+
+    def take_out(match: re.Match[str]) -> str:
+        assert match.lastindex
+        pattern = _PATTERNS[match.lastindex - 1]
+        if pattern is _PATTERNS[0]:
+            pattern = f"^{match[0].partition(':')[0]}: .*"
+        found.append(VolatileText(pattern, match[0]))
+        return pattern
+
+    return _ANY_PATTERN.sub(take_out, text), found
+
+
+def _short_digest(text: str) -> str:
+    return f"{zlib.crc32(text.encode()):08x}"[:_TEXT_LENGTH]
+
+
+def volatile_setting(texts: list[VolatileText]) -> str:
+    """Returns the line of the config that sets such texts aside."""
+    return "volatile = [" + ", ".join(f"'{found.pattern}'" for found in texts) + "]"
