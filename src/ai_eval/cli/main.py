@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from ai_eval.cli.output import print_problems, warn
 from ai_eval.engine.threads import calls_left_behind
+from ai_eval.patches.exit import exit_code_of
 from ai_eval.patches.process import command_process, exit_despite_stray_threads, exit_now
 from ai_eval.runner.exit_codes import CANT_START, INTERRUPTED
 from ai_eval.util.errors import EvalError
@@ -48,7 +49,7 @@ def main(argv: Sequence[str]) -> int:
 def entry() -> NoReturn:
     """The `ai-eval` program. It sets up the process, which `main` leaves alone."""
     with command_process():
-        code = main(sys.argv[1:])
+        code = exit_code_of(lambda: main(sys.argv[1:]), early_exit_code=CANT_START)
     if calls_left_behind.is_set():
         exit_now(code)  # Python would wait for the thread pools of a call that never returns.
     exit_despite_stray_threads(code)

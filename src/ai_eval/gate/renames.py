@@ -7,6 +7,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from ai_eval.core.results import CaseRecord, SuiteResult, Trial
+from ai_eval.core.run import Run
 
 _Likeness = Callable[[CaseRecord], Hashable]
 # The first tells apart cases that share their input and expected value.
@@ -14,6 +15,13 @@ _STRICTEST_FIRST: tuple[_Likeness, ...] = (
     attrgetter("input_digest", "expected_digest", "scoring_digest", "metadata_digest"),
     attrgetter("input_digest", "expected_digest"),
 )
+
+
+def baseline_with_ids_of(run: Run, baseline: Run) -> Run:
+    """Returns the baseline with each renamed case, in every suite, under the id that it has in `run`."""
+    cases = {suite.identity: suite.cases for suite in run.suites}
+    suites = [with_ids_of(cases.get(suite.identity, ()), suite) for suite in baseline.suites]
+    return replace(baseline, suites=suites)
 
 
 def with_ids_of(cases: Sequence[CaseRecord], baseline: SuiteResult) -> SuiteResult:

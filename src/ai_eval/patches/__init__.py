@@ -21,6 +21,7 @@ While a project is loaded and run:
 Only in the process of one of our commands:
 
 - `signals.py`: the handlers of Ctrl-C and SIGTERM during a run.
+- `exit.py`: `os._exit`, until the process ends, so that the project can't exit with 0.
 - `process.py`: the garbage collector, SIGTERM and the dashboard's variables. Three of its changes last until
   the process ends, on purpose: the Action's token stays hidden, the standard streams keep escaping what they
   can't encode, and objects stay frozen for the garbage collector.

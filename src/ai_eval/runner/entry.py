@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ai_eval.core.privacy import as_private
 from ai_eval.core.run import Origin, Run
+from ai_eval.gate.renames import baseline_with_ids_of
 from ai_eval.gate.shards import check_baseline, join
 from ai_eval.gate.verdict import Gate
 from ai_eval.planning.selection import shard_of
@@ -64,7 +65,7 @@ def prepare_run(request: RunRequest, warn: Callable[[str], None] = _ignore) -> I
         run.origin = request.origin or run.origin
         run.notes = [*run.notes, *request.notes]
         gate = _gate(request, run)
-        mode = _recording_mode(request, session.project.root)
+        mode = _recording_mode(request, run, session.project.root)
         if request.resume and run.answers not in ("live", mode.answers):
             raise EvalError(Problem(f"run {run.id} had --{run.answers}", fix="Give it again."))
         yield PreparedRun(run, get_plan, gate, mode, request.private)
@@ -121,13 +122,14 @@ def _gate(request: RunRequest, run: Run) -> Gate:
     return Gate(baseline, recheck=run.gate.recheck and can_recheck and not request.no_recheck)
 
 
-def _recording_mode(request: RunRequest, root: Path) -> RecordingMode:
+def _recording_mode(request: RunRequest, run: Run, root: Path) -> RecordingMode:
+    baseline = baseline_with_ids_of(run, request.baseline) if request.baseline else None
     if request.record:
         return Record(root, request.cassette)
     if request.replay or request.cassette:
-        return Replay(root, request.cassette, strict=request.replay, baseline=request.baseline)
-    if request.reuse and request.baseline and not request.record_baseline:
-        return Reuse(request.baseline)
+        return Replay(root, request.cassette, strict=request.replay, baseline=baseline)
+    if request.reuse and baseline and not request.record_baseline:
+        return Reuse(baseline)
     return RecordingMode()
 
 

@@ -34,6 +34,8 @@ class RunPlan:
     originals: Originals | None
     archive: Path | None
     """Where to keep the workdirs that trials start from, and to look for those of earlier runs."""
+    root: Path
+    """The project's folder."""
 
     @cached_property
     def digest(self) -> str:

@@ -27,6 +27,7 @@ from ai_eval.subjects.function import FunctionSubject
 from ai_eval.trial.plan import PlannedCase
 from ai_eval.trial.state import TrialState
 from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.tracebacks import shorten_traceback
 
 if TYPE_CHECKING:
     from ai_eval.workdirs.manager import WorkdirManager
@@ -122,6 +123,8 @@ class Scheduler:
 
         def keep(trials: list[FinishedTrial]) -> None:
             for index, trial in trials:
+                if trial.traceback:
+                    trial.traceback = shorten_traceback(trial.traceback, self._plan.root)
                 suites[index].trials.append(trial)
             for observer in self.observers:
                 observer.finished(trials)

@@ -164,6 +164,7 @@ class Session(ExitStack):
             host=request.host,
             originals=_originals_of(suites, mask) if request.keep_originals else None,
             archive=archive,
+            root=self.project.root,
         )
 
 
