@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from ai_eval.core.errors import TransientError
+from ai_eval.replies.loose import dig
 from ai_eval.util.values import quote_briefly
 
 if TYPE_CHECKING:
@@ -30,14 +31,14 @@ class EmbeddingModel:
 
         request = {"model": self.model, "input": texts}
         vectors: list[list[float]] = call_endpoint(
-            self._client, request, lambda body: _read_vectors(body, len(texts))
+            self._client, request, lambda body, _: _read_vectors(body, len(texts))
         )
         return vectors
 
 
 def _read_vectors(body: Any, count: int) -> list[list[float]]:
     try:
-        data = msgspec.convert(body.get("data"), list[_Embedding])
+        data = msgspec.convert(dig(body, "data"), list[_Embedding])
     except msgspec.ValidationError as error:
         raise TransientError(
             f"the reply holds no embeddings ({error}): {quote_briefly(body, 10_000)}"

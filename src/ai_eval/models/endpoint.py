@@ -1,67 +1,118 @@
 """A model at an OpenAI-compatible endpoint."""
 
+import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
-from ai_eval.core.errors import TransientError
-from ai_eval.models.http import JsonClient
+from ai_eval.core.errors import RequestError, TransientError
+from ai_eval.core.failures import Remedy
+from ai_eval.models.http import error_for
 from ai_eval.models.reply import Answer, Messages
+from ai_eval.replies.formats import guess_reply
+from ai_eval.replies.loose import as_objects, dig
+from ai_eval.replies.openai_chat import read_tool_requests
+from ai_eval.replies.reply import Ending, ModelReply, Tokens, ToolRequest, build_reply, read_error
 from ai_eval.trial.calls import Codec, ModelCall, ReportedUsage, is_outermost_call
 from ai_eval.util.values import quote_briefly
 
 
-def call_endpoint(client: JsonClient, request: dict[str, Any], read: Callable[[Any], Any]) -> Any:
-    """Sends the request as a model call. What `read` takes from the reply is returned and recorded."""
-    reported = ReportedUsage()
+class Client(Protocol):
+    """Sends a request to one address, and returns the reply's JSON."""
+
+    address: str
+
+    def send(self, request: Any, /) -> Any: ...
+
+
+def call_endpoint(client: Client, request: dict[str, Any], keep: Callable[[Any, ModelReply], Any]) -> Any:
+    """Sends the request as a model call. What `keep` takes from the reply is returned and recorded."""
+    reply = ModelReply()
 
     def live() -> Any:
-        nonlocal reported
-        body = client.send(request)
-        try:
-            reported = read_usage(body)
-            return read(body)
-        except (LookupError, TypeError, AttributeError, ValueError):
-            raise TransientError(
-                f"the reply is not what that API gives: {quote_briefly(body, 10_000)}"
-            ) from None
+        nonlocal reply
+        body, reply = _send(client, request)
+        return keep(body, reply)
 
     if not is_outermost_call():
         return live()
-    codec = Codec(encode=lambda value: value, decode=lambda value: value, read_usage=lambda _: reported)
+    codec = Codec(encode=lambda value: value, decode=lambda value: value, read_usage=lambda _: _usage(reply))
     return ModelCall({**request, "endpoint": client.address}, codec).make(live)
 
 
-def read_usage(body: dict[str, Any]) -> ReportedUsage:
-    """Returns what a reply of OpenAI's shape, or of Anthropic's, says about itself."""
-    usage = body.get("usage") or {}
+def _send(client: Client, request: dict[str, Any]) -> tuple[Any, ModelReply]:
+    """Returns the reply's body and its reading. An error that comes with the status 200 is raised too."""
+    try:
+        body = client.send(request)
+        reply = guess_reply(body) or ModelReply(ending=Ending.UNREADABLE)
+        if error := reply.error or read_error(body):
+            code_and_message = json.dumps({"code": error.code, "message": error.message})
+            raise error_for(error.status, code_and_message, f"the reply holds an error: {error.message}")
+    except RequestError as raised:
+        if raised.failure.remedy is Remedy.FAILED_ANSWER and "messages" in request:
+            return None, ModelReply(ending=Ending.FILTERED)
+        raise
+    return body, reply
+
+
+def _usage(reply: ModelReply) -> ReportedUsage:
+    tokens = reply.tokens or Tokens()
+    is_cut_off = reply.ending is Ending.TOKEN_LIMIT
     return ReportedUsage(
-        input_tokens=usage.get("prompt_tokens", usage.get("input_tokens")),
-        output_tokens=usage.get("completion_tokens", usage.get("output_tokens")),
-        cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
-        model=body.get("model"),
-        fingerprint=body.get("system_fingerprint"),
-        cut_off=any(choice.get("finish_reason") == "length" for choice in body.get("choices") or ()),
+        tokens.input, tokens.output, tokens.cache_read, reply.model, reply.fingerprint, is_cut_off
     )
+
+
+def read_usage(body: Any) -> ReportedUsage:
+    """Returns what a reply of any provider says about itself."""
+    return _usage(guess_reply(body) or ModelReply())
 
 
 class EndpointModel:
     """Our own client for chat completions."""
 
-    def __init__(self, client: JsonClient, model: str) -> None:
+    def __init__(self, client: Client, model: str) -> None:
         self._client = client
         self.model = model
 
     def complete(self, messages: Messages, options: dict[str, Any]) -> Answer:
-        message = call_endpoint(
-            self._client, {"model": self.model, "messages": messages, **options}, _read_message
+        stored = call_endpoint(
+            self._client, {"model": self.model, "messages": messages, **options}, _to_stored
         )
-        return Answer(message["content"], message.get("tool_calls", []), "cut_off" in message)
+        return Answer.of(_from_stored(stored), stored.get("tool_calls", []))
 
 
-def _read_message(body: dict[str, Any]) -> dict[str, Any]:
-    choice = body["choices"][0]
-    message = choice["message"]
-    content = message.get("content") or message.get("refusal") or ""
-    text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-    extras = {"tool_calls": message.get("tool_calls"), "cut_off": choice.get("finish_reason") == "length"}
-    return {"content": text, **{key: value for key, value in extras.items() if value}}
+def _to_stored(body: Any, reply: ModelReply) -> dict[str, Any]:
+    if not reply.is_whole:
+        raise TransientError(f"the reply is not what that API gives: {quote_briefly(body, 10_000)}")
+    choices = as_objects(dig(body, "choices"))
+    # These become the subject's output, so they are kept as they were sent.
+    tool_calls = dig(choices[0], "message", "tool_calls") if choices else None
+    extras = {
+        "thinking": reply.thinking,
+        "tool_calls": tool_calls or list(map(_as_tool_call, reply.tool_requests)),
+        "cut_off": reply.ending is Ending.TOKEN_LIMIT,
+        "refused": reply.ending is Ending.REFUSED,
+        "filtered": reply.ending is Ending.FILTERED,
+    }
+    return {
+        "content": reply.answer or reply.refusal,
+        **{key: value for key, value in extras.items() if value},
+    }
+
+
+def _as_tool_call(request: ToolRequest) -> dict[str, Any]:
+    arguments = request.args if isinstance(request.args, str) else json.dumps(request.args)
+    return {"id": request.id, "type": "function", "function": {"name": request.name, "arguments": arguments}}
+
+
+def _from_stored(stored: dict[str, Any]) -> ModelReply:
+    """Reads a stored reply. In one that an earlier release stored, any thinking is still in the content."""
+    reasons = {"refused": "refusal", "filtered": "content_filter", "cut_off": "length"}
+    reason = next((reason for key, reason in reasons.items() if key in stored), None)
+    return build_reply(
+        stored["content"],
+        reason,
+        thinking=stored.get("thinking", ""),
+        refusal=stored["content"] if "refused" in stored else "",
+        tool_requests=read_tool_requests(stored),
+    )

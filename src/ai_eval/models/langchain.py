@@ -13,6 +13,7 @@ from langchain_core.runnables.config import (
 )
 
 from ai_eval.models.reply import Answer, ChatModel, Messages
+from ai_eval.replies.langchain import read_message
 from ai_eval.trial.plan import OnOurLoop
 from ai_eval.trial.state import current_trial
 
@@ -27,7 +28,7 @@ class ProviderModel:
 
     def complete(self, messages: Messages, options: dict[str, Any]) -> Answer:
         message = self.chat_model.invoke(messages)  # It took its options when it was built.
-        return Answer(str(message.text), [dict(call) for call in message.tool_calls])
+        return Answer.of(read_message(message), [dict(call) for call in message.tool_calls])
 
 
 def traced(callbacks: list[Any], name: str, input: Any, call: Callable[[], Any]) -> Any:

@@ -3,16 +3,29 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from ai_eval.replies.reply import Ending, ModelReply
+
 Messages = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Answer:
-    """A chat model's reply. `cut_off` means that it ended at the limit of tokens."""
+    """A chat model's reply, as a subject or a judge needs it."""
 
     text: str
+    """What follows any thinking. For a refusal, these are its words."""
     tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    """The tool calls in the client's own shape, in which a subject's output holds them."""
     cut_off: bool = False
+    """Whether the reply ended at the limit of tokens."""
+    thinking: str = ""
+    failure: str | None = None
+    """Why this is a failed answer, if it is one."""
+
+    @classmethod
+    def of(cls, reply: ModelReply, tool_calls: list[dict[str, Any]]) -> "Answer":
+        is_cut_off = reply.ending is Ending.TOKEN_LIMIT
+        return cls(reply.answer or reply.refusal, tool_calls, is_cut_off, reply.thinking, reply.failure)
 
 
 class ChatModel(Protocol):

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from ai_eval.core.errors import FailedAnswerError
 from ai_eval.core.settings import Share
 from ai_eval.core.suite import Chat
 from ai_eval.models.catalog import Models
@@ -51,7 +52,7 @@ def with_params(chat: Chat, params: Mapping[str, Any]) -> Chat:
 
 
 class ChatSubject:
-    """Sends a case to a chat model. The output is the reply's text, with its tool calls if it has any."""
+    """Sends a case to a chat model. The output is the answer after any thinking, with any tool calls."""
 
     def __init__(self, chat: Chat, models: Models) -> None:
         self._chat = chat
@@ -72,6 +73,8 @@ class ChatSubject:
             messages = with_system(messages, fill(system, values))
         extra_body = options.pop("extra_body", {})
         reply = self._models.chat_model(chat).complete(messages, to_json({**options, **extra_body}))
+        if reply.failure:
+            raise FailedAnswerError(reply.failure)
         return {"content": reply.text, "tool_calls": reply.tool_calls} if reply.tool_calls else reply.text
 
 
