@@ -107,8 +107,12 @@ def stored(run):
     return msgspec.json.decode(json.dumps(run.to_dict()), type=type(run))
 
 
-def test_a_private_run_is_what_the_first_release_made():
-    assert as_private(Run.load(FULL)).to_dict() == json.loads(PRIVATE.read_bytes())
+def test_a_private_run_is_what_the_first_release_made_with_a_digest_of_each_error():
+    private = as_private(Run.load(FULL)).to_dict()
+    for suite in private["suites"]:
+        for trial in suite["trials"]:
+            assert bool(trial.pop("error_digest", "")) == bool(trial["error"])
+    assert private == json.loads(PRIVATE.read_bytes())
 
 
 def test_sealing_gives_the_digests_of_the_first_release():
