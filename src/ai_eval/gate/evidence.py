@@ -1,7 +1,8 @@
 """Arranges a suite's grades by metric and case.
 
 A round is one trial of every case. Only trials in a round enter a mean: the extra trials that a suspect case
-gets would lift it, since only failures are tried again.
+gets would lift it, since only failures are tried again. Only fresh trials enter a comparison: see
+`freshness.py`.
 """
 
 from collections import defaultdict
@@ -10,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from ai_eval.core.results import SuiteResult, Trial
+from ai_eval.gate.freshness import TrialKey, remembered_trials
 
 GradesByCase = dict[str, list[float]]
 GradesByMetric = dict[str, GradesByCase]
@@ -30,12 +32,24 @@ class Evidence:
     @cached_property
     def for_comparing(self) -> GradesByMetric:
         """The grades of the rounds, without errors, which say nothing about the quality of an answer."""
-        return _arrange(self._trials_in_rounds, with_errors=False)
+        return _arrange(self._fresh(self._trials_in_rounds), with_errors=False)
 
     @cached_property
     def with_rechecks(self) -> GradesByMetric:
         """The grades of all trials, the extra ones of suspect cases too, without errors."""
-        return _arrange(self.suite.trials, with_errors=False)
+        return _arrange(self._fresh(self.suite.trials), with_errors=False)
+
+    @cached_property
+    def remembered(self) -> set[TrialKey]:
+        """The trials that the app answered from a cache of its own."""
+        return remembered_trials(self.suite)
+
+    @cached_property
+    def remembers_every_case(self) -> bool:
+        """Whether the last round brought no new answer, so that another would bring none."""
+        suite = self.suite
+        live_cases = [case.id for case in suite.cases if case.id not in suite.replayed]
+        return bool(live_cases) and all((case_id, suite.rounds) in self.remembered for case_id in live_cases)
 
     @cached_property
     def flagged(self) -> set[tuple[str, str]]:
@@ -60,11 +74,11 @@ class Evidence:
         return sorted({model for trial in self.suite.trials for model in trial.served})
 
     def trials_of(self, case_id: str, with_rechecks: bool) -> list[Trial]:
-        """Returns a case's trials, but for those that were never made because the suite was given up."""
+        """Returns a case's fresh trials, but for those never made because the suite was given up."""
         rounds = self.suite.rounds_of(case_id)
         return [
             trial
-            for trial in self.trials_by_case.get(case_id, ())
+            for trial in self._fresh(self.trials_by_case.get(case_id, []))
             if trial.loss != "uncalled" and (with_rechecks or trial.attempt <= rounds)
         ]
 
@@ -87,6 +101,11 @@ class Evidence:
             return grade.grade or 0
 
         return max(self.trials_by_case[case_id], key=rank).output
+
+    def _fresh(self, trials: list[Trial]) -> list[Trial]:
+        if not self.remembered:
+            return trials
+        return [trial for trial in trials if (trial.case, trial.attempt) not in self.remembered]
 
     @cached_property
     def _trials_in_rounds(self) -> list[Trial]:

@@ -3,8 +3,6 @@
 Such a trial is no new sample. Counting it would let one unlucky answer, repeated often, confirm a break.
 """
 
-from collections.abc import Iterable
-
 from ai_eval.core.results import SuiteResult, Trial
 
 TrialKey = tuple[str, int]
@@ -26,18 +24,6 @@ def remembered_trials(suite: SuiteResult) -> set[TrialKey]:
         for trial in suite.trials
         if trial.case in first_to_call and _repeats(trial, first_to_call[trial.case])
     }
-
-
-def fresh_trials(trials: Iterable[Trial], remembered: set[TrialKey]) -> list[Trial]:
-    if not remembered:
-        return list(trials)
-    return [trial for trial in trials if (trial.case, trial.attempt) not in remembered]
-
-
-def remembers_every_case(suite: SuiteResult, remembered: set[TrialKey]) -> bool:
-    """Tells whether the last round brought no new answer, so that another would bring none."""
-    live_cases = [case.id for case in suite.cases if case.id not in suite.replayed]
-    return bool(remembered) and all((case_id, suite.rounds) in remembered for case_id in live_cases)
 
 
 def _calls(trial: Trial) -> int:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ai_eval.gate import cases, means
+from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.pairing import Pairing, deciding_comparisons
 
 
@@ -23,10 +24,10 @@ class Levels:
     def rechecks(self) -> bool:
         return self.for_case is not None
 
-    def for_mean(self, rounds: int) -> float:
-        """Returns the level at which one mean is tested, once every case has this many trials."""
-        if self.rechecks:
-            return means.level_after(rounds) / self.tested_means
+    def for_mean(self, evidence: Evidence) -> float:
+        """Returns the level at which one of a suite's means is tested, after the rounds that it has."""
+        if self.rechecks and not evidence.remembers_every_case:
+            return means.level_after(evidence.suite.rounds, evidence.suite.repeats) / self.tested_means
         return self.for_last_look
 
     @property

@@ -4,19 +4,25 @@ A look is one test of the mean. Every look is another chance of a false alarm, s
 """
 
 import math
+from statistics import NormalDist
 
-from ai_eval.core.results import Change, Metric, is_below
+from ai_eval.core.results import Change, is_below
 from ai_eval.gate.permutation import permutation_p
 from ai_eval.gate.statistics import Pair, case_means, change_interval, mean, variance, visible_drop
 
 _LEVEL_BY_ROUNDS = {1: 0.001, 2: 0.001, 3: 0.001, 5: 0.002, 8: 0.005}
 """The looks: after how many rounds each is taken, and its chance of a false alarm. These add up to 1%."""
 MAX_ROUNDS = max(_LEVEL_BY_ROUNDS)
-_SURPRISE_WORTH_A_LOOK = 1.0
+_LEVEL_OF_OTHER_LOOKS = 0.0001
+"""The level after any other number of rounds, which only a threshold asks for."""
+_CHANCE_OF_A_NEEDLESS_ROUND = NormalDist().cdf(-1)
+"""How often luck alone may look surprising enough for another round. A suite's metrics share it."""
 
 
-def level_after(rounds: int) -> float:
-    """Returns the level of the latest look that this many rounds have reached."""
+def level_after(rounds: int, repeats: int = 1) -> float:
+    """Returns the level of the look after this many rounds, of which `repeats` were planned."""
+    if rounds > repeats and rounds not in _LEVEL_BY_ROUNDS:
+        return _LEVEL_OF_OTHER_LOOKS
     latest_look = max(look for look in _LEVEL_BY_ROUNDS if look <= max(rounds, 1))
     return _LEVEL_BY_ROUNDS[latest_look]
 
@@ -78,8 +84,11 @@ def smallest_visible_drop(pairs: list[Pair], rounds: int, mean_drop: float, leve
     return visible if visible > mean_drop else None
 
 
-def rounds_for_drop(pairs: list[Pair], rounds: int, mean_drop: float) -> int:
-    """Returns the rounds of the next look if the grades suggest a drop that matters, and else `rounds`."""
+def rounds_for_drop(pairs: list[Pair], rounds: int, mean_drop: float, metrics: int = 1) -> int:
+    """Returns the rounds of the next look if the grades suggest a drop that matters, and else `rounds`.
+
+    Any of a suite's `metrics` can ask for a round, so the more there are, the more it takes to ask.
+    """
     if rounds >= MAX_ROUNDS:
         return rounds
     drop = mean([mean(before) - mean(after) for before, after in pairs])
@@ -87,7 +96,8 @@ def rounds_for_drop(pairs: list[Pair], rounds: int, mean_drop: float) -> int:
     if drop <= least_drop_to_follow:
         return rounds
     largest_plausible_drop = drop + 2 * _standard_error(pairs)
-    if largest_plausible_drop <= mean_drop or _surprise(pairs) < _SURPRISE_WORTH_A_LOOK:
+    surprise_worth_a_look = -NormalDist().inv_cdf(_CHANCE_OF_A_NEEDLESS_ROUND / metrics)
+    if largest_plausible_drop <= mean_drop or _surprise(pairs) < surprise_worth_a_look:
         return rounds
     return min(look for look in _LEVEL_BY_ROUNDS if look > rounds)
 
@@ -126,17 +136,3 @@ def _surprise(pairs: list[Pair]) -> float:
         shortfall += weight * (predicted - mean(after))
         shortfall_variance += weight * predicted
     return shortfall / math.sqrt(shortfall_variance) if shortfall_variance else 0.0
-
-
-def rounds_for_threshold(metric: Metric, pairs: list[Pair], rounds: int, baseline_rounds: int) -> int:
-    """Returns `baseline_rounds` if the metric misses its threshold by what may be noise, else `rounds`."""
-    if not metric.under or metric.mean is None or baseline_rounds <= rounds:
-        return rounds
-    if metric.change and metric.change.under_before:
-        return rounds
-    mean_if_the_rest_are_perfect = (metric.mean * rounds + baseline_rounds - rounds) / baseline_rounds
-    if is_below(mean_if_the_rest_are_perfect, metric.threshold):
-        return rounds
-    total_variance = sum(variance([*before, *after]) for before, after in pairs)
-    standard_error = math.sqrt(total_variance / rounds) / len(pairs)
-    return baseline_rounds if metric.threshold - metric.mean <= 3 * standard_error else rounds

@@ -3,14 +3,17 @@
 A suspect is a case that looks broken, but has too few trials yet to rule out bad luck.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ai_eval.core.results import SuiteResult
-from ai_eval.core.settings import GateSettings
+from ai_eval.core.results import Metric, SuiteResult
+from ai_eval.core.run import Run
 from ai_eval.gate import cases, means
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.pairing import Pairing
+from ai_eval.gate.statistics import Pair
+from ai_eval.gate.thresholds import rounds_for_threshold
 
 # A suspect gets one trial at a time until it has this many, since most are cleared by then.
 _ONE_BY_ONE = 3
@@ -39,36 +42,44 @@ class RecheckPlanner:
     """Spends further trials on one suite where they can settle a doubt."""
 
     def __init__(
-        self,
-        evidence: Evidence,
-        pairing: Pairing | None,
-        suspects: dict[str, Suspicion],
-        settings: GateSettings,
+        self, run: Run, evidence: Evidence, pairing: Pairing | None, suspects: dict[str, Suspicion]
     ) -> None:
+        self._run = run
         self._evidence = evidence
         self._pairing = pairing
         self._suspects = suspects
-        self._settings = settings
 
     def trials_needed(self, assessed: SuiteResult) -> TrialsNeeded | None:
         """Returns what to run next, or None once the suite is settled. It takes the assessed suite."""
-        comparison = assessed.comparison
-        if not assessed.gate or not comparison or comparison.too_many_broke:
+        if not assessed.gate:
             return None
+        comparison = assessed.comparison
+        too_many_broke = comparison is not None and comparison.too_many_broke
         # Suspects go first: they may settle the verdict, and if not, their trials serve in the rounds.
-        if attempts := self._attempts_for_suspects(set(assessed.regressed), comparison.compared):
-            return TrialsNeeded(assessed.rounds, attempts)
-        rounds = self._rounds_for_means(assessed, comparison.baseline_rounds)
-        return TrialsNeeded(rounds) if rounds > assessed.rounds else None
+        if comparison and not too_many_broke:
+            attempts = self._attempts_for_suspects(set(assessed.regressed), comparison.compared)
+            if attempts:
+                return TrialsNeeded(assessed.rounds, attempts)
+        if self._evidence.remembers_every_case:
+            return None
+        gating = [metric for metric in assessed.metrics if metric.gate]
+        has_regressed = too_many_broke or any(metric.change and metric.change.fell for metric in gating)
+        wanted = [assessed.rounds]
+        if not has_regressed:
+            wanted += self._rounds_for_drops(gating)
+        # Where a regression is excused, the thresholds still decide.
+        if not has_regressed or self._run.excuse:
+            wanted += self._rounds_for_thresholds(gating)
+        return TrialsNeeded(max(wanted)) if max(wanted) > assessed.rounds else None
 
     def _attempts_for_suspects(self, regressed: set[str], compared_cases: int) -> dict[str, int]:
         # Rechecking just enough suspects to turn the suite red keeps a total break cheap.
-        enough_to_fail = cases.allowed_breaks(self._settings, compared_cases) + 1 - len(regressed)
+        enough_to_fail = cases.allowed_breaks(self._run.gate, compared_cases) + 1 - len(regressed)
         batch_size = max(enough_to_fail, compared_cases // 50)
         waiting = [
             case_id
             for case_id in self._suspects
-            if case_id not in regressed and self._attempts_made(case_id) < _MAX_ATTEMPTS
+            if case_id not in regressed and self._can_be_rechecked(case_id)
         ]
         waiting.sort(key=lambda case_id: self._suspects[case_id])
         attempts = {}
@@ -81,17 +92,25 @@ class RecheckPlanner:
     def _attempts_made(self, case_id: str) -> int:
         return max(trial.attempt for trial in self._evidence.trials_by_case[case_id])
 
-    def _rounds_for_means(self, assessed: SuiteResult, baseline_rounds: int) -> int:
-        """Returns the most rounds that any gating metric asks for. Once a mean has fallen, none asks."""
-        rounds = assessed.rounds
-        pairs_by_metric = self._pairing.pairs if self._pairing else {}
-        wanted = [rounds]
-        for metric in assessed.metrics:
-            if not metric.gate or not pairs_by_metric.get(metric.key):
-                continue
-            if metric.change and metric.change.fell:
-                return rounds
-            pairs = list(pairs_by_metric[metric.key].values())
-            wanted.append(means.rounds_for_drop(pairs, rounds, self._settings.mean_drop))
-            wanted.append(means.rounds_for_threshold(metric, pairs, rounds, baseline_rounds))
-        return max(wanted)
+    def _can_be_rechecked(self, case_id: str) -> bool:
+        made = self._attempts_made(case_id)
+        return made < _MAX_ATTEMPTS and (case_id, made) not in self._evidence.remembered
+
+    def _pairs(self, metric: Metric) -> dict[str, Pair]:
+        return self._pairing.pairs.get(metric.key, {}) if self._pairing else {}
+
+    def _rounds_for_drops(self, gating: list[Metric]) -> Iterator[int]:
+        compared = [list(self._pairs(metric).values()) for metric in gating if self._pairs(metric)]
+        rounds = self._evidence.suite.rounds
+        for pairs in compared:
+            yield means.rounds_for_drop(pairs, rounds, self._run.gate.mean_drop, metrics=len(compared))
+
+    def _rounds_for_thresholds(self, gating: list[Metric]) -> Iterator[int]:
+        # A first run that asked for one trial a case gets just that. A recording holds what its replay reads.
+        is_as_planned = self._evidence.suite.repeats == 1 or self._run.answers == "record"
+        if is_as_planned and not self._run.baseline:
+            return
+        baseline_repeats = self._pairing.before.suite.repeats if self._pairing else 1
+        for metric in gating:
+            grades_before = {case_id: before for case_id, (before, _) in self._pairs(metric).items()}
+            yield rounds_for_threshold(metric, self._evidence, grades_before, baseline_repeats)

@@ -139,7 +139,7 @@ class SuiteAssessor:
             return None
         rounds = self._suite.rounds
         mean_drop = self._settings.mean_drop
-        change = self.pairing.change(metric, levels.for_mean(rounds), mean_drop)
+        change = self.pairing.change(metric, levels.for_mean(self.evidence), mean_drop)
         baseline_cases = self._count_baseline_cases(metric.key)
         pairs = list(self.pairing.pairs[metric.key].values())
         most_rounds = max(rounds, means.MAX_ROUNDS) if levels.rechecks else rounds

@@ -46,8 +46,9 @@ class Gate:
     """Assesses runs against one baseline, or against their thresholds alone if there is none."""
 
     def __init__(self, baseline: Run | None, recheck: bool) -> None:
-        """With `recheck`, the gate asks for more trials before it blames a change."""
+        """With `recheck`, the gate asks for more trials before it blames a change or fails a threshold."""
         self._baseline = baseline
+        self._may_add_trials = recheck
         self._recheck = recheck and baseline is not None
         self.against: BaselineRef | None = None
         if baseline:
@@ -71,9 +72,10 @@ class Gate:
         assessed = self._with_verdict(replace(run, suites=suites), error_counts)
 
         trials_needed = {}
-        if self._recheck and assessed.verdict != "error":
+        # A shard has no verdict, and leaves further trials to the run that joins it.
+        if self._may_add_trials and assessed.verdict in ("pass", "fail"):
             for position, assessor in enumerate(assessors):
-                planner = RecheckPlanner(assessor.evidence, assessor.pairing, assessor.suspects, run.gate)
+                planner = RecheckPlanner(assessed, assessor.evidence, assessor.pairing, assessor.suspects)
                 if needed := planner.trials_needed(suites[position]):
                     trials_needed[position] = needed
         return Assessment(assessed, trials_needed)

@@ -134,7 +134,7 @@ def _level_for_means(a: StoredVariant, b: StoredVariant, levels: Levels) -> floa
     run = b.run
     if a.run.id == run.id and a.suite.name == b.suite.name:
         return level_between([suite for suite in run.suites if suite.name == b.suite.name])
-    return levels.for_mean(b.suite.rounds)
+    return levels.for_mean(Evidence(b.suite))
 
 
 class _ComparedSuite:
