@@ -10,6 +10,7 @@ from ai_eval.core.settings import Endpoint
 from ai_eval.core.suite import Chat
 from ai_eval.models.clients import Builder, build_endpoint_model, builder_for, names_provider, request_options
 from ai_eval.models.embeddings import EmbeddingModel
+from ai_eval.models.provider_settings import settings_for
 from ai_eval.models.reply import ChatModel
 from ai_eval.patches.keys import PLACEHOLDER_KEY
 from ai_eval.util.errors import EvalError, Problem, choose_from
@@ -64,6 +65,8 @@ class Models:
         self.used = True
         if self._builder(chat) is build_endpoint_model:
             self._endpoint(chat.endpoint)
+        else:
+            settings_for(chat.model, request_options(chat))
         if self.live:
             self.chat_model(chat)
 
@@ -105,7 +108,8 @@ class Models:
         if key.startswith(PLACEHOLDER_KEY):
             key = ""
         base, question_mark, query = endpoint.base_url.partition("?")
-        url = f"{base.rstrip('/').removesuffix('/' + path)}/{path}{question_mark}{query}"
+        root = base.rstrip("/").removesuffix("/" + path).removesuffix("/chat/completions")
+        url = f"{root}/{path}{question_mark}{query}"
         unusable = ""
         if stored_key is not None:
             advice = f"Check the key of the stored endpoint '{endpoint_name}'."

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 from ai_eval.core.suite import Chat
+from ai_eval.models.provider_settings import settings_for
 from ai_eval.models.reply import ChatModel
 from ai_eval.util.errors import EvalError, Problem
 
@@ -34,10 +35,13 @@ Builder = Callable[[Chat, Connections], ChatModel]
 
 def build_endpoint_model(chat: Chat, connections: Connections) -> ChatModel:
     """Builds our own client for an OpenAI-compatible endpoint."""
+    from ai_eval.models.dialects import AdaptingClient
     from ai_eval.models.endpoint import EndpointModel
 
     name = chat.model.removeprefix("openai:")
-    model = EndpointModel(connections.client(chat.endpoint, "chat/completions"), name)
+    chat_client = connections.client(chat.endpoint, "chat/completions")
+    responses_client = connections.client(chat.endpoint, "responses")
+    model = EndpointModel(AdaptingClient(chat_client, responses_client), name)
     if not connections.traced:
         return model
     from ai_eval.models.langchain import TracedModel
@@ -50,7 +54,9 @@ def build_langchain_model(chat: Chat, _: Connections) -> ChatModel:
     from ai_eval.models.langchain import ProviderModel
 
     try:
-        return ProviderModel(chat.model, request_options(chat))
+        return ProviderModel(chat.model, settings_for(chat.model, request_options(chat)))
+    except EvalError:
+        raise
     except Exception as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         fix = "For a model on your own server, name its `endpoint`."

@@ -1,6 +1,7 @@
 """What we use LangChain for: its chat models as our clients, and its callbacks for tracing."""
 
 import inspect
+import warnings
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from langchain_core.runnables.config import (
     var_child_runnable_config,
 )
 
+from ai_eval.models.provider_settings import ProviderSettings, check_all_were_taken
 from ai_eval.models.reply import Answer, ChatModel, Messages
 from ai_eval.replies.langchain import read_message
 from ai_eval.trial.plan import OnOurLoop
@@ -21,13 +23,21 @@ from ai_eval.trial.state import current_trial
 class ProviderModel:
     """A chat model that LangChain builds from a name of the form `provider:model`."""
 
-    def __init__(self, name: str, options: dict[str, Any]) -> None:
+    def __init__(self, name: str, settings: ProviderSettings) -> None:
         from langchain.chat_models import init_chat_model
 
-        self.chat_model = init_chat_model(name, **options)
+        with warnings.catch_warnings():
+            # LangChain warns of each setting that it passes on as it is, which is what we ask of it.
+            warnings.filterwarnings("ignore", "(?s).*model_kwargs")
+            self.chat_model = init_chat_model(name, **settings.for_building)
+        check_all_were_taken(name, settings, self.chat_model)
+        tools = settings.for_binding_tools
+        self._with_tools = self.chat_model.bind_tools(**tools) if tools else self.chat_model
+        self._call_options = settings.for_each_call
 
     def complete(self, messages: Messages, options: dict[str, Any]) -> Answer:
-        message = self.chat_model.invoke(messages)  # It took its options when it was built.
+        # The options were given when the model was built.
+        message = self._with_tools.invoke(messages, **self._call_options)
         return Answer.of(read_message(message), [dict(call) for call in message.tool_calls])
 
 
