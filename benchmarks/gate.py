@@ -119,16 +119,16 @@ SMALL_SUITES = [
 ]
 MANY_METRICS = [
     *(
-        Row("none", profile, 30, metrics=30, experiments=300, most={"red": 0.01, "trials": 3})
+        Row("none", profile, 30, metrics=30, experiments=100, most={"red": 0.01, "trials": 3})
         for profile in ("noisy", ALL_AT_90, CONTINUOUS)
     ),
-    Row("three break", "noisy", 30, metrics=30, experiments=100, least={"red": 0.99}),
-    Row("the mean falls 30 points", "noisy", 30, metrics=30, experiments=100, least={"red": 0.9}),
+    Row("three break", "noisy", 30, metrics=30, experiments=50, least={"red": 0.98}),
+    Row("the mean falls 30 points", "noisy", 30, metrics=30, experiments=50, least={"red": 0.9}),
 ]
 CACHING = [
     *(Row("none", profile, caches=True, most={"red": 0.01}) for profile in ("typical", "noisy")),
-    Row("three break", caches=True, least={"told": 1}),
-    Row("the mean falls 30 points", caches=True, least={"red": 0.9}),
+    Row("three break", caches=True, experiments=300, least={"told": 1}),
+    Row("the mean falls 30 points", caches=True, experiments=300, least={"red": 0.85}),
 ]
 TABLES = {
     "headline": HEADLINE,

@@ -1,16 +1,20 @@
 """The rule for one case on one metric: did it break, or was it unlucky?"""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ai_eval.core.results import Status, is_below
 from ai_eval.core.settings import GateSettings
-from ai_eval.gate.statistics import is_binary, mean, precedence_p
+from ai_eval.gate.statistics import Pair, is_binary, mean, precedence_p, variance
 
 FALSE_ALARMS = 0.01
 """The chance of calling an unchanged case broken, shared among all cases and metrics of a run."""
 MAX_TRIALS = 25
 """A case that is low in this many trials in a row is broken, even where the test would want more."""
+FEW_METRICS = 3
+"""With more gating metrics than this, a suite has so many lucky falls that trials must be spent with care."""
+_FALL_ALWAYS_FOLLOWED = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +28,30 @@ class CaseAssessment:
 
 
 _NOTHING_TO_REPORT = CaseAssessment(None)
+
+
+class Tolerance:
+    """How far a case may fall on one metric before it is suspect. It is negative, as the setting is.
+
+    With many noisy metrics, nearly every case falls past `regression_threshold` on one of them, and would be
+    rechecked many times. So there a fall must also stand out from the noise. Steady grades have none.
+    """
+
+    def __init__(self, regression_threshold: float, metrics: int, pairs: Iterable[Pair]) -> None:
+        self._setting = regression_threshold
+        # The worst of n lucky falls is about √(2 ln n) standard errors.
+        self._standard_errors = math.sqrt(2 * math.log(max(1, metrics / FEW_METRICS)))
+        variances = [variance(before) for before, _ in pairs] if self._standard_errors else []
+        self._metric_variance = mean(variances) if variances else 0.0
+
+    def for_case(self, before: list[float]) -> float:
+        """Returns the tolerance for the case that has these grades on the baseline."""
+        if not self._metric_variance:
+            return self._setting
+        # A few trials say little about a case's own scatter, so the metric's counts as much.
+        noise = (variance(before) + self._metric_variance) / 2 * (1 / len(before) + 1)
+        lucky_fall = min(self._standard_errors * math.sqrt(noise), _FALL_ALWAYS_FOLLOWED)
+        return min(self._setting, -lucky_fall)
 
 
 def allowed_breaks(settings: GateSettings, compared_cases: int) -> int:

@@ -42,6 +42,7 @@ class CaseFinder:
         self._pairing = pairing
         self._uncompared = uncompared
         self._tolerance = tolerance
+        self._tolerance_by_metric: dict[str, cases.Tolerance] = {}
         self.suspects: dict[str, Suspicion] = {}
 
     def findings(self, metric: Metric, levels: Levels) -> Iterator[Finding]:
@@ -79,8 +80,16 @@ class CaseFinder:
         if not self._pairing or case_id not in self._pairing.pairs.get(metric.key, ()):
             return _Reading(cases.assess_alone(after, metric.threshold), after, [], None)
         before = self._pairing.before.for_comparing[metric.key][case_id]
-        assessment = cases.assess_against(before, after, metric.threshold, self._tolerance, levels.for_case)
+        tolerance = self._tolerance_of(metric.key, self._pairing, levels).for_case(before)
+        assessment = cases.assess_against(before, after, metric.threshold, tolerance, levels.for_case)
         return _Reading(assessment, after, before, self._pairing.before)
+
+    def _tolerance_of(self, key: str, pairing: Pairing, levels: Levels) -> cases.Tolerance:
+        if key not in self._tolerance_by_metric:
+            metrics = len(pairing.gating_metrics()) if levels.rechecks else 1
+            pairs = pairing.pairs[key].values()
+            self._tolerance_by_metric[key] = cases.Tolerance(self._tolerance, metrics, pairs)
+        return self._tolerance_by_metric[key]
 
     def _read_ungraded_as_zero(self, metric: Metric, case_id: str, levels: Levels) -> _Reading | None:
         """Reads a skip or an error as 0, on both sides. It returns None unless the case then looks broken."""

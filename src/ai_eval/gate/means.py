@@ -15,8 +15,7 @@ _LEVEL_BY_ROUNDS = {1: 0.001, 2: 0.001, 3: 0.001, 5: 0.002, 8: 0.005}
 MAX_ROUNDS = max(_LEVEL_BY_ROUNDS)
 _LEVEL_OF_OTHER_LOOKS = 0.0001
 """The level after any other number of rounds, which only a threshold asks for."""
-_CHANCE_OF_A_NEEDLESS_ROUND = NormalDist().cdf(-1)
-"""How often luck alone may look surprising enough for another round. A suite's metrics share it."""
+_SURPRISE_WORTH_A_LOOK = 1.0
 
 
 def level_after(rounds: int, repeats: int = 1) -> float:
@@ -96,10 +95,28 @@ def rounds_for_drop(pairs: list[Pair], rounds: int, mean_drop: float, metrics: i
     if drop <= least_drop_to_follow:
         return rounds
     largest_plausible_drop = drop + 2 * _standard_error(pairs)
-    surprise_worth_a_look = -NormalDist().inv_cdf(_CHANCE_OF_A_NEEDLESS_ROUND / metrics)
-    if largest_plausible_drop <= mean_drop or _surprise(pairs) < surprise_worth_a_look:
+    if largest_plausible_drop <= mean_drop or _surprise(pairs) < _SURPRISE_WORTH_A_LOOK:
+        return rounds
+    if metrics > 1 and _chance_of_drop(pairs, drop) > _chance_worth_following(metrics, rounds):
         return rounds
     return min(look for look in _LEVEL_BY_ROUNDS if look > rounds)
+
+
+def _chance_of_drop(pairs: list[Pair], drop: float) -> float:
+    """Returns about what the permutation test would, from a bell curve."""
+    noise = sum(variance([*before, *after]) * (1 / len(before) + 1 / len(after)) for before, after in pairs)
+    return NormalDist().cdf(-drop * len(pairs) / math.sqrt(noise)) if noise else 1.0
+
+
+def _chance_worth_following(metrics: int, rounds: int) -> float:
+    """Returns how unlikely the drop of one of several metrics must be, for it to get the suite another round.
+
+    The worst of many metrics always looks bad. The first rounds are cheap and show little, so the bar starts
+    low and rises: for 30 metrics it is 9%, then 0.9%, then 0.08%. The exponent was chosen by simulation.
+    """
+    chance = math.pow(metrics, -0.7 * min(rounds, 3))
+    twice_the_last_level = 2 * _LEVEL_BY_ROUNDS[MAX_ROUNDS] / metrics
+    return max(chance, twice_the_last_level)
 
 
 def _standard_error(pairs: list[Pair]) -> float:

@@ -82,10 +82,15 @@ class RecheckPlanner:
             if case_id not in regressed and self._can_be_rechecked(case_id)
         ]
         waiting.sort(key=lambda case_id: self._suspects[case_id])
+        # Many metrics make many suspects, most of which a trial or two will clear, so more start at once.
+        metrics = len(self._pairing.gating_metrics()) if self._pairing else 1
+        next_in_line = waiting[batch_size : compared_cases * metrics // 50]
+        starting = [case_id for case_id in next_in_line if self._attempts_made(case_id) < _ONE_BY_ONE]
         attempts = {}
-        for case_id in waiting[:batch_size]:
+        for case_id in waiting[:batch_size] + starting:
             made = self._attempts_made(case_id)
-            largest_step = 1 if made < _ONE_BY_ONE else made
+            growth = made // 2 if metrics > cases.FEW_METRICS else made
+            largest_step = 1 if made < _ONE_BY_ONE else growth
             attempts[case_id] = made + min(self._suspects[case_id].trials_to_confirm, largest_step)
         return attempts
 
