@@ -15,9 +15,11 @@ def test_latest_is_never_a_run_that_regressed(project, first):
     broken = {"FIRST": first}
     assert project.run("--baseline", "latest", env=broken).code == 1
     project.run("--case", "a", env=broken)
-    again = project.run("--baseline", "latest", env=broken)
+    project.module("suite = Suite('other', [Case('a', 'a')], task=str)", "other.eval.py")
+    project.run("other.eval.py")
+    again = project.run("a.eval.py", "--baseline", "latest", env=broken)
     assert (again.code, again.run["baseline"]["id"]) == (1, good)
-    assert f"is the run {good}. It passes over 2 newer runs" in again.out
+    assert f"is the run {good}. It passes over 3 newer runs" in again.out
 
 
 def test_an_accepted_run_becomes_latest(project):

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from ai_eval import Case, Suite, chat, run, scorer
+from ai_eval import Case, Suite, chat, regrade, run, scorer
 from ai_eval.core.privacy import as_private
 from ai_eval.core.run import decode_run, encode_run
 from ai_eval.report.markdown import render_markdown
@@ -114,6 +114,11 @@ def test_renamed_cases_are_regraded_on_the_baseline():
     edited = suite_of(name_of=lambda n: f"new-{n}", evaluator=lambda output: output / 2)
     change = run(edited, baseline=main_of()).suites[0].metrics[0].change
     assert (change.compared, change.before, change.after) == (100, 0.5, 0.5)
+
+
+def test_a_regrade_finds_the_outputs_of_renamed_cases():
+    result = regrade(run(suite_of({1: [0]}, cases=2)), suite_of(cases=2, name_of=lambda n: f"new-{n}"))
+    assert [(trial.case, trial.output) for trial in result.suites[0].trials] == [("new-0", 1), ("new-1", 0)]
 
 
 def test_renamed_cases_reuse_the_baselines_replies(server):

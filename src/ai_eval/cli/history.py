@@ -1,6 +1,7 @@
 """The command line's side of the store: opening it, and finding a run by its name."""
 
 import os
+from collections.abc import Callable, Set
 from contextlib import closing
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from ai_eval.core.run import Run
 from ai_eval.gate.causes import fell_short_of_baseline
 from ai_eval.loading.project import find_root
 from ai_eval.runner.persistence import reportable
-from ai_eval.store.database import Store
+from ai_eval.store.database import Listed, Store
 from ai_eval.store.folder import configured_data_folder, data_folder
 from ai_eval.store.suites import Suites
 from ai_eval.util.errors import EvalError, Problem
@@ -44,27 +45,46 @@ def find_run(name: str) -> Run:
     return reportable(run)
 
 
-def find_baseline(name: str) -> tuple[Run, list[str]]:
+def find_baseline(name: str, modules: Callable[[], Set[str | None]]) -> tuple[Run, list[str]]:
     """Returns the run that `--baseline` names, and notes for the report on how it was chosen.
 
-    Here `latest` is the newest whole run that did not regress. Otherwise a second try on a broken tree would
-    be compared with the first, and pass.
+    Here `latest` is the newest whole run that did not regress, among those with the most of the `modules`
+    to compare. Otherwise a second try on a broken tree would be compared with the first, and pass.
     """
     if name != "latest":
         return find_run(name), []
     with open_store() as store:
         listing = store.listing(_MAX_RUNS_SEARCHED)
-        for newer_runs, listed in enumerate(listing):
-            run = store.get(listed.id)
-            if run and _can_be_latest_baseline(run):
-                note = f"`--baseline latest` is the run `{run.id}`."
-                if newer_runs:
-                    note += f" It passes over {pluralize(newer_runs, 'newer run')}, regressed or incomplete."
-                return run, [note]
+        run = _latest_baseline(store, listing, modules())
     if not listing:
         raise EvalError(Problem("there is no stored run yet", fix=_SEE_RUNS))
-    message = "no recent run can be the baseline: each regressed, was cut off or ran only some cases"
-    raise EvalError(Problem(message, fix=f"Name a run by its id. {_SEE_RUNS}"))
+    if run is None:
+        message = "no recent run can be the baseline: each regressed, was cut off or ran only some cases"
+        raise EvalError(Problem(message, fix=f"Name a run by its id. {_SEE_RUNS}"))
+    note = f"`--baseline latest` is the run `{run.id}`."
+    if newer_runs := [listed.id for listed in listing].index(run.id):
+        note += f" It passes over {pluralize(newer_runs, 'newer run')} that regressed or ran only a part."
+    return run, [note]
+
+
+def _latest_baseline(store: Store, listing: list[Listed], modules: Set[str | None]) -> Run | None:
+    best = None
+    most_modules = -1
+    seen_suites = []
+    for listed in listing:
+        if listed.suites in seen_suites:
+            continue  # It can't beat the newer run of the same suites, so it need not be read.
+        run = store.get(listed.id)
+        if not run or not _can_be_latest_baseline(run):
+            continue
+        seen_suites.append(listed.suites)
+        shared_modules = len(modules & {suite.module for suite in run.suites})
+        if shared_modules > most_modules:
+            best = run
+            most_modules = shared_modules
+        if most_modules == len(modules):
+            break
+    return best
 
 
 def _can_be_latest_baseline(run: Run) -> bool:

@@ -14,6 +14,7 @@ from ai_eval.cli.output import say, warn
 from ai_eval.cli.progress import PlainProgress, Progress
 from ai_eval.cli.publishing import publish
 from ai_eval.core.run import Run
+from ai_eval.loading.project import open_project
 from ai_eval.patches.signals import stop_on_signal
 from ai_eval.runner.entry import prepare_run
 from ai_eval.runner.exit_codes import INTERRUPTED, verdict_exit_code, was_interrupted
@@ -83,8 +84,19 @@ def with_baseline(options: RunOptions) -> RunRequest:
     """Returns the request, with the run that --baseline names."""
     if options.baseline_name is None:
         return options.request
-    baseline, notes = find_baseline(options.baseline_name)
+    baseline, notes = find_baseline(options.baseline_name, lambda: _modules_of(options.request))
     return replace(options.request, baseline=baseline, notes=[*options.request.notes, *notes])
+
+
+def _modules_of(request: RunRequest) -> set[str | None]:
+    """Returns the eval modules that the request will run, named as a stored run names them."""
+    if earlier_runs := request.merge or ([request.regrade] if request.regrade else []):
+        return {suite.module for suite in earlier_runs[0].suites}
+    project = open_project(Path.cwd(), os.environ)
+    modules = (
+        project.select(request.selectors) if request.selectors and not request.all else project.modules()
+    )
+    return {project.shown(module) for module in modules}
 
 
 def run_and_report(request: RunRequest, options: RunOptions) -> tuple[Run, int]:

@@ -7,10 +7,13 @@ import dataclasses
 from collections import defaultdict
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ai_eval.core.results import SuiteResult, Trial, Usage
 from ai_eval.core.run import Run, Selection, check_complete
 from ai_eval.engine.regrade import RegradeJob, regrade_trial
 from ai_eval.gate.baseline import BaselineSuites
+from ai_eval.gate.renames import with_ids_of
 from ai_eval.runner.observer import FinishedTrial
 from ai_eval.runner.plan import RunPlan, check_unchanged, new_run
 from ai_eval.runner.scheduler import Scheduler
@@ -74,6 +77,7 @@ def _modules_for(source: Run, session: Session) -> list[Path]:
 def _match_suites(source: Run, today: RunPlan) -> tuple[Run, RunPlan]:
     """Pairs the stored suites with today's. The new run's notes say what found no match."""
     planned = {(suite.name, suite.variant): suite for suite in today.suites}
+    source = replace(source, suites=[_with_todays_ids(stored, planned) for stored in source.suites])
     suites = []
     notes = []
     lost_suites = []
@@ -103,6 +107,11 @@ def _match_suites(source: Run, today: RunPlan) -> tuple[Run, RunPlan]:
     run.notes = notes
     run.lost_suites = lost_suites
     return run, plan
+
+
+def _with_todays_ids(stored: SuiteResult, planned: dict[tuple[str, str | None], PlannedSuite]) -> SuiteResult:
+    suite = planned.get(stored.identity)
+    return with_ids_of([case.record for case in suite.cases], stored) if suite else stored
 
 
 def _new_regrade(source: Run, plan: RunPlan) -> Run:
