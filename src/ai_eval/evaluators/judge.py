@@ -1,34 +1,27 @@
-"""The method in which a model, called the judge, grades the output. It asks through openevals."""
+"""The method in which a model, called the judge, grades the output."""
 
-import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
-from types import SimpleNamespace
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from ai_eval.core.errors import TransientError
 from ai_eval.core.results import is_below
 from ai_eval.core.suite import Chat, Evaluator, Score
 from ai_eval.evaluators import judge_prompts
 from ai_eval.evaluators.files import require_files
+from ai_eval.evaluators.judging import ask, is_built_by_us
 from ai_eval.evaluators.method import NonEmpty, failure, method, refusal
-from ai_eval.evaluators.structured import parse_json
 from ai_eval.models.catalog import Models
-from ai_eval.models.reply import ChatModel, Messages, with_system
 from ai_eval.trial.plan import EvaluatorContext
-from ai_eval.trial.state import current_trial
-from ai_eval.util.values import quote_briefly, to_json
 from ai_eval.workdirs import current_workdir
 from ai_eval.workdirs.program import Programs
 
 DISAGREEMENT = 0.3
 """A panel disagrees when its highest and lowest grades are at least this far apart."""
 
-_CUT_OFF = "the judge's reply was cut off; raise its max_tokens"
 _TEXT = {"type": "string", "minLength": 1}
 _MEMBER = {
     **_TEXT,
@@ -69,11 +62,6 @@ def llm_judge(
     return Evaluator("llm-judge", {**given, **options})
 
 
-def _is_built_by_us(model: Any) -> bool:
-    """Returns whether we build the model's client, rather than being handed a LangChain chat model."""
-    return model is None or isinstance(model, str | Chat)
-
-
 def _members(
     models: Models,
     model: Any = None,
@@ -87,7 +75,7 @@ def _members(
     for entry in panel or [model]:
         settings = entry if isinstance(entry, Mapping) else {"model": entry}
         member = settings["model"]
-        if _is_built_by_us(member):
+        if is_built_by_us(member):
             chat = models.judge(member, settings.get("endpoint", endpoint))
             member = replace(chat, defaults={**(defaults or {}), **chat.defaults})
         members.append(member)
@@ -142,12 +130,12 @@ def judge(
         # This fails a negated judge too, or saying nothing would be a way to pass.
         return failure(f"the {'path' if of == 'steps' else of} is empty, so no judge was asked")
     if prompt is None:
-        messages = judge_prompts.rubric_messages(context, rubric or "", continuous)
+        question = judge_prompts.rubric_question(context, rubric or "", continuous)
     else:
-        messages = judge_prompts.prompt_messages(context, prompt, continuous)
+        question = judge_prompts.prompt_question(context, prompt, continuous)
     members = _members(models, model, panel, endpoint, defaults)
     # One after another, since `concurrency` caps the judges' calls too.
-    scores = [ask(messages, member, None, continuous, models) for member in members]
+    scores = [ask(question, member, None, models) for member in members]
     ready_prompt = judge_prompts.ready_prompt(prompt)
     finds_fault = ready_prompt is not None and ready_prompt.finds_fault
     if negate != finds_fault:  # each of the two turns the grade around, so together they cancel
@@ -183,61 +171,3 @@ def _averaged(members: list[Any], scores: list[Score]) -> Score:
     label = None if is_below(spread, DISAGREEMENT) else "the judges disagree"
     details = {"grades": grades, "spread": round(spread, 9)}
     return Score("", fmean(grades), "\n".join(lines), label=label, details=details)
-
-
-def ask(messages: Messages, model: Any, endpoint: str | None, continuous: bool, models: Models) -> Score:
-    """Asks one judge once. A malformed reply raises `TransientError`, so that it is asked for again."""
-    from openevals.llm import create_llm_as_judge
-
-    name = None
-    if _is_built_by_us(model):
-        chat = models.judge(model, endpoint)
-        if system := chat.defaults.get("system"):
-            messages = with_system(messages, system)
-        client = models.chat_model(chat)
-        name = chat.model
-        model = getattr(client, "chat_model", None) or _as_openai_client(client, chat)
-    evaluate: Callable[..., Any] = create_llm_as_judge(
-        prompt=lambda **_: messages,  # type: ignore[arg-type]
-        judge=model,
-        model=name,
-        continuous=continuous,
-    )
-    trial = current_trial.get()
-    try:
-        result = evaluate()
-    except Exception as error:
-        if "LengthFinishReason" in type(error).__name__:
-            raise TransientError(_CUT_OFF) from None
-        if isinstance(error, ValueError | KeyError | TypeError):
-            raise TransientError(
-                f"the judge's reply is malformed ({type(error).__name__}: {error})"
-            ) from None
-        raise
-    if trial and trial.reply_cut_off:  # what is left may still parse, as `"score": 0.` does in LangChain
-        raise TransientError(_CUT_OFF)
-    score = result["score"]
-    if not isinstance(score, int | float) or not 0 <= score <= 1:
-        raise TransientError(f"the judge's score is {quote_briefly(score)}, which is not a grade from 0 to 1")
-    return Score("", score, result["comment"])
-
-
-def _as_openai_client(model: ChatModel, chat: Chat) -> SimpleNamespace:
-    """Wraps our client to look like OpenAI's, the only kind that openevals takes besides LangChain's."""
-
-    def create(messages: Messages, response_format: Any, **_: Any) -> SimpleNamespace:
-        options = {name: value for name, value in chat.defaults.items() if name != "system"}
-        options |= options.pop("extra_body", {})
-        answer = model.complete(messages, to_json({**options, "response_format": response_format}))
-        if answer.cut_off:
-            raise TransientError(_CUT_OFF)
-        try:
-            judgement = parse_json(answer.text)
-            content = json.dumps({"score": judgement["score"], "reasoning": judgement.get("reasoning")})
-        except (ValueError, LookupError, TypeError):
-            raise TransientError(
-                f"the judge's reply is not JSON with a score: {quote_briefly(answer.text, 10_000)}"
-            ) from None
-        return SimpleNamespace(choices=[SimpleNamespace(message=SimpleNamespace(content=content))])
-
-    return SimpleNamespace(chat=SimpleNamespace(completions=SimpleNamespace(create=create)))

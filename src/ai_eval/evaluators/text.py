@@ -14,6 +14,7 @@ from ai_eval.evaluators.method import NonEmpty, join_first, method, pass_or_fail
 from ai_eval.evaluators.structured import expected_as_json
 from ai_eval.models.catalog import Models
 from ai_eval.trial.plan import EvaluatorContext
+from ai_eval.util.missing import is_missing
 from ai_eval.util.unicode import canonical, canonical_pattern, caseless, composed, is_about_characters
 from ai_eval.util.values import quote_briefly, text_of
 
@@ -80,7 +81,7 @@ def check_needle(value: Any) -> None:
     if isinstance(value, list | tuple | Set | dict):
         fix = "Quote the value; for several texts, use contains_any or contains_all."
         raise refusal(f"it takes one text, not {quote_briefly(value)}", fix)
-    if value is None or not text_of(value):
+    if value is None or is_missing(value) or not text_of(value):
         raise refusal("the value is empty, and every output would match it", "Give the text to look for.")
 
 

@@ -92,12 +92,28 @@ class Project:
                 matches = in_folder or [self.root / name for name in names if selector in name]
             if not matches or not selector:
                 stems = [Path(name).name.partition(".")[0] for name in names]
-                fix = did_you_mean(selector, [*stems, *names]) or "Run `ai-eval --list` to see the modules."
+                fix = (
+                    _fix_for_name(path, names)
+                    or did_you_mean(selector, [*stems, *names])
+                    or "Run `ai-eval --list` to see the modules."
+                )
                 problems.append(Problem(f"no module matches '{selector}'", fix=fix))
             chosen.update(matches)
         if problems:
             raise EvalError(*problems)
         return sorted(chosen)
+
+
+def _fix_for_name(path: Path, modules: Sequence[str]) -> str | None:
+    """Returns what to do about a file name that lacks only the `.eval` of a module's."""
+    name = f"{path.stem}.eval{path.suffix}"
+    if ".eval" in path.name or not _MODULE_NAME.fullmatch(name):
+        return None
+    if existing := [module for module in modules if Path(module).name == name]:
+        return f"Did you mean '{existing[0]}'?"
+    if os.path.isfile(path):  # noqa: PTH113 - never raises
+        return f"A module's name has `.eval` in it: rename the file to '{name}'."
+    return None
 
 
 def find_root(start: Path) -> tuple[Path, list[Path]]:

@@ -48,6 +48,8 @@ class Models:
     stored: StoredEndpoints = field(default_factory=StoredEndpoints)
     used: bool = False
     """Whether the subject or an evaluator has asked for a model."""
+    schema_refusers: set[tuple[str, str]] = field(default_factory=set)
+    """The judges that took no JSON schema, by model and endpoint. All the suites of a run share the set."""
     _built: dict[str, Any] = field(default_factory=dict)
     _lock: threading.RLock = field(default_factory=threading.RLock)
 

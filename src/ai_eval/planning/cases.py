@@ -14,14 +14,18 @@ from ai_eval.loading.cases import validated_cases
 from ai_eval.loading.code import user_code
 from ai_eval.loading.columns import Columns, is_misspelling
 from ai_eval.loading.datasets import cases_by_columns, read_dataset
+from ai_eval.loading.missing import case_without_missing, is_data_frame, records_of_frame, without_missing
 from ai_eval.loading.schema import MAX_PROBLEMS
 from ai_eval.planning.context import PlanningContext
 from ai_eval.subjects.registry import kind_of
 from ai_eval.trial.plan import fields_of
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.jsonpath import KeyPath
+from ai_eval.util.missing import is_missing
 from ai_eval.util.template import placeholders
 from ai_eval.util.values import digest, quote_briefly, text_of, to_json
+
+_CASE_KEYS = ("id", "input", "expected", "label", "name", "tags", "metadata", "params", "scoring", "files")
 
 
 def cases_of(suite: Suite[Any, Any], context: PlanningContext) -> list[Case[Any, Any]]:
@@ -36,6 +40,7 @@ def cases_of(suite: Suite[Any, Any], context: PlanningContext) -> list[Case[Any,
         cases = list(suite.dataset)  # type: ignore[arg-type]
     else:
         cases = _cases_from_python(suite, context)
+    cases = [case_without_missing(case) for case in cases]
     if not cases:
         place = context.locate(suite, "dataset")
         raise EvalError(Problem(f"the dataset of '{suite.name}' is empty", *place, "Add a case."))
@@ -64,18 +69,33 @@ def _cases_from_file(
 def _cases_from_python(suite: Suite[Any, Any], context: PlanningContext) -> list[Case[Any, Any]]:
     place = context.locate(suite, "dataset")
     with user_code(context.project, place, "the dataset failed"):
-        entries = _fetch(suite.dataset, context)
+        entries, is_table = _fetch(suite.dataset, context)
 
     def locate(path: KeyPath) -> Place:
         entry = entries[int(path[0])]
         return context.place(entry._place) if isinstance(entry, Case) else place
 
     project_methods = context.project.settings.methods
-    if suite.columns:
-        return cases_by_columns(
-            entries, Columns(suite.columns, _placeholders_of(suite)), locate, project_methods
-        )
-    return validated_cases(entries, locate, project_methods)
+    names = _placeholders_of(suite)
+    renamed = suite.columns or {}
+    parts = {*_CASE_KEYS, *renamed.values()}
+    texts = set(names) - parts
+    for index, entry in enumerate(entries):
+        if isinstance(entry, Case):
+            entries[index] = case_without_missing(entry)
+        elif isinstance(entry, Mapping):
+            entries[index] = without_missing(entry, parts, texts)
+            if is_table:  # An empty cell fills its placeholder with nothing, as in a CSV file.
+                entries[index] |= {name: "" for name in texts if entry.get(name, "") is None}
+            elif is_missing(entry.get("input")):
+                message = f"the input of case {index + 1} is an empty cell"
+                raise EvalError(Problem(message, *place, "Fill it in, or drop the row."))
+    if not suite.columns and not is_table:
+        return validated_cases(entries, locate, project_methods)
+    cases = cases_by_columns(entries, Columns(renamed, names), locate, project_methods)
+    if is_table:
+        _check_placeholders(cases, names, suite, context)
+    return cases
 
 
 def _use_files_column(cases: list[Case[Any, Any]], context: PlanningContext) -> None:
@@ -128,18 +148,23 @@ def _check_placeholders(
                 )
 
 
-def _fetch(dataset: Any, context: PlanningContext) -> list[Any]:
-    """Returns the entries of an iterable, or of a function that gives one. Either may be async."""
+def _fetch(dataset: Any, context: PlanningContext) -> tuple[list[Any], bool]:
+    """Returns the entries of a dataset, and whether they are the rows of a DataFrame.
+
+    The dataset is an iterable, or a function that gives one. Either may be async.
+    """
 
     async def collect(entries: AsyncIterable[Any]) -> list[Any]:
         return [entry async for entry in entries]
 
     entries = await_if_needed(dataset() if callable(dataset) else dataset, context.host)
+    if is_data_frame(entries):
+        return records_of_frame(entries), True
     if isinstance(entries, AsyncIterable):
         entries = await_if_needed(collect(entries), context.host)
     if not isinstance(entries, Iterable) or isinstance(entries, str | Mapping):
         raise EvalError(f"the dataset must be a list of cases, not {quote_briefly(entries)}")
-    return list(entries)
+    return list(entries), False
 
 
 def records_of(cases: list[Case[Any, Any]], module: str | None, context: PlanningContext) -> list[CaseRecord]:

@@ -55,6 +55,8 @@ class PlanningContext:
     stored: StoredEndpoints = field(default_factory=StoredEndpoints)
     tokens: Sequence[str] = ()
     """ai-eval's own secrets, which no command may get under any name."""
+    schema_refusers: set[tuple[str, str]] = field(default_factory=set, init=False)
+    """What the run learns of its judges; see `Models`."""
     _workdirs: dict[Suite[Any, Any], "Workdir"] = field(default_factory=dict, init=False)
     _module_digests: dict[str, str] = field(default_factory=dict, init=False)
     _snapshot_files: dict[str, SnapshotFile] = field(default_factory=dict, init=False)

@@ -15,6 +15,7 @@ from ai_eval.fingerprint.code import fingerprint
 from ai_eval.loading.code import resolve
 from ai_eval.trial.plan import EvaluatorContext, Grader
 from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.missing import is_missing
 from ai_eval.util.signatures import Signature, name_of
 from ai_eval.util.values import quote_briefly, safe_copy
 
@@ -67,6 +68,8 @@ def bind_evaluator(
         negate=bool(common.get("negate")),
         timeout=services["models"].timeout,
     )
+    if method and is_missing(options.get("value")):
+        raise EvalError(Problem("the `value` is an empty cell", fix="Give a value, or leave the option out."))
     if "value" in options:
         options["value"] = picker.value_of(options["value"])
     if method:

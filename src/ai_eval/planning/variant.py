@@ -66,6 +66,7 @@ class VariantPlanner:
             live=context.live,
             traced=context.traced,
             stored=context.stored,
+            schema_refusers=context.schema_refusers,
         )
         if isinstance(self._task, Chat):
             self._choose_chat_models()

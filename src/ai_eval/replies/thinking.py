@@ -1,11 +1,11 @@
 """Separates a model's thinking from its answer, where both come in one text."""
 
+import json
 import re
-
-from ai_eval.replies.loose import parse_json
 
 _OPENING = re.compile(r"\s*<think>")
 _CLOSING = "</think>"
+_BEFORE_JSON = re.compile(r"\s*(?:```\w*\s*)?")
 
 
 def split_thinking(text: str) -> tuple[str, str]:
@@ -36,4 +36,13 @@ def _has_lone_closing_tag(text: str) -> bool:
         return False
     # An answer may speak of the tag: in quotes, as code, or in a string of its JSON.
     is_quoted = before.endswith(("`", '"', "'")) and after.startswith(before[-1])
-    return not is_quoted and parse_json(text) is None
+    return not is_quoted and _end_of_leading_json(text) <= len(before)
+
+
+def _end_of_leading_json(text: str) -> int:
+    """Returns where the JSON that the text starts with ends, in a fence or not, or 0 if there is none."""
+    lead = _BEFORE_JSON.match(text)
+    try:
+        return json.JSONDecoder(strict=False).raw_decode(text, lead.end() if lead else 0)[1]
+    except (ValueError, RecursionError):
+        return 0

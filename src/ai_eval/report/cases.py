@@ -16,6 +16,7 @@ from ai_eval.report.panels import Section
 from ai_eval.report.rows import GOT_WORSE, Result, suite_rows
 from ai_eval.report.view import View
 from ai_eval.report.words import Sentence, name, say
+from ai_eval.util.images import without_base64
 from ai_eval.util.values import text_of
 
 FATES = {
@@ -166,9 +167,9 @@ class SuiteCases(SuiteDumps):
         attempts_by_output: dict[str, list[str]] = defaultdict(list)
         for trial in trials:
             if trial.answered:
-                attempts_by_output[text_of(trial.output)].append(str(trial.attempt))
+                attempts_by_output[text_of(without_base64(trial.output))].append(str(trial.attempt))
         if shown.answered:
-            del attempts_by_output[text_of(shown.output)]
+            del attempts_by_output[text_of(without_base64(shown.output))]
         for output, attempts in attempts_by_output.items():
             noun = "trials" if len(attempts) > 1 else "trial"
             yield self._sections.text(f"Output of {noun} {', '.join(attempts)}", output)

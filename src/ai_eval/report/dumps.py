@@ -14,6 +14,7 @@ from ai_eval.report.panels import Section
 from ai_eval.report.rows import Result
 from ai_eval.report.trial_sections import TrialSections
 from ai_eval.report.words import Name, Sentence, name, say, visible
+from ai_eval.util.images import without_base64
 from ai_eval.util.values import pluralize, text_of
 
 _WORST_FIRST: tuple[Status, ...] = (
@@ -51,7 +52,7 @@ class Dump:
 def case_name(case: CaseRecord) -> Name:
     """Returns a case's label, else an id that someone chose, else the start of its input."""
     has_generated_id = case.id == case.input_digest and case.input is not None
-    fallback = text_of(case.input) if has_generated_id and not case.label else case.id
+    fallback = text_of(without_base64(case.input)) if has_generated_id and not case.label else case.id
     return name(case.label or fallback, quiet=True, limit=60)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from ai_eval.core.results import Grade, SuiteResult, Usage
 from ai_eval.core.run import Run
 from ai_eval.report.words import visible
+from ai_eval.util.images import without_base64
 from ai_eval.util.values import text_of
 
 _COLUMNS = (
@@ -55,7 +56,7 @@ def _rows(run: Run, suite: SuiteResult) -> Iterator[list[Any]]:
 
 def _cell(value: Any) -> str:
     """Returns a value as text that a spreadsheet won't run as a formula, cut to what a cell can hold."""
-    text = "" if value is None else _INNER_FORMULA.sub("'", visible(text_of(value)))
+    text = "" if value is None else _INNER_FORMULA.sub("'", visible(text_of(without_base64(value))))
     if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
         text = f"'{text}"
     if len(text) > _MAX_UNITS // 2 and len(units := text.encode("utf-16-le")) > 2 * _MAX_UNITS:

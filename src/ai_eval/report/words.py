@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ai_eval.core.results import is_below
+from ai_eval.util.images import without_base64
 from ai_eval.util.values import text_of, valid_text
 
 MAX_NAME = 100
@@ -94,7 +95,8 @@ def grade_text(grade: float, threshold: float = 0) -> str:
 
 
 def value_text(value: Any) -> str:
-    """Returns a value as text. JSON is spread over lines unless it is short."""
+    """Returns a value as text. JSON is spread over lines unless it is short, and an image is only named."""
+    value = without_base64(value)
     if isinstance(value, str) or len(text_of(value)) <= 60:
         return text_of(value)
     return json.dumps(value, ensure_ascii=False, indent=2)

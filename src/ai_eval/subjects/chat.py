@@ -15,6 +15,7 @@ from ai_eval.trial.plan import PlannedCase, Subject
 from ai_eval.trial.state import TrialContext
 from ai_eval.util.json_schema import TEXT, Schema, closed_object, described
 from ai_eval.util.template import fill
+from ai_eval.util.template_logic import refuse_template_logic
 from ai_eval.util.values import text_of, to_json
 
 REQUEST_OPTIONS = frozenset(
@@ -61,6 +62,7 @@ class ChatSubject:
     def check(self, case: PlannedCase) -> None:
         chat = with_params(self._chat, case.params)
         self._models.prepare(chat)
+        refuse_template_logic([chat.prompt, chat.defaults.get("system")], case.template_values())
         if chat.prompt is not None:
             case.require_placeholder(chat.prompt, "the prompt")
 

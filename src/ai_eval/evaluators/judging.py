@@ -1,0 +1,190 @@
+"""Puts one question to one judge: with a JSON schema, through openevals, or else as a plain request."""
+
+import json
+import re
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from ai_eval.core.errors import TransientError
+from ai_eval.core.failures import Remedy, failure_of_response
+from ai_eval.core.suite import Chat, Score
+from ai_eval.evaluators.judge_prompts import Question
+from ai_eval.evaluators.verdicts import UnreadableVerdictError, Verdict, read_verdict
+from ai_eval.models.catalog import Models
+from ai_eval.models.reply import Messages, with_system
+from ai_eval.trial.calls import Codec, ModelCall
+from ai_eval.trial.recordings import Request, request_digest
+from ai_eval.trial.spans import ModelMessage, outermost_calls
+from ai_eval.trial.state import current_trial
+from ai_eval.util.urls import url_without_credentials
+from ai_eval.util.values import digest, quote_briefly, text_of, to_json
+
+_CUT_OFF = "the judge's reply was cut off; raise its max_tokens"
+_NAMES_THE_SCHEMA = re.compile(r"response_format|json.schema|structured.output|grammar|tool", re.IGNORECASE)
+_REFUSAL_NOTE = {"content": "(This judge takes no JSON schema, so the next request is a plain one.)"}
+_NOTE_CODEC = Codec(encode=lambda note: note, decode=lambda note: note, read_usage=None)
+
+
+def is_built_by_us(model: Any) -> bool:
+    """Returns whether we build the model's client, rather than being handed a LangChain chat model."""
+    return model is None or isinstance(model, str | Chat)
+
+
+def ask(question: Question, model: Any, endpoint: str | None, models: Models) -> Score:
+    """Asks one judge. A malformed reply raises `TransientError`, so that it is asked for again."""
+    judge = _Judge(model, endpoint, models)
+    note = {"model": judge.name, "at": judge.place, "refused_schema_for": digest(question.messages)}
+    if (judge.name, judge.place) in models.schema_refusers or _is_recorded(note):
+        verdict = _ask_plainly(judge, question, note)
+    else:
+        try:
+            verdict = judge.ask_with_schema(question)
+        except UnreadableVerdictError:
+            if question.states_format:
+                raise
+            verdict = judge.ask_plainly(
+                question
+            )  # The endpoint ignores the schema, and nothing else told it.
+        except Exception as error:
+            if not _may_refuse_schema(error):
+                raise
+            verdict = _ask_plainly(judge, question, note)
+            # Only now is it known that the schema was at fault, and not the rest of the request.
+            models.schema_refusers.add((judge.name, judge.place))
+    if not isinstance(verdict.score, int | float) or not 0 <= verdict.score <= 1:
+        raise TransientError(
+            f"the judge's score is {quote_briefly(verdict.score)}, which is not a grade from 0 to 1"
+        )
+    return Score("", verdict.score, verdict.reasoning)
+
+
+def _ask_plainly(judge: "_Judge", question: Question, note: Request) -> Verdict:
+    """Asks without a schema, and records a note of that, so that a replay makes the same request."""
+    if current_trial.get():
+        ModelCall(note, _NOTE_CODEC).make(lambda: _REFUSAL_NOTE)
+    return judge.ask_plainly(question)
+
+
+def _is_recorded(note: Request) -> bool:
+    trial = current_trial.get()
+    if trial is None:
+        return False
+    recordings = trial.recordings
+    return bool(recordings.find(trial.case, trial.attempt, request_digest(note, recordings.volatile), 0))
+
+
+def _may_refuse_schema(error: Exception) -> bool:
+    """Returns whether the request might work without its schema. Each server says so in its own words."""
+    if isinstance(error, NotImplementedError):  # a LangChain model with no structured output
+        return True
+    trial = current_trial.get()
+    status = getattr(error, "status_code", None) or getattr(error, "status", None)
+    failure = getattr(error, "failure", None) or (trial.traffic.last_failure if trial else None)
+    if failure is None and isinstance(status, int):
+        failure = failure_of_response(status, str(error))
+    if failure is None:
+        return False
+    if failure.status in (400, 422):
+        return failure.remedy is Remedy.NONE
+    return failure.status in (404, 500, 501) and bool(_NAMES_THE_SCHEMA.search(str(error)))
+
+
+class _Judge:
+    """A judge's model, behind our own client or LangChain's."""
+
+    def __init__(self, model: Any, endpoint: str | None, models: Models) -> None:
+        self._chat = Chat("")
+        self._langchain_model = model
+        if is_built_by_us(model):
+            self._chat = models.judge(model, endpoint)
+            self._client = models.chat_model(self._chat)
+            self._langchain_model = getattr(self._client, "chat_model", None)
+            self.name = self._chat.model
+            place = self._chat.endpoint
+        else:
+            self.name = str(getattr(model, "model_name", None) or getattr(model, "model", "judge"))
+            place = getattr(model, "openai_api_base", None) or getattr(model, "base_url", None)
+        self.place = url_without_credentials(str(place or ""))
+
+    def ask_plainly(self, question: Question) -> Verdict:
+        """Asks for JSON in words alone, which any chat model takes."""
+        messages = self._with_system(question.plain_messages)
+        if self._langchain_model is None:
+            return read_verdict(self._complete(messages), question.material)
+        reply = self._langchain_model.invoke(messages)
+        _require_whole_reply()
+        return read_verdict(text_of(reply), question.material)
+
+    def ask_with_schema(self, question: Question) -> Verdict:
+        """Asks for JSON by openevals' schema."""
+        if self._langchain_model is not None:
+            return self._ask_langchain_with_schema(question)
+
+        def create(messages: Messages, response_format: Any, **_: Any) -> SimpleNamespace:
+            reply = self._complete(messages, response_format=response_format)
+            content = json.dumps(vars(read_verdict(reply, question.material)))
+            return SimpleNamespace(choices=[SimpleNamespace(message=SimpleNamespace(content=content))])
+
+        # It looks like OpenAI's client, the only kind that openevals takes besides LangChain's.
+        client = SimpleNamespace(chat=SimpleNamespace(completions=SimpleNamespace(create=create)))
+        return self._evaluate(question, client)
+
+    def _ask_langchain_with_schema(self, question: Question) -> Verdict:
+        """Reads the reply itself where it was seen, since LangChain's parser takes the first JSON in it."""
+        earlier_calls = len(_replies_of_try())
+        try:
+            parsed: Verdict | Exception = self._evaluate(question, self._langchain_model)
+        except Exception as error:
+            if "LengthFinishReason" in type(error).__name__:
+                raise TransientError(_CUT_OFF) from None
+            if not isinstance(error, ValueError | KeyError | TypeError) or _may_refuse_schema(error):
+                raise
+            parsed = error
+        _require_whole_reply()
+        replies = _replies_of_try()[earlier_calls:]
+        if replies:
+            calls = [text_of(request.args) for request in replies[-1].tool_requests]
+            return read_verdict("\n".join(calls) or replies[-1].text, question.material)
+        if isinstance(parsed, Exception):
+            raise UnreadableVerdictError(
+                f"the judge's reply is malformed ({type(parsed).__name__}: {parsed})"
+            )
+        return parsed
+
+    def _evaluate(self, question: Question, client: Any) -> Verdict:
+        from openevals.llm import create_llm_as_judge
+
+        messages = self._with_system(question.messages)
+        evaluate: Callable[..., Any] = create_llm_as_judge(
+            prompt=lambda **_: messages,  # type: ignore[arg-type]
+            judge=client,
+            model=self._chat.model or None,
+            continuous=question.continuous,
+        )
+        result = evaluate()
+        return Verdict(result["score"], result["comment"])
+
+    def _with_system(self, messages: Messages) -> Messages:
+        system = self._chat.defaults.get("system")
+        return with_system(messages, system) if system else messages
+
+    def _complete(self, messages: Messages, **more_options: Any) -> str:
+        options = {name: value for name, value in self._chat.defaults.items() if name != "system"}
+        options |= options.pop("extra_body", {})
+        answer = self._client.complete(messages, to_json({**options, **more_options}))
+        if answer.cut_off:
+            raise TransientError(_CUT_OFF)
+        return answer.text
+
+
+def _replies_of_try() -> list[ModelMessage]:
+    trial = current_trial.get()
+    calls = outermost_calls(trial.spans_of_try) if trial else []
+    return [call.messages[0] for call in calls if call.messages]
+
+
+def _require_whole_reply() -> None:
+    trial = current_trial.get()
+    if trial and trial.reply_cut_off:  # what is left may still parse, as `"score": 0.` does in LangChain
+        raise TransientError(_CUT_OFF)
