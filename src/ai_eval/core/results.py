@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 from ai_eval.core.errors import ErrorKind, without_message
 from ai_eval.core.fields import Public, PublicPart, Unsealed
 from ai_eval.core.settings import Share
+from ai_eval.core.unseen import UnseenCalls
 
 SCORE = "score"
 """The key of the metric that a `scoring` list gives."""
@@ -173,6 +174,9 @@ class Trial(Struct, omit_defaults=True, gc=False):
     missed_format_1: Annotated[
         Public[Unsealed[bool]], Meta(description="A call went live as recordings of format 1 lack its kind.")
     ] = False
+    unseen: Annotated[
+        Public[UnseenCalls | None], Meta(description="Set if a model call may have been made unseen.")
+    ] = None
 
     @property
     def used(self) -> Usage:

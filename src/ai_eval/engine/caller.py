@@ -13,6 +13,7 @@ from ai_eval.engine.limits import RateLimiter
 from ai_eval.engine.loops import OutOfTime
 from ai_eval.engine.outages import Outages
 from ai_eval.engine.pool import CallResult, TrialTask, UserCall
+from ai_eval.patches.keys import provide_missing_keys
 from ai_eval.trial.spans import Role, outermost_calls, replayed_seconds
 from ai_eval.trial.state import TrialState
 from ai_eval.util.credentials import credentials_in_urls
@@ -73,6 +74,13 @@ class Caller:
         """Calls the function, again after a failure that may pass, and returns the last try's result."""
         call = UserCall(self.wrap(name, input, function), self.timeout, context)
         result = yield from self._try_through_outages(role, name, call, state)
+        provided_keys: set[str] = set()
+        while result.error is not None and not state.has_failed_call:
+            if not (missing_keys := provide_missing_keys(result.error) - provided_keys):
+                break
+            provided_keys |= missing_keys
+            state.current_try.was_retried = True
+            result = yield from self._try_through_outages(role, name, call, state)
         earlier_failures: list[Failure] = []
         while result.error is not None and result.failure and not self.outages.is_outage(result.failure):
             wait = failures.wait_before_retry(result.failure, earlier_failures, self.retries)

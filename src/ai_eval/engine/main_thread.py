@@ -5,6 +5,7 @@ and `asyncio.get_event_loop()`. The main thread can't be left behind as a worker
 is interrupted, and the run waits until it has let go.
 """
 
+import math
 import queue
 import sys
 import threading
@@ -50,7 +51,7 @@ def is_thread_error(error: BaseException) -> bool:
     return False
 
 
-def is_main_thread_free() -> bool:
+def _is_main_thread_free() -> bool:
     """Returns whether this is the main thread, and runs no event loop that would refuse `asyncio.run`."""
     if threading.current_thread() is not threading.main_thread():
         return False
@@ -108,23 +109,40 @@ class MainThreadCalls:
         else:
             future.set_result(value)
 
-    def call(self, function: Callable[[], Any], timeout: float) -> Any:
-        """Has the main thread call the function. Raises `OutOfTime` if that had to be interrupted."""
+    def call(
+        self, function: Callable[[], Any], is_overdue: Callable[[], bool]
+    ) -> tuple[Any, BaseException | None]:
+        """Has the main thread call the function, and returns its value and its error.
+
+        Raises `Abandoned` if the run is stopped meanwhile.
+        """
         future: Future[Any] = Future()
         self._waiting.put((function, future))
-        deadline = time.monotonic() + timeout
-        was_interrupted = False
+        interrupted_at = -math.inf
         while not wait([future], _POLL_SECONDS).done:
             if not self._is_open:
                 raise threads.Abandoned
-            if time.monotonic() > deadline or (self._stop.is_set() and not was_interrupted):
+            must_end = self._running is future and (self._stop.is_set() or is_overdue())
+            # It is interrupted again and again, as it may catch the exception and go on.
+            if must_end and time.monotonic() - interrupted_at > _SECONDS_TO_CLEAN_UP:
                 threads.calls_left_behind.set()
                 self._overdue = future
                 self._interrupt()
-                was_interrupted = True
-                deadline = time.monotonic() + _SECONDS_TO_CLEAN_UP  # It may catch the exception and go on.
-        if was_interrupted and self._stop.is_set():
-            raise threads.Abandoned
-        if was_interrupted:
-            raise OutOfTime
-        return future.result()
+                interrupted_at = time.monotonic()
+        if interrupted_at > -math.inf:
+            if self._stop.is_set():
+                raise threads.Abandoned
+            return None, OutOfTime()
+        error = future.exception()
+        return (None, error) if error is not None else (future.result(), None)
+
+
+@contextmanager
+def main_thread_calls(concurrency: int, stop: threading.Event) -> Iterator[MainThreadCalls | None]:
+    """Yields the way to the main thread, or None if the calls are to be made by workers."""
+    if concurrency > 1 or not _is_main_thread_free():
+        yield None
+        return
+    calls = MainThreadCalls(stop)
+    with calls.opened():
+        yield calls

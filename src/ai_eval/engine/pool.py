@@ -2,7 +2,7 @@
 
 A trial is a generator that yields each call of user code. A worker makes the call itself, which costs no
 switch of threads. When a call outlives its limit, the worker is left behind, and a new one takes the
-generator on from there.
+generator on from there. With `main_thread`, the worker hands each call to the thread that runs the pool.
 """
 
 import contextlib
@@ -19,6 +19,7 @@ from typing import Any, Generic, TypeVar
 from ai_eval.core.failures import Failure
 from ai_eval.engine import threads
 from ai_eval.engine.loops import LoopBlocked, LoopHost, OutOfTime, PendingAwaitable, shared_host
+from ai_eval.engine.main_thread import MainThreadCalls
 from ai_eval.trial.plan import OnOurLoop
 
 Result = TypeVar("Result")
@@ -55,6 +56,11 @@ class CallResult:
     """Why the call failed, once the `Caller` has looked that up."""
 
 
+def _run_on_the_clock(call: UserCall, context: Context) -> Any:
+    call.started = time.monotonic()  # The time that the main thread spent storing trials is not the call's.
+    return context.run(call.function)
+
+
 TrialTask = Generator[UserCall | float, CallResult, Result]
 """Yields a call to make, or a number of seconds to wait."""
 
@@ -87,7 +93,9 @@ class Pool(Generic[Result]):
         concurrency: int,
         jobs: int,
         host: LoopHost | None,
+        main_thread: MainThreadCalls | None = None,
     ) -> None:
+        self._main_thread = main_thread
         self._open = deque(_Module(trials) for trials in modules[:jobs])
         self._waiting = deque(_Module(trials) for trials in modules[jobs:])
         self._concurrency = concurrency
@@ -110,7 +118,7 @@ class Pool(Generic[Result]):
         try:
             for _ in range(self._concurrency):
                 threads.start(self._work)
-            while not self._ended.wait(_TICK_SECONDS) and not stop.is_set():
+            while not self._wait_one_tick(deliver) and not stop.is_set():
                 self._replace_overdue_workers()
                 self._deliver_finished(deliver)
                 on_tick()
@@ -119,6 +127,14 @@ class Pool(Generic[Result]):
         self._deliver_finished(deliver)
         if self._own_error:
             raise self._own_error
+
+    def _wait_one_tick(self, deliver: Callable[[list[Result]], None]) -> bool:
+        """Waits a moment, or makes a call that a worker hands over. Returns whether the batch has ended."""
+        if self._main_thread is None:
+            return self._ended.wait(_TICK_SECONDS)
+        # Nothing can be delivered during the call, which may never return.
+        self._main_thread.serve(_TICK_SECONDS, before_call=lambda: self._deliver_finished(deliver))
+        return self._ended.is_set()
 
     def _deliver_finished(self, deliver: Callable[[list[Result]], None]) -> None:
         if self._finished:
@@ -213,13 +229,18 @@ class Pool(Generic[Result]):
         call_id = object()
         call.started = time.monotonic()
         call.waited = 0.0
-        self._active_calls[call_id] = _ActiveCall(threading.current_thread(), call, module, task)
-        try:
-            result.value = context.run(call.function)
-        except BaseException as error:
-            result.error = error
-        if not self._active_calls.pop(call_id, None):
-            raise threads.Abandoned
+        if self._main_thread:
+            result.value, result.error = self._main_thread.call(
+                partial(_run_on_the_clock, call, context), is_overdue=lambda: call.seconds > call.timeout
+            )
+        else:
+            self._active_calls[call_id] = _ActiveCall(threading.current_thread(), call, module, task)
+            try:
+                result.value = context.run(call.function)
+            except BaseException as error:
+                result.error = error
+            if not self._active_calls.pop(call_id, None):
+                raise threads.Abandoned
         if result.error is None and inspect.isawaitable(result.value):
             try:
                 result.value = self._await(result.value, call, context)

@@ -12,6 +12,7 @@ from ai_eval.engine.pool import TrialTask
 from ai_eval.engine.running import TrialError
 from ai_eval.engine.storing import end_of
 from ai_eval.engine.trial import SuiteRunner
+from ai_eval.trial.gaps import StoredCallsSpan
 from ai_eval.trial.plan import PlannedCase
 from ai_eval.util.values import safe_copy
 
@@ -59,6 +60,7 @@ def regrade_trial(runner: SuiteRunner, case: PlannedCase, job: RegradeJob) -> Tr
     state.seconds = stored.seconds
     state.stated_usage = stored.usage
     state.add_steps(stored.steps)
+    state.spans.append(StoredCallsSpan(state.current_try, stored.unseen))
     try:
         if stored.loss:
             raise CallError(LOSSES[stored.loss])

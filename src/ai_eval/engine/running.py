@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ai_eval.core.errors import ErrorKind, TransientError
 from ai_eval.core.failures import Failure
 from ai_eval.core.results import Grade, Reply, Trial
-from ai_eval.engine import failures
+from ai_eval.engine import failures, main_thread
 from ai_eval.engine.caller import Caller
 from ai_eval.engine.loops import OutOfTime
 from ai_eval.engine.pool import CallResult, TrialTask
 from ai_eval.engine.storing import end_of, loss_in, stored_steps
+from ai_eval.trial.gaps import unseen_calls
 from ai_eval.trial.plan import EvaluatorContext, PlannedCase
 from ai_eval.trial.reuse_notes import note_reuse
 from ai_eval.trial.spans import Role
@@ -120,11 +121,15 @@ class RunningTrial:
         return trial
 
     def _describe(self, failure: TrialError) -> str:
-        return failure.kind.with_message(failure.prefix + self.caller.describe(failure.error))
+        message = failure.prefix + self.caller.describe(failure.error)
+        if main_thread.is_thread_error(failure.error):
+            message = f"{message.rstrip('.')}. {main_thread.ADVICE}"
+        return failure.kind.with_message(message)
 
     def _store_spans(self, trial: Trial) -> None:
         state, mask = self.state, self.caller.mask
         trial.usage = state.usage
+        trial.unseen = unseen_calls(state)
         trial.judge_usage = state.judge_usage
         trial.paid = state.paid
         trial.served = tuple(sorted(map(mask, state.served)))

@@ -7,6 +7,7 @@ from msgspec import Meta
 from ai_eval.core.errors import CallError
 from ai_eval.core.suite import Score
 from ai_eval.evaluators.method import method, pass_or_fail
+from ai_eval.trial.gaps import require_whole_usage
 from ai_eval.trial.plan import EvaluatorContext
 
 _FLOAT_TOLERANCE = 1e-9
@@ -30,6 +31,7 @@ def max_latency(context: EvaluatorContext, seconds: Annotated[float, Meta(gt=0)]
 @method()
 def max_tokens(context: EvaluatorContext, tokens: Annotated[int, Meta(ge=0)]) -> Score:
     """The subject used at most this many tokens, input and output together."""
+    require_whole_usage()
     usage = context.trial.usage
     if usage is None or (usage.calls and not usage.tokens):
         raise CallError("no model reported the subject's tokens; state them with trial.set_usage(...)")
@@ -39,6 +41,7 @@ def max_tokens(context: EvaluatorContext, tokens: Annotated[int, Meta(ge=0)]) ->
 @method()
 def max_cost(context: EvaluatorContext, dollars: Annotated[float, Meta(ge=0)]) -> Score:
     """The subject's model calls cost at most this many US dollars."""
+    require_whole_usage()
     usage = context.trial.usage
     if usage is None or usage.cost is None:
         raise CallError(

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from ai_eval.core.errors import CallError
 from ai_eval.core.suite import Score
 from ai_eval.evaluators.method import join_first, method, pass_or_fail, refusal
 from ai_eval.models.catalog import Models
+from ai_eval.trial.gaps import require_whole_path
 from ai_eval.trial.plan import EvaluatorContext
 from ai_eval.util.unicode import canonical_json
 from ai_eval.util.values import quote_briefly, to_json
@@ -87,8 +87,7 @@ def tool_calls(
 
     steps = context.trial.steps
     wanted = _calls(value)
-    if not steps and not context.trial.usage:
-        raise CallError("the subject reported no step, and no model call was seen, so its path is unknown")
+    require_whole_path()
     actual = [(step.tool, step.args) for step in steps if step.tool is not None]
     overrides: Any = dict.fromkeys(_tools_without_args(wanted), "ignore")
     match = create_trajectory_match_evaluator(

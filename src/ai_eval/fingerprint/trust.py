@@ -15,6 +15,7 @@ import re
 from collections.abc import Iterator, Mapping
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
+from weakref import WeakSet
 
 from ai_eval.fingerprint.code import closure_of, defaults_of, names_changed_by, syntax_of
 from ai_eval.fingerprint.libraries import is_library
@@ -45,6 +46,9 @@ _PROVIDER_SDKS = ("openai", "anthropic", "groq")
 _KEY_NAME = re.compile(r"(\w*_)?(api_?key|(access|auth)_token)", re.IGNORECASE)
 _SCALARS = (str, int, float, bool, type(None))
 _COLLECTING_METHODS = ("append", "extend", "add")
+
+transparent_wrappers: "WeakSet[Any]" = WeakSet()
+"""Our own wrappers, which change nothing about the function that each wraps."""
 
 
 def is_described(function: Any, arguments: Mapping[str, Any]) -> bool:
@@ -136,8 +140,8 @@ class _Check:
     def is_function_described(self, function: Any) -> bool:
         """Returns whether `function_digest` covers a function's code and every outer name that it reads."""
         function = getattr(function, "__func__", function)
-        if getattr(function, "is_recorded", False):
-            function = function.__wrapped__
+        if isinstance(function, FunctionType) and function in transparent_wrappers:
+            function = vars(function)["__wrapped__"]
         # A decorator's own code, and what it keeps, such as a cache, are in no digest.
         if not isinstance(function, FunctionType) or hasattr(function, "__wrapped__"):
             return False

@@ -31,7 +31,7 @@ def wholly_reused(suite: SuiteResult, baseline: SuiteResult) -> dict[str, int]:
 
 
 def _made_no_live_call(trial: Trial, baseline_trials: list[Trial]) -> bool:
-    if trial.call_failed or trial.paid is None or trial.paid.calls:
+    if trial.call_failed or trial.unseen or trial.paid is None or trial.paid.calls:
         return False
     if trial.exit_status is not None:
         return False  # a command's own model calls are never seen, let alone reused

@@ -6,7 +6,9 @@ last one to leave undoes it (`scope.py`).
 While trials run, through `trials.trial_patches`:
 
 - `output.py`: `sys.stdout`, `sys.stderr`, the root logger's level and the console's log handlers.
-- `threads.py`: `Thread.start` and `ThreadPoolExecutor.submit`.
+- `threads.py`: `Thread.start`, `ThreadPoolExecutor.submit` and the ends of `queue.Queue`.
+- `children.py`: the ways to start a child process, in `os`, `subprocess` and `multiprocessing`.
+- `signals.py`, at a concurrency of 1: the handler of SIGURG, which interrupts the main thread.
 - `wire/`: where httpx, httpx2, aiohttp, urllib3 and `http.client` send a request, once each is imported.
 - `imports.py`: a finder in `sys.meta_path`, which notices those imports.
 - `langchain.py`: the methods of LangChain's chat and embedding models, if the project imported LangChain.
@@ -15,7 +17,8 @@ While trials run, through `trials.trial_patches`:
 While a project is loaded and run:
 
 - `import_path.py`: `sys.path` and `sys.modules`.
-- `keys.py`: placeholders for providers' keys in `os.environ`.
+- `keys.py`: lookups of providers' keys in `os.environ`, and httpcore's pools, which send no placeholder.
+- `process.py`: the working directory is put back.
 - `csv_limit.py`: the `csv` module's limit on the size of a field.
 
 Only in the process of one of our commands:

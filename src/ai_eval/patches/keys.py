@@ -15,7 +15,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, TypeVar
 
+from ai_eval.core.errors import CallError, RefusedError
+from ai_eval.patches.imports import patch_when_imported
 from ai_eval.patches.scope import SharedPatch, replace_attribute
+from ai_eval.trial.state import current_trial
 
 Result = TypeVar("Result")
 
@@ -54,15 +57,20 @@ def placeholder_keys() -> AbstractContextManager[None]:
     return _patch
 
 
-def variable_of_placeholder(text: str) -> str | None:
-    """Returns the variable whose placeholder is in the text, if there is one."""
-    match = _PLACEHOLDER.search(text)
-    return match[1] if match else None
+def refuse_placeholder(sent: str) -> None:
+    """Raises `RefusedError` if what is about to be sent holds a placeholder. That fails the current try."""
+    if found := _PLACEHOLDER.search(sent):
+        refusal = RefusedError(f"this call must go live, and {found[1]} is not set")
+        if trial := current_trial.get():
+            trial.current_try.refusal = refusal
+        raise refusal
 
 
 def provide_missing_keys(error: BaseException) -> set[str]:
     """Sets a placeholder for each key whose absence the error is about, and returns those variables."""
-    return _placeholders.provide_for(error) if _placeholders else set()
+    if _placeholders is None or isinstance(error, CallError):
+        return set()
+    return _placeholders.provide_for(error)
 
 
 def retrying_with_placeholders(function: Callable[[], Result]) -> Result:
@@ -72,6 +80,8 @@ def retrying_with_placeholders(function: Callable[[], Result]) -> Result:
         try:
             return function()
         except (Exception, SystemExit) as error:
+            if isinstance(error.__cause__, RefusedError):  # An SDK calls our refusal a lost connection.
+                raise error.__cause__ from None
             variables = provide_missing_keys(error)
             if variables <= provided:
                 raise
@@ -153,6 +163,23 @@ def _apply(undo: ExitStack) -> None:
     # `undo` hands its callbacks over when this returns, so those that are added later need their own stack.
     _placeholders = _Placeholders(undo.enter_context(ExitStack()))
     undo.callback(_forget)
+    patch_when_imported(undo, {"httpcore": _hold_back_placeholders, "httpcore2": _hold_back_placeholders})
+
+
+def _hold_back_placeholders(undo: ExitStack, httpcore: Any) -> None:
+    """Stops what the wire's seams let pass: a request outside a trial, or one that is no model call."""
+
+    def guard(pool_class: Any, name: str) -> None:
+        send = getattr(pool_class, name)
+
+        def check_and_send(pool: Any, request: Any) -> Any:
+            refuse_placeholder(repr((request.url.target, request.headers)))
+            return send(pool, request)
+
+        replace_attribute(undo, pool_class, name, check_and_send)
+
+    guard(httpcore.ConnectionPool, "handle_request")
+    guard(httpcore.AsyncConnectionPool, "handle_async_request")
 
 
 def _forget() -> None:

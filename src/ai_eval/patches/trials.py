@@ -5,6 +5,7 @@ import sys
 import threading
 from contextlib import AbstractContextManager, ExitStack
 
+from ai_eval.patches.children import watch_for_children
 from ai_eval.patches.output import capture_output
 from ai_eval.patches.scope import SharedPatch
 from ai_eval.patches.threads import carry_trial_into_threads
@@ -19,6 +20,7 @@ def trial_patches() -> AbstractContextManager[None]:
 def _apply(undo: ExitStack) -> None:
     capture_output(undo)
     carry_trial_into_threads(undo)
+    watch_for_children(undo)
     watch_the_wire(undo)
     undo.enter_context(langchain_patch)
 

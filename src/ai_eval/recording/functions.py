@@ -3,13 +3,18 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, TypeVar, cast
 
+from ai_eval.core.unseen import Escape
 from ai_eval.fingerprint.requests import describe_options, function_digest
+from ai_eval.fingerprint.trust import is_described, transparent_wrappers
 from ai_eval.recording.cassette import FUNCTION
-from ai_eval.trial.calls import Codec, ModelCall, ReportedUsage, digest_once_per_run, is_outermost_call
+from ai_eval.trial.calls import Codec, ModelCall, ReportedUsage, add_unrecordable_call, is_outermost_call
 from ai_eval.trial.recordings import Request
+from ai_eval.trial.spans import outermost_calls
+from ai_eval.trial.state import TrialState
+from ai_eval.trial.unseen import EscapeSpan, calling_trial
 from ai_eval.util.values import MAX_DEPTH
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -18,34 +23,84 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def recorded(function: Function) -> Function:
     """Makes each call in a trial count as a model call, which can be recorded, replayed and reused.
 
-    The function may be async or a generator, and must give JSON values or pydantic models. Its arguments, its
-    code and the values that it reads are the request. Outside a trial it runs as it always did.
+    The function may be async or a generator, and must give JSON values or pydantic models. Calls that are
+    seen on the wire within it take its place. Otherwise its arguments, its code and the values that it reads
+    are the request; if those can't all be described, it always runs. Outside a trial it is left alone.
     """
     inner = inspect.unwrap(getattr(function, "func", function))
-    call_through: Callable[..., Any]
-    if inspect.isasyncgenfunction(inner) or inspect.isgeneratorfunction(inner):
-        codec = _CHUNKS
-        call_through = ModelCall.astream if inspect.isasyncgenfunction(inner) else ModelCall.stream
+    if inspect.isasyncgenfunction(inner):
+        codec, method = _CHUNKS, "astream"
+    elif inspect.isgeneratorfunction(inner):
+        codec, method = _CHUNKS, "stream"
     else:
-        codec = _VALUE
-        call_through = ModelCall.amake if inspect.iscoroutinefunction(inner) else ModelCall.make
+        codec, method = _VALUE, "amake" if inspect.iscoroutinefunction(inner) else "make"
 
     @functools.wraps(function)
     def wrapper(*positional: Any, **named: Any) -> Any:
-        if not is_outermost_call():
+        trial = calling_trial()
+        if trial is None or not is_outermost_call():
             return function(*positional, **named)
         request = _request(function, positional, named)
-        return call_through(ModelCall(request, codec), lambda: function(*positional, **named))
+        call = ModelCall(request, codec, defers_to_wire=True) if request else _UndescribedCall(trial, codec)
+        return getattr(call, method)(lambda: function(*positional, **named))
 
     @functools.wraps(function)
     async def async_wrapper(*positional: Any, **named: Any) -> Any:
         return await wrapper(*positional, **named)
 
-    return cast(Function, async_wrapper if inspect.iscoroutinefunction(inner) else wrapper)
+    decorated = async_wrapper if inspect.iscoroutinefunction(inner) else wrapper
+    transparent_wrappers.add(decorated)
+    return cast(Function, decorated)
 
 
-def _request(function: Callable[..., Any], positional: tuple[Any, ...], named: dict[str, Any]) -> Request:
-    """Describes a call by its arguments, and by the function's name and code."""
+class _UndescribedCall:
+    """A call that no recording may answer. It counts as a model call only if none is seen within it."""
+
+    def __init__(self, trial: TrialState, codec: Codec) -> None:
+        self._trial = trial
+        self._codec = codec
+        self._earlier_span_count = len(trial.spans)
+
+    def _finish(self, result: Any) -> None:
+        trial = self._trial
+        if not outermost_calls(trial.spans[self._earlier_span_count :]):
+            assert self._codec.read_usage
+            add_unrecordable_call(trial, self._codec.read_usage(result))
+            trial.spans.append(EscapeSpan(trial.current_try, Escape.FUNCTION))
+
+    def make(self, live: Callable[[], Any]) -> Any:
+        result = live()
+        self._finish(result)
+        return result
+
+    async def amake(self, live: Callable[[], Awaitable[Any]]) -> Any:
+        result = await live()
+        self._finish(result)
+        return result
+
+    def stream(self, live: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        last_chunks = []
+        try:
+            for chunk in live():
+                last_chunks = [chunk]
+                yield chunk
+        finally:
+            self._finish(last_chunks)
+
+    async def astream(self, live: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
+        last_chunks = []
+        try:
+            async for chunk in live():
+                last_chunks = [chunk]
+                yield chunk
+        finally:
+            self._finish(last_chunks)
+
+
+def _request(
+    function: Callable[..., Any], positional: tuple[Any, ...], named: dict[str, Any]
+) -> Request | None:
+    """Describes a call by its arguments and the function's name and code, or not at all if it reads more."""
     if isinstance(function, functools.partial):
         return _request(function.func, (*function.args, *positional), {**function.keywords, **named})
     signature = inspect.signature(function)
@@ -55,13 +110,11 @@ def _request(function: Callable[..., Any], positional: tuple[Any, ...], named: d
             arguments |= arguments.pop(name, {})
     if not inspect.isfunction(function):
         arguments["self"] = getattr(function, "__self__", function)
+    if not is_described(function, arguments):
+        return None
     function_name = getattr(function, "__qualname__", type(function).__name__)
-    identity = {
-        "name": function_name,
-        "code": digest_once_per_run(
-            getattr(function, "__func__", function), lambda: function_digest(function)
-        ),
-    }
+    # The digest is taken at each call, as other code may have changed a value that the function reads.
+    identity = {"name": function_name, "code": function_digest(function)}
     return {**describe_options(arguments), FUNCTION: identity}
 
 

@@ -12,6 +12,7 @@ from ai_eval.report.dumps import case_name, places_carrying_fall, trial_counts, 
 from ai_eval.report.paths import peak_remarks
 from ai_eval.report.reuse import reuse_warnings, reused_hosts
 from ai_eval.report.rows import GOT_WORSE
+from ai_eval.report.unseen import escape_warnings, saw_every_call
 from ai_eval.report.words import (
     Name,
     Sentence,
@@ -53,7 +54,7 @@ def facts(run: Run) -> list[str]:
     if spent.calls and spent.cost is None:
         found.append("cost unknown")
     if free_calls := sum(trial.used.calls - trial.paid.calls for trial in trials if trial.paid):
-        if not spent.calls:
+        if not spent.calls and saw_every_call(run):
             found.append("no model call")
         found.append(f"{pluralize(free_calls, 'call')} {'replayed' if run.answers == 'replay' else 'reused'}")
     if run.regrading:
@@ -195,6 +196,7 @@ def warnings(run: Run, baseline: Name) -> Iterator[Sentence]:
         yield from _comparison_warnings(suite, baseline)
     if run.answers in ("record", "replay"):
         yield from _unseen_calls(run)
+    yield from escape_warnings(run)
     yield from reuse_warnings(run)
     if run.private:
         yield say("Case text and model replies are left out.")
@@ -224,11 +226,13 @@ def _unseen_calls(run: Run) -> Iterator[Sentence]:
     def is_unseen(suite: SuiteResult) -> bool:
         answered = [trial for trial in suite.trials if trial.answered and trial.exit_status is None]
         seen = (trial.served or not all(reply.judge for reply in trial.replies) for trial in answered)
-        return bool(answered) and not any(seen)
+        return bool(answered) and not any(seen) and not any(trial.unseen for trial in answered)
 
     if unseen := [suite.title for suite in run.suites if is_unseen(suite)]:
         verb = {"record": "recorded", "replay": "replayed"}.get(run.answers, "reused")
-        template = f"No model call of {{}} was seen, so none was {verb}. Wrap a provider's SDK with {{}}."
+        template = (
+            f"No model call of {{}} was seen, so none was {verb}. Wrap a local or gRPC client with {{}}."
+        )
         yield say(template, _first_names(unseen, limit=10), "ai_eval.replay.recorded")
 
 

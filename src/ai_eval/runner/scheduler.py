@@ -12,6 +12,7 @@ from ai_eval.core.results import SuiteResult, Trial
 from ai_eval.core.run import Run
 from ai_eval.engine.caller import Caller
 from ai_eval.engine.limits import Budget, RateLimiter
+from ai_eval.engine.main_thread import main_thread_calls
 from ai_eval.engine.outages import Outages, Pause
 from ai_eval.engine.pool import Pool, TrialTask
 from ai_eval.engine.regrade import make_or_regrade
@@ -190,8 +191,8 @@ class Scheduler:
         concurrency = plan.settings.concurrency
         workers = min(concurrency, sum(map(len, jobs.values())))
         modules = list(map(tasks, by_module.values()))
-        with trial_patches():
-            Pool(modules, workers, plan.jobs or concurrency, plan.host).run(
+        with trial_patches(), main_thread_calls(concurrency, self.stop) as main_thread:
+            Pool(modules, workers, plan.jobs or concurrency, plan.host, main_thread).run(
                 keep, self.stop, self._show_pauses
             )
         for suite in plan.suites:

@@ -11,6 +11,7 @@ from ai_eval.subjects.kind import SubjectKind, SubjectResources
 from ai_eval.subjects.runnable import is_runnable
 from ai_eval.trial.plan import PlannedCase, Subject
 from ai_eval.trial.state import TrialContext
+from ai_eval.trial.unseen import watch_for_escapes
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.json_schema import Schema, described
 from ai_eval.util.signatures import Signature
@@ -35,6 +36,7 @@ class FunctionSubject:
             arguments["trial"] = trial
         if self._names_workdir and "workdir" not in arguments:
             arguments["workdir"] = current_workdir().folder
+        watch_for_escapes()
         return self._signature.call(safe_copy(case.case.input), **arguments)
 
 

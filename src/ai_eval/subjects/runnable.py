@@ -10,6 +10,7 @@ from ai_eval.patches.keys import retrying_with_placeholders
 from ai_eval.subjects.kind import SubjectKind, SubjectResources
 from ai_eval.trial.plan import OnOurLoop, PlannedCase, Subject
 from ai_eval.trial.state import TrialContext
+from ai_eval.trial.unseen import watch_for_escapes
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.json_schema import Schema, described
 from ai_eval.util.signatures import Signature, name_of
@@ -31,6 +32,7 @@ class RunnableSubject:
         """A Runnable takes any input."""
 
     def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
+        watch_for_escapes()
         # Every Runnable has `ainvoke`, while one with an async step refuses `invoke`.
         return OnOurLoop(self._runnable.ainvoke(safe_copy(case.case.input)))
 

@@ -7,35 +7,19 @@ long-lived worker does. From then on its calls are nobody's, and each subject th
 import threading
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from enum import StrEnum
 
+from ai_eval.core.unseen import Escape
 from ai_eval.trial.spans import Span, Try
 from ai_eval.trial.state import TrialState, current_trial
 
 _SECONDS_TO_END = 0.2
 
 
-class Unseen(StrEnum):
-    """Where a subject's calls escaped to. The values are stored."""
-
-    THREAD = "thread"
-    PROCESS = "process"
-    FUNCTION = "function"
-
-
 @dataclass(slots=True, eq=False)
-class UnseenSpan(Span):
-    """A sign that the subject may have made a model call which has no span."""
+class EscapeSpan(Span):
+    """A sign that a model call may have been made which has no span."""
 
-    where: Unseen
-
-
-def where_unseen(trial: TrialState) -> Unseen | None:
-    """Returns where calls of the subject's last try may have escaped to. A thread is the surest sign."""
-    signs = {
-        span.where for span in trial.spans if isinstance(span, UnseenSpan) and not span.during.was_retried
-    }
-    return next((where for where in Unseen if where in signs), None)
+    where: Escape
 
 
 @dataclass(eq=False)
@@ -48,8 +32,8 @@ class _SubjectCall:
     busy_threads: dict[threading.Thread, set["_SubjectCall"]] = field(default_factory=dict)
     """Its threads that called a model, each with the subjects that were running at the time."""
 
-    def note(self, where: Unseen) -> None:
-        self.trial.spans.append(UnseenSpan(self.during, where))
+    def note(self, where: Escape) -> None:
+        self.trial.spans.append(EscapeSpan(self.during, where))
 
     def end(self, timed_out: bool) -> None:
         _running.discard(self)
@@ -59,7 +43,7 @@ class _SubjectCall:
                 thread.join(_SECONDS_TO_END)
                 if thread.is_alive():  # It is a worker, so its calls may have been any suspect's.
                     for suspect in suspects.copy():
-                        suspect.note(Unseen.THREAD)
+                        suspect.note(Escape.THREAD)
 
 
 _running: set[_SubjectCall] = set()
@@ -95,16 +79,21 @@ def is_any_subject_running() -> bool:
     return bool(_running)
 
 
+def may_concern_a_trial() -> bool:
+    """Returns whether a request made here is a trial's, or could have escaped from one."""
+    return current_trial.get() is not None or is_any_subject_running()
+
+
 def note_model_call() -> None:
     """Notes that a model call is made here, in a trial or outside all."""
     if current_trial.get() is None:
         for suspect in _running.copy():
-            suspect.note(Unseen.THREAD)
+            suspect.note(Escape.THREAD)
     elif (call := _subject_call.get()) and (thread := started_thread.get()):
         call.busy_threads.setdefault(thread, set()).update(_running.copy())
 
 
-def note_unseen(where: Unseen) -> None:
-    """Notes that the current subject has started something in which we would see no model call."""
+def note_child_process() -> None:
+    """Notes that the current subject has handed work to another process."""
     if call := _subject_call.get():
-        call.note(where)
+        call.note(Escape.PROCESS)

@@ -12,7 +12,7 @@ from ai_eval.patches.scope import replace_attribute
 from ai_eval.patches.wire.exchange import Exchange, is_watched
 from ai_eval.trial.exchanges import note_request
 from ai_eval.trial.http_reply import HttpReply
-from ai_eval.trial.state import current_trial
+from ai_eval.trial.unseen import may_concern_a_trial
 
 
 def patch_aiohttp(undo: ExitStack, aiohttp: Any) -> None:
@@ -40,7 +40,7 @@ def patch_aiohttp(undo: ExitStack, aiohttp: Any) -> None:
 
     @functools.wraps(send)
     async def request(session: Any, *positional: Any, **named: Any) -> Any:
-        if current_trial.get() is not None:
+        if may_concern_a_trial():
             own = named.get("middlewares")
             named["middlewares"] = (*((session._middlewares or ()) if own is None else own), middleware)
         return await send(session, *positional, **named)

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from urllib.parse import urljoin
 
-from ai_eval.core.errors import CallError, RefusedError
+from ai_eval.core.errors import CallError
 from ai_eval.core.failures import Remedy
-from ai_eval.patches.keys import variable_of_placeholder
+from ai_eval.patches.keys import refuse_placeholder
 from ai_eval.patches.wire.compression import decompress
 from ai_eval.patches.wire.reading import WireReader
 from ai_eval.replies.formats import WireCall, may_be_model_call, recognize_call
@@ -146,10 +146,7 @@ class Exchange:
 
     def _before_send(self) -> Iterator[float]:
         """Yields the seconds to wait before a live send. `TrialState.refuse` keeps it from being sent."""
-        sent = " ".join([self._url, *(value for _, value in self._request_headers)])
-        if variable := variable_of_placeholder(sent):
-            self._try.refusal = RefusedError(f"this call must go live, and {variable} is not set")
-            raise self._try.refusal
+        refuse_placeholder(" ".join([self._url, *(value for _, value in self._request_headers)]))
         assert self._call
         if seconds := self._call.take_turn():
             yield seconds

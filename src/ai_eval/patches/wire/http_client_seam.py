@@ -13,7 +13,7 @@ from ai_eval.patches.scope import replace_attribute
 from ai_eval.patches.wire.exchange import Exchange, is_watched
 from ai_eval.trial.exchanges import note_request
 from ai_eval.trial.http_reply import HttpReply
-from ai_eval.trial.state import current_trial
+from ai_eval.trial.unseen import may_concern_a_trial
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _PENDING = "_ai_eval_pending"
@@ -45,7 +45,7 @@ def patch_http_client(undo: ExitStack, client: Any) -> None:
         vars(connection).pop(_PENDING, None)
         headers = headers or {}
         exchange = None
-        if current_trial.get() and not sent_by_urllib3.get():
+        if may_concern_a_trial() and not sent_by_urllib3.get():
             scheme = "https" if connection.default_port == _DEFAULT_PORTS["https"] else "http"
             host = connection._tunnel_host or connection.host
             port = connection._tunnel_port if connection._tunnel_host else connection.port

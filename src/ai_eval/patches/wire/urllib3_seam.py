@@ -13,7 +13,7 @@ from ai_eval.patches.wire.http_client_seam import (
     sending_through_urllib3,
     sent_by_urllib3,
 )
-from ai_eval.trial.state import current_trial
+from ai_eval.trial.unseen import may_concern_a_trial
 
 
 def patch_urllib3(undo: ExitStack, urllib3: Any) -> None:
@@ -24,7 +24,7 @@ def patch_urllib3(undo: ExitStack, urllib3: Any) -> None:
     def urlopen(
         pool: Any, method: str, url: str, body: Any = None, headers: Any = None, *rest: Any, **options: Any
     ) -> Any:
-        if current_trial.get() is None:
+        if not may_concern_a_trial():
             return send(pool, method, url, body, headers, *rest, **options)
         if earlier := sent_by_urllib3.get():
             earlier.fail()  # `urlopen` calls itself to try again.
