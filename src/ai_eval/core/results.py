@@ -177,6 +177,9 @@ class Trial(Struct, omit_defaults=True, gc=False):
     unseen: Annotated[
         Public[UnseenCalls | None], Meta(description="Set if a model call may have been made unseen.")
     ] = None
+    uncounted_call: Annotated[
+        Public[Unsealed[bool]], Meta(description="A call of the subject has no usage, as when it fails.")
+    ] = False
 
     @property
     def used(self) -> Usage:

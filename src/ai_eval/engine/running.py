@@ -130,6 +130,9 @@ class RunningTrial:
         state, mask = self.state, self.caller.mask
         trial.usage = state.usage
         trial.unseen = unseen_calls(state)
+        if not self.call_failed:  # which says as much already
+            calls = state.calls_by(Role.SUBJECT)
+            trial.uncounted_call = any(not call.usage and not call.during.was_retried for call in calls)
         trial.judge_usage = state.judge_usage
         trial.paid = state.paid
         trial.served = tuple(sorted(map(mask, state.served)))

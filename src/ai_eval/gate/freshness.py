@@ -31,8 +31,8 @@ def _calls(trial: Trial) -> int:
 
 
 def _repeats(trial: Trial, first: Trial) -> bool:
-    # A call that failed has no usage, but it was made.
-    if trial.attempt <= first.attempt or trial.call_failed:
+    # A call that failed has no usage, but it was made, also if the app caught its error.
+    if trial.attempt <= first.attempt or trial.call_failed or trial.uncounted_call:
         return False
     if not first.usage or not first.usage.calls:
         return not _calls(trial)

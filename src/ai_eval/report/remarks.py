@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ai_eval.core.results import CaseRecord, Edit, Finding, SuiteResult, Usage
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import has_too_many_errors
+from ai_eval.report.caching import cache_warnings
 from ai_eval.report.controls import control_remarks
 from ai_eval.report.dumps import case_name, places_carrying_fall, trial_counts, worst_findings
 from ai_eval.report.paths import peak_remarks
@@ -194,6 +195,7 @@ def warnings(run: Run, baseline: Name) -> Iterator[Sentence]:
     for suite in run.suites:
         yield from control_remarks(suite) if run.controls else peak_remarks(suite, case_name)
         yield from _comparison_warnings(suite, baseline)
+        yield from cache_warnings(suite)
     if run.answers in ("record", "replay"):
         yield from _unseen_calls(run)
     yield from escape_warnings(run)
