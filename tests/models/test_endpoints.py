@@ -135,11 +135,12 @@ def test_an_unreachable_endpoint_says_so(library, server):
 
 
 def test_cost_comes_from_the_config_else_from_the_listed_prices(library, project, server):
-    def cost(model):
-        server.answer = lambda _: completion("q0", model=model)
+    def cost(model, served=None):
+        server.answer = lambda _: completion("q0", model=served or model)
         return run(Suite("s", cases(1), task=chat(model, endpoint=server.url))).suites[0].trials[0].usage.cost
 
-    assert cost("gpt-4.1-mini") == pytest.approx((7 * 0.4 + 3 * 1.6) / 1e6)
+    assert cost("gpt-4.1-mini", "gpt-4.1-mini-2025-04-14") == pytest.approx((7 * 0.4 + 3 * 1.6) / 1e6)
+    assert cost("gpt-4.1-mini") is None  # A local server may go by any name.
     assert cost("mine") is None
     project.write(
         "ai-eval.toml", '[prices]\nmine = {input = 1, output = 2}\n"gpt-4.1-mini" = {input = 0, output = 0}'

@@ -7,17 +7,20 @@ from langchain_core.outputs import ChatGenerationChunk
 import ai_eval
 from ai_eval import Case, Suite
 from ai_eval.replay import create
-from ai_eval.trial.calls import Codec, ModelCall, ReportedUsage
-from ai_eval.trial.spans import ModelMessage, ToolRequest
+from ai_eval.replies.reply import ModelReply, Tokens, ToolRequest
+from ai_eval.trial.calls import Codec, ModelCall
 from ai_eval.trial.state import current_trial
 
 CODEC = Codec(
     encode=lambda reply: reply,
     decode=lambda reply: reply,
-    read_usage=lambda reply: ReportedUsage(7, 3, model="toy"),
-    read_messages=lambda reply: [
-        ModelMessage(reply["text"], [ToolRequest(*call) for call in reply["tools"]])
-    ],
+    read_usage=lambda reply: ModelReply(
+        reply["text"],
+        tool_requests=[ToolRequest(*call) for call in reply["tools"]],
+        tokens=Tokens(7, 3),
+        model="toy",
+    ),
+    gives_steps=True,
 )
 REPLIES = {
     "ask": {"text": "", "tools": [["add", {"a": 1}, "first"], ["double", {"a": 2}, "second"]]},
@@ -54,7 +57,7 @@ def test_calls_are_counted_recorded_and_replayed_with_their_steps():
 
 
 def test_calls_inside_another_count_once_and_are_not_stored():
-    outer = Codec(lambda text: text, lambda text: text, lambda _: ReportedUsage())
+    outer = Codec(lambda text: text, lambda text: text, lambda _: ModelReply())
     trial = trial_of(lambda input: ModelCall({"prompt": input}, outer).make(agent))
     assert_all_was_seen(trial)
     assert [reply.value for reply in trial.replies] == ["done"]

@@ -1,6 +1,7 @@
 """Has a suite's evaluators grade the output of a trial."""
 
 from collections.abc import Collection
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -53,11 +54,20 @@ def run_grader(
             grades = grades_of(result.value, grader)
             if clashes := taken_keys.intersection(grade.key for grade in grades):
                 raise CallError(f"another evaluator already has the key '{min(clashes)}'")
+            if grader.negate and _model_said_nothing(trial, context.output):
+                comment = "negated: the model gave no answer"
+                return [replace(grade, grade=0.0, passed=False, comment=comment) for grade in grades]
             return grades
         except CallError as invalid_grade:
             error = invalid_grade
     trial.add_call_error(TrialError(ErrorKind.SCORER, error, f"{grader.key}: ", grader.gate, result.failure))
     return [error_grade(grader, trial.caller.describe(error))]
+
+
+def _model_said_nothing(trial: RunningTrial, output: Any) -> bool:
+    """Returns whether the subject asked a model, and has no text, step or file to show for it."""
+    is_blank = output is None or (isinstance(output, str) and not output.strip())
+    return is_blank and trial.state.usage is not None and not trial.state.steps and not trial.workdir
 
 
 def error_grades(suite: PlannedSuite, case: PlannedCase) -> list[Grade]:

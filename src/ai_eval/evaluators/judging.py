@@ -13,9 +13,10 @@ from ai_eval.evaluators.judge_prompts import Question
 from ai_eval.evaluators.verdicts import UnreadableVerdictError, Verdict, read_verdict
 from ai_eval.models.catalog import Models
 from ai_eval.models.reply import Messages, with_system
+from ai_eval.replies.reply import ModelReply
 from ai_eval.trial.calls import Codec, ModelCall
 from ai_eval.trial.recordings import Request, request_digest
-from ai_eval.trial.spans import ModelMessage, outermost_calls
+from ai_eval.trial.spans import outermost_calls
 from ai_eval.trial.state import current_trial
 from ai_eval.util.urls import url_without_credentials
 from ai_eval.util.values import digest, quote_briefly, text_of, to_json
@@ -145,7 +146,7 @@ class _Judge:
         replies = _replies_of_try()[earlier_calls:]
         if replies:
             calls = [text_of(request.args) for request in replies[-1].tool_requests]
-            return read_verdict("\n".join(calls) or replies[-1].text, question.material)
+            return read_verdict("\n".join(calls) or replies[-1].answer, question.material)
         if isinstance(parsed, Exception):
             raise UnreadableVerdictError(
                 f"the judge's reply is malformed ({type(parsed).__name__}: {parsed})"
@@ -178,7 +179,7 @@ class _Judge:
         return answer.text
 
 
-def _replies_of_try() -> list[ModelMessage]:
+def _replies_of_try() -> list[ModelReply]:
     trial = current_trial.get()
     calls = outermost_calls(trial.spans_of_try) if trial else []
     return [call.messages[0] for call in calls if call.messages]

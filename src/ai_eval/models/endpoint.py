@@ -11,8 +11,8 @@ from ai_eval.models.reply import Answer, Messages
 from ai_eval.replies.formats import guess_reply
 from ai_eval.replies.loose import as_objects, dig
 from ai_eval.replies.openai_chat import read_tool_requests
-from ai_eval.replies.reply import Ending, ModelReply, Tokens, ToolRequest, build_reply, read_error
-from ai_eval.trial.calls import Codec, ModelCall, ReportedUsage, is_outermost_call
+from ai_eval.replies.reply import Ending, ModelReply, ToolRequest, build_reply, read_error
+from ai_eval.trial.calls import Codec, ModelCall, is_outermost_call
 from ai_eval.util.values import quote_briefly
 
 
@@ -35,7 +35,7 @@ def call_endpoint(client: Client, request: dict[str, Any], keep: Callable[[Any, 
 
     if not is_outermost_call():
         return live()
-    codec = Codec(encode=lambda value: value, decode=lambda value: value, read_usage=lambda _: _usage(reply))
+    codec = Codec(encode=lambda value: value, decode=lambda value: value, read_usage=lambda _: reply)
     return ModelCall({**request, "endpoint": client.address}, codec).make(live)
 
 
@@ -54,17 +54,9 @@ def _send(client: Client, request: dict[str, Any]) -> tuple[Any, ModelReply]:
     return body, reply
 
 
-def _usage(reply: ModelReply) -> ReportedUsage:
-    tokens = reply.tokens or Tokens()
-    is_cut_off = reply.ending is Ending.TOKEN_LIMIT
-    return ReportedUsage(
-        tokens.input, tokens.output, tokens.cache_read, reply.model, reply.fingerprint, is_cut_off
-    )
-
-
-def read_usage(body: Any) -> ReportedUsage:
-    """Returns what a reply of any provider says about itself."""
-    return _usage(guess_reply(body) or ModelReply())
+def read_usage(body: Any) -> ModelReply:
+    """Reads a reply of any provider."""
+    return guess_reply(body) or ModelReply()
 
 
 class EndpointModel:

@@ -1,9 +1,23 @@
 """Works out what a call cost, from the config's prices or else genai-prices. Unknown is None, never 0."""
 
+import ipaddress
+import re
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
 
 from ai_eval.core.settings import Price
+from ai_eval.replies.reply import Tokens
+
+_LOCAL_DOMAINS = (".localhost", ".local", ".internal", ".lan", ".svc", ".home.arpa", ".ts.net")
+_OLLAMA_PATH = re.compile(r"/api/(chat|generate|embed|embeddings)$")
+_LOCAL_RUNTIME = re.compile(r"ollama|llama_?cpp|vllm|mlx|gpt4all|lm_?studio|huggingface", re.IGNORECASE)
+_DATED_NAME = re.compile(r"-20\d\d-?\d\d-?\d\d$")
+
+_Lookup = tuple[str, str | None, str | None]
+"""A model's name, with the id or the URL of its provider if one is known."""
 
 
 class Prices:
@@ -11,40 +25,98 @@ class Prices:
 
     def __init__(self, configured: Mapping[str, Price]) -> None:
         self._configured = configured
-        self._unlisted: set[str] = set()
+        self._unlisted: set[_Lookup] = set()
         self._is_loading = False
         self._lock = threading.Lock()  # Without it, each waiting thread would build the list's index anew.
 
-    def prepare(self, name: str) -> None:
+    def prepare(self, name: str, source: str = "") -> None:
         """Starts loading the price list, which takes a third of a second, while the first calls wait."""
-        if not self._is_loading and name not in self._configured:
+        if not self._is_loading and name not in self._configured and not _is_local(source):
             self._is_loading = True
-            threading.Timer(0.03, self, ([name], 1, 1, 0)).start()
+            threading.Timer(0.03, self, ([name], Tokens(1, 1), source)).start()
 
-    def __call__(self, names: Sequence[str], input: int, output: int, cached: int) -> float | None:
-        """Returns the cost in dollars. `names` are the model that was asked for and the one that answered."""
-        has_tokens = bool(input or output)  # Some servers do not report them.
+    def __call__(self, names: Sequence[str], tokens: Tokens, source: str = "") -> float | None:
+        """Returns the cost in dollars.
+
+        `names` are the model that was asked for and the one that answered. `source` is the call's URL or,
+        failing that, the name of its client's class.
+        """
+        has_tokens = bool(tokens.input or tokens.output)  # Some servers do not report them.
         for name in names:
             if price := self._configured.get(name):
                 is_free = not price.input and not price.output
                 if not has_tokens and not is_free:
                     return None
-                return (input * price.input + output * price.output) / 1e6
-        return self._look_up(names, input, output, min(cached, input)) if has_tokens else None
-
-    def _look_up(self, names: Sequence[str], input: int, output: int, cached: int) -> float | None:
+                return (tokens.input * price.input + tokens.output * price.output) / 1e6
+        if not has_tokens or (_is_local(source) and not _came_through_gateway(names)):
+            return None
+        if any(_is_local(name.partition(":")[0]) for name in names if ":" in name):
+            return None
         with self._lock:
             for name in reversed(names):
-                if name not in self._unlisted:
+                lookup = _lookup_for(name, source)
+                if lookup not in self._unlisted:
                     try:
-                        return _listed_cost(name, input, output, cached)
+                        return _listed_cost(lookup, tokens)
                     except (LookupError, ValueError):
-                        self._unlisted.add(name)
+                        self._unlisted.add(lookup)
         return None
 
 
-def _listed_cost(name: str, input: int, output: int, cached: int) -> float:
+def _is_local(source: str) -> bool:
+    """Returns whether a URL is on this machine or a private network, or a name is that of a local runtime."""
+    if "://" not in source:
+        return bool(_LOCAL_RUNTIME.search(source))
+    url = urlsplit(source)
+    host = url.hostname or ""
+    if _OLLAMA_PATH.search(url.path):
+        return True
+    with suppress(ValueError):
+        return not ipaddress.ip_address(host).is_global
+    return "." not in host or host.endswith(_LOCAL_DOMAINS)
+
+
+def _came_through_gateway(names: Sequence[str]) -> bool:
+    """Returns whether a hosted model answered, though the address is local.
+
+    A local server repeats the name that it was asked for, or gives its own. Only a provider turns an alias
+    into a dated snapshot, such as `gpt-4.1-2025-04-14`.
+    """
+    return len(set(names)) == 2 and bool(_DATED_NAME.search(names[-1]))
+
+
+def _lookup_for(name: str, source: str) -> _Lookup:
+    from genai_prices.data_snapshot import get_snapshot
+
+    def is_listed(provider_id: str | None, url: str | None) -> bool:
+        try:
+            get_snapshot().find_provider(None, provider_id, url)
+        except LookupError:
+            return False
+        return True
+
+    name = name.removeprefix("models/")
+    if "://" in source and is_listed(None, source):
+        return name, None, source
+    prefix, _, rest = name.partition(":")
+    # The id of a model on Bedrock, such as `amazon.nova-pro-v1:0`, has a colon too.
+    if rest and prefix.isidentifier() and is_listed(prefix, None):
+        return rest, prefix, None
+    # By its name alone, the list does not know OpenAI's embedding models.
+    return name, "openai" if name.startswith("text-embedding-") else None, None
+
+
+def _listed_cost(lookup: _Lookup, tokens: Tokens) -> float:
     from genai_prices import Usage, calc_price
 
-    usage = Usage(input_tokens=input, output_tokens=output, cache_read_tokens=cached or None)
-    return float(calc_price(usage, name).total_price)
+    name, provider_id, url = lookup
+    cache_read = min(tokens.cache_read, tokens.input)
+    cache_write = min(tokens.cache_write, tokens.input - cache_read)
+    usage = Usage(
+        input_tokens=tokens.input,
+        output_tokens=tokens.output,
+        cache_read_tokens=cache_read or None,
+        cache_write_tokens=cache_write or None,
+    )
+    provider: dict[str, Any] = {"provider_api_url": url} if url else {"provider_id": provider_id}
+    return float(calc_price(usage, name, **provider).total_price)

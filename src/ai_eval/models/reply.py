@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from ai_eval.core.errors import TransientError
 from ai_eval.replies.reply import Ending, ModelReply
 
 Messages = list[dict[str, Any]]
@@ -24,6 +25,9 @@ class Answer:
 
     @classmethod
     def of(cls, reply: ModelReply, tool_calls: list[dict[str, Any]]) -> "Answer":
+        """Makes the answer from a reply's reading. A provider's error is raised, so that it is retried."""
+        if reply.error:
+            raise TransientError(f"the reply holds an error: {reply.error.message}")
         is_cut_off = reply.ending is Ending.TOKEN_LIMIT
         return cls(reply.answer or reply.refusal, tool_calls, is_cut_off, reply.thinking, reply.failure)
 

@@ -8,7 +8,6 @@ LangChain's cache would be the official place to do this, but it is not asked fo
 implements are wrapped instead. Outside a trial the wrappers only pass the call on.
 """
 
-import dataclasses
 import functools
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
@@ -75,15 +74,13 @@ def _wrap_subclasses(
 
 def _wrap_chat_method(name: str, method: Method) -> Method:
     codec, call_through = _CHAT_METHODS[name]
-    # Inside another call, such as one of a `recorded` function, a chat model adds steps but no usage.
-    inner_codec = dataclasses.replace(codec, read_usage=None)
 
     @functools.wraps(method)
     def wrapper(model: BaseChatModel, *positional: Any, **named: Any) -> Any:
         if current_trial.get() is None:
             return method(model, *positional, **named)
         if not is_outermost_call():
-            return call_through(ModelCall({}, inner_codec), lambda: method(model, *positional, **named))
+            return call_through(ModelCall({}, codec), lambda: method(model, *positional, **named))
         call = ModelCall(formats.chat_request(model, name, positional, named), codec, defers_to_wire=True)
         return call_through(call, lambda: method(model, *positional, **named))
 

@@ -10,7 +10,10 @@ from langchain_core.messages import ToolMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import _configure_hooks, register_configure_hook
 
-from ai_eval.trial.calls import ReportedUsage, add_unrecordable_call, is_outermost_call
+from ai_eval.replies.loose import as_text
+from ai_eval.replies.openai_chat import read_tokens
+from ai_eval.replies.reply import ModelReply
+from ai_eval.trial.calls import add_unrecordable_call, is_outermost_call
 from ai_eval.trial.spans import outermost_calls
 from ai_eval.trial.state import current_trial
 
@@ -52,13 +55,8 @@ class _TrialCallback(BaseCallbackHandler):
             if trial.recordings.explain_miss:
                 trial.refuse(_NOT_REPLAYED)
             details = response.llm_output or {}
-            tokens = details.get("token_usage") or {}
-            reported = ReportedUsage(
-                input_tokens=tokens.get("prompt_tokens"),
-                output_tokens=tokens.get("completion_tokens"),
-                model=details.get("model_name"),
-            )
-            add_unrecordable_call(trial, reported)
+            tokens = read_tokens(details.get("token_usage"))
+            add_unrecordable_call(trial, ModelReply(tokens=tokens, model=as_text(details.get("model_name"))))
 
     def on_tool_end(self, output: Any, **_: Any) -> None:
         trial = current_trial.get()

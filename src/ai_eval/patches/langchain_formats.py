@@ -15,15 +15,14 @@ from ai_eval.fingerprint.requests import (
     own_classes,
     state_attributes,
 )
-from ai_eval.trial.calls import Codec, ReportedUsage, digest_once_per_run
+from ai_eval.replies.langchain import read_chunks, read_message
+from ai_eval.replies.reply import ModelReply, with_other_choices
+from ai_eval.trial.calls import Codec, digest_once_per_run
 from ai_eval.trial.recordings import Request
-from ai_eval.trial.spans import ModelMessage
-from ai_eval.trial.steps import read_message, read_tool_request
-from ai_eval.util.values import simplify_object, text_of, to_json
+from ai_eval.util.values import simplify_object, to_json
 
 # `i` is the position of LangChain's own fake models in their list of answers.
 _NOT_SETTINGS = {*BaseChatModel.model_fields, "i", "stream_usage", "streaming"} - {"output_version"}
-_FINISH_REASON_KEYS = ("finish_reason", "normalized_finish_reason", "stop_reason", "done_reason")
 
 
 def chat_request(
@@ -132,60 +131,47 @@ def _decode_chunks(value: dict[str, Any]) -> list[ChatGenerationChunk]:
     ]
 
 
-def _read_usage(generations: list[Any], llm_output: dict[str, Any] | None = None) -> ReportedUsage:
-    metadata = dict(llm_output or {})
-    for generation in generations:
-        metadata |= {**(generation.generation_info or {}), **generation.message.response_metadata}
-    usages = [getattr(generation.message, "usage_metadata", None) or {} for generation in generations]
-    input_details = [item for usage in usages for item in (usage.get("input_token_details") or {}).items()]
-    return ReportedUsage(
-        input_tokens=sum(usage.get("input_tokens") or 0 for usage in usages),
-        output_tokens=sum(usage.get("output_tokens") or 0 for usage in usages),
-        cached_tokens=sum(tokens or 0 for kind, tokens in input_details if kind.endswith("cache_read")),
-        model=metadata.get("model_name") or metadata.get("model"),
-        fingerprint=metadata.get("system_fingerprint"),
-        cut_off=any(metadata.get(key) in ("length", "max_tokens") for key in _FINISH_REASON_KEYS),
-    )
+def _read_result(result: ChatResult) -> ModelReply:
+    choices = [
+        read_message(generation.message, {**(result.llm_output or {}), **(generation.generation_info or {})})
+        for generation in result.generations
+    ]
+    return with_other_choices(choices or [ModelReply()])
 
 
-def _message_in_chunks(chunks: list[ChatGenerationChunk]) -> list[ModelMessage]:
-    """Joins only the text and the tool calls, as joining whole chunks is slow and can fail."""
-    text = "".join(text_of(chunk.message) for chunk in chunks)
+def _read_chunks(chunks: list[ChatGenerationChunk]) -> ModelReply:
+    """Has LangChain join only the tool calls, as joining whole chunks is slow and can fail."""
     pieces = [
         AIMessageChunk(content="", tool_call_chunks=tool_call_chunks)
         for chunk in chunks
         if (tool_call_chunks := getattr(chunk.message, "tool_call_chunks", None))
     ]
     tool_calls = add_ai_message_chunks(*pieces).tool_calls if pieces else []
-    return [ModelMessage(text, [read_tool_request(dict(call)) for call in tool_calls])]
+    metadata = {key: value for chunk in chunks for key, value in (chunk.generation_info or {}).items()}
+    return read_chunks([chunk.message for chunk in chunks], tool_calls, metadata)
 
 
-def _message_in_events(events: list[Any]) -> list[ModelMessage]:
+def _read_events(events: list[Any]) -> ModelReply:
     # Only the versions of LangChain that stream events have this module.
     from langchain_core.language_models.chat_model_stream import ChatModelStream
 
     stream = ChatModelStream()
     for event in events:
         stream.dispatch(event)
-    return [read_message(stream.output_message)] if stream.output_message else []
+    return read_message(stream.output_message) if stream.output_message else ModelReply()
 
 
-RESULT = Codec(
-    encode=_encode_result,
-    decode=_decode_result,
-    read_usage=lambda result: _read_usage(result.generations[:1], result.llm_output),
-    read_messages=lambda result: [read_message(generation.message) for generation in result.generations],
-)
+RESULT = Codec(encode=_encode_result, decode=_decode_result, read_usage=_read_result, gives_steps=True)
 CHUNKS = Codec(
     encode=lambda chunks: {"chunks": list(map(_encode_generation, chunks))},
     decode=_decode_chunks,
-    read_usage=_read_usage,
-    read_messages=_message_in_chunks,
+    read_usage=_read_chunks,
+    gives_steps=True,
 )
 EVENTS = Codec(
     encode=lambda events: {"chunks": _as_json(events)},
     decode=lambda value: value["chunks"],
-    read_usage=lambda _: ReportedUsage(),
-    read_messages=_message_in_events,
+    read_usage=_read_events,
+    gives_steps=True,
 )
 VECTORS = Codec(encode=_as_json, decode=lambda vectors: vectors, read_usage=None)

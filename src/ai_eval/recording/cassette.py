@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ai_eval.core.results import Amount, Reply, Usage
+from ai_eval.replies.formats import guess_reply
 from ai_eval.replies.reply import ToolRequest
 from ai_eval.trial.http_reply import decode_reply
 from ai_eval.trial.http_request import wire_call_of
@@ -51,6 +52,9 @@ class Call(Struct, kw_only=True, omit_defaults=True):
             with suppress(ValueError, LookupError, TypeError, AttributeError):  # It was edited by hand.
                 reply = wire_call.read_reply(decode_reply(self.reply).body)
                 return text_with_tool_calls(reply.answer or reply.refusal, reply.tool_requests)
+        whole = guess_reply(_without_classes(self.reply)) if FUNCTION in self.request else None
+        if whole and (whole.answer or whole.refusal or whole.tool_requests):
+            return text_with_tool_calls(whole.answer or whole.refusal, whole.tool_requests)
         parts = self.reply.get("chunks", [self.reply]) if isinstance(self.reply, dict) else [self.reply]
         return "".join(map(_text_of_message, parts if isinstance(parts, list) else [parts]))
 
@@ -58,6 +62,17 @@ class Call(Struct, kw_only=True, omit_defaults=True):
 def text_with_tool_calls(text: str, requests: Iterable[ToolRequest]) -> str:
     """Returns a message as one text, in which each tool call is written like `[name(arguments)]`."""
     return text + "".join(f"[{request.name}({text_of(request.args)})]" for request in requests)
+
+
+def _without_classes(value: Any) -> Any:
+    """Returns an SDK's reply, as `recorded` stores it, as the JSON that its provider sent."""
+    if isinstance(value, list):
+        return list(map(_without_classes, value))
+    if not isinstance(value, dict):
+        return value
+    if "$class" in value:
+        return _without_classes(value.get("fields", value.get("json")))
+    return {key: _without_classes(item) for key, item in value.items()}
 
 
 def _text_of_message(message: Any) -> str:

@@ -12,7 +12,7 @@ from ai_eval.models.catalog import Models
 from ai_eval.models.reply import Messages, with_system
 from ai_eval.subjects.kind import SubjectKind, SubjectResources
 from ai_eval.trial.plan import PlannedCase, Subject
-from ai_eval.trial.state import TrialContext
+from ai_eval.trial.state import TrialContext, current_trial
 from ai_eval.util.json_schema import TEXT, Schema, closed_object, described
 from ai_eval.util.template import fill
 from ai_eval.util.template_logic import refuse_template_logic
@@ -75,6 +75,8 @@ class ChatSubject:
             messages = with_system(messages, fill(system, values))
         extra_body = options.pop("extra_body", {})
         reply = self._models.chat_model(chat).complete(messages, to_json({**options, **extra_body}))
+        if state := current_trial.get():
+            state.thinking = reply.thinking
         if reply.failure:
             raise FailedAnswerError(reply.failure)
         return {"content": reply.text, "tool_calls": reply.tool_calls} if reply.tool_calls else reply.text

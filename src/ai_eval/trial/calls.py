@@ -13,7 +13,7 @@ What a tool returned goes to `TrialState.add_tool_result`.
 
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -21,29 +21,20 @@ from typing import Any
 
 from ai_eval.core.errors import TransientError
 from ai_eval.core.results import Reply, Usage
+from ai_eval.replies.reply import Ending, ModelReply, Tokens
 from ai_eval.trial.recordings import API, Request, request_digest, set_aside, url_of
-from ai_eval.trial.spans import ModelCallSpan, ModelMessage, Role, total_usage
+from ai_eval.trial.spans import ModelCallSpan, Role, total_usage
 from ai_eval.trial.state import TrialState, current_trial
 from ai_eval.trial.volatile import Outline
 from ai_eval.util.secrets import without_credentials
 from ai_eval.util.values import to_json
 
-_MAX_TOKENS = 10**12
 _END_OF_STREAM = object()
 _running_call: ContextVar[ModelCallSpan | None] = ContextVar("ai_eval_running_call", default=None)
 _lock = threading.RLock()
 
 
-@dataclass(frozen=True)
-class ReportedUsage:
-    """What a reply says about itself. The values are as the provider sent them, and not yet checked."""
-
-    input_tokens: object = 0
-    output_tokens: object = 0
-    cached_tokens: object = 0
-    model: object = None
-    fingerprint: object = None
-    cut_off: bool = False
+ReportedUsage = ModelReply
 
 
 @dataclass(frozen=True)
@@ -54,10 +45,10 @@ class Codec:
     """Turns a result into JSON values. For a stream, they are `{"chunks": [...]}`."""
     decode: Callable[[Any], Any]
     """Turns those JSON values into the result again."""
-    read_usage: Callable[[Any], ReportedUsage] | None
-    """None if the client never says what a call used, so that its calls can't be counted."""
-    read_messages: Callable[[Any], Sequence[ModelMessage]] | None = None
-    """Gives the text and tool requests in a result, from which the subject's steps are derived."""
+    read_usage: Callable[[Any], ModelReply] | None
+    """Reads a result. None if the client never says what a call used, so that its calls can't be counted."""
+    gives_steps: bool = False
+    """Whether the subject's steps are derived from the text and the tool requests that `read` finds."""
 
 
 def is_outermost_call() -> bool:
@@ -76,35 +67,29 @@ def digest_once_per_run(code: Any, compute: Callable[[], str]) -> str:
         return digests[code]
 
 
-def add_unrecordable_call(trial: TrialState, reported: ReportedUsage) -> None:
-    """Counts a call that we learn of only when it is over."""
+def add_unrecordable_call(trial: TrialState, reply: ModelReply, source: str = "") -> None:
+    """Counts a call that we learn of only when it is over. `source` is as `Pricing` takes it."""
     span = ModelCallSpan(trial.current_try)
-    _note_usage(trial, span, reported)
+    _note_usage(trial, span, reply, source)
     trial.spans.append(span)
 
 
 def _note_usage(
-    trial: TrialState, span: ModelCallSpan, reported: ReportedUsage, asked_for: object = None
+    trial: TrialState, span: ModelCallSpan, reply: ModelReply, source: str, asked_for: str = ""
 ) -> None:
-    input_tokens, output_tokens, cached_tokens = (
-        count if isinstance(count, int) and 0 <= count < _MAX_TOKENS else 0
-        for count in (reported.input_tokens, reported.output_tokens, reported.cached_tokens)
-    )
-    names = [str(name) for name in (asked_for, reported.model) if name]
-    cost = trial.price(names, input_tokens, output_tokens, cached_tokens)
-    span.usage = Usage(1, input_tokens, output_tokens, cost)
-    span.cut_off = reported.cut_off
-    if reported.model and reported.fingerprint:
-        span.served = f"{reported.model} ({reported.fingerprint})"
-    elif reported.model:
-        span.served = str(reported.model)
+    tokens = reply.tokens or Tokens()
+    cost = trial.price([name for name in (asked_for, reply.model) if name], tokens, source)
+    span.usage = Usage(1, tokens.input, tokens.output, cost)
+    span.cut_off = reply.ending is Ending.TOKEN_LIMIT
+    if reply.model:
+        span.served = f"{reply.model} ({reply.fingerprint})" if reply.fingerprint else reply.model
 
 
 class ModelCall:
     """One model call of the current trial. Making this adds its span and looks for a recorded reply.
 
     A call inside another is always live and never stored, as the outer call's reply stands for it. Its
-    tokens and messages are used only if the outer call has none of its own.
+    tokens are the outer call's too, and its messages are used only if the outer call has none of its own.
 
     A call that `defers_to_wire` is the exception: calls that are seen on the wire within it take its place,
     as they show what was really asked. One that is not `is_reusable` is counted, but never stored.
@@ -117,7 +102,8 @@ class ModelCall:
         assert trial
         self._trial = trial
         self._codec = codec
-        self._model = request.get("model")
+        self._model = str(request.get("model") or "")
+        self._source = url_of(request) or str(request.get("class") or "")
         self._earlier_span_count = len(trial.spans)
         self._miss_is_undecided = False
         self._outline = ""
@@ -155,7 +141,7 @@ class ModelCall:
                 span.usage = reply.usage
                 span.served = reply.served
         elif not recordings.explain_miss or (API in request and recordings.predates_wire):
-            trial.price.prepare(str(self._model))
+            trial.price.prepare(self._model, self._source)
             if trial.attempt == 1:
                 self._compare_outlines(request)
         elif defers_to_wire and (recordings.has_wire_calls or recordings.live):
@@ -207,8 +193,8 @@ class ModelCall:
         assert reply
         try:
             result = self._codec.decode(to_json(reply.value))
-            if self._codec.read_messages and not reply.partial:
-                self._span.messages = self._codec.read_messages(result)
+            if self._codec.read_usage and self._codec.gives_steps and not reply.partial:
+                self._note_messages(self._codec.read_usage(result))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             self._trial.refuse(f"a recorded reply can't be read ({type(error).__name__}); record it again")
         return result
@@ -235,29 +221,39 @@ class ModelCall:
             self._refuse_miss()
         span.seconds = round(time.monotonic() - span.started, 4)
         if codec.read_usage:
-            _note_usage(self._trial, span, codec.read_usage(result), self._model)
+            reply = codec.read_usage(result)
+            _note_usage(self._trial, span, reply, self._source, self._model)
             self._take_usage_of_inner_calls()
-        if codec.read_messages and not partial:
-            span.messages = codec.read_messages(result)
+            if codec.gives_steps and not partial:
+                self._note_messages(reply)
         if span.request is not None:
             self._keep_reply(result, partial, encoded)
 
+    def _note_messages(self, reply: ModelReply) -> None:
+        self._span.messages = [reply, *reply.other_choices]
+
     def count_lost_reply(self) -> None:
-        """Counts a send of this call whose reply never came whole, as one more call of unknown cost."""
-        span = self._span
-        self._trial.spans.append(ModelCallSpan(span.during, span.parent, usage=Usage(calls=1)))
+        """Counts a send of this call whose reply never came whole, as one more call.
+
+        Its cost is unknown, unless the model is free. It counts by itself even if it was made inside another
+        call, as it is no part of the reply that is kept for that one.
+        """
+        is_free = self._trial.price([self._model], Tokens(), self._source) == 0
+        usage = Usage(calls=1, cost=0.0) if is_free else Usage(calls=1)
+        self._trial.spans.append(ModelCallSpan(self._span.during, self._span.parent, usage=usage))
 
     def withdraw(self) -> None:
         """Takes the call out of the trial's record, as it has turned out to be no model call."""
         self._span.is_withdrawn = True
 
     def _take_usage_of_inner_calls(self) -> None:
+        """Prefers what was seen within the call, which may be several calls, and shows who served them."""
         span = self._span
-        if span.usage and span.usage.tokens:
-            return
         later_spans = self._trial.spans[self._earlier_span_count :]
-        inner = [call for call in later_spans if isinstance(call, ModelCallSpan) and call.parent is span]
-        if usage := total_usage(inner):
+        children = [call for call in later_spans if isinstance(call, ModelCallSpan) and call.parent is span]
+        inner = [call for call in children if call.usage]
+        usage = total_usage(inner)
+        if usage and (usage.tokens or not (span.usage and span.usage.tokens)):
             span.usage = usage
             span.served = inner[-1].served
             span.cut_off = inner[-1].cut_off

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from ai_eval.core.errors import CallError
 from ai_eval.core.results import Reply, Step, Usage, VolatileText
+from ai_eval.replies.reply import ModelReply
 from ai_eval.trial.recordings import Request
 
 
@@ -67,23 +68,6 @@ class Span:
         return self.during.role
 
 
-@dataclass(frozen=True, slots=True)
-class ToolRequest:
-    """A model's request that a tool be called. The tool's result comes back under the same `id`."""
-
-    name: str
-    args: Any
-    id: Any = None
-
-
-@dataclass(frozen=True, slots=True)
-class ModelMessage:
-    """What a model said in one reply, whatever client it came through."""
-
-    text: str
-    tool_requests: Sequence[ToolRequest] = ()
-
-
 @dataclass(slots=True, eq=False)
 class ModelCallSpan(Span):
     """A call of a model. The span is added when the call begins, and filled in when it is answered."""
@@ -106,7 +90,7 @@ class ModelCallSpan(Span):
     """The model that answered, as the reply names it."""
     cut_off: bool = False
     """Whether the reply ended at the limit of tokens."""
-    messages: Sequence[ModelMessage] = ()
+    messages: Sequence[ModelReply] = ()
     """One message for each choice in the reply, if its source can read them."""
     is_on_wire: bool = False
     defers_to_wire: bool = False

@@ -8,6 +8,7 @@ from typing import Any, NoReturn, Protocol
 
 from ai_eval.core.errors import CallError
 from ai_eval.core.results import Reply, Step, Usage
+from ai_eval.replies.reply import Tokens
 from ai_eval.trial.recordings import Recordings, Request
 from ai_eval.trial.spans import (
     ModelCallSpan,
@@ -30,11 +31,11 @@ MAX_STEPS = 10_000
 class Pricing(Protocol):
     """Knows what model calls cost."""
 
-    def prepare(self, name: str) -> None:
+    def prepare(self, name: str, source: str = "") -> None:
         """Gets ready to price a call to this model, which has just begun."""
 
-    def __call__(self, names: Sequence[str], input: int, output: int, cached: int) -> float | None:
-        """Returns the dollars for these tokens of a model with these names, if its price is known."""
+    def __call__(self, names: Sequence[str], tokens: Tokens, source: str = "") -> float | None:
+        """Returns the dollars for a model's tokens, if known. `source` is the call's URL or client class."""
 
 
 class TrialFolders(Protocol):
@@ -68,6 +69,8 @@ class TrialState:
         self.retries = 0
         self.reads_whole_streams = False
         """Set once it has read past the end of a recorded stream. Such streams answer it no more."""
+        self.thinking = ""
+        """What the model of a `chat` subject thought before it answered."""
         self.fields: dict[str, Any] | None = None
         self.stated_usage: Usage | None = None
         """What the user's code says that the subject used. It takes the place of the calls that we saw."""
@@ -278,5 +281,5 @@ class TrialContext:
             raise ValueError("tokens, calls and cost must be numbers of 0 or more")
         dollars = None if cost is None else float(cost)
         if dollars is None and model:
-            dollars = self._state.price([model], int(input_tokens), int(output_tokens), 0)
+            dollars = self._state.price([model], Tokens(int(input_tokens), int(output_tokens)))
         self._state.stated_usage = Usage(int(calls), int(input_tokens), int(output_tokens), dollars)

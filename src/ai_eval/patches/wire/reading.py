@@ -1,10 +1,10 @@
 """Reads what a trial needs from a call on the wire: its usage, its messages and the results of tools."""
 
 from ai_eval.replies.formats import WireCall
-from ai_eval.replies.reply import Ending, ModelReply, Tokens
-from ai_eval.trial.calls import Codec, ReportedUsage
+from ai_eval.replies.reply import Ending, ModelReply
+from ai_eval.trial.calls import Codec
 from ai_eval.trial.http_reply import HttpReply, decode_reply, encode_reply
-from ai_eval.trial.spans import ModelCallSpan, ModelMessage, ToolCallSpan, ToolRequest
+from ai_eval.trial.spans import ModelCallSpan, ToolCallSpan
 from ai_eval.trial.state import TrialState
 
 
@@ -17,7 +17,7 @@ class WireReader:
 
     @property
     def codec(self) -> Codec:
-        return Codec(encode_reply, decode_reply, self._read_usage, self._read_messages)
+        return Codec(encode_reply, decode_reply, self.read, gives_steps=not self.call.format.is_embedding)
 
     def read(self, response: HttpReply) -> ModelReply:
         """Returns what the model said. A response is parsed only once."""
@@ -26,30 +26,6 @@ class WireReader:
         if self._last_read is None or self._last_read[0] is not response:
             self._last_read = response, self.call.read_reply(response.body, response.headers)
         return self._last_read[1]
-
-    def _read_usage(self, response: HttpReply) -> ReportedUsage:
-        reply = self.read(response)
-        tokens = reply.tokens or Tokens()
-        return ReportedUsage(
-            input_tokens=tokens.input,
-            output_tokens=tokens.output,
-            cached_tokens=tokens.cache_read,
-            model=reply.model,
-            fingerprint=reply.fingerprint,
-            cut_off=reply.ending is Ending.TOKEN_LIMIT,
-        )
-
-    def _read_messages(self, response: HttpReply) -> list[ModelMessage]:
-        if self.call.format.is_embedding:
-            return []
-        reply = self.read(response)
-        return [
-            ModelMessage(
-                choice.answer or choice.refusal,
-                [ToolRequest(request.name, request.args, request.id) for request in choice.tool_requests],
-            )
-            for choice in (reply, *reply.other_choices)
-        ]
 
     def add_tool_results(self, trial: TrialState) -> None:
         """Notes the results that the request carries, for the tools that a model asked for in this try."""
