@@ -28,7 +28,7 @@ def test_a_stored_run_opens_whole_and_meets_the_schema(file, project):
     assert project.cli("verify", file).code == 0
 
 
-@pytest.mark.parametrize("file", sorted(SAMPLES.glob("project/*.cassette.json")), ids=lambda file: file.name)
+@pytest.mark.parametrize("file", sorted(SAMPLES.glob("*project/*.cassette.json")), ids=lambda file: file.name)
 def test_a_stored_cassette_opens_whole_and_meets_the_schema(file):
     jsonschema.validate(json.loads(file.read_bytes()), schema("cassette"))
     assert replay.serialize(replay.load(file)) == file.read_text()
@@ -37,6 +37,17 @@ def test_a_stored_cassette_opens_whole_and_meets_the_schema(file):
 def test_stored_cassettes_and_snapshots_still_answer_and_match(old_project):
     result = old_project.run("--replay", "--repeats", 2)
     assert (result.code, "no model call · 6 calls replayed" in result.out) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "calls"),
+    [("sdk", 2, "4 calls"), pytest.param("chain", 1, "1 call", marks=pytest.mark.slow)],
+)
+def test_stored_calls_over_http_still_answer(project, name, format, calls):
+    shutil.copytree(SAMPLES / "wire-project", project.root, dirs_exist_ok=True)
+    assert replay.load(project.root / f"{name}.cassette.json").format == format
+    result = project.run(f"{name}.eval.py", "--replay")
+    assert (result.code, f"no model call · {calls} replayed" in result.out) == (0, True)
 
 
 def test_a_stored_run_is_still_a_baseline_with_the_same_digests(old_project):

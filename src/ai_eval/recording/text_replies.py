@@ -8,6 +8,7 @@ from ai_eval.replies.formats import WireCall
 from ai_eval.trial.http_reply import HttpReply, decode_reply
 
 Json = dict[str, Any]
+_NO_TOKENS = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 _Writer = Callable[[str, WireCall], tuple[Json, list[Json]]]
 """Takes the text and the call, and returns the whole reply and the events in which it would be streamed."""
 
@@ -43,7 +44,7 @@ def _aws_event(event: Json) -> str:
 
 
 def _openai_chat(text: str, call: WireCall) -> tuple[Json, list[Json]]:
-    head = {"id": "override", "created": 0, "model": call.model}
+    head = {"id": "override", "created": 0, "model": call.model, "usage": _NO_TOKENS}
     message = {"role": "assistant", "content": text}
     choice = {"index": 0, "finish_reason": "stop"}
     return (
@@ -55,7 +56,8 @@ def _openai_chat(text: str, call: WireCall) -> tuple[Json, list[Json]]:
 def _openai_completion(text: str, call: WireCall) -> tuple[Json, list[Json]]:
     choice = {"index": 0, "finish_reason": "stop", "text": text}
     whole = {"id": "override", "created": 0, "model": call.model, "object": "text_completion"}
-    return {**whole, "choices": [choice]}, [{**whole, "choices": [choice]}]
+    whole |= {"choices": [choice], "usage": _NO_TOKENS}
+    return whole, [whole]
 
 
 def _openai_response(text: str, call: WireCall) -> tuple[Json, list[Json]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ai_eval.replies.loose import Json, as_text
+from ai_eval.replies.loose import Json, as_object, as_text
 from ai_eval.replies.reply import ToolRequest
 
 
@@ -107,6 +107,8 @@ def read_tool(tool: Json) -> ToolDefinition:
     )
     options = {key: value for key, value in tool.items() if key not in ("name", "type", "description")}
     parameters = next((tool[key] for key in schema_keys if key in tool), options or None)
+    if "inputSchema" in tool:  # Bedrock wraps the schema once more.
+        parameters = as_object(parameters).get("json", parameters)
     return ToolDefinition(name, as_text(tool.get("description")), parameters)
 
 

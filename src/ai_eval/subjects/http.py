@@ -6,7 +6,6 @@ from urllib.parse import quote, urlsplit
 
 from ai_eval.core.errors import CallError, RefusedError
 from ai_eval.core.suite import Http
-from ai_eval.patches.wire.exchange import unwatched
 from ai_eval.subjects.kind import SubjectKind, SubjectResources
 from ai_eval.trial.plan import PlannedCase, Subject
 from ai_eval.trial.state import TrialContext
@@ -76,6 +75,8 @@ class HttpSubject:
         case.require_placeholder([self._http.url, self._body], "the request")
 
     def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
+        from ai_eval.patches.wire.exchange import unwatched
+
         values = case.template_values()
         url = fill(self._url, values, lambda value: quote(text_of(value), safe=""))
         body = to_json(fill_json(self._body, values))

@@ -15,6 +15,8 @@ Headers = Iterable[tuple[str, str]]
 
 # Any other header may hold a credential under a name that we don't know, so only its digest is kept.
 _SAFE_TO_SHOW = re.compile(r"(^|-)(model|version|beta|deployment|provider|region|host)$")
+_CACHE_HINT = "prompt_cache_key"
+"""It only picks a cache at OpenAI, and their Agents SDK makes up a new one for each run."""
 _PROVIDER_STATE = ("conversation", "background", "promptVariables")
 
 
@@ -30,7 +32,7 @@ def describe_request(method: str, url: str, headers: Headers, call: WireCall) ->
     if lines:
         request["header_lines"] = sorted(lines)
     # Some clients shuffle the top level. The order within it counts: a model follows that of a schema.
-    request["body"] = dict(sorted(call.body.items()))
+    request["body"] = {key: value for key, value in sorted(call.body.items()) if key != _CACHE_HINT}
     return request
 
 

@@ -30,7 +30,7 @@ _PATTERNS = (
     r"\b\d{9,}(?:\.\d+)?\b",
     r"\b[0-9a-f]{16,64}\b",
 )
-_ANY_PATTERN = re.compile(r"(?<![^\W_])(?:" + "|".join(f"({pattern})" for pattern in _PATTERNS) + ")")
+_ANY_PATTERN = r"(?<![^\W_])(?:" + "|".join(f"({pattern})" for pattern in _PATTERNS) + ")"
 _MAY_HOLD_ONE = re.compile(r"\d|day|sha256")
 _LONGEST_TEXT = 50_000  # Longer ones are images and documents, which take too long to search.
 _MOST_TEXTS = 16
@@ -88,7 +88,7 @@ def _split(text: str) -> tuple[str, list[VolatileText]]:
         found.append(VolatileText(pattern, match[0]))
         return pattern
 
-    return _ANY_PATTERN.sub(take_out, text), found
+    return re.sub(_ANY_PATTERN, take_out, text), found
 
 
 def _short_digest(text: str) -> str:
