@@ -90,9 +90,7 @@ def main() -> int:
     most_added = 0.0
     for title, is_stream in (("whole reply", False), (f"stream of {len(WORDS)} pieces", True)):
         bare, added = measure(client, is_stream)
-        print(
-            f"{title}: {bare:.2f} ms bare, {added:.2f} ms added, {(bare + added) / bare:.2f} times the bare call"
-        )
+        print(f"{title}: {bare:.2f} ms bare, {added:.2f} ms added, a ratio of {1 + added / bare:.2f}")
         most_added = max(most_added, added)
     return int(most_added > TARGET_MS)
 
