@@ -1,6 +1,6 @@
 name: geography
 task: app:answer
-evaluators: [contains]
+evaluators: [{method: contains, key: names-the-capital}]
 cases:
   - {id: france, input: "What is the capital of France?", expected: Paris}
   - {id: japan, input: "What is the capital of Japan?", expected: Tokyo}

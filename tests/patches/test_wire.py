@@ -14,7 +14,7 @@ import zlib
 from contextlib import suppress
 
 import pytest
-from support import Fails, Response, Says, completion
+from support import Call, Fails, Response, Says, completion
 
 import ai_eval
 from ai_eval import Case, Suite, replay, run
@@ -173,6 +173,21 @@ def test_an_abandoned_stream_answers_only_as_far_as_it_was_read(post, server):
     assert (reading_on.error, "[DONE]" in reading_on.output) == (None, True)
 
 
+def test_a_tool_call_in_a_stream_that_is_left_early_is_a_step(server):
+    server.answer = lambda _: Says(calls=[Call("delete", {"all": True})])
+    done = threading.Event()
+    server.before_piece = lambda number: number < 4 or done.wait(20)
+
+    def task():
+        return with_httpx(server.origin + PATH, STREAM, lambda _, lines: list(itertools.islice(lines, 7)))
+
+    live, cassette = recorded_and_replayed(server, task)
+    done.set()
+    assert cassette.calls[0].partial
+    for trial in live, trial_of(task, replay=cassette):
+        assert [(step.tool, step.args) for step in trial.steps] == [("delete", {"all": True})]
+
+
 def test_a_stream_that_is_never_closed_is_counted(server):
     import requests
 
@@ -306,7 +321,7 @@ def test_the_http_subject_is_never_reused(server):
 def test_headers_that_can_change_the_reply_count_and_no_credential_is_stored(post, server):
     def task(key, model="a", tenant="tenant-of-ours"):
         headers = {"Authorization": f"Bearer {key}", "X-Api-Key": key, "X-Request-Id": key}
-        headers |= {"X-Model": model, "X-Tenant": tenant}
+        headers |= {"X-Model": model, "X-Routing-Key": tenant}
         return lambda: post(f"{server.origin}{PATH}?key={key}&v=1", BODY, whole, headers)
 
     trial_of(task("first-credential"), record=(cassette := replay.create()))
@@ -314,7 +329,7 @@ def test_headers_that_can_change_the_reply_count_and_no_credential_is_stored(pos
     assert "tenant-of-ours" not in replay.serialize(cassette)
     assert trial_of(task("other-credential"), replay=cassette).error is None
     assert 'was "x-model: a", is "x-model: b"' in trial_of(task("k", model="b"), replay=cassette).error
-    assert "x-tenant" in trial_of(task("k", tenant="another"), replay=cassette).error
+    assert "x-routing-key" in trial_of(task("k", tenant="another"), replay=cassette).error
     assert len(server.requests) == 1
 
 
@@ -364,6 +379,15 @@ def test_the_libraries_are_left_as_they_were(server):
     before = [dict(vars(owner)) for owner in owners], list(sys.meta_path)
     trial_of(lambda: with_requests(server.origin + PATH, BODY, whole))
     assert ([dict(vars(owner)) for owner in owners], sys.meta_path) == before
+
+
+@pytest.mark.slow
+def test_a_check_loads_no_seam(project):
+    project.module("""
+        assert not [name for name in sys.modules if name.startswith("ai_eval.patches.wire")]
+        suite = Suite("s", [Case("a", "a")], task=lambda text: text)
+    """)
+    assert project.cli("--all", "--check", fresh=True).code == 0
 
 
 @pytest.mark.slow

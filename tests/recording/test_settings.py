@@ -7,6 +7,9 @@ import pytest
 from support import SAMPLES
 
 from ai_eval import Run, replay
+from ai_eval.core.privacy import as_private
+
+pytestmark = pytest.mark.slow
 
 APP = """
     import requests
@@ -61,8 +64,6 @@ def test_the_advice_on_volatile_text_works_for_reuse(project, server, app, befor
 
 
 def test_a_private_run_names_the_setting_and_shows_no_text(project, app):
-    from ai_eval.core.privacy import as_private
-
     app("Today is 2025-03-01.", save="main.json")
     app("Today is 2025-03-02.", *REUSE)
     as_private(Run.load(project.root / "run.json")).save(project.root / "private.json")

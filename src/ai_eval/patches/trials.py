@@ -9,7 +9,6 @@ from ai_eval.patches.children import watch_for_children
 from ai_eval.patches.output import capture_output
 from ai_eval.patches.scope import SharedPatch
 from ai_eval.patches.threads import carry_trial_into_threads
-from ai_eval.patches.wire.seams import watch_the_wire
 
 
 def trial_patches() -> AbstractContextManager[None]:
@@ -18,6 +17,8 @@ def trial_patches() -> AbstractContextManager[None]:
 
 
 def _apply(undo: ExitStack) -> None:
+    from ai_eval.patches.wire.seams import watch_the_wire  # `--check` has no need of it.
+
     capture_output(undo)
     carry_trial_into_threads(undo)
     watch_for_children(undo)

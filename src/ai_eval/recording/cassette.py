@@ -5,21 +5,20 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Final, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Final, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ai_eval.core.results import Amount, Reply, Usage
-from ai_eval.replies.formats import guess_reply
-from ai_eval.replies.reply import ToolRequest
-from ai_eval.trial.http_reply import decode_reply
-from ai_eval.trial.http_request import wire_call_of
 from ai_eval.trial.recordings import request_digest
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.files import decode_document, read_file, write_file
 from ai_eval.util.values import text_of, to_json
+
+if TYPE_CHECKING:
+    from ai_eval.replies.reply import ToolRequest
 
 FORMAT: Final = 2
 """Format 2 also holds the calls that are seen on the wire, so one that it lacks is a miss."""
@@ -47,6 +46,10 @@ class Call(Struct, kw_only=True, omit_defaults=True):
     @property
     def text(self) -> str:
         """What the model said, with any tool calls; for another kind of reply, its JSON."""
+        from ai_eval.replies.formats import guess_reply
+        from ai_eval.trial.http_reply import decode_reply
+        from ai_eval.trial.http_request import wire_call_of
+
         wire_call = wire_call_of(self.request)
         if wire_call and not wire_call.format.is_embedding:
             with suppress(ValueError, LookupError, TypeError, AttributeError):  # It was edited by hand.
@@ -59,7 +62,7 @@ class Call(Struct, kw_only=True, omit_defaults=True):
         return "".join(map(_text_of_message, parts if isinstance(parts, list) else [parts]))
 
 
-def text_with_tool_calls(text: str, requests: Iterable[ToolRequest]) -> str:
+def text_with_tool_calls(text: str, requests: Iterable["ToolRequest"]) -> str:
     """Returns a message as one text, in which each tool call is written like `[name(arguments)]`."""
     return text + "".join(f"[{request.name}({text_of(request.args)})]" for request in requests)
 

@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+import msgspec
+
 Json = dict[str, Any]
 
 _MAX_COUNT = 10**12
@@ -10,6 +12,10 @@ _MAX_COUNT = 10**12
 
 def parse_json(source: str | bytes) -> Any:
     """Returns the value in a JSON text, or None if it is not one."""
+    try:
+        return msgspec.json.decode(source)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        pass  # `json` is slower, but it takes NaN, lone surrogates and a byte order mark.
     try:
         return json.loads(source)
     except (ValueError, RecursionError):

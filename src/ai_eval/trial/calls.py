@@ -27,7 +27,7 @@ from ai_eval.trial.spans import ModelCallSpan, Role, total_usage
 from ai_eval.trial.state import TrialState, current_trial
 from ai_eval.trial.volatile import Outline
 from ai_eval.util.secrets import without_credentials
-from ai_eval.util.values import to_json
+from ai_eval.util.values import strings_in, to_json
 
 _END_OF_STREAM = object()
 _running_call: ContextVar[ModelCallSpan | None] = ContextVar("ai_eval_running_call", default=None)
@@ -193,7 +193,7 @@ class ModelCall:
         assert reply
         try:
             result = self._codec.decode(to_json(reply.value))
-            if self._codec.read_usage and self._codec.gives_steps and not reply.partial:
+            if self._codec.read_usage and self._gives_steps(reply.partial):
                 self._note_messages(self._codec.read_usage(result))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             self._trial.refuse(f"a recorded reply can't be read ({type(error).__name__}); record it again")
@@ -224,10 +224,14 @@ class ModelCall:
             reply = codec.read_usage(result)
             _note_usage(self._trial, span, reply, self._source, self._model)
             self._take_usage_of_inner_calls()
-            if codec.gives_steps and not partial:
+            if self._gives_steps(partial):
                 self._note_messages(reply)
         if span.request is not None:
             self._keep_reply(result, partial, encoded)
+
+    def _gives_steps(self, partial: bool) -> bool:
+        """An app may run a tool as soon as a stream asks for it. Only on the wire can such a part be read."""
+        return self._codec.gives_steps and (self._span.is_on_wire or not partial)
 
     def _note_messages(self, reply: ModelReply) -> None:
         self._span.messages = [reply, *reply.other_choices]
@@ -261,12 +265,15 @@ class ModelCall:
     def _keep_reply(self, result: Any, partial: bool, encoded: Any) -> None:
         trial, span = self._trial, self._span
         try:
-            value = to_json(self._codec.encode(result) if encoded is None else encoded)
+            value = self._codec.encode(result) if encoded is None else encoded
+            if not span.is_on_wire:  # What was on the wire is plain JSON already.
+                value = to_json(value)
         except (ValueError, TypeError) as error:
             if trial.recordings.record:
                 trial.refuse(f"the reply can't be recorded: {error}")
             return
-        masked_value = to_json(value, trial.mask)
+        all_text = "\n".join(strings_in(value))
+        masked_value = value if trial.mask(all_text) == all_text else to_json(value, trial.mask)
         span.reply = Reply(
             digest=span.digest,
             value=masked_value,

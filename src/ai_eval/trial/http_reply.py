@@ -24,13 +24,15 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
-from ai_eval.util.values import MAX_DEPTH
+import msgspec
+
+from ai_eval.util.values import MAX_DEPTH, strings_in, valid_text
 
 _KEPT_HEADERS = ("content-type", "x-amzn-bedrock-content-type")
 _LAYOUTS: dict[str, dict[str, Any]] = {
     "compact": {"separators": (",", ":")},
     "spaced": {},
-    "indented": {"indent": 2},
+    "indented": {},
 }
 _END_OF_EVENT = re.compile(r"(?<=\n\n)|(?<=\r\n\r\n)")
 _VALUE = re.compile(r'("[^"\\\t]*(?:\\.[^"\\\t]*)*"|\d+)')
@@ -92,9 +94,14 @@ def _as_json(body: bytes) -> dict[str, Any]:
     if text.endswith("\n"):
         words.append("newline")
     layout = " ".join(words)
-    if _write_json(value, layout) != text or re.search(r"\\ud[89a-f]", text, re.IGNORECASE):
+    if _write_json(value, layout) != text or ("\\u" in text and _has_lone_surrogate(value)):
         raise ValueError("it would not be written back in the same way")
     return {"layout": layout, "json": value}
+
+
+def _has_lone_surrogate(value: Any) -> bool:
+    text = "".join(strings_in(value))
+    return valid_text(text) != text
 
 
 def _depth(value: Any) -> int:
@@ -106,6 +113,8 @@ def _depth(value: Any) -> int:
 def _write_json(value: Any, layout: str) -> str:
     spacing, *options = layout.split()
     text = json.dumps(value, ensure_ascii="ascii" in options, allow_nan=False, **_LAYOUTS[spacing])
+    if spacing == "indented":
+        text = msgspec.json.format(text, indent=2)  # `json` is slow at indenting.
     return text + "\n" if "newline" in options else text
 
 

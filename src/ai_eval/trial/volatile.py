@@ -10,10 +10,11 @@ import re
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, islice
 
 from ai_eval.core.results import VolatileText
 from ai_eval.trial.recordings import Request
-from ai_eval.util.values import to_json
+from ai_eval.util.values import strings_in
 
 _MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 # Each is advice for `volatile`, as it stands. Where two fit, the first is taken.
@@ -48,22 +49,16 @@ class Outline:
     @classmethod
     def of(cls, request: Request) -> "Outline":
         """Returns the request's outline. It has no digests if the request has no such text."""
-        texts: list[VolatileText] = []
-
-        def take_out(text: str) -> str:
-            if len(text) > _LONGEST_TEXT or not _MAY_HOLD_ONE.search(text):
-                return text
-            rest, found = _split(text)
-            texts.extend(found)
-            return rest
-
-        # The names of models and of APIs' versions have dates in them that are no accident.
-        fixed = {key: request[key] for key in ("model", "url", "endpoint") if key in request}
-        rest = to_json({**request, **dict.fromkeys(fixed)}, take_out)
+        # The names of models and the versions of APIs have dates in them that are no accident.
+        fixed = [request.get(key) for key in ("model", "url", "endpoint")]
+        searched = (text for text in strings_in(request) if len(text) <= _LONGEST_TEXT and text not in fixed)
+        texts = list(islice(chain.from_iterable(map(_find, searched)), _MOST_TEXTS))
         if not texts:
             return cls([], "")
-        digests = hashlib.sha256(json.dumps([fixed, rest]).encode()).hexdigest()[:_REST_LENGTH]
-        del texts[_MOST_TEXTS:]
+        rest = json.dumps(request)
+        for found in sorted(texts, key=lambda found: -len(found.text)):
+            rest = rest.replace(found.text, "")
+        digests = hashlib.sha256(rest.encode()).hexdigest()[:_REST_LENGTH]
         return cls(texts, digests + "".join(_short_digest(found.text) for found in texts))
 
     def differences_from(self, other_digests: str) -> list[VolatileText]:
@@ -76,19 +71,18 @@ class Outline:
         return list(differing.values())
 
 
-@lru_cache(maxsize=256)  # A system prompt comes with every call.
-def _split(text: str) -> tuple[str, list[VolatileText]]:
+@lru_cache(maxsize=512)  # A system prompt comes with every call.
+def _find(text: str) -> list[VolatileText]:
+    if not _MAY_HOLD_ONE.search(text):
+        return []
     found = []
-
-    def take_out(match: re.Match[str]) -> str:
+    for match in re.finditer(_ANY_PATTERN, text):
         assert match.lastindex
         pattern = _PATTERNS[match.lastindex - 1]
         if pattern is _PATTERNS[0]:
             pattern = f"^{match[0].partition(':')[0]}: .*"
         found.append(VolatileText(pattern, match[0]))
-        return pattern
-
-    return re.sub(_ANY_PATTERN, take_out, text), found
+    return found
 
 
 def _short_digest(text: str) -> str:

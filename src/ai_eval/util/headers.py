@@ -10,6 +10,8 @@ _CREDENTIAL = re.compile(
     # These name the account that a key belongs to, and are missing wherever the key is.
     r"|^openai-(organization|project)$|^x-goog-user-project$|^cf-access-client-id$"
 )
+_SELECTOR = re.compile(r"(routing|route|partition|model|prompt|config|experiment|variant)[-_]key$")
+"""These are named like credentials, but pick what answers."""
 _NOISE = re.compile(
     # How the bytes travel, and which library sent them.
     r"accept(-.+)?|connection|content-(length|type|encoding)|expect|keep-alive|te|transfer-encoding"
@@ -24,6 +26,8 @@ _NOISE = re.compile(
 
 def is_credential_header(name: str) -> bool:
     """Returns whether a header, named in lower case, says who is calling."""
+    if _SELECTOR.search(name):
+        return False
     return bool(_CREDENTIAL.search(name)) or looks_secret(name.replace("-", "_"))
 
 

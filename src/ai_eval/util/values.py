@@ -123,6 +123,21 @@ def simplify_object(value: Any) -> Any:
     return _MEMORY_ADDRESS.sub("", str(value))  # an address would change a case's digest on every run
 
 
+def strings_in(value: Any) -> list[str]:
+    """Returns the keys and the strings in plain JSON values. It is much faster than `to_json`."""
+    strings = []
+    waiting = [value]
+    for item in waiting:
+        if type(item) is str:
+            strings.append(item)
+        elif type(item) is dict:
+            strings += item
+            waiting += item.values()
+        elif type(item) is list:
+            waiting += item
+    return strings
+
+
 def digest(value: Any) -> str:
     """Returns a short digest of a value, whatever the order of its keys. Stored runs depend on it."""
     return hashlib.sha256(json.dumps(to_json(value), sort_keys=True).encode()).hexdigest()[:12]
