@@ -102,7 +102,7 @@ def test_the_demo_needs_no_key_and_no_model(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     for words in (
-        "FAIL: 2 cases broke in router",
+        "FAIL: right-queue fell from 95% to 80%: 2 cases broke in router",
         "The variants of capitals",
         "no model call · 32 calls replayed",
     ):
