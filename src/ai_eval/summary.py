@@ -9,7 +9,7 @@ from typing import Any, Literal, overload
 from ai_eval.core.results import CaseRecord, Grade, SuiteResult, Trial, is_below
 from ai_eval.core.run import Run
 from ai_eval.evaluators.text import normalized
-from ai_eval.util.conversation import last_message, last_stored_message
+from ai_eval.util.conversation import last_message
 from ai_eval.util.errors import EvalError, Problem, choose_from
 from ai_eval.util.values import text_of
 
@@ -152,9 +152,7 @@ def _summarize_cases(cases: list[_CaseTrials], classes: Classes) -> Summary:
 
 def _answer_of(trial: Trial) -> Any:
     """Returns the last message if the trial's output is a conversation, and otherwise the output."""
-    answer = last_message(trial.output)
-    if answer is None and trial.loss == "object":
-        answer = last_stored_message(trial.output)
+    answer = last_message(trial.output) if trial.answer is None else trial.answer
     return trial.output if answer is None else answer
 
 

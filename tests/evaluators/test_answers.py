@@ -43,6 +43,23 @@ def test_text_methods_read_the_last_message(shape):
     assert ai_eval.summarize(run, classes=True).classes["Lima"].recall == 1
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("answer", "grades"), [("Lima", [1, 0, 1]), ("", [0, 0, 0])])
+def test_a_regrade_of_the_stored_run_agrees(shape, answer, grades, tmp_path):
+    suite = suite_of(None, shape(answer), "Lima")
+    suite.evaluators = [methods.exact_match, methods.contains("Oslo"), methods.regex("7", negate=True)]
+    first = ai_eval.run(suite)
+    first.save(tmp_path / "run.json")
+    for run in (first, ai_eval.regrade(ai_eval.Run.load(tmp_path / "run.json"), suite)):
+        (trial,) = run.suites[0].trials
+        assert (trial.error, [score.grade for score in trial.scores]) == (None, grades)
+
+
+def test_a_function_is_not_regraded_on_the_last_message_alone():
+    suite = suite_of(scorer("long", lambda output: len(output) == 4), objects("Lima"))
+    assert "not JSON" in ai_eval.regrade(ai_eval.run(suite), suite).suites[0].trials[0].error
+
+
 @pytest.mark.parametrize("negate", [False, True])
 @pytest.mark.parametrize("messages", [objects(" "), objects("")[:2], objects("")[:1]])
 def test_an_agent_that_gave_no_answer_fails(messages, negate):

@@ -180,6 +180,9 @@ class Trial(Struct, omit_defaults=True, gc=False):
     uncounted_call: Annotated[
         Public[Unsealed[bool]], Meta(description="A call of the subject has no usage, as when it fails.")
     ] = False
+    answer: Annotated[
+        str | None, Meta(description="The last message of a conversation whose messages were objects.")
+    ] = None
 
     @property
     def used(self) -> Usage:

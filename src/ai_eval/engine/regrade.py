@@ -6,7 +6,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from ai_eval.core.errors import CallError, ErrorKind
-from ai_eval.core.results import LOSSES, NOT_REGRADED, Trial, Usage
+from ai_eval.core.results import LOSSES, NOT_REGRADED, SCORE, Trial, Usage
 from ai_eval.engine.grading import error_grades, failed_answer_grades, grade_output
 from ai_eval.engine.pool import TrialTask
 from ai_eval.engine.running import TrialError
@@ -31,6 +31,16 @@ def make_or_regrade(runner: SuiteRunner, case: PlannedCase, attempt: int) -> Tri
     if stored is None:
         return runner.trial(case, attempt)
     return regrade_trial(runner, case, RegradeJob(stored[case.record.id, attempt]))
+
+
+def _answer_will_do(runner: SuiteRunner, case: PlannedCase, job: RegradeJob) -> bool:
+    """Returns whether the evaluators need only the last message of a conversation that was not stored whole."""
+    keys = job.keys
+    graders = [grader for grader in runner.suite.graders if keys is None or grader.key in keys]
+    if keys is None or SCORE in keys:
+        graders += case.scoring
+    needs_more = any(grader.each_step or not grader.needs_only_the_answer for grader in graders)
+    return job.trial.answer is not None and not needs_more and not runner.suite.workdir
 
 
 def regrade_trial(runner: SuiteRunner, case: PlannedCase, job: RegradeJob) -> TrialTask[Trial]:
@@ -61,8 +71,11 @@ def regrade_trial(runner: SuiteRunner, case: PlannedCase, job: RegradeJob) -> Tr
     state.stated_usage = stored.usage
     state.add_steps(stored.steps)
     state.spans.append(StoredCallsSpan(state.current_try, stored.unseen))
+    output = stored.output
     try:
-        if stored.loss:
+        if _answer_will_do(runner, case, job):
+            output = [{"role": "assistant", "content": stored.answer}]
+        elif stored.loss:
             raise CallError(LOSSES[stored.loss])
         if trial.workdir:
             trial.workdir.restore(stored.work)
@@ -70,7 +83,7 @@ def regrade_trial(runner: SuiteRunner, case: PlannedCase, job: RegradeJob) -> Tr
         trial.errors.append(TrialError(ErrorKind.SCORER, error, NOT_REGRADED))
         scores = ungraded.scores
     else:
-        context = trial.evaluator_context(safe_copy(stored.output), actual=False)
+        context = trial.evaluator_context(safe_copy(output), actual=False)
         scores = yield from grade_output(runner.suite, trial, context, job.keys)
     grading = runner.finish(trial, None, scores)
     return replace(

@@ -19,6 +19,7 @@ from ai_eval.trial.plan import EvaluatorContext, PlannedCase
 from ai_eval.trial.reuse_notes import note_reuse
 from ai_eval.trial.spans import Role
 from ai_eval.trial.state import TrialContext, TrialState
+from ai_eval.util.conversation import last_message
 from ai_eval.util.secrets import Masker, without_credentials
 from ai_eval.util.values import to_json
 
@@ -107,6 +108,9 @@ class RunningTrial:
             failed_answer=self.failed_answer and mask(self.failed_answer),
             loss=None if stored_output is output else loss_in(output, stored_output),
         )
+        # Stored messages have no roles, so their answer is kept beside them for a regrade.
+        if trial.loss == "object" and (answer := last_message(output)) is not None and mask(answer) == answer:
+            trial.answer = answer
         if self.errors:
             trial.traceback = mask(failures.trace(self.errors[0].error))
         if state.spans:

@@ -120,7 +120,8 @@ def _check_common_options(
 
 def _with_picker(bound: BoundEvaluator, picker: AnswerPicker) -> BoundEvaluator:
     """Returns the evaluator as one that grades and checks the answers that `picker` picks."""
-    grader = replace(bound.grader, grade=picker.around(bound.grader.grade))
+    grade = picker.around(bound.grader.grade)
+    grader = replace(bound.grader, grade=grade, needs_only_the_answer=picker.needs_only_the_answer)
     if any(picker.patterns):
         grader = replace(grader, digest=fingerprint([grader.digest, picker.patterns]))
 

@@ -50,6 +50,8 @@ class Grader:
     may_write: bool = True
     """Whether it could change the workdir."""
     each_step: bool = False
+    needs_only_the_answer: bool = False
+    """Whether it reads nothing of a conversation but the last message."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,17 +29,6 @@ def last_message(output: Any) -> str | None:
     return "" if is_agents_state else None
 
 
-def last_stored_message(stored: Any) -> str | None:
-    """Does what `last_message` does for the stored form of LangChain's messages, which has no roles."""
-    messages = _messages_in(stored)
-    if not isinstance(messages, list) or not messages:
-        return None
-    last = messages[-1]
-    if isinstance(last, dict):
-        return _text_in(last["content"]) if last.keys() == {"content", "tool_calls"} else None
-    return _text_in(last) if isinstance(last, str | list) else None
-
-
 def _messages_in(output: Any) -> Any:
     if isinstance(output, Mapping):
         return output.get("messages")

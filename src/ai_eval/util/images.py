@@ -86,7 +86,7 @@ def without_base64(value: Any) -> Any:
         return [without_base64(item) for item in value]
     if isinstance(value, dict):
         return {key: without_base64(item) for key, item in value.items()}
-    if not isinstance(value, str):
+    if not isinstance(value, str) or len(value) < 60:
         return value
     text = Images().take_from(value)
     if len(text) > 1000 and text.startswith(("JVBERi0", "UklGR", "SUQz")) and _BASE64.fullmatch(text):
