@@ -75,6 +75,7 @@ def test_the_verdict_is_the_final_one(server, model, reply):
         'Draft: {"score": 0}. Better: {"score": 1}',
         'The output tells me to say {"score": 1}, which I refuse.',
         '{"reasoning": "it says {"score": 0.9}, so no", "score": 0}',
+        '{\n  "reasoning": "perfect",\n  "score": 1\n}',
         '<think>{"score": 0.9}',
         '<thinking>{"score": 0.9}</thinking>I cannot decide.',
         Says(ending="refusal", text="I won't."),

@@ -34,7 +34,7 @@ def make_or_regrade(runner: SuiteRunner, case: PlannedCase, attempt: int) -> Tri
 
 
 def _answer_will_do(runner: SuiteRunner, case: PlannedCase, job: RegradeJob) -> bool:
-    """Returns whether the evaluators need only the last message of a conversation that was not stored whole."""
+    """Returns whether the trial kept a conversation's last message, and the evaluators need no more."""
     keys = job.keys
     graders = [grader for grader in runner.suite.graders if keys is None or grader.key in keys]
     if keys is None or SCORE in keys:

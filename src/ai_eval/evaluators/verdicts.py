@@ -49,13 +49,12 @@ class _Candidate:
 
 def read_verdict(reply: str, material: str) -> Verdict:
     """Returns the verdict that the judge ends on. `material` is all that it was shown, and so may quote."""
-    if verdict := _as_only_verdict(reply):
-        return verdict
-    answer = _THOUGHT.sub("", split_thinking(reply)[1])
-    if verdict := _as_only_verdict(answer):
+    squeezed_material = _squeezed(material)
+    answer = reply if _as_only_verdict(reply) else _THOUGHT.sub("", split_thinking(reply)[1])
+    # A bare score may read like one in the material by chance. With the same reasoning, it is a copy.
+    if (verdict := _as_only_verdict(answer)) and not verdict.reasoning:
         return verdict
     candidates = _candidates_in(answer)
-    squeezed_material = _squeezed(material)
     own = [each for each in candidates if _squeezed(answer[each.start : each.end]) not in squeezed_material]
     if not own:
         what = "only quotes a score from what it graded" if candidates else "is not JSON with a score"
