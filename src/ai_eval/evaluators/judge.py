@@ -15,6 +15,7 @@ from ai_eval.evaluators.files import require_files
 from ai_eval.evaluators.judging import ask, is_built_by_us
 from ai_eval.evaluators.method import NonEmpty, failure, method, refusal
 from ai_eval.models.catalog import Models
+from ai_eval.trial.gaps import require_whole_path
 from ai_eval.trial.plan import EvaluatorContext
 from ai_eval.workdirs import current_workdir
 from ai_eval.workdirs.program import Programs
@@ -156,6 +157,7 @@ def _trajectory(context: EvaluatorContext) -> Any:
     ]
     if not steps and not context.trial.usage:
         return None
+    require_whole_path()
     return [{"request": context.case.input}, *steps, {"final_answer": context.output}]
 
 

@@ -174,8 +174,10 @@ class _Check:
             return True
         if isinstance(value, ModuleType) and value.__name__ in (*_PURE_MODULES, "logging"):
             return True
+        is_in_module = True
         for length in range(1, len(path) + 1):
             if length > 1:
+                is_in_module &= isinstance(value, ModuleType)
                 value = inspect.getattr_static(value, path[length - 1], _UNKNOWN)
             if _is_constant("_".join(path[:length]), value) or _is_pure(value):
                 return True
@@ -183,7 +185,8 @@ class _Check:
                 return True
             if hasattr(type(value), "with_structured_output") and not own_classes(type(value)):
                 return True  # A LangChain chat model, which is described by its settings.
-        return isinstance(value, FunctionType) and self.is_function_described(value)
+        # A method reads its object, which is not described.
+        return is_in_module and isinstance(value, FunctionType) and self.is_function_described(value)
 
 
 _UNKNOWN = object()

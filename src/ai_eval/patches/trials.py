@@ -9,6 +9,7 @@ from ai_eval.patches.children import watch_for_children
 from ai_eval.patches.output import capture_output
 from ai_eval.patches.scope import SharedPatch
 from ai_eval.patches.threads import carry_trial_into_threads
+from ai_eval.trial.unseen import forget_subjects
 
 
 def trial_patches() -> AbstractContextManager[None]:
@@ -22,6 +23,7 @@ def _apply(undo: ExitStack) -> None:
     capture_output(undo)
     carry_trial_into_threads(undo)
     watch_for_children(undo)
+    undo.callback(forget_subjects)
     watch_the_wire(undo)
     undo.enter_context(langchain_patch)
 

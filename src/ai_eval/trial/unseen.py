@@ -61,6 +61,11 @@ def watch_for_escapes() -> None:
         call.during.on_end.append(call.end)
 
 
+def forget_subjects() -> None:
+    """Forgets the tries that never ended, as their run was cut off."""
+    _running.clear()
+
+
 def leave_trial() -> None:
     """Takes the running thread or task out of the trial that started it, for good."""
     current_trial.set(None)

@@ -1,0 +1,102 @@
+"""Under --reuse an app runs as it does without the flag, and needs no key until a call must go live."""
+
+import textwrap
+
+import pytest
+from support.forking import LANGCHAIN_OPENAI
+
+from ai_eval.patches.keys import PLACEHOLDER_KEY
+
+pytestmark = pytest.mark.slow
+
+OPENAI_APP = """
+def ask(client, text):
+    messages = [{"role": "user", "content": os.environ.get("PROMPT", "") + text}]
+    return client.chat.completions.create(model="m", messages=messages).choices[0].message.content
+suite = Suite("s", [Case("a", "a"), Case("b", "b")], task=lambda text: ask(client(), text))
+"""
+SETTINGS = """
+from pydantic_settings import BaseSettings
+class Settings(BaseSettings, env_file=".env"):
+    openai_api_key: str
+"""
+REUSE = ("--baseline", "main.json", "--reuse")
+
+
+def write_app(project, setup):
+    project.preload(*LANGCHAIN_OPENAI)
+    project.module("from openai import *\n" + textwrap.dedent(setup) + OPENAI_APP)
+
+
+def without_keys(server, **more):
+    return {name: value for name, value in server.environ.items() if not name.endswith("API_KEY")} | more
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "import dotenv; dotenv.load_dotenv('.env'); client = OpenAI",
+        "os.environ.setdefault('OPENAI_API_KEY', 'the-real-one'); client = OpenAI",
+        SETTINGS + "client = lambda: OpenAI(api_key=Settings().openai_api_key)",
+        "client = lambda: OpenAI(api_key=os.getenv('GROQ_API_KEY') or 'the-real-one')",
+        "client = lambda: AzureOpenAI(api_version='1', azure_ad_token_provider=lambda: 'the-real-one')",
+    ],
+    ids=["dotenv", "setdefault", "settings", "choice", "azure"],
+)
+def test_the_apps_own_key_wins(project, server, setup):
+    project.write(".env", "OPENAI_API_KEY=the-real-one")
+    write_app(project, setup)
+    project.run(env=without_keys(server, PROMPT="old "), save="main.json")
+    server.headers.clear()
+    assert project.run(*REUSE, env=without_keys(server)).code == 0
+    assert {headers["Authorization"] for headers in server.headers} == {"Bearer the-real-one"}
+    assert PLACEHOLDER_KEY not in "".join(map(str, server.headers))
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "built = OpenAI(); client = lambda: built",
+        "client = OpenAI",
+        "key = os.environ['OPENAI_API_KEY']; client = lambda: OpenAI(api_key=key)",
+        "os.getenv('OPENAI_API_KEY') or sys.exit('No API key.'); client = OpenAI",
+        SETTINGS + "client = lambda: OpenAI(api_key=Settings().openai_api_key)",
+    ],
+    ids=["at import", "in the trial", "subscript", "own check", "settings in the trial"],
+)
+def test_no_key_is_needed_until_a_call_must_go_live(project, server, setup):
+    write_app(project, setup)
+    project.run(env=server.environ, save="main.json")
+    assert project.cli("--check", env=without_keys(server)).code == 0
+    assert project.run(*REUSE, env=without_keys(server)).code == 0
+    changed = project.run(*REUSE, env=without_keys(server, PROMPT="new "))
+    assert "must go live, and OPENAI_API_KEY is not set" in changed.out
+    assert (changed.run["verdict"], len(server.requests)) == ("error", 2)
+
+
+def test_a_call_at_import_sends_no_placeholder(project, server):
+    write_app(project, "OpenAI(max_retries=0).embeddings.create(model='e', input='a'); client = OpenAI")
+    result = project.cli("--check", env=without_keys(server))
+    assert (result.code, "OPENAI_API_KEY is not set" in result.err, server.requests) == (2, True, [])
+
+
+def test_other_providers_keep_their_other_credentials_and_need_none(project, server):
+    project.module(
+        """
+        import anthropic
+        from google import genai
+        claude, gemini = anthropic.Anthropic(), genai.Client()
+        def task(text):
+            text = os.environ.get("PROMPT", "") + text
+            claude.messages.create(model="m", max_tokens=9, messages=[{"role": "user", "content": text}])
+            return gemini.models.generate_content(model="m", contents=text).text
+        suite = Suite("s", [Case("a")], task=task, evaluators=[lambda output: True])
+        """
+    )
+    credentials = without_keys(server, ANTHROPIC_AUTH_TOKEN="claudes-own", GEMINI_API_KEY="geminis-own")
+    project.run(env=credentials, save="main.json")
+    assert project.run(*REUSE, env=without_keys(server)).code == 0
+    assert project.run(*REUSE, env=credentials | {"PROMPT": "new "}).code == 0
+    _, _, to_claude, to_gemini = server.headers
+    assert (to_claude["Authorization"], to_claude["x-api-key"]) == ("Bearer claudes-own", None)
+    assert to_gemini["x-goog-api-key"] == "geminis-own"
