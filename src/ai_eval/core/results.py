@@ -76,6 +76,9 @@ class Reply(Struct, omit_defaults=True, gc=False):
     partial: Annotated[bool, Meta(description="The reply is a stream that was not read to its end.")] = False
     masked: Annotated[bool, Meta(description="The reply held a secret, so it is not reused.")] = False
     outline: Annotated[str, Meta(description="Digests of the request's dates and ids, and of the rest.")] = ""
+    failed_answer: Annotated[
+        str | None, Meta(description="Why a model that was called within this call gave no answer.")
+    ] = None
 
 
 class Step(Struct, omit_defaults=True):

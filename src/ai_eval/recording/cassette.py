@@ -42,6 +42,7 @@ class Call(Struct, kw_only=True, omit_defaults=True):
     usage: Usage | None = None
     served: str | None = None
     partial: bool = False
+    failed_answer: str | None = None
 
     @property
     def text(self) -> str:
