@@ -35,7 +35,7 @@ def test_a_key_is_masked_even_in_what_came_before_it_was_sent(project, server, s
 
         @recorded
         def ask(question):
-            return "it is " + open("secret.txt").read()
+            return "it is " + question
 
         def app(question, trial):
             key = open("secret.txt").read()
