@@ -165,7 +165,7 @@ def test_an_error_of_mains_own_code_is_reproduced_not_dropped(server):
     answers = iter(["", "yes", "yes"] * 2)
     server.answer = lambda _: next(answers)
     evaluators = [
-        scorer("right", lambda output: output == "yes"),
+        scorer("right", lambda output: output == "yes", threshold=1),  # a clear miss gets no more rounds
         scorer("first", lambda output: bool(output[0]), gate=False),
     ]
     suite = suite_of(chat("m", endpoint=server.url), evaluators=evaluators)

@@ -107,7 +107,8 @@ def test_the_filters_combine_and_work_by_keyboard(show, run):
     assert len(names(page)) == 10
 
 
-def test_every_trial_is_shown_and_no_grade_is_rounded_up_to_its_threshold(show):
+def test_every_trial_is_shown_and_no_grade_is_rounded_up_to_its_threshold(show, project, library):
+    project.write("ai-eval.toml", "[gate]\nrecheck = false")  # or the near miss gets more rounds
     suite = Suite(
         name="s",
         task=lambda input, trial: f"answer {trial.attempt % 2}",
