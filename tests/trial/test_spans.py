@@ -14,7 +14,7 @@ from ai_eval.trial.state import current_trial
 CODEC = Codec(
     encode=lambda reply: reply,
     decode=lambda reply: reply,
-    read_usage=lambda reply: ModelReply(
+    read=lambda reply: ModelReply(
         reply["text"],
         tool_requests=[ToolRequest(*call) for call in reply["tools"]],
         tokens=Tokens(7, 3),

@@ -29,6 +29,15 @@ class Usage(Struct, omit_defaults=True, gc=False):
     input_tokens: Public[Count] = 0
     output_tokens: Public[Count] = 0
     cost: Public[Amount | None] = None
+    lost_calls: Annotated[Public[Count], Meta(description="The calls whose reply never came whole.")] = 0
+    answered_cost: Annotated[
+        Public[Amount | None], Meta(description="With lost calls, what the other calls cost.")
+    ] = None
+
+    @property
+    def known_cost(self) -> float | None:
+        """What the calls that were answered cost, or None if a price is unknown."""
+        return self.answered_cost if self.lost_calls else self.cost
 
     @property
     def tokens(self) -> int:
@@ -36,13 +45,17 @@ class Usage(Struct, omit_defaults=True, gc=False):
 
     def __add__(self, other: "Usage") -> "Usage":
         """Returns the total. Its cost is unknown if either side made calls whose cost is unknown."""
-        costs = [side.cost for side in (self, other) if side.calls or side.cost is not None]
+        costs = [side.known_cost for side in (self, other) if side.calls or side.cost is not None]
         known_costs = [cost for cost in costs if cost is not None]
+        total = sum(known_costs) if costs and known_costs == costs else None
+        lost_calls = self.lost_calls + other.lost_calls
         return Usage(
             calls=self.calls + other.calls,
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
-            cost=sum(known_costs) if costs and known_costs == costs else None,
+            cost=None if lost_calls else total,
+            lost_calls=lost_calls,
+            answered_cost=total if lost_calls else None,
         )
 
 
@@ -186,6 +199,9 @@ class Trial(Struct, omit_defaults=True, gc=False):
     answer: Annotated[
         str | None, Meta(description="The last message of a conversation whose messages were objects.")
     ] = None
+    thinking: Annotated[
+        str, Meta(description="What a `chat` subject's model thought before it answered.")
+    ] = ""
 
     @property
     def used(self) -> Usage:

@@ -17,6 +17,8 @@ class Budget:
         self.exceeded = ""
         self._dollars = dollars
         self._spent = 0.0
+        self._answered_calls = 0
+        self._lost_calls = 0
         self._lock = threading.Lock()
         if dollars is not None:
             for trial in earlier_trials:
@@ -27,12 +29,16 @@ class Budget:
             return
         spent = trial.spent
         with self._lock:
-            self._spent += spent.cost or 0
-            if spent.calls and spent.cost is None:
+            self._spent += spent.known_cost or 0
+            self._answered_calls += spent.calls - spent.lost_calls
+            self._lost_calls += spent.lost_calls
+            # A call whose reply was lost may have been charged, so it counts as an average one.
+            estimate = self._spent * (1 + self._lost_calls / max(1, self._answered_calls))
+            if spent.calls and spent.known_cost is None:
                 self.exceeded = (
                     "a model's price is unknown, so `--max-cost` can't hold; add it under `[prices]`"
                 )
-            elif self._spent and self._spent >= self._dollars:
+            elif estimate and estimate >= self._dollars:
                 self.exceeded = f"it reached its `--max-cost` of {self._dollars:g} dollars"
 
 

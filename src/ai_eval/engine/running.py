@@ -105,6 +105,7 @@ class RunningTrial:
             logs=end_of(mask(state.logs)),
             fields=None if state.fields is None else to_json(state.fields, mask),
             call_failed=self.call_failed,
+            thinking=end_of(mask(state.thinking)),
             failed_answer=self.failed_answer and mask(self.failed_answer),
             loss=None if stored_output is output else loss_in(output, stored_output),
         )

@@ -24,7 +24,7 @@ from ai_eval.util.values import digest, quote_briefly, text_of, to_json
 _CUT_OFF = "the judge's reply was cut off; raise its max_tokens"
 _NAMES_THE_SCHEMA = re.compile(r"response_format|json.schema|structured.output|grammar|tool", re.IGNORECASE)
 _REFUSAL_NOTE = {"content": "(This judge takes no JSON schema, so the next request is a plain one.)"}
-_NOTE_CODEC = Codec(encode=lambda note: note, decode=lambda note: note, read_usage=None)
+_NOTE_CODEC = Codec(encode=lambda note: note, decode=lambda note: note, read=None)
 
 
 def is_built_by_us(model: Any) -> bool:

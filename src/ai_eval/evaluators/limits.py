@@ -43,8 +43,8 @@ def max_cost(context: EvaluatorContext, dollars: Annotated[float, Meta(ge=0)]) -
     """The subject's model calls cost at most this many US dollars."""
     require_whole_usage()
     usage = context.trial.usage
-    if usage is None or usage.cost is None:
+    if usage is None or usage.known_cost is None:
         raise CallError(
             "the subject's cost is unknown; price its model in the config, or use trial.set_usage(cost=...)"
         )
-    return _within(usage.cost, dollars, "${:.6g}")
+    return _within(usage.known_cost, dollars, "${:.6g}")

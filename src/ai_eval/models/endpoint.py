@@ -35,7 +35,7 @@ def call_endpoint(client: Client, request: dict[str, Any], keep: Callable[[Any, 
 
     if not is_outermost_call():
         return live()
-    codec = Codec(encode=lambda value: value, decode=lambda value: value, read_usage=lambda _: reply)
+    codec = Codec(encode=lambda value: value, decode=lambda value: value, read=lambda _: reply)
     return ModelCall({**request, "endpoint": client.address}, codec).make(live)
 
 
@@ -52,11 +52,6 @@ def _send(client: Client, request: dict[str, Any]) -> tuple[Any, ModelReply]:
             return None, ModelReply(ending=Ending.FILTERED)
         raise
     return body, reply
-
-
-def read_usage(body: Any) -> ModelReply:
-    """Reads a reply of any provider."""
-    return guess_reply(body) or ModelReply()
 
 
 class EndpointModel:

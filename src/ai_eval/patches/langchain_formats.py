@@ -161,17 +161,17 @@ def _read_events(events: list[Any]) -> ModelReply:
     return read_message(stream.output_message) if stream.output_message else ModelReply()
 
 
-RESULT = Codec(encode=_encode_result, decode=_decode_result, read_usage=_read_result, gives_steps=True)
+RESULT = Codec(encode=_encode_result, decode=_decode_result, read=_read_result, gives_steps=True)
 CHUNKS = Codec(
     encode=lambda chunks: {"chunks": list(map(_encode_generation, chunks))},
     decode=_decode_chunks,
-    read_usage=_read_chunks,
+    read=_read_chunks,
     gives_steps=True,
 )
 EVENTS = Codec(
     encode=lambda events: {"chunks": _as_json(events)},
     decode=lambda value: value["chunks"],
-    read_usage=_read_events,
+    read=_read_events,
     gives_steps=True,
 )
-VECTORS = Codec(encode=_as_json, decode=lambda vectors: vectors, read_usage=None)
+VECTORS = Codec(encode=_as_json, decode=lambda vectors: vectors, read=None)

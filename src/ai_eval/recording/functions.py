@@ -10,7 +10,11 @@ from ai_eval.core.unseen import Escape
 from ai_eval.fingerprint.requests import describe_options, function_digest
 from ai_eval.fingerprint.trust import is_described, transparent_wrappers
 from ai_eval.recording.cassette import FUNCTION
-from ai_eval.trial.calls import Codec, ModelCall, ReportedUsage, add_unrecordable_call, is_outermost_call
+from ai_eval.replies.formats import guess_reply
+from ai_eval.replies.loose import as_object, as_text
+from ai_eval.replies.openai_chat import read_tokens
+from ai_eval.replies.reply import ModelReply
+from ai_eval.trial.calls import Codec, ModelCall, add_unrecordable_call, is_outermost_call
 from ai_eval.trial.recordings import Request
 from ai_eval.trial.spans import outermost_calls
 from ai_eval.trial.state import TrialState
@@ -64,8 +68,8 @@ class _UndescribedCall:
     def _finish(self, result: Any) -> None:
         trial = self._trial
         if not outermost_calls(trial.spans[self._earlier_span_count :]):
-            assert self._codec.read_usage
-            add_unrecordable_call(trial, self._codec.read_usage(result))
+            assert self._codec.read
+            add_unrecordable_call(trial, self._codec.read(result))
             trial.spans.append(EscapeSpan(trial.current_try, Escape.FUNCTION))
 
     def make(self, live: Callable[[], Any]) -> Any:
@@ -172,18 +176,19 @@ def _decode(value: Any) -> Any:
     return vars(BaseModel)["model_construct"].__func__(model_class, **fields)
 
 
-def _read_usage(value: Any) -> ReportedUsage:
-    from ai_eval.models.endpoint import read_usage
+def _read_reply(value: Any) -> ModelReply:
+    """Reads a provider's reply. Of any other value, such as a stream's last chunk, only `usage` is read."""
+    body = as_object(value.model_dump(warnings=False) if hasattr(value, "model_dump") else value)
+    return guess_reply(body) or ModelReply(
+        tokens=read_tokens(body.get("usage")),
+        model=as_text(body.get("model")),
+        fingerprint=as_text(body.get("system_fingerprint")),
+    )
 
-    try:
-        return read_usage(value.model_dump(warnings=False) if hasattr(value, "model_dump") else value)
-    except (AttributeError, TypeError):  # It is no provider's reply, so it reports no usage.
-        return ReportedUsage()
 
-
-_VALUE = Codec(encode=_encode, decode=_decode, read_usage=_read_usage)
+_VALUE = Codec(encode=_encode, decode=_decode, read=_read_reply)
 _CHUNKS = Codec(
     encode=lambda chunks: {"chunks": list(map(_encode, chunks))},
     decode=lambda value: list(map(_decode, value["chunks"] if isinstance(value, dict) else [value])),
-    read_usage=lambda chunks: _read_usage(chunks[-1] if chunks else None),
+    read=lambda chunks: _read_reply(chunks[-1] if chunks else None),
 )

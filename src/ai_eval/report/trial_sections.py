@@ -35,6 +35,8 @@ class TrialSections:
             sections.append(self.text("Expected", value_text(case.expected)))
         if trial.answered:
             sections.append(self._output(trial, finding))
+        if trial.thinking:
+            sections.append(self.text("Thinking", trial.thinking))
         sections += self._files(trial)
         sections += self._steps(trial)
         sections += self._grades(trial, finding)

@@ -34,9 +34,6 @@ _running_call: ContextVar[ModelCallSpan | None] = ContextVar("ai_eval_running_ca
 _lock = threading.RLock()
 
 
-ReportedUsage = ModelReply
-
-
 @dataclass(frozen=True)
 class Codec:
     """How to read and store what a client's calls return. For a stream, that is the list of its chunks."""
@@ -45,7 +42,7 @@ class Codec:
     """Turns a result into JSON values. For a stream, they are `{"chunks": [...]}`."""
     decode: Callable[[Any], Any]
     """Turns those JSON values into the result again."""
-    read_usage: Callable[[Any], ModelReply] | None
+    read: Callable[[Any], ModelReply] | None
     """Reads a result. None if the client never says what a call used, so that its calls can't be counted."""
     gives_steps: bool = False
     """Whether the subject's steps are derived from the text and the tool requests that `read` finds."""
@@ -137,7 +134,7 @@ class ModelCall:
         if reply and not (reply.partial and trial.reads_whole_streams):
             span.reply = reply
             span.replayed = True
-            if self._codec.read_usage:
+            if self._codec.read:
                 span.usage = reply.usage
                 span.served = reply.served
         elif not recordings.explain_miss or (API in request and recordings.predates_wire):
@@ -193,8 +190,8 @@ class ModelCall:
         assert reply
         try:
             result = self._codec.decode(to_json(reply.value))
-            if self._codec.read_usage and self._gives_steps(reply.partial):
-                self._note_messages(self._codec.read_usage(result))
+            if self._codec.read and self._gives_steps(reply.partial):
+                self._note_messages(self._codec.read(result))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             self._trial.refuse(f"a recorded reply can't be read ({type(error).__name__}); record it again")
         return result
@@ -220,8 +217,8 @@ class ModelCall:
         if self._miss_is_undecided:
             self._refuse_miss()
         span.seconds = round(time.monotonic() - span.started, 4)
-        if codec.read_usage:
-            reply = codec.read_usage(result)
+        if codec.read:
+            reply = codec.read(result)
             _note_usage(self._trial, span, reply, self._source, self._model)
             self._take_usage_of_inner_calls()
             if self._gives_steps(partial):
@@ -243,8 +240,8 @@ class ModelCall:
         call, as it is no part of the reply that is kept for that one.
         """
         is_free = self._trial.price([self._model], Tokens(), self._source) == 0
-        usage = Usage(calls=1, cost=0.0) if is_free else Usage(calls=1)
-        self._trial.spans.append(ModelCallSpan(self._span.during, self._span.parent, usage=usage))
+        usage = Usage(calls=1, cost=0.0) if is_free else Usage(calls=1, lost_calls=1, answered_cost=0.0)
+        self._trial.spans.append(ModelCallSpan(self._span.during, usage=usage))
 
     def withdraw(self) -> None:
         """Takes the call out of the trial's record, as it has turned out to be no model call."""
