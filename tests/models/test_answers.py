@@ -26,7 +26,7 @@ def test_the_answer_is_what_follows_the_thinking(library, server, provider):
 
 def test_a_functions_output_stays_as_it_was_returned(library):
     text = "<think>Oslo?</think>Bergen"
-    trial = run(Suite("s", [{"input": "x"}], task=lambda: text, evaluators=[NOT_OSLO])).suites[0].trials[0]
+    trial = run(Suite("s", [{"input": "x"}], task=lambda input: text, evaluators=[NOT_OSLO])).suites[0].trials[0]
     assert (trial.output, trial.scores[0].grade) == (text, 0)
 
 
@@ -66,11 +66,12 @@ def test_thinking_is_shown_in_a_dump_also_from_a_cassette_that_has_it_in_the_con
         f"suite = Suite('s', [{{'input': 'Where?', 'expected': 'Oslo'}}], task=chat('m', endpoint='{server.url}'))"
     )
     server.answer = lambda _: "Bergen"
-    project.run("--record", "tape.json")
-    tape = json.loads((project.root / "tape.json").read_text())
+    project.run("--record")
+    (path,) = project.root.rglob("*cassette*.json")
+    tape = json.loads(path.read_text())
     tape["format"] = 1
     tape["calls"][0]["reply"] = {"content": "<think>Oslo or Bergen?</think>Bergen"}
-    project.write("tape.json", json.dumps(tape))
-    result = project.run("--replay", "tape.json")
+    path.write_text(json.dumps(tape))
+    result = project.run("--replay")
     assert (result.code, result.trials[0]["output"], len(server.requests)) == (1, "Bergen", 1)
     assert "Thinking" in result.markdown and "Oslo or Bergen?" in result.markdown
