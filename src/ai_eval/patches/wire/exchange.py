@@ -280,7 +280,8 @@ def _is_giving_up(error: BaseException | None) -> bool:
         name = type(error).__name__
         if ("Connect" in name and "Timeout" in name) or name in ("PoolTimeout", "NewConnectionError"):
             return False
-        if "Timeout" in name or name == "CancelledError":
+        # What is no `Exception` has interrupted the wait: a cancellation, or our own time limit.
+        if "Timeout" in name or name == "CancelledError" or not isinstance(error, Exception):
             return True
         error = error.__cause__ or error.__context__
     return False
