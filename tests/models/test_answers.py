@@ -26,7 +26,9 @@ def test_the_answer_is_what_follows_the_thinking(library, server, provider):
 
 def test_a_functions_output_stays_as_it_was_returned(library):
     text = "<think>Oslo?</think>Bergen"
-    trial = run(Suite("s", [{"input": "x"}], task=lambda input: text, evaluators=[NOT_OSLO])).suites[0].trials[0]
+    trial = (
+        run(Suite("s", [{"input": "x"}], task=lambda input: text, evaluators=[NOT_OSLO])).suites[0].trials[0]
+    )
     assert (trial.output, trial.scores[0].grade) == (text, 0)
 
 
