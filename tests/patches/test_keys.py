@@ -25,7 +25,7 @@ REUSE = ("--baseline", "main.json", "--reuse")
 
 def write_app(project, setup):
     project.preload(*LANGCHAIN_OPENAI)
-    project.module("from openai import *\n" + textwrap.dedent(setup) + OPENAI_APP)
+    project.module("from openai import AzureOpenAI, OpenAI\n" + textwrap.dedent(setup) + OPENAI_APP)
 
 
 def without_keys(server, **more):
@@ -40,8 +40,12 @@ def without_keys(server, **more):
         SETTINGS + "client = lambda: OpenAI(api_key=Settings().openai_api_key)",
         "client = lambda: OpenAI(api_key=os.getenv('GROQ_API_KEY') or 'the-real-one')",
         "client = lambda: AzureOpenAI(api_version='1', azure_ad_token_provider=lambda: 'the-real-one')",
+        "del os.environ['OPENAI_BASE_URL'], os.environ['OPENAI_API_BASE']\n"
+        "from langchain_openai import AzureChatOpenAI\n"
+        "client = lambda: AzureChatOpenAI(api_version='1', azure_ad_token_provider=lambda: 'the-real-one')"
+        ".root_client",
     ],
-    ids=["dotenv", "setdefault", "settings", "choice", "azure"],
+    ids=["dotenv", "setdefault", "settings", "choice", "azure", "azure in langchain"],
 )
 def test_the_apps_own_key_wins(project, server, setup):
     project.write(".env", "OPENAI_API_KEY=the-real-one")
