@@ -19,6 +19,7 @@ class LiveProgress(Progress):
     """Redraws the bars in place, and clears them when the run ends."""
 
     _live: Live | None = None
+    _is_confirming = False
 
     def began(self, run: Run) -> None:
         super().began(run)
@@ -33,6 +34,9 @@ class LiveProgress(Progress):
             redirect_stderr=False,
         )
         self._live.start()
+
+    def confirming(self, commit: str) -> None:
+        self._is_confirming = True
 
     def close(self) -> None:
         if self._live:
@@ -53,6 +57,8 @@ class LiveProgress(Progress):
                 Text(tally.title), self._bar(tally), f"{tally.done:,}/{tally.total:,}", _counts(tally)
             )
         activity = "Rechecking what is in doubt" if any(tally.rechecks for tally in tallies) else "Running"
+        if self._is_confirming:
+            activity = "Checking for drift on the base commit"
         done = f"{len(tallies) - len(unfinished)}/{len(tallies)} modules done"
         heading = Text(f"{activity} · {done} · {duration(time.monotonic() - self._started)}", "bold")
         return Group(heading, *(Text(describe_pause(pause), "yellow") for pause in self.pauses), table)

@@ -135,6 +135,9 @@ class PlainProgress(Progress):
                 self._last_line = time.monotonic()
                 say(describe_pause(pause))
 
+    def confirming(self, commit: str) -> None:
+        say(f"Checking for drift on the base commit, {commit[:7]}")
+
     def ended(self, run: Run) -> None:
         for tally in self.tallies.values():
             self._print_if_changed(tally)

@@ -30,6 +30,8 @@ def main(argv: list[str]) -> int:
         "", "Run evals, compare them with a baseline, and give a verdict.", f"commands:\n{commands}"
     )
     add_run_arguments(parser)
+    add = parser.add_argument_group("in place of a stored baseline").add_argument
+    add("--against", metavar="REV", help="measure this git commit too, and compare the working tree with it")
     add = parser.add_argument_group("in place of a new run").add_argument
     add("--controls", action="store_true", help="test the evaluators on known-good and known-bad work")
     add("--resume", dest="resume_latest", action="store_true", help="finish the latest interrupted run")
@@ -43,7 +45,11 @@ def main(argv: list[str]) -> int:
     request = options.request
     if arguments.no_import and not arguments.check:
         parser.error("--no-import goes with --check")
-    if request.reuse and options.baseline_name is None:
+    if request.against is not None and (
+        options.baseline_name or request.shard or request.controls or request.replay
+    ):
+        parser.error("--against takes no --baseline, --shard, --controls or --replay")
+    if request.reuse and options.baseline_name is None and request.against is None:
         parser.error("--reuse needs a --baseline to take replies from")
     if request.controls and (
         options.baseline_name or request.record or request.shard or request.update_snapshots

@@ -274,6 +274,18 @@ class Change(Struct, omit_defaults=True):
     ] = None
 
 
+class Drift(Struct, omit_defaults=True):
+    """A metric that has fallen on the base commit's own code since the baseline, beyond noise."""
+
+    on_base: Annotated[Public[Share], Meta(description="The base's mean now, over the compared cases.")]
+    explains_fall: Public[bool] = False
+    explains_miss: Annotated[Public[bool], Meta(description="It explains the missed threshold.")] = False
+
+    @property
+    def excuses_something(self) -> bool:
+        return self.explains_fall or self.explains_miss
+
+
 class Metric(Struct, omit_defaults=True):
     """The mean of one evaluator's grades over a suite's cases, with the threshold that it must reach."""
 
@@ -286,12 +298,33 @@ class Metric(Struct, omit_defaults=True):
     by: Annotated[Public[str | None], Meta(description="The evaluator, if it is a plain function.")] = None
     under: Annotated[Public[bool], Meta(description="The mean is below the threshold.")] = False
     change: Public[Change | None] = None
+    drift: Public[Drift | None] = None
+
+    @property
+    def regressed(self) -> bool:
+        """Whether the mean fell, and drift does not explain that."""
+        return bool(self.change and self.change.fell) and not (self.drift and self.drift.explains_fall)
+
+    @property
+    def fails_threshold(self) -> bool:
+        """Whether the mean is under its threshold, and drift does not explain that."""
+        return self.under and not (self.drift and self.drift.explains_miss)
 
 
 Status = Literal[
-    "broke", "unconfirmed", "failing", "noise", "fixed", "flaky", "flaky_before", "already_failing", "worse"
+    "broke",
+    "unconfirmed",
+    "failing",
+    "noise",
+    "fixed",
+    "flaky",
+    "flaky_before",
+    "already_failing",
+    "worse",
+    "drifted",
 ]
-"""`worse` is a case that did worse without breaking, in a suite that as a whole is not within noise."""
+"""`worse` is a case that did worse without breaking, in a suite that as a whole is not within noise.
+`drifted` is one that does worse on the base commit's own code too."""
 Ungraded = Literal["skipped", "errored"]
 
 
@@ -307,6 +340,7 @@ class Finding(Struct, omit_defaults=True, gc=False):
     ungraded: Annotated[
         Public[Ungraded | None], Meta(description="Why some trials have no grade, and count as 0 in `after`.")
     ] = None
+    on_base: Annotated[Public[list[Share]], Meta(description="The grades of the base's code, now.")] = []
 
 
 class Comparison(Struct, omit_defaults=True):
@@ -342,6 +376,17 @@ class Comparison(Struct, omit_defaults=True):
         Public[dict[str, list[str]]],
         Meta(description="For each metric whose mean fell, the cases that carry the fall, worst first."),
     ] = {}
+    base_problem: Annotated[Public[str], Meta(description="Why drift could not be checked.")] = ""
+
+
+class OnBase(Struct, omit_defaults=True):
+    """What the base commit's code gave for one suite, while this run was being made."""
+
+    cases: Annotated[Public[list[str]], Meta(description="The cases that are the same on the base.")] = []
+    metrics: Annotated[Public[list[Metric]], Meta(description="The base's metrics, for their digests.")] = []
+    trials: Annotated[Public[list[Trial]], Meta(description="They have this run's case ids.")] = []
+    problem: Annotated[Public[str], Meta(description="Why the base could not run, or can't be trusted.")] = ""
+    detail: str = ""
 
 
 class SuiteResult(Struct, omit_defaults=True):
@@ -373,6 +418,8 @@ class SuiteResult(Struct, omit_defaults=True):
         Public[str], Meta(description="A digest of the subject's code or request, and its params.")
     ] = ""
     record: Annotated[Public[dict[str, Any] | None], Meta(description="What `ai-eval verify` checks.")] = None
+    on_base: Public[OnBase | None] = None
+    drifted: Annotated[Public[list[str]], Meta(description="Cases that do worse on the base too.")] = []
 
     def rounds_of(self, case: str) -> int:
         """Returns how many attempts of a case enter a mean. Any later attempts are rechecks."""

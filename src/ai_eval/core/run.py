@@ -33,6 +33,9 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     commit: Public[Commit | None] = None
     branch: Public[str | None] = None
     pull_request: Public[Count | None] = None
+    uncommitted: Annotated[
+        Public[bool], Meta(description="Tracked files were edited. It is noted only with confirm_on_base.")
+    ] = False
 
 
 class BaselineRef(Struct, frozen=True, omit_defaults=True):
@@ -108,7 +111,22 @@ class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
     shard_baseline: Annotated[
         Public[RunId | None], Meta(description="In a shard, the baseline that it was given.")
     ] = None
+    base_commit: Annotated[
+        Public[Commit | None], Meta(description="The commit whose code made the suites' `on_base` trials.")
+    ] = None
+    measuring_baseline: Annotated[
+        Public[Usage | None], Meta(description="The usage of measuring the commit that --against names.")
+    ] = None
     suites: Public[list[SuiteResult]]
+
+    @property
+    def spent(self) -> Usage:
+        """The usage that counts toward `max_cost`: that of the run's live calls, on the base too."""
+        total = self.measuring_baseline or Usage()
+        for suite in self.suites:
+            on_base = suite.on_base.trials if suite.on_base else ()
+            total = sum((trial.spent for trial in (*suite.trials, *suite.preferences, *on_base)), total)
+        return total
 
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.verdict}>"
@@ -182,7 +200,7 @@ def _check_references(suite: SuiteResult) -> None:
     """Raises `ValueError` if a result refers to a case or metric that the suite does not have."""
     named_cases = {trial.case for trial in suite.trials + suite.preferences}
     named_cases.update(finding.case for finding in suite.findings)
-    named_cases.update(suite.regressed)
+    named_cases.update(suite.regressed, suite.drifted)
     if named_cases - {case.id for case in suite.cases}:
         raise ValueError("a result names a case that the suite lacks")
     if {finding.metric for finding in suite.findings} - {metric.key for metric in suite.metrics}:

@@ -43,6 +43,9 @@ class GateSettings(_Table, frozen=True):
         Public[bool], Meta(description="Run a suspect case again before blaming the change.")
     ] = True
     max_errors: Annotated[Public[int], Meta(ge=0, description="How many trials may error.")] = 0
+    confirm_on_base: Annotated[
+        Public[bool], Meta(description="Before going red, run the base commit too, and excuse what drifted.")
+    ] = False
 
 
 class Endpoint(_Table, frozen=True):

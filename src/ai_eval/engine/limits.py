@@ -2,9 +2,8 @@
 
 import threading
 import time
-from collections.abc import Iterable
 
-from ai_eval.core.results import Trial
+from ai_eval.core.results import Usage
 
 
 class Budget:
@@ -13,21 +12,18 @@ class Budget:
     Once `exceeded` gives a reason, no further trial starts. Those in flight finish, since they are paid for.
     """
 
-    def __init__(self, dollars: float | None, earlier_trials: Iterable[Trial]) -> None:
+    def __init__(self, dollars: float | None, spent_earlier: Usage) -> None:
         self.exceeded = ""
         self._dollars = dollars
         self._spent = 0.0
         self._answered_calls = 0
         self._lost_calls = 0
         self._lock = threading.Lock()
-        if dollars is not None:
-            for trial in earlier_trials:
-                self.add(trial)
+        self.add(spent_earlier)
 
-    def add(self, trial: Trial) -> None:
+    def add(self, spent: Usage) -> None:
         if self._dollars is None:
             return
-        spent = trial.spent
         with self._lock:
             self._spent += spent.known_cost or 0
             self._answered_calls += spent.calls - spent.lost_calls

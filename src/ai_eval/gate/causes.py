@@ -21,6 +21,8 @@ CauseKind = Literal[
 _WORST_FIRST = get_args(CauseKind)
 _GIVE_AN_ERROR: tuple[CauseKind, ...] = ("unfinished", "errors", "mostly_errors", "unscored")
 _EXCUSABLE: tuple[CauseKind, ...] = ("broke", "fell", "lost", "gone")
+MAY_BE_DRIFT: tuple[CauseKind, ...] = ("broke", "fell", "under")
+"""The causes that are confirmed on the base. One that turns out to be drift is no cause."""
 
 
 @dataclass(frozen=True)
@@ -96,9 +98,9 @@ def _causes_in_suite(suite: SuiteResult, may_be_unscored: bool) -> Iterator[Caus
             continue
         if not metric.n and not may_be_unscored:
             yield Cause("unscored", suite, metric)
-        if metric.under:
+        if metric.fails_threshold:
             yield Cause("under", suite, metric)
-        if metric.change and metric.change.fell:
+        if metric.regressed:
             yield Cause("fell", suite, metric)
         if metric.change and metric.change.lost:
             yield Cause("lost", suite, metric)

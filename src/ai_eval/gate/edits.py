@@ -6,7 +6,7 @@ from ai_eval.core.results import Edit, EditKind, SuiteResult, is_below
 from ai_eval.core.run import Run
 from ai_eval.gate.renames import with_ids_of
 
-_LOOSER_WHEN_HIGHER = ("regression_rate", "mean_drop", "max_errors")
+_LOOSER_WHEN_HIGHER = ("regression_rate", "mean_drop", "max_errors", "confirm_on_base")
 _LOOSER_WHEN_LOWER = ("regression_threshold", "baseline_repeats", "recheck")
 _DIGEST_BY_EDIT: dict[EditKind, str] = {
     "input_changed": "input_digest",

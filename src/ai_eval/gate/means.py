@@ -94,7 +94,7 @@ def rounds_for_drop(pairs: list[Pair], rounds: int, mean_drop: float, metrics: i
     least_drop_to_follow = mean_drop / 2 if rounds > 1 else 0
     if drop <= least_drop_to_follow:
         return rounds
-    largest_plausible_drop = drop + 2 * _standard_error(pairs)
+    largest_plausible_drop = drop + 2 * standard_error(pairs)
     if largest_plausible_drop <= mean_drop or _surprise(pairs) < _SURPRISE_WORTH_A_LOOK:
         return rounds
     if metrics > 1 and _chance_of_drop(pairs, drop) > _chance_worth_following(metrics, rounds):
@@ -119,7 +119,7 @@ def _chance_worth_following(metrics: int, rounds: int) -> float:
     return max(chance, twice_the_last_level)
 
 
-def _standard_error(pairs: list[Pair]) -> float:
+def standard_error(pairs: list[Pair]) -> float:
     """Returns how far luck typically moves the change in the mean."""
     # A single trial shows no scatter, so the case's whole change stands in for it.
     noise_after = sum(

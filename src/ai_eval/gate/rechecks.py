@@ -63,13 +63,13 @@ class RecheckPlanner:
         if self._evidence.remembers_every_case:
             return None
         gating = [metric for metric in assessed.metrics if metric.gate]
-        has_regressed = too_many_broke or any(metric.change and metric.change.fell for metric in gating)
+        has_regressed = too_many_broke or any(metric.regressed for metric in gating)
         wanted = [assessed.rounds]
         if not has_regressed:
-            wanted += self._rounds_for_drops(gating)
+            wanted += self._rounds_for_drops([metric for metric in gating if not metric.drift])
         # Where a regression is excused, the thresholds still decide.
         if not has_regressed or self._run.excuse:
-            wanted += self._rounds_for_thresholds(gating)
+            wanted += self._rounds_for_thresholds([metric for metric in gating if metric.fails_threshold])
         return TrialsNeeded(max(wanted)) if max(wanted) > assessed.rounds else None
 
     def _attempts_for_suspects(self, regressed: set[str], compared_cases: int) -> dict[str, int]:

@@ -8,6 +8,7 @@ from ai_eval.core.settings import GateSettings
 from ai_eval.gate import cases, means
 from ai_eval.gate.accounting import Uncompared, find_uncompared
 from ai_eval.gate.baseline import BaselineSuite
+from ai_eval.gate.drift import DriftCheck, drifted_cases
 from ai_eval.gate.errors import ErrorCount, cases_with_old_errors, count_errors
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.falls import cases_carrying_fall
@@ -37,6 +38,8 @@ class SuiteAssessor:
             self.evidence, self.pairing, self._uncompared, settings.regression_threshold
         )
         self.suspects = self._finder.suspects
+        self.drift: DriftCheck | None = None
+        """Set by `assess`, if the suite can be confirmed on the base."""
 
     def count_errors(self) -> ErrorCount:
         return count_errors(self._suite, self._baseline.stored if self._baseline else None)
@@ -46,6 +49,9 @@ class SuiteAssessor:
         suite = self._suite
         metrics = [self._assess_metric(metric, levels) for metric in suite.metrics]
         findings = [finding for metric in metrics for finding in self._finder.findings(metric, levels)]
+        if self.pairing and levels.for_case and self._settings.confirm_on_base and suite.gate:
+            self.drift = DriftCheck(self.pairing, self._settings, levels.for_case)
+            metrics, findings = self.drift.applied_to(metrics, findings)
         gating = {metric.key for metric in metrics if metric.gate}
         status_that_counts = "broke" if levels.rechecks else "unconfirmed"
         regressed = {
@@ -62,6 +68,7 @@ class SuiteAssessor:
             findings=findings,
             regressed=[case.id for case in suite.cases if case.id in regressed],
             comparison=comparison,
+            drifted=drifted_cases(suite, findings, regressed),
         )
 
     def _without_noise(
@@ -75,7 +82,7 @@ class SuiteAssessor:
         for metric in self._suite.metrics:
             for case_id in comparison.fall_carried_by.get(metric.key, ()):
                 known = by_place.get((metric.key, case_id))
-                if not known or known.status not in ("broke", "unconfirmed"):
+                if not known or known.status not in ("broke", "unconfirmed", "drifted"):
                     by_place[metric.key, case_id] = self._finder.worse(metric, case_id, levels)
         return list(by_place.values())
 
@@ -103,7 +110,7 @@ class SuiteAssessor:
             fall_carried_by={
                 metric.key: cases_carrying_fall(pairing.pairs[metric.key])
                 for metric in metrics
-                if metric.gate and metric.change and metric.change.fell
+                if metric.gate and metric.regressed
             },
             too_many_broke=regressed_cases > cases.allowed_breaks(self._settings, len(compared)),
             lost_metrics=[
@@ -112,6 +119,7 @@ class SuiteAssessor:
                 if metric.gate and self._count_baseline_cases(metric.key)
             ],
             served_before=served_before if has_new_model else [],
+            base_problem=self.drift.problem if self.drift else "",
         )
 
     def _count_baseline_cases(self, key: str) -> int:
@@ -132,6 +140,7 @@ class SuiteAssessor:
             mean=overall,
             under=overall is not None and is_below(overall, metric.threshold),
             change=self._change(metric, levels),
+            drift=None,
         )
 
     def _change(self, metric: Metric, levels: Levels) -> Change | None:
@@ -153,6 +162,6 @@ class SuiteAssessor:
 
 def _dropped_beyond_noise(metric: Metric) -> bool:
     change = metric.change
-    if not metric.gate or not change or not change.beyond_noise:
+    if not metric.gate or metric.drift or not change or not change.beyond_noise:
         return False
     return (change.after or 0) < (change.before or 0)

@@ -1,12 +1,12 @@
 """Assesses a whole run: each of its suites, and from those its verdict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from ai_eval.core.run import BaselineRef, Run, check_complete
 from ai_eval.gate.baseline import BaselineSuites, suites_lost_from_source
-from ai_eval.gate.causes import causes, verdict_of
+from ai_eval.gate.causes import MAY_BE_DRIFT, causes, verdict_of
 from ai_eval.gate.edits import find_edits, missing_suites
 from ai_eval.gate.errors import ErrorCount, are_mostly_errors
 from ai_eval.gate.levels import share_false_alarms
@@ -22,6 +22,8 @@ class Assessment:
     """A copy of the run, with its means, findings and verdict. It shares the original's cases and trials."""
     trials_needed: dict[int, TrialsNeeded]
     """What to run next for each suite that is still in doubt, by its position. Empty if none is."""
+    base_trials_needed: dict[int, dict[str, int]] = field(default_factory=dict)
+    """How many trials some cases should have on the base, for each suite that may have drifted."""
 
     def apply_to(self, run: Run) -> None:
         """Writes the assessment into the run that it is of. Nothing else in the gate changes a run."""
@@ -37,6 +39,7 @@ class Assessment:
             suite.findings = assessed.findings
             suite.regressed = assessed.regressed
             suite.comparison = assessed.comparison
+            suite.drifted = assessed.drifted
             # These differ only where a bare function's error or skip has got its keys: see `keys.py`.
             for trial, with_keys in zip(suite.trials, assessed.trials, strict=True):
                 trial.scores = with_keys.scores
@@ -78,7 +81,9 @@ class Gate:
                 planner = RecheckPlanner(assessed, assessor.evidence, assessor.pairing, assessor.suspects)
                 if needed := planner.trials_needed(suites[position]):
                     trials_needed[position] = needed
-        return Assessment(assessed, trials_needed)
+        if trials_needed or assessed.verdict not in ("pass", "fail"):
+            return Assessment(assessed, trials_needed)
+        return _with_trials_for_drift(assessed, assessors)
 
     def _with_verdict(self, run: Run, error_counts: list[ErrorCount]) -> Run:
         """Returns the run, whose suites are assessed already, with what follows for it as a whole."""
@@ -100,3 +105,22 @@ class Gate:
         if run.selection.shard and run.finished:
             return replace(run, verdict=None)  # only the joined shards decide
         return replace(run, verdict=verdict_of(causes(run)))
+
+
+def _with_trials_for_drift(run: Run, assessors: list[SuiteAssessor]) -> Assessment:
+    """Asks for trials on the base where a suite is about to be red, and goes on where that has begun."""
+    assessment = Assessment(run, {})
+    if run.excuse == "baseline":  # The branch that records baselines has no base to blame.
+        return assessment
+    red = [cause.suite for cause in causes(run) if cause.kind in MAY_BE_DRIFT and not cause.excused]
+    for position, (suite, assessor) in enumerate(zip(run.suites, assessors, strict=True)):
+        has_begun = bool(suite.on_base and suite.on_base.trials)
+        if not assessor.drift or not (has_begun or any(each is suite for each in red)):
+            continue
+        wanted = assessor.drift.wanted
+        if wanted.on_base:
+            assessment.base_trials_needed[position] = wanted.on_base
+        if wanted.here.attempts or wanted.here.rounds > suite.rounds:
+            rounds = max(suite.rounds, wanted.here.rounds)
+            assessment.trials_needed[position] = TrialsNeeded(rounds, wanted.here.attempts)
+    return assessment

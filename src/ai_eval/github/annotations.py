@@ -90,6 +90,6 @@ def _worse_cases(suite: SuiteResult) -> Iterator[_LineMessage]:
 
 def _missed_thresholds(suite: SuiteResult) -> Iterator[_LineMessage]:
     for metric in suite.metrics:
-        if metric.gate and metric.under:
+        if metric.gate and metric.fails_threshold:
             message = f"{metric.key} is under its threshold of {bar(metric.threshold)}"
             yield _LineMessage(message, suite.module, suite.line)

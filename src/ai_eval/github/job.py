@@ -1,14 +1,17 @@
 """The job that the Action runs: GitHub's baseline before the run, and the report on GitHub after it."""
 
+import base64
 import os
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ai_eval.core.run import Run
 from ai_eval.github.annotations import annotations_for
 from ai_eval.github.artifacts import ArtifactContents, ArtifactNames, JobRecord
+from ai_eval.github.base_commit import base_commit
 from ai_eval.github.baseline import BaselineQuery, find_baseline, unfit_reason
 from ai_eval.github.comment import RunStamp
 from ai_eval.github.context import JobContext
@@ -18,7 +21,7 @@ from ai_eval.github.repository import Repository
 from ai_eval.github.runner import Annotation, set_outputs
 from ai_eval.github.shards import JoinInputs, collect_shards
 from ai_eval.runner.exit_codes import CANT_START, INTERRUPTED
-from ai_eval.runner.request import RunRequest
+from ai_eval.runner.request import BaseSource, RunRequest
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.secrets import Masker
 
@@ -95,10 +98,20 @@ class Job:
         request = replace(
             request, record_baseline=context.records_baseline, origin=context.origin, secrets=[context.token]
         )
+        request = replace(request, base=self._base_source())
         request = self._with_shards(request) if self.options.join else self._with_baseline(request)
         # Reuse puts a placeholder in place of a missing key, which a run that is all live must not get.
         has_replies = request.baseline is not None and not request.baseline.private
         return replace(request, reuse=request.reuse and has_replies and not request.record_baseline)
+
+    def _base_source(self) -> BaseSource:
+        context = self.context
+        fetch_config = {}
+        if context.token:  # Git sends this header only to GitHub, as it does for actions/checkout.
+            credentials = base64.b64encode(f"x-access-token:{context.token}".encode()).decode()
+            fetch_config[f"http.{context.server_url}/.extraheader"] = f"AUTHORIZATION: basic {credentials}"
+        find_commit = partial(base_commit, context, self.repository) if context.target_branch else None
+        return BaseSource(find_commit, fetch_config, context.workflow_path)
 
     def _with_shards(self, request: RunRequest) -> RunRequest:
         """Turns the request into one that joins the shards which this workflow run uploaded."""

@@ -11,12 +11,12 @@ _INTERRUPT_SIGNAL = getattr(signal, "SIGURG", signal.SIGABRT)
 
 
 @contextmanager
-def stop_on_signal() -> Iterator[threading.Event]:
+def stop_on_signal(event: threading.Event | None = None) -> Iterator[threading.Event]:
     """Yields an event that Ctrl-C or SIGTERM sets, so that no run is cut off while it writes a trial.
 
     Python lets only the main thread handle signals, so these blocks can nest but never overlap.
     """
-    stop = threading.Event()
+    stop = event or threading.Event()
     with ExitStack() as undo:
         for number in (signal.SIGINT, signal.SIGTERM):
             original = signal.signal(number, lambda *_: stop.set())

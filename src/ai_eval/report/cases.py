@@ -25,6 +25,7 @@ FATES = {
     "unconfirmed": "unconfirmed",
     "worse": "worse",
     "failing": "failing",
+    "drifted": "drift",
     "already_failing": "already failing",
     "flaky": "flaky",
     "noise": "noise",
@@ -35,7 +36,7 @@ FATES = {
     "passed": "passed",
 }
 """The word for each thing that can become of a case, worst first."""
-_FALLS_SHORT = (*GOT_WORSE, "worse", "failing", "already_failing", "flaky")
+_FALLS_SHORT = (*GOT_WORSE, "worse", "failing", "drifted", "already_failing", "flaky")
 
 
 @dataclass(frozen=True)
@@ -109,15 +110,15 @@ class SuiteCases(SuiteDumps):
     def _fails_the_run(self, finding: Finding) -> bool:
         """Returns whether the finding is part of the reason why its metric failed."""
         metric = self._failed_metrics.get(finding.metric)
-        if not metric:
+        if not metric or finding.status == "drifted":
             return False
         if finding.status in GOT_WORSE and finding.case in self._regressed:
             return True
         if self._carries_fall(finding):
             return True
-        if metric.change and metric.change.fell and finding.status in (*GOT_WORSE, "failing"):
+        if metric.regressed and finding.status in (*GOT_WORSE, "failing"):
             return True
-        return metric.under and self._is_under_threshold(finding)
+        return metric.fails_threshold and self._is_under_threshold(finding)
 
     def _is_among_too_many_errors(self, trial: Trial) -> bool:
         has_too_many = self._run.verdict == "error" and has_too_many_errors(self._run)

@@ -18,11 +18,13 @@ from ai_eval.util.images import without_base64
 from ai_eval.util.values import pluralize, text_of
 
 _WORST_FIRST: tuple[Status, ...] = (
-    "broke", "unconfirmed", "worse", "failing", "noise", "flaky", "flaky_before", "already_failing", "fixed"
+    "broke", "unconfirmed", "worse", "failing", "drifted",
+    "noise", "flaky", "flaky_before", "already_failing", "fixed"
 )  # fmt: skip
 _NOTABLE: tuple[Status, ...] = ("broke", "unconfirmed", "failing")
 _STATUS_SUFFIXES: dict[Status, str] = {
     "unconfirmed": " (unconfirmed)",
+    "drifted": " (drift)",
     "noise": " (noise)",
     "flaky": " (flaky)",
     "flaky_before": " (flaky)",
@@ -108,7 +110,8 @@ def trial_counts(finding: Finding, baseline: Name) -> Sentence:
 
     if finding.before:
         why = f" ({finding.ungraded})" if finding.ungraded else ""
-        return say(f"{tally(finding.before)} on {{}}, {tally(finding.after)} here{why}", baseline)
+        on_base = f", {tally(finding.on_base)} on the base now" if finding.on_base else ""
+        return say(f"{tally(finding.before)} on {{}}, {tally(finding.after)} here{why}{on_base}", baseline)
     return say(f"{tally(finding.after)} passed" if binary else tally(finding.after))
 
 

@@ -6,6 +6,7 @@ from ai_eval.core.results import Metric, SuiteResult, is_below
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import Cause, causes
 from ai_eval.report.controls import mistakes
+from ai_eval.report.drift import drift_phrases
 from ai_eval.report.words import Sentence, bar, from_prose, joined, percent, say
 from ai_eval.util.values import pluralize
 
@@ -32,7 +33,7 @@ def headline(run: Run) -> Sentence:
         phrases = [_describe_causes(run, deciding) or say(run.verdict)]
         if run.verdict == "fail" and not _tells_of_lost_comparison(deciding):
             phrases += _uncompared_cases(run)
-        return joined(phrases, "; ")
+        return joined(phrases + drift_phrases(run), "; ")
     caveats = list(_caveats(run, excused=found))
     return say("passed, but {}", joined(caveats, "; ")) if caveats else say("passed")
 
@@ -72,7 +73,7 @@ def _drop(metric: Metric) -> float:
 
 
 def _has_fallen(metric: Metric) -> bool:
-    return metric.gate and metric.change is not None and metric.change.fell
+    return metric.gate and metric.regressed
 
 
 def _furthest_fallen(suite: SuiteResult) -> Metric | None:
@@ -212,6 +213,7 @@ def _caveats(run: Run, excused: list[Cause]) -> Iterator[Sentence]:
         yield say("{}, within the allowance", _count_broken_cases(run, with_broken_cases))
     elif unconfirmed := _count_unconfirmed(gating):
         yield say(f"{pluralize(unconfirmed, 'case looks', 'cases look')} worse (unconfirmed)")
+    yield from drift_phrases(run)
     if errors := sum(map(_count_errors_to_tell, run.suites)):
         yield say(f"{pluralize(errors, 'trial')} errored")
     if not any(metric.gate for suite in gating for metric in suite.metrics):

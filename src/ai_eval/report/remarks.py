@@ -9,6 +9,7 @@ from ai_eval.core.run import Run
 from ai_eval.gate.causes import has_too_many_errors
 from ai_eval.report.caching import cache_warnings
 from ai_eval.report.controls import control_remarks
+from ai_eval.report.drift import base_remarks, confirming_advice
 from ai_eval.report.dumps import case_name, places_carrying_fall, trial_counts, worst_findings
 from ai_eval.report.paths import peak_remarks
 from ai_eval.report.reuse import reuse_warnings, reused_hosts
@@ -60,9 +61,20 @@ def facts(run: Run) -> list[str]:
         found.append(f"{pluralize(free_calls, 'call')} {'replayed' if run.answers == 'replay' else 'reused'}")
     if run.regrading:
         found.append(f"the baseline regraded ({', '.join(_spending(run.regrading))})")
+    found += _base_facts(run)
     if retries := sum(trial.retries for trial in trials):
         found.append(pluralize(retries, "retry", "retries"))
     return found
+
+
+def _base_facts(run: Run) -> Iterator[str]:
+    """Yields what was spent on the base commit's code."""
+    if run.measuring_baseline and run.measuring_baseline.calls:
+        yield f"the baseline measured ({', '.join(_spending(run.measuring_baseline))})"
+    if trials := [trial for suite in run.suites if suite.on_base for trial in suite.on_base.trials]:
+        count = f"{pluralize(len(trials), 'trial')} on the base"
+        price = ", ".join(_spending(sum((trial.spent for trial in trials), Usage())))
+        yield f"{count} ({price})" if price else count
 
 
 def _size_facts(run: Run) -> Iterator[str]:
@@ -101,6 +113,7 @@ def case_groups(run: Run, baseline: Name) -> list[CaseGroup]:
         "unconfirmed": say("worse but unconfirmed"),
         "worse": say("worse in some trials"),
         "failing": say("newly under the threshold" if run.baseline else "under the threshold"),
+        "drifted": say("worse on the base too (drift)"),
         "fixed": say("fixed"),
         "noise": say("failed and passed again (noise)"),
         "flaky": say("flaky on both sides"),
@@ -192,6 +205,7 @@ def warnings(run: Run, baseline: Name) -> Iterator[Sentence]:
     """Yields what a reader must know to judge the verdict."""
     if run.baseline and not run.rechecked and any(suite.regressed for suite in run.suites):
         yield say("Nothing was rechecked, so the cases that regressed are unconfirmed: some may be noise.")
+    yield from base_remarks(run)
     for suite in run.suites:
         yield from control_remarks(suite) if run.controls else peak_remarks(suite, case_name)
         yield from _comparison_warnings(suite, baseline)
@@ -200,6 +214,7 @@ def warnings(run: Run, baseline: Name) -> Iterator[Sentence]:
         yield from _unseen_calls(run)
     yield from escape_warnings(run)
     yield from reuse_warnings(run)
+    yield from confirming_advice(run, baseline)
     if run.private:
         yield say("Case text and model replies are left out.")
 

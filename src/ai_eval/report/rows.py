@@ -92,7 +92,10 @@ def _result(
     if fails:
         return "fail" if metric.n else "error"
     change = metric.change
-    if has_errors or has_worse_cases or (change and (change.fell or change.lost)):
+    has_drifted = metric.drift or any(
+        finding.status == "drifted" and finding.metric == metric.key for finding in suite.findings
+    )
+    if has_errors or has_worse_cases or has_drifted or (change and (change.fell or change.lost)):
         return "warn"
     return "pass" if metric.n else "info"
 

@@ -1,11 +1,14 @@
 """The runner's entry points: `prepare_run` to make a run, and `preview` to see what it would do."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+
+import msgspec
 
 from ai_eval.core.privacy import as_private
 from ai_eval.core.run import Origin, Run
@@ -18,6 +21,7 @@ from ai_eval.runner import loop, regrading
 from ai_eval.runner.observer import Observer
 from ai_eval.runner.plan import RunPlan, check_same_thresholds, check_unchanged, new_run
 from ai_eval.runner.request import RunRequest
+from ai_eval.runner.scheduler import Scheduler
 from ai_eval.runner.session import Session, chosen_modules
 from ai_eval.trial.plan import PlannedSuite
 from ai_eval.util.errors import EvalError, Problem
@@ -29,15 +33,23 @@ class PreparedRun:
     """A run that is ready for its trials. No model has been called, and nothing has been stored."""
 
     run: Run
-    _get_plan: Callable[[], RunPlan]
+    get_plan: Callable[[], RunPlan]
     _gate: Gate
     _mode: RecordingMode
     _private: bool
+    _make_base_trials: loop.BaseTrials | None
 
     def complete(self, observers: Sequence[Observer] = (), stop: threading.Event | None = None) -> Run:
         """Makes the trials and returns the run with its verdict. Setting `stop` leaves it unfinished."""
-        loop.complete(self.run, self._get_plan, self._gate, self._mode, observers, stop or threading.Event())
+        stop = stop or threading.Event()
+        loop.complete(
+            self.run, self.get_plan, self._gate, self._mode, observers, stop, self._make_base_trials
+        )
         return as_private(self.run) if self._private else self.run
+
+    def scheduler(self, stop: threading.Event) -> Scheduler:
+        """Returns a scheduler, for the base of another run: there, that run's gate chooses the trials."""
+        return Scheduler(self.run, self.get_plan, self._mode, (), stop)
 
 
 @dataclass(frozen=True)
@@ -55,8 +67,20 @@ def _ignore(warning: str) -> None:
 @contextmanager
 def prepare_run(request: RunRequest, warn: Callable[[str], None] = _ignore) -> Iterator[PreparedRun]:
     """Sets the project up and plans the run; tears down on leaving. Raises `EvalError` if it can't start."""
+    # The base must not inherit what the project's code does to these.
+    environ = dict(os.environ)
+    working_folder = Path.cwd()
+    measuring = None
+    if request.against is not None:
+        from ai_eval.runner.base.against import measure_against
+
+        baseline, measuring = measure_against(request, warn)
+        request = replace(request, baseline=baseline)
     with Session(request, warn) as session:
         run, get_plan = _starting_point(session)
+        run.measuring_baseline = measuring or run.measuring_baseline
+        if request.against and measuring is None:  # The model may have drifted since the base was measured.
+            run.gate = msgspec.structs.replace(run.gate, confirm_on_base=True)
         if (run.baseline or run.shard_baseline) and not request.baseline:
             raise EvalError(Problem(f"run {run.id} had a baseline", fix="Give the same --baseline again."))
         if run.selection.shard and request.baseline:
@@ -68,7 +92,13 @@ def prepare_run(request: RunRequest, warn: Callable[[str], None] = _ignore) -> I
         mode = _recording_mode(request, run, session.project.root)
         if request.resume and run.answers not in ("live", mode.answers):
             raise EvalError(Problem(f"run {run.id} had --{run.answers}", fix="Give it again."))
-        yield PreparedRun(run, get_plan, gate, mode, request.private)
+        make_base_trials = None
+        if run.gate.confirm_on_base and request.baseline and request.suites is None:
+            from ai_eval.runner.base.confirming import BaseRunner
+
+            base = session.enter_context(BaseRunner(request, session.project, environ, working_folder))
+            make_base_trials = base.make_trials
+        yield PreparedRun(run, get_plan, gate, mode, request.private, make_base_trials)
 
 
 def preview(request: RunRequest, warn: Callable[[str], None] = _ignore) -> RunPreview:
@@ -94,7 +124,7 @@ def _starting_point(session: Session) -> tuple[Run, Callable[[], RunPlan]]:
     plan = session.plan(request.selection, lambda: _requested_modules(session))
     run = new_run(plan, request.selection)
     if request.origin is None and request.suites is None:
-        run.origin = _checked_out_commit(session.project.root)
+        run.origin = _checked_out_commit(session.project.root, note_edits=run.gate.confirm_on_base)
     return run, lambda: plan
 
 
@@ -133,9 +163,11 @@ def _recording_mode(request: RunRequest, run: Run, root: Path) -> RecordingMode:
     return RecordingMode()
 
 
-def _checked_out_commit(root: Path) -> Origin:
-    answer = Git(root, timeout=10).ask("rev-parse", "HEAD", "--abbrev-ref", "HEAD").split()
+def _checked_out_commit(root: Path, note_edits: bool) -> Origin:
+    git = Git(root, timeout=10)
+    answer = git.ask("rev-parse", "HEAD", "--abbrev-ref", "HEAD").split()
     if len(answer) != 2:
         return Origin()
     commit, branch = answer
-    return Origin(commit, None if branch == "HEAD" else branch)
+    is_edited = note_edits and bool(git.ask("--no-optional-locks", "status", "--porcelain", "-uno"))
+    return Origin(commit, None if branch == "HEAD" else branch, uncommitted=is_edited)

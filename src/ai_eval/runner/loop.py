@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 
 from ai_eval.core.run import Run
@@ -16,6 +16,9 @@ from ai_eval.runner.plan import RunPlan
 from ai_eval.runner.regrading import regrade_baseline
 from ai_eval.runner.scheduler import Scheduler
 
+BaseTrials = Callable[[Mapping[int, Mapping[str, int]], Scheduler], bool]
+"""Gives cases a number of trials on the base, for each suite's position. False means it was cut off."""
+
 
 def complete(
     run: Run,
@@ -24,6 +27,7 @@ def complete(
     mode: RecordingMode,
     observers: Sequence[Observer],
     stop: threading.Event,
+    make_base_trials: BaseTrials | None = None,
 ) -> None:
     """Makes the trials that the run lacks and those that the gate asks for, and gives it its verdict.
 
@@ -40,7 +44,7 @@ def complete(
     for observer in observers:
         observer.began(run)
     with closing(Scheduler(run, get_plan, mode, observers, stop)) as scheduler:
-        make_trials_until_settled(run, gate, scheduler, mode)
+        make_trials_until_settled(run, gate, scheduler, mode, make_base_trials)
     scheduler.note_unmetered_subjects()
     run.seconds = round(time.monotonic() - started, 3)
     seal(run)
@@ -49,7 +53,13 @@ def complete(
     mode.finish(run)
 
 
-def make_trials_until_settled(run: Run, gate: Gate, scheduler: Scheduler, mode: RecordingMode) -> None:
+def make_trials_until_settled(
+    run: Run,
+    gate: Gate,
+    scheduler: Scheduler,
+    mode: RecordingMode,
+    make_base_trials: BaseTrials | None = None,
+) -> None:
     """Makes the planned trials, and then further ones for as long as the gate is in doubt."""
     planned = {index: TrialsNeeded(suite.rounds) for index, suite in enumerate(run.suites)}
     run.finished = scheduler.make_trials(planned, rechecking=False)
@@ -65,9 +75,12 @@ def make_trials_until_settled(run: Run, gate: Gate, scheduler: Scheduler, mode: 
     while True:
         assessment = gate.assessment_of(run)
         assessment.apply_to(run)
-        if not assessment.trials_needed:
+        if assessment.trials_needed:
+            run.finished = scheduler.make_trials(assessment.trials_needed, rechecking=True)
+        elif assessment.base_trials_needed and make_base_trials:
+            run.finished = make_base_trials(assessment.base_trials_needed, scheduler)
+        else:
             break
-        run.finished = scheduler.make_trials(assessment.trials_needed, rechecking=True)
     if run.finished and not judge_pairs(scheduler):
         run.finished = False
         gate.assessment_of(run).apply_to(run)

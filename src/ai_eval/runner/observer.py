@@ -23,5 +23,8 @@ class Observer:
     def paused(self, pauses: list[Pause]) -> None:
         """Calls are waiting for these endpoints. It is told each second, and with none once they go on."""
 
+    def confirming(self, commit: str) -> None:
+        """The run is about to be red, and first runs the code of this commit, its base."""
+
     def ended(self, run: Run) -> None:
         """The run has its verdict, or was cut off."""

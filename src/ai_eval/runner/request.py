@@ -1,6 +1,6 @@
 """The request for a run, which the command line, the Action, the library and the dashboard all build."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -21,6 +21,18 @@ class Confinement:
     project: Project
     mask: Masker
     endpoints: StoredEndpoints
+
+
+@dataclass(frozen=True)
+class BaseSource:
+    """What a CI system knows about the base. By default, the base is the commit of the baseline."""
+
+    find_commit: Callable[[], str] | None = None
+    """It is called only if the base has to run, since it may cost a request."""
+    fetch_config: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Git's settings for fetching the commit into a shallow clone. They may hold a token."""
+    workflow: str | None = None
+    """The path of the workflow whose steps have set up this machine."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +80,9 @@ class RunRequest(Overrides):
 
     # The verdict, and what the run says about itself.
     baseline: Run | None = None
+    against: str | None = None
+    """A git revision to measure, whose run is then the baseline."""
+    base: BaseSource = BaseSource()
     no_recheck: bool = False
     excuse: Literal["accepted", "baseline"] | None = None
     origin: Origin | None = None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
-from ai_eval.core.results import SuiteResult, Trial
+from ai_eval.core.results import SuiteResult, Trial, Usage
 from ai_eval.core.run import Run
 from ai_eval.engine.caller import Caller
 from ai_eval.engine.limits import Budget, RateLimiter
@@ -74,9 +74,9 @@ class Scheduler:
         return plan
 
     @cached_property
-    def _budget(self) -> Budget:
-        trials = (trial for suite in self.run.suites for trial in (*suite.trials, *suite.preferences))
-        return Budget(self._plan.settings.max_cost, trials)
+    def budget(self) -> Budget:
+        limit = self._plan.settings.max_cost
+        return Budget(limit, Usage() if limit is None else self.run.spent)
 
     @cached_property
     def _outages(self) -> Outages:
@@ -142,7 +142,7 @@ class Scheduler:
 
     def note_unmetered_subjects(self) -> None:
         """Adds a note for each subject whose model calls we did not see, so that `max_cost` missed them."""
-        made_trials = "_budget" in vars(self)
+        made_trials = "budget" in vars(self)
         if not made_trials or self._plan.settings.max_cost is None:
             return
         for suite in self.run.suites:
@@ -169,14 +169,14 @@ class Scheduler:
             return not self.stop.is_set()
         runners = self._runners
         plan = self._plan
-        budget = self._budget
+        budget = self.budget
         by_module: dict[str | None, list[int]] = defaultdict(list)
         for index in jobs:
             by_module[self.run.suites[index].module].append(index)
 
         def charged_to_budget(index: int, steps: TrialTask[Trial]) -> TrialTask[FinishedTrial]:
             trial = yield from steps
-            budget.add(trial)
+            budget.add(trial.spent)
             return index, trial
 
         def tasks(positions: list[int]) -> Iterator[TrialTask[FinishedTrial]]:

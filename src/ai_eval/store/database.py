@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from ai_eval.core.results import Trial
 from ai_eval.core.run import Run, decode_run, encode_run
+from ai_eval.store.folder import make_data_folder
 from ai_eval.store.migrations import DELETE_RUN, MIGRATIONS
 from ai_eval.store.summaries import write_summaries
 from ai_eval.util.errors import EvalError, NewerFormatError, Problem
@@ -67,9 +68,7 @@ class Store:
             return database.execute(statement, values).fetchall()
 
     def _open(self) -> sqlite3.Connection:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        if not any(self.folder.iterdir()):  # A folder that holds other things must not be hidden from git.
-            (self.folder / ".gitignore").write_text("*\n")
+        make_data_folder(self.folder)
         connection = sqlite3.connect(self._file, timeout=30)
         try:
             if connection.execute("PRAGMA user_version").fetchone()[0] != len(MIGRATIONS):

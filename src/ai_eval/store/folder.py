@@ -9,6 +9,13 @@ def data_folder(project_root: Path) -> Path:
     return configured_data_folder() or project_root / ".ai-eval"
 
 
+def make_data_folder(folder: Path) -> None:
+    """Creates the folder if need be, hidden from git."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not any(folder.iterdir()):  # A folder that holds other things must not be hidden.
+        (folder / ".gitignore").write_text("*\n")
+
+
 def configured_data_folder() -> Path | None:
     folder = os.environ.get("EVAL_DATA_DIR")
     return Path(folder).absolute() if folder else None

@@ -63,12 +63,17 @@ class Outline:
 
     def differences_from(self, other_digests: str) -> list[VolatileText]:
         """Returns the texts that differ from another outline's, or none if anything else differs too."""
-        if not self.digests or self.digests[:_REST_LENGTH] != other_digests[:_REST_LENGTH]:
+        if not differ_only_in_volatile_text(self.digests, other_digests):
             return []
         others = re.findall(f".{{{_TEXT_LENGTH}}}", other_digests[_REST_LENGTH:])
         pairs = zip(self.texts, others, strict=False)
         differing = {found.pattern: found for found, other in pairs if _short_digest(found.text) != other}
         return list(differing.values())
+
+
+def differ_only_in_volatile_text(digests: str, other_digests: str) -> bool:
+    """Tells whether the requests of two outlines are the same but for their dates, times and ids."""
+    return bool(digests) and digests[:_REST_LENGTH] == other_digests[:_REST_LENGTH]
 
 
 @lru_cache(maxsize=512)  # A system prompt comes with every call.

@@ -1,0 +1,100 @@
+"""What the report says about the base commit: what drifted, what did not, and why it could not be checked."""
+
+from collections.abc import Iterator
+
+from ai_eval.core.results import Metric, SuiteResult
+from ai_eval.core.run import Run
+from ai_eval.gate.causes import MAY_BE_DRIFT, causes
+from ai_eval.report.words import Name, Sentence, from_prose, joined, name, percent, say
+from ai_eval.util.values import pluralize
+
+
+def drift_phrases(run: Run) -> list[Sentence]:
+    """Returns the headline's phrase about drift, or none if nothing drifted."""
+    drifted = [suite for suite in run.suites if suite.drifted or _drifted_metrics(suite)]
+    if not drifted:
+        return []
+    where = say("{}", drifted[0].title) if len(drifted) == 1 else say(pluralize(len(drifted), "suite"))
+    if len(drifted) == 1 and (metrics := _drifted_metrics(drifted[0])):
+        return [say(f"{{}} in {{}} drifted {_from_to(metrics[0])}", metrics[0].key, where)]
+    cases = sum(len(suite.drifted) for suite in drifted)
+    return [say(f"{pluralize(cases, 'case') if cases else 'the means'} drifted in {{}}", where)]
+
+
+def _drifted_metrics(suite: SuiteResult) -> list[Metric]:
+    return [each for each in suite.metrics if each.drift and each.drift.excuses_something]
+
+
+def _from_to(metric: Metric) -> str:
+    assert metric.change
+    before = metric.change.before or 0
+    return f"from {percent(before)} to {percent(metric.change.after or 0, unlike=before)}".replace(".0%", "%")
+
+
+def _red_suites(run: Run) -> list[SuiteResult]:
+    """Returns the suites that are red for something which drift could explain."""
+    red = [cause.suite for cause in causes(run) if cause.kind in MAY_BE_DRIFT and not cause.excused]
+    return [suite for suite in run.suites if any(suite is each for each in red)]
+
+
+def base_remarks(run: Run) -> Iterator[Sentence]:
+    """Yields what came of running the base commit."""
+    if not any(suite.on_base for suite in run.suites) or not run.rechecked or not run.finished:
+        return
+    base = say("the base commit {}", run.base_commit[:7]) if run.base_commit else say("the base commit")
+    this = "this PR" if run.origin.pull_request else "this change"
+    for suite in run.suites:
+        if suite.drifted:
+            fail = pluralize(len(suite.drifted), "case of {} does", "cases of {} do")
+            yield say(
+                f"{fail} worse on {{}} too, which was run just now: drift, not {this}.", suite.title, base
+            )
+        for metric in suite.metrics:
+            if metric.drift:
+                share = (
+                    f"drift, not {this}"
+                    if metric.drift.excuses_something
+                    else "drift explains only that part"
+                )
+                template = f"{{}} in {{}} is down to {percent(metric.drift.on_base)} on {{}} too: {share}."
+                yield say(template, metric.key, suite.title, base)
+
+    unchecked: dict[tuple[str, str], list[Sentence]] = {}
+    for suite in _red_suites(run):
+        on_base = suite.on_base
+        problem = suite.comparison.base_problem if suite.comparison else ""
+        if on_base and problem:
+            unchecked.setdefault((problem, on_base.detail), []).append([name(suite.title)])
+        elif on_base and on_base.trials:
+            yield say(
+                "What is red in {} was checked on {}, which shows no drift that explains it.",
+                suite.title,
+                base,
+            )
+        elif on_base and _has_edits(run, suite):
+            reason = "the base lacks those cases, or grades them in another way"
+            unchecked.setdefault((reason, ""), []).append([name(suite.title)])
+    for (problem, detail), titles in unchecked.items():
+        sentence = say(
+            "{} could not be checked for drift, so nothing is excused: {}",
+            joined(titles[:5], ", "),
+            from_prose(problem),
+        )
+        yield say("{} ({}).", sentence, name(detail, limit=300)) if detail else say("{}.", sentence)
+
+
+def _has_edits(run: Run, suite: SuiteResult) -> bool:
+    is_edited = any(edit.suite == suite.title for edit in run.edits)
+    return is_edited or (suite.on_base is not None and len(suite.on_base.cases) < len(suite.cases))
+
+
+def confirming_advice(run: Run, baseline: Name) -> Iterator[Sentence]:
+    """Yields the name of the setting, if it is off and live replies have turned the run red."""
+    if run.gate.confirm_on_base or not run.rechecked or run.excuse == "baseline":
+        return
+    for suite in _red_suites(run):
+        is_live = any(trial.attempt == 1 and trial.usage and trial.spent.calls for trial in suite.trials)
+        if is_live and suite.comparison:
+            template = "If the model has drifted since {} ran, {} under {} tells that from a regression."
+            yield say(template, baseline, "confirm_on_base = true", "[gate]")
+            return
