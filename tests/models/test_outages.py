@@ -147,3 +147,57 @@ def test_the_wait_of_an_sdks_own_retry_is_no_latency(library, server):
     server.answer = lambda _: next(answers)
     (trial,) = run(Suite("s", cases(1), task=app)).suites[0].trials
     assert (trial.output, trial.seconds < 2) == ("q0", True)
+
+
+def drop_connection(_):
+    raise ConnectionResetError
+
+
+@pytest.mark.parametrize("fail", [lambda _: Fails(500), drop_connection], ids=["500", "dropped"])
+def test_an_endpoint_that_fails_for_every_case_is_waited_for(library, project, server, fail):
+    project.write("ai-eval.toml", "retries = 1")
+    working = down_for(1.5, after=6)
+
+    def answer(request):
+        return fail(request) if isinstance(reply := working(request), Fails) else reply
+
+    server.answer = answer
+    result = run(Suite("s", cases(20), task=chat("m", endpoint=server.url)))
+    assert (result.verdict, result.errors) == ("pass", 0)
+
+
+@pytest.mark.parametrize("concurrency", [1, 5])
+def test_cases_that_alone_get_500_are_not_waited_for_in_any_round(library, project, server, concurrency):
+    project.write("ai-eval.toml", "retries = 0\noutage_timeout = 20")
+    bad = ("q2", "q12")
+    server.answer = lambda request: Fails(500) if last_text(request) in bad else last_text(request)
+    suite = Suite("s", cases(20), task=chat("m", endpoint=server.url))
+    trials = run(suite, concurrency=concurrency, repeats=2).suites[0].trials
+    assert {trial.case for trial in trials if trial.error} == {"2", "12"}
+    assert not any("down for longer" in trial.logs for trial in trials)
+
+
+def test_an_endpoint_that_has_only_ever_answered_500_is_not_waited_for(library, project, server):
+    project.write("ai-eval.toml", "retries = 0")
+    server.answer = lambda _: Fails(500)
+    result = run(Suite("s", cases(6), task=chat("m", endpoint=server.url)))
+    assert (result.verdict, len(server.requests)) == ("error", 6)
+
+
+@pytest.mark.parametrize(
+    ("failure", "outcomes"),
+    [
+        (Fails(429, "Limit reached.", "project_spend_limit_exceeded"), ["error", *["uncalled"] * 3]),
+        (Fails(400, "You have reached your specified API usage limits."), ["error", *["uncalled"] * 3]),
+        (Fails(400, "Incorrect API key provided: xa***yz."), [*["error"] * 3, "uncalled"]),
+        (Fails(400, "Output blocked by content filtering policy"), ["failed answer"] * 4),
+        (Fails(400, "Invalid prompt: your prompt was flagged.", "invalid_prompt"), ["failed answer"] * 4),
+        (Fails(400, "Invalid prompt: it is empty.", "invalid_prompt"), ["error"] * 4),
+        ({"error": {"code": "content_filter", "message": "Withheld."}}, ["failed answer"] * 4),
+    ],
+)
+def test_a_failure_is_known_by_its_body_whatever_its_status(library, server, failure, outcomes):
+    server.answer = lambda _: failure
+    trials = run(Suite("s", cases(4), task=chat("m", endpoint=server.url)), concurrency=1).suites[0].trials
+    assert [trial.loss or ("error" if trial.error else "failed answer") for trial in trials] == outcomes
+    assert all(trial.error or trial.failed_answer for trial in trials)

@@ -18,6 +18,7 @@ SAMPLING = {"temperature": 0.25, "top_k": 4, "max_tokens": 50, "stop": "END", "r
 def ask(library, server, monkeypatch):
     for name, value in server.environ.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("OPENAI_API_VERSION", "2024-10-21")
 
     def ask(model, count=1, **options):
         cases = [Case(f"a{number}", "a") for number in range(count)]
@@ -66,9 +67,13 @@ def test_anthropic(ask, server):
         ("anthropic:m", {"seed": 1}, "seed"),
         ("ollama:m", {"frequency_penalty": 1}, "frequency_penalty"),
         pytest.param("ollama:m", {"extra_body": {"num_cxt": 1}}, "num_cxt", marks=pytest.mark.slow),
+        pytest.param("anthropic:claude-opus-5-6", {"temperature": 0}, "temperature", marks=pytest.mark.slow),
+        pytest.param("google_genai:gemini-3.6-flash", {"top_k": 3}, "top_k", marks=pytest.mark.slow),
+        pytest.param("azure_openai:gpt-5", {"temperature": 0}, "temperature", marks=pytest.mark.slow),
     ],
 )
-def test_a_setting_that_would_not_arrive_is_refused(ask, server, model, options, name):
+def test_a_setting_that_would_not_arrive_is_refused(ask, server, monkeypatch, model, options, name):
+    monkeypatch.delenv("OPENAI_API_BASE")  # LangChain refuses it beside Azure's endpoint.
     with pytest.raises(EvalError, match=f"has no setting `{name}`"):
         ask(model, **options)
     assert not server.requests

@@ -37,6 +37,11 @@ class Failure:
     retry_after: float | None = None
     endpoint: str = ""
 
+    @property
+    def may_be_outage(self) -> bool:
+        """Whether it is a 500 or a lost connection, which one bad request and an outage both cause."""
+        return self.remedy is Remedy.RETRY and (self.status == 0 or self.status >= 500)
+
 
 # A code says more than the status that it comes with.
 _REMEDY_BY_CODE = {
@@ -44,16 +49,30 @@ _REMEDY_BY_CODE = {
     "billing_error": Remedy.STOP,
     "billing_hard_limit_reached": Remedy.STOP,
     "billing_not_active": Remedy.STOP,
+    "credit_balance_exhausted": Remedy.STOP,
+    "organization_spend_limit_exceeded": Remedy.STOP,
+    "organization_usage_limit_exceeded": Remedy.STOP,
+    "project_spend_limit_exceeded": Remedy.STOP,
     "api_key_invalid": Remedy.STOP_UNLESS_WORKED,  # Gemini sends this with a 400.
     "invalid_api_key": Remedy.STOP_UNLESS_WORKED,
     "model_not_found": Remedy.STOP_UNLESS_WORKED,
     "content_filter": Remedy.FAILED_ANSWER,
     "content_policy_violation": Remedy.FAILED_ANSWER,
+    "image_content_policy_violation": Remedy.FAILED_ANSWER,
+    "bio_policy": Remedy.FAILED_ANSWER,
+    "cyber_policy": Remedy.FAILED_ANSWER,
+    "misalignment_policy_violation": Remedy.FAILED_ANSWER,
     "responsibleaipolicyviolation": Remedy.FAILED_ANSWER,
 }
 # These failures have no code of their own.
 _REMEDY_BY_TEXT = {
-    "credit balance is too low": Remedy.STOP,  # Anthropic sends this with a 400.
+    # Anthropic sends these four with a 400.
+    "credit balance is too low": Remedy.STOP,
+    "reached your specified api usage limits": Remedy.STOP,
+    "reached your specified workspace api usage limits": Remedy.STOP,
+    "output blocked by content filtering policy": Remedy.FAILED_ANSWER,
+    "incorrect api key provided": Remedy.STOP_UNLESS_WORKED,  # xAI sends this with a 400.
+    "your prompt was flagged": Remedy.FAILED_ANSWER,  # OpenAI's `invalid_prompt` has other uses too.
     "flagged_input": Remedy.FAILED_ANSWER,  # OpenRouter's moderation sends this with a 403.
 }
 _REMEDY_BY_STATUS = {
@@ -81,15 +100,16 @@ def failure_of_response(
 
 
 def _remedy_for(status: int, body: str) -> Remedy:
-    if status >= 500:
+    if status > 500:
         return _REMEDY_BY_STATUS.get(status, Remedy.RETRY)
+    # A 500 may hide another failure: it stands for an error within a stream, which has no status of its own.
     for code in _CODE.findall(body):
         if code in _REMEDY_BY_CODE:
             return _REMEDY_BY_CODE[code]
     for text, remedy in _REMEDY_BY_TEXT.items():
         if text in body:
             return remedy
-    return _REMEDY_BY_STATUS.get(status, Remedy.NONE)
+    return _REMEDY_BY_STATUS.get(status, Remedy.RETRY if status == 500 else Remedy.NONE)
 
 
 def _seconds_asked_for(header: str | None) -> float | None:

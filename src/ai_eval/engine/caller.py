@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 from contextvars import Context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ai_eval.core.errors import TransientError
-from ai_eval.core.failures import Failure
+from ai_eval.core.failures import Failure, Remedy
 from ai_eval.engine import failures
 from ai_eval.engine.limits import RateLimiter
 from ai_eval.engine.loops import OutOfTime
@@ -133,8 +133,13 @@ class Caller:
         if result.error is not None:
             result.failure = failures.failure_behind(result.error, state.traffic.last_failure)
         if state.traffic.answered:
-            self.outages.learn_from(state.traffic)
+            self.outages.learn_from(state.traffic, state.case)
             result.seconds = max(0.0, result.seconds - state.traffic.seconds_down)
+        failure = state.traffic.last_failure
+        ran_out_of_time = isinstance(result.error, OutOfTime) and not (failure and failure.status)
+        if failure and not ran_out_of_time and self.outages.fails_for_all(failure, state.case):
+            state.traffic.last_failure = replace(failure, remedy=Remedy.WAIT)
+            result.failure = result.failure and state.traffic.last_failure
 
         requests = 0
         model_calls = outermost_calls(state.spans_of_try) if state.spans else []

@@ -6,8 +6,10 @@ A trial waits between its tries, so the wait is neither a part of its time limit
 import math
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Generator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ai_eval.core.failures import Failure, Remedy
@@ -18,6 +20,8 @@ _MAX_GAP = 5.0
 _POLL_SECONDS = 0.05
 # A failure that passes sooner than this is not worth a line in the progress display.
 _SHOWN_AFTER = 0.5
+# One case can make a server fail. It takes this many in a row to show that the server is down.
+_FAILING_CASES_OF_AN_OUTAGE = 2
 
 
 class Pause(NamedTuple):
@@ -42,13 +46,36 @@ class Outages:
         self.timeout = timeout
         self._answered: set[str] = set()
         self._down: dict[str, _Outage] = {}
+        self._succeeded_at: dict[str, float] = {}
+        self._failing_since: dict[str, dict[str, float]] = defaultdict(dict)
+        """For each endpoint, the cases whose latest try got a 500 or lost its connection, and since when."""
         self._lock = threading.Lock()
 
-    def learn_from(self, traffic: Traffic) -> None:
+    def learn_from(self, traffic: Traffic, case: str) -> None:
         """Takes in a try that has ended. An outage is over once its endpoint has worked."""
         self._answered.update(traffic.answered)
-        for endpoint in traffic.working.copy():
-            self.end(endpoint)
+        with self._lock:
+            for endpoint, sent_at in traffic.succeeded_at.copy().items():
+                self._succeeded_at[endpoint] = max(sent_at, self._succeeded_at.get(endpoint, sent_at))
+            for endpoint in traffic.working.copy():
+                self._failing_since[endpoint].pop(case, None)
+                self.end(endpoint)
+
+    def fails_for_all(self, failure: Failure, case: str) -> bool:
+        """Notes a case's 500 or lost connection, and returns whether the endpoint is to blame.
+
+        It is if it has worked, and several cases have begun to fail since. A case that went on failing
+        while others worked is a bad case, and shows nothing about the endpoint.
+        """
+        if self.timeout <= 0 or not failure.may_be_outage:
+            return False
+        with self._lock:
+            failing_since = self._failing_since[failure.endpoint]
+            failing_since.setdefault(case, time.monotonic())
+            succeeded_at = self._succeeded_at.get(failure.endpoint, math.inf)
+            # A case is listed when it begins to fail, so the newest are the last.
+            newest = islice(reversed(failing_since.values()), _FAILING_CASES_OF_AN_OUTAGE)
+            return sum(since > succeeded_at for since in newest) == _FAILING_CASES_OF_AN_OUTAGE
 
     def end(self, endpoint: str) -> None:
         """Ends an outage, because a call that waited for it has worked."""

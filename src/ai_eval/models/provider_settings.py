@@ -1,9 +1,12 @@
 """Gives a model's `defaults` the names that its LangChain provider knows, and refuses those it lacks."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 from ai_eval.util.errors import EvalError, Problem
+
+_SAMPLING = ("temperature", "top_p", "top_k")
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,32 @@ def check_all_were_taken(model: str, settings: ProviderSettings, chat_model: Any
     for name in settings.for_building:
         if name not in taken:
             raise unknown_setting(model, name)
+    # Some models take no sampling settings, and LangChain then leaves them out. 1 is what those models use.
+    sampling = [name for name in _SAMPLING if settings.for_building.get(name) is not None]
+    for name in _left_out_of_request(sampling, chat_model):
+        if name == "top_k" or settings.for_building[name] != 1:
+            raise unknown_setting(model, name)
+
+
+def _left_out_of_request(names: list[str], chat_model: Any) -> list[str]:
+    """Returns the settings that a request would lack. LangChain has no public way to show one unsent."""
+    if not names:
+        return []
+    from langchain_core.messages import HumanMessage
+
+    messages = [HumanMessage("Hello")]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if hasattr(chat_model, "_get_request_payload"):
+                payload = chat_model._get_request_payload(messages)
+                request = {**payload, **(payload.get("extra_body") or {})}
+            else:
+                request = vars(chat_model._prepare_request(messages)["config"])  # Gemini
+    except (AttributeError, LookupError, TypeError):  # Another provider or version builds it in another way.
+        return []
+    except ValueError as refusal:
+        return [name for name in names if f"`{name}`" in str(refusal)]
+    return [name for name in names if request.get(name) is None]
 
 
 def unknown_setting(model: str, name: str) -> EvalError:

@@ -13,21 +13,29 @@ class Traffic:
     """The endpoints that sent any HTTP reply."""
     working: set[str] = field(default_factory=set)
     """The endpoints whose latest reply showed that they are up."""
+    succeeded_at: dict[str, float] = field(default_factory=dict)
+    """When the latest request that succeeded was sent, for each endpoint."""
     last_failure: Failure | None = None
     """Why the latest request failed, or None if it worked."""
     seconds_down: float = 0.0
     """How long an SDK waited by itself for an endpoint that was down. That is not the subject's latency."""
     _down_since: dict[str, float] = field(default_factory=dict)
+    _sent_at: dict[str, float] = field(default_factory=dict)
 
     def begin_request(self, endpoint: str, now: float) -> None:
         self.seconds_down += now - self._down_since.pop(endpoint, now)
+        self._sent_at[endpoint] = now
 
     def end_request(self, endpoint: str, failure: Failure | None, now: float) -> None:
         self.last_failure = failure
         if failure is None or failure.status:
             self.answered.add(endpoint)
+        if failure is None:
+            self.succeeded_at[endpoint] = self._sent_at.get(endpoint, now)
         if failure and failure.remedy in (Remedy.WAIT, Remedy.RECONNECT):
             self.working.discard(endpoint)
             self._down_since[endpoint] = now
-        elif failure is None or failure.status:
+        elif failure and failure.may_be_outage:
+            self.working.discard(endpoint)
+        else:
             self.working.add(endpoint)
