@@ -43,6 +43,8 @@ class Row:
     requests_changed: float | None = None
     """With a share here the PR reuses the baseline's replies, and that share of its requests is new."""
     caches: bool = False
+    slices: int = 0
+    critical: int = 0
     experiments: int = 1000
     most: dict[str, float] = field(default_factory=dict)
     least: dict[str, float] = field(default_factory=dict)
@@ -62,6 +64,10 @@ class Row:
             parts.append(f"{self.requests_changed:.0%} of requests new")
         if self.caches:
             parts.append("the app caches")
+        if self.slices:
+            parts.append(f"{self.slices} slices")
+        if self.critical:
+            parts.append(f"{self.critical} critical")
         return "; ".join(parts)
 
     @property
@@ -74,7 +80,9 @@ class Row:
 
     @property
     def suits_simple_rules(self) -> bool:
-        """The simpler rules know of one suite and one metric, and of no threshold or cache."""
+        """The simpler rules know of one whole suite and one metric, and of no threshold or cache."""
+        if self.slices or self.critical:
+            return False
         return self.suites == self.metrics == 1 and not self.has_threshold and not self.caches
 
 
@@ -130,6 +138,16 @@ CACHING = [
     Row("three break", caches=True, experiments=300, least={"told": 1}),
     Row("the mean falls 30 points", caches=True, experiments=300, least={"red": 0.85}),
 ]
+SLICES = [
+    Row("none", cases=500, slices=20, experiments=300, most={"red": 0.01}),
+    Row("none", "noisy", 200, slices=20, experiments=300, most={"red": 0.01}),
+    Row("a slice of 12 breaks", cases=500, slices=20, experiments=100, least={"red": 0.99}),
+    Row("a slice of 12 falls to half", cases=500, slices=20, experiments=200, least={"red": 0.9}),
+    Row("none", critical=10, experiments=500, most={"red": 0.01}),
+    Row("one solid case breaks", critical=1, experiments=300, least={"red": 0.99}),
+    Row("one solid case falls to half", critical=1, experiments=300, least={"red": 0.9}),
+    Row("one solid case falls to half", critical=10, experiments=300, least={"red": 0.9}),
+]
 TABLES = {
     "headline": HEADLINE,
     "other": OTHER_SUITES,
@@ -137,6 +155,7 @@ TABLES = {
     "small": SMALL_SUITES,
     "metrics": MANY_METRICS,
     "caching": CACHING,
+    "slices": SLICES,
 }
 
 
@@ -152,7 +171,9 @@ def both_sides(row: Row, number: int, position: int) -> tuple[SimulatedSuite, Si
     threshold = row.threshold
     if row.threshold_under_mean:
         threshold = fmean(main["0"].means) - row.threshold_under_mean
-    on_main = SimulatedSuite(str(position), main, threshold, caches=row.caches)
+    on_main = SimulatedSuite(
+        str(position), main, threshold, caches=row.caches, slices=row.slices, critical=row.critical
+    )
     return on_main, replace(on_main, subjects=pr)
 
 

@@ -53,12 +53,16 @@ class Change:
 
     planted: tuple[tuple[float, float], ...] = ()
     others: Callable[[float, float], float] = lambda mean, overall: mean
+    scaled: tuple[int, float] = (0, 1)
+    """How many of the first cases have their means multiplied, and by what."""
 
     def sides(self, drawn: Subject) -> tuple[Subject, Subject]:
         rest = drawn.means[len(self.planted) :]
         overall = fmean(rest)
         before = [was for was, _ in self.planted] + rest
         after = [now for _, now in self.planted] + [self.others(mean, overall) for mean in rest]
+        count, factor = self.scaled
+        after[:count] = [mean * factor for mean in after[:count]]
         return (
             Subject(before, drawn.continuous, f"{drawn.seed}/main"),
             Subject(after, drawn.continuous, f"{drawn.seed}/pr"),
@@ -73,5 +77,8 @@ CHANGES = {
     "three break and three are fixed": Change(((1, 0), (0, 1)) * 3),
     "the mean falls 10 points": Change(others=lambda mean, overall: mean * (1 - 0.1 / overall)),
     "the mean falls 30 points": Change(others=lambda mean, overall: mean * (1 - 0.3 / overall)),
+    "a slice of 12 breaks": Change(scaled=(12, 0)),
+    "a slice of 12 falls to half": Change(scaled=(12, 0.5)),
+    "one solid case falls to half": Change(((1, 0.5),)),
     "every case breaks": Change(others=lambda mean, overall: 0),
 }

@@ -11,6 +11,7 @@ from simulated import Subject
 from ai_eval.core.results import CaseRecord, Grade, Metric, SuiteResult, Trial, Usage
 from ai_eval.core.run import Run
 from ai_eval.core.settings import GateSettings, ReportSettings
+from ai_eval.core.slices import SliceName
 from ai_eval.gate.verdict import Gate
 from ai_eval.recording.modes import RecordingMode, Reuse
 from ai_eval.runner.loop import make_trials_until_settled
@@ -34,6 +35,10 @@ class SimulatedSuite:
     """The baseline's suite, whose replies answer the requests that are not new."""
     new_requests: float = 1
     """The share of cases whose request the baseline did not make."""
+    slices: int = 0
+    """The first 12 cases are one slice, and the others are dealt among the rest."""
+    critical: int = 0
+    """How many of the first cases are critical."""
 
     @property
     def size(self) -> int:
@@ -45,11 +50,18 @@ class SimulatedSuite:
             variant=None,
             regressed=[],
             metrics=[Metric(key, None, 0, self.threshold) for key in self.subjects],
-            cases=[CaseRecord(str(case), case, str(case), case) for case in range(self.size)],
+            cases=[self._record(case) for case in range(self.size)],
             trials=[],
             repeats=repeats,
             rounds=repeats,
+            critical_repeats=GateSettings().critical_repeats if self.critical and repeats > 1 else 0,
         )
+
+    def _record(self, case: int) -> CaseRecord:
+        record = CaseRecord(str(case), case, str(case), case, critical=case < self.critical)
+        if self.slices:
+            record.slices = (SliceName("tags", "first" if case < 12 else str(case % (self.slices - 1))),)
+        return record
 
     def trial(self, case: int, attempt: int) -> Trial:
         trial = Trial(str(case), attempt, None, None, [], usage=_ONE_CALL)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import msgspec
 
+from ai_eval.core.rules import SuiteRules
 from ai_eval.core.run import Run
-from ai_eval.core.settings import MAX_REPEATS, Reference, Settings, Share
+from ai_eval.core.settings import MAX_REPEATS, GateSettings, Reference, Settings, Share
 from ai_eval.evaluators.method import GIVEN
 from ai_eval.evaluators.registry import METHODS
 from ai_eval.replay import Cassette
@@ -145,10 +146,22 @@ def suite_schema():
             "A judge of which variant's output is better. It decides nothing.",
             closed_object(dict.fromkeys(("rubric", "model", "endpoint"), TEXT), ["rubric"]),
         ),
-        "gate": described("With false, the suite is reported but decides nothing.", {"type": "boolean"}),
+        "gate": described(
+            "With false, the suite is reported but decides nothing. A mapping gives it rules of its own.",
+            {"anyOf": [{"type": "boolean"}, suite_rules_schema()]},
+        ),
     }
     definitions = {"case": case_schema(), "evaluator": evaluator_schema()}
     return {**DIALECT, "title": "ai-eval module", **closed_object(properties, ["name"]), "$defs": definitions}
+
+
+def suite_rules_schema():
+    """Returns the schema of a suite's `gate` table, whose keys are described as they are in the config."""
+    in_config = from_struct(GateSettings, "")["properties"]
+    rules = {key: in_config[key] for key in SuiteRules.__struct_fields__}
+    for rule in rules.values():
+        del rule["default"]  # it is the project's value
+    return closed_object(rules)
 
 
 def from_struct(struct, title):

@@ -11,7 +11,9 @@ from msgspec import Meta, Struct
 
 from ai_eval.core.errors import ErrorKind, without_message
 from ai_eval.core.fields import Public, PublicPart, Unsealed
+from ai_eval.core.rules import SuiteRules
 from ai_eval.core.settings import Share
+from ai_eval.core.slices import SliceName
 from ai_eval.core.unseen import UnseenCalls
 
 SCORE = "score"
@@ -249,6 +251,9 @@ class CaseRecord(Struct, omit_defaults=True, gc=False):
     label: str | None = None
     file: Annotated[Public[str | None], Meta(description="The case's file, if not the module.")] = None
     line: Public[Count | None] = None
+    tags: Unsealed[tuple[str, ...]] = ()
+    slices: Public[tuple[SliceName, ...]] = ()
+    critical: Annotated[Public[bool], Meta(description="It has one of the `critical_tags`.")] = False
 
     def is_same_as(self, other: "CaseRecord") -> bool:
         """Returns whether both have the same input and expected value, so that their grades compare."""
@@ -377,6 +382,10 @@ class Comparison(Struct, omit_defaults=True):
         Meta(description="For each metric whose mean fell, the cases that carry the fall, worst first."),
     ] = {}
     base_problem: Annotated[Public[str], Meta(description="Why drift could not be checked.")] = ""
+    broken_critical: Annotated[Public[list[str]], Meta(description="The critical cases that regressed.")] = []
+    critical_baseline_trials: Annotated[
+        Public[Count], Meta(description="The fewest trials that the baseline has of a critical case.")
+    ] = 0
 
 
 class OnBase(Struct, omit_defaults=True):
@@ -387,6 +396,28 @@ class OnBase(Struct, omit_defaults=True):
     trials: Annotated[Public[list[Trial]], Meta(description="They have this run's case ids.")] = []
     problem: Annotated[Public[str], Meta(description="Why the base could not run, or can't be trusted.")] = ""
     detail: str = ""
+
+
+class SliceResult(Struct, omit_defaults=True):
+    """How one metric moved within one slice."""
+
+    name: Public[SliceName]
+    metric: Public[str]
+    size: Annotated[Public[Count], Meta(description="How many cases the slice has on both sides.")]
+    change: Public[Change | None] = None
+    broken: Annotated[Public[list[str]], Meta(description="Its cases that regressed on the metric.")] = []
+    too_many_broke: Public[bool] = False
+    fall_carried_by: Public[list[str]] = []
+    drift: Public[Drift | None] = None
+
+    @property
+    def regressed(self) -> bool:
+        """Whether the mean fell, and drift does not explain that."""
+        return bool(self.change and self.change.fell) and not (self.drift and self.drift.explains_fall)
+
+    @property
+    def is_red(self) -> bool:
+        return self.too_many_broke or self.regressed
 
 
 class SuiteResult(Struct, omit_defaults=True):
@@ -420,6 +451,18 @@ class SuiteResult(Struct, omit_defaults=True):
     record: Annotated[Public[dict[str, Any] | None], Meta(description="What `ai-eval verify` checks.")] = None
     on_base: Public[OnBase | None] = None
     drifted: Annotated[Public[list[str]], Meta(description="Cases that do worse on the base too.")] = []
+    rules: Annotated[Public[SuiteRules | None], Meta(description="The suite's own `gate` table.")] = None
+    critical_repeats: Annotated[
+        Public[Count], Meta(description="How many trials a critical case gets, if the run is a baseline.")
+    ] = 0
+    slices: Annotated[Public[list[SliceResult]], Meta(description="The slices that moved, worst first.")] = []
+
+    def planned_attempts(self) -> dict[str, int]:
+        """Returns how many attempts each case gets whatever its grades. Only those are a fair sample."""
+        return {
+            case.id: max(self.rounds_of(case.id), self.critical_repeats if case.critical else 0)
+            for case in self.cases
+        }
 
     def rounds_of(self, case: str) -> int:
         """Returns how many attempts of a case enter a mean. Any later attempts are rechecks."""
@@ -453,6 +496,10 @@ EditKind = Literal[
     "expected_changed",
     "scoring_changed",
     "metadata_changed",
+    "critical_removed",
+    "critical_untagged",
+    "slicing_removed",
+    "slice_left",
 ]
 
 

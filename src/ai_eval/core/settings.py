@@ -8,6 +8,10 @@ from ai_eval.core.fields import Public
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Reference = Annotated[str, Meta(pattern=r"^\w[\w.]*:[\w.]+$", examples=["package.module:name"])]
+SliceKey = Annotated[
+    str, Meta(pattern=r"^(tags|expected|metadata\..+)$", examples=["tags, expected or metadata.language"])
+]
+Tag = Annotated[str, Meta(min_length=1)]
 MAX_CONCURRENCY = 1000
 MAX_REPEATS = 1000
 
@@ -46,6 +50,16 @@ class GateSettings(_Table, frozen=True):
     confirm_on_base: Annotated[
         Public[bool], Meta(description="Before going red, run the base commit too, and excuse what drifted.")
     ] = False
+    slice_by: Annotated[
+        Public[tuple[SliceKey, ...]],
+        Meta(description="Apply the rules to the cases that share each of these."),
+    ] = ()
+    critical_tags: Annotated[
+        Public[tuple[Tag, ...]], Meta(description="One broken case with such a tag is red.")
+    ] = ()
+    critical_repeats: Annotated[
+        Public[int], Meta(ge=1, le=MAX_REPEATS, description="Trials for each critical case in a baseline.")
+    ] = 30
 
 
 class Endpoint(_Table, frozen=True):

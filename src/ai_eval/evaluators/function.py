@@ -18,6 +18,7 @@ _ARGUMENTS: dict[str, Callable[[EvaluatorContext], Any]] = {
     "label": lambda context: context.case.label,
     "index": lambda context: context.index,
     "metadata": lambda context: safe_copy(dict(context.case.metadata or {})),
+    "tags": lambda context: list(context.case.tags or ()),
     "params": lambda context: copied_containers(dict(context.params)),
     "trial": lambda context: context.trial,
     "steps": lambda context: context.trial.steps,
@@ -60,7 +61,8 @@ def bind(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[.
             own_options = [parameter for parameter in signature.names if parameter not in _ARGUMENTS]
             raise refusal(f"'{name_of(function)}' has no option '{name}'", choose_from(name, own_options))
     signature.require([*_ARGUMENTS, *options], "evaluator")
-    names = list(signature.names)
+    # A `tags` with a default is the function's own, as in a check for HTML tags.
+    names = [name for name in signature.names if name != "tags" or name in signature.required]
     # This one of openevals' evaluators takes **kwargs, but fails when `inputs` is among them.
     rejects_inputs = getattr(function, "__module__", None) == "openevals.json.match" and "inputs" not in names
     if signature.takes_any and not rejects_inputs:

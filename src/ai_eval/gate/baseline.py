@@ -95,7 +95,7 @@ def suites_lost_from_source(run: Run) -> list[str]:
 
 
 def _find_stale(suite: SuiteResult, baseline: SuiteResult) -> StaleTrials:
-    """Returns only trials that would be compared: those of unchanged cases that enter a mean."""
+    """Returns only trials that would be compared: the planned ones of unchanged cases."""
     old_digests = {metric.key: metric.evaluator_digest for metric in baseline.metrics}
     changed_evaluators = {
         metric.by or metric.key
@@ -112,12 +112,11 @@ def _find_stale(suite: SuiteResult, baseline: SuiteResult) -> StaleTrials:
             changed_by_case[case.id] = changed_evaluators | {SCORE}
         elif changed_evaluators:
             changed_by_case[case.id] = changed_evaluators
+    planned = baseline.planned_attempts() if changed_by_case else {}
     return [
         (trial, changed_by_case[trial.case])
         for trial in baseline.trials
-        if trial.case in changed_by_case
-        and trial.answered
-        and trial.attempt <= baseline.rounds_of(trial.case)
+        if trial.case in changed_by_case and trial.answered and trial.attempt <= planned[trial.case]
     ]
 
 

@@ -12,16 +12,18 @@ CauseKind = Literal[
     "errors",  # More trials errored than `max_errors` allows.
     "mostly_errors",  # Most trials errored, even if those errors are old or within `max_errors`.
     "unscored",  # A gating metric, or the whole run, graded nothing.
+    "critical",  # A critical case broke.
     "broke",  # More of a suite's cases broke than `regression_rate` allows.
     "fell",  # A mean fell by more than `mean_drop`, and beyond noise.
+    "slice",  # Too many cases broke, or a mean fell, within one slice.
     "under",  # A mean is under its threshold.
     "lost",  # Under half of the baseline's cases can still be compared.
     "gone",  # A gating suite or metric of the baseline no longer exists.
 ]
 _WORST_FIRST = get_args(CauseKind)
 _GIVE_AN_ERROR: tuple[CauseKind, ...] = ("unfinished", "errors", "mostly_errors", "unscored")
-_EXCUSABLE: tuple[CauseKind, ...] = ("broke", "fell", "lost", "gone")
-MAY_BE_DRIFT: tuple[CauseKind, ...] = ("broke", "fell", "under")
+_EXCUSABLE: tuple[CauseKind, ...] = ("critical", "broke", "fell", "slice", "lost", "gone")
+MAY_BE_DRIFT: tuple[CauseKind, ...] = ("critical", "broke", "fell", "slice", "under")
 """The causes that are confirmed on the base. One that turns out to be drift is no cause."""
 
 
@@ -91,6 +93,10 @@ def _causes_in_suite(suite: SuiteResult, may_be_unscored: bool) -> Iterator[Caus
     if suite.comparison:
         if suite.comparison.too_many_broke:
             yield Cause("broke", suite)
+        if suite.comparison.broken_critical:
+            yield Cause("critical", suite)
+        if any(result.is_red for result in suite.slices):
+            yield Cause("slice", suite)
         for key in suite.comparison.lost_metrics:
             yield Cause("gone", suite, name=key)
     for metric in suite.metrics:

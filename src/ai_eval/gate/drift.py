@@ -9,19 +9,23 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import Finding, Metric, SuiteResult, is_below
+from ai_eval.core.results import Change, Drift, Finding, Metric, SuiteResult, is_below
 from ai_eval.core.settings import GateSettings
-from ai_eval.gate import cases
+from ai_eval.gate import cases, critical
 from ai_eval.gate.base_evidence import BaseEvidence
 from ai_eval.gate.drifted_means import MeanReading, read_mean
+from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.falls import cases_carrying_fall
 from ai_eval.gate.pairing import Pairing
+from ai_eval.gate.permutation import permutation_p
 from ai_eval.gate.rechecks import TrialsNeeded
 from ai_eval.gate.statistics import mean
 
 _CONTROLS = 8
 _CONTROL_TRIALS = 3
 _MAX_ATTEMPTS = cases.MAX_TRIALS + 5
+_LEVEL_TO_BLAME_EARLY = 0.001
+_LEVEL_TO_BLAME = 0.05
 _FAILS_CONTROLS = "the base fails cases that pass here, so it may lack a file that git does not hold"
 
 
@@ -36,14 +40,21 @@ class Wanted:
         for case_id in case_ids:
             self.on_base[case_id] = max(attempts, self.on_base.get(case_id, 0))
 
+    def add_here(self, case_ids: Collection[str], attempts: int) -> None:
+        for case_id in case_ids:
+            self.here.attempts[case_id] = max(attempts, self.here.attempts.get(case_id, 0))
+
 
 class DriftCheck:
     """Checks one suite's broken cases, fallen means and missed thresholds against the base."""
 
-    def __init__(self, pairing: Pairing, settings: GateSettings, level_for_case: float) -> None:
+    def __init__(
+        self, pairing: Pairing, settings: GateSettings, level_for_case: float, critical_ids: Collection[str]
+    ) -> None:
         self._pairing = pairing
         self._settings = settings
         self._level = level_for_case
+        self._critical_ids = critical_ids
         self.base = BaseEvidence(pairing)
         self.problem = self.base.problem
         """Why nothing in the suite is excused, if the base can't be trusted."""
@@ -75,6 +86,26 @@ class DriftCheck:
         ]
         return marked, self._with_carriers(marked, readings, checked)
 
+    def of_slice(
+        self, metric: Metric, case_ids: Collection[str], change: Change, rounds: int
+    ) -> Drift | None:
+        """Returns the drift of a mean that fell in a slice, after `rounds` of the slice's own."""
+        if self.problem:
+            return None
+        suite = self._pairing.after.suite
+        trials = self._pairing.after.trials_by_case
+        live = [case_id for case_id in case_ids if case_id not in suite.replayed]
+        rounds = max(rounds, min((len(trials.get(case_id, ())) for case_id in live), default=0))
+        own_trials = [trial for case_id in case_ids for trial in trials.get(case_id, ())]
+        pairing = Pairing(self._pairing.before, Evidence(replace(suite, trials=own_trials, rounds=rounds)))
+        in_slice = replace(metric, change=change, mean=change.after, n=change.compared, under=False)
+        reading = read_mean(in_slice, pairing, self.base, self._settings.mean_drop)
+        if reading.rounds_on_base:
+            self.wanted.add_on_base(reading.cases, reading.rounds_on_base)
+        if reading.rounds_here:
+            self.wanted.add_here(live, reading.rounds_here)
+        return reading.drift if reading.drift and self._base_passes_controls(suite.metrics) else None
+
     def _want(self, reading: MeanReading) -> None:
         if reading.rounds_on_base:
             self.wanted.add_on_base(reading.cases, reading.rounds_on_base)
@@ -99,7 +130,30 @@ class DriftCheck:
         if on_base.trials_to_confirm and made < _MAX_ATTEMPTS:
             self.wanted.add_on_base([finding.case], made + min(on_base.trials_to_confirm, made))
         has_drifted = on_base.status == "broke" and self._is_no_worse(finding.after, grades)
+        if not has_drifted and finding.case in self._critical_ids:
+            has_drifted = self._has_drifted_in_part(finding, grades)
         return replace(finding, on_base=grades, status="drifted" if has_drifted else "broke")
+
+    def _has_drifted_in_part(self, finding: Finding, on_base: list[float]) -> bool:
+        """Reads a critical case, which counts as broken once it is right only some of the time.
+
+        One such case scatters widely, so it is measured to the last look before it is called no worse here.
+        """
+        made = self.base.attempts(finding.case)
+        tolerance = self._settings.regression_threshold
+        reading = critical.read_fall(finding.before, on_base, made, tolerance, len(self._critical_ids))
+        if reading.trials_to_confirm:
+            self.wanted.add_on_base([finding.case], made + reading.trials_to_confirm)
+        if reading.status != "broke" or permutation_p([(on_base, finding.after)]) <= _LEVEL_TO_BLAME_EARLY:
+            return False
+        if made < critical.LAST_LOOK:
+            self.wanted.add_on_base([finding.case], critical.LAST_LOOK)
+            return False
+        if len(self._pairing.after.trials_by_case[finding.case]) < critical.LAST_LOOK:
+            self.wanted.add_here([finding.case], critical.LAST_LOOK)
+            return False
+        here = self._pairing.after.with_rechecks[finding.metric][finding.case]
+        return self._is_no_worse(here, on_base) or permutation_p([(on_base, here)]) > _LEVEL_TO_BLAME
 
     def _is_no_worse(self, here: list[float], on_base: list[float]) -> bool:
         return not is_below(mean(here) - mean(on_base), self._settings.regression_threshold)
@@ -125,7 +179,7 @@ class DriftCheck:
             return True
         # One pass here may have been luck.
         tried_once = [case_id for case_id in failing if len(here.trials_by_case[case_id]) <= _CONTROL_TRIALS]
-        self.wanted.here.attempts.update(dict.fromkeys(tried_once, _CONTROL_TRIALS + 1))
+        self.wanted.add_here(tried_once, _CONTROL_TRIALS + 1)
         if not tried_once:
             self.problem = _FAILS_CONTROLS
         return False

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from ai_eval.core.results import Edit, EditKind, SuiteResult, is_below
 from ai_eval.core.run import Run
 from ai_eval.gate.renames import with_ids_of
+from ai_eval.gate.rule_edits import edits_to_rules
+from ai_eval.gate.rules import loosened
 
-_LOOSER_WHEN_HIGHER = ("regression_rate", "mean_drop", "max_errors", "confirm_on_base")
-_LOOSER_WHEN_LOWER = ("regression_threshold", "baseline_repeats", "recheck")
 _DIGEST_BY_EDIT: dict[EditKind, str] = {
     "input_changed": "input_digest",
     "expected_changed": "expected_digest",
@@ -37,16 +37,17 @@ def find_edits(run: Run, baseline: Run) -> Iterator[Edit]:
         if old_suite.gate and not suite.gate:
             yield Edit("suite_ungated", suite.title)
         yield from _edits_to_metrics(suite, old_suite, run.selection.some_cases)
-        yield from _edits_to_cases(suite, with_ids_of(suite.cases, old_suite))
+        old_suite = with_ids_of(suite.cases, old_suite)
+        yield from edits_to_rules(run, suite, baseline, old_suite)
+        yield from _edits_to_cases(suite, old_suite)
 
 
 def _edits_to_settings(run: Run, baseline: Run) -> Iterator[Edit]:
-    for name in (*_LOOSER_WHEN_HIGHER, *_LOOSER_WHEN_LOWER):
-        before = getattr(baseline.gate, name)
-        after = getattr(run.gate, name)
-        is_looser = after > before if name in _LOOSER_WHEN_HIGHER else after < before
-        if is_looser:
-            yield Edit("gate_loosened", name=name, before=before, after=after)
+    # A suite that sets a key for itself is listed too, with its own values.
+    for key in loosened(baseline.gate, run.gate):
+        yield Edit(
+            "gate_loosened", name=key, before=getattr(baseline.gate, key), after=getattr(run.gate, key)
+        )
     if baseline.fail and not run.fail:
         yield Edit("gate_loosened", name="fail", before=True, after=False)
 

@@ -22,8 +22,12 @@ def level_after(rounds: int, repeats: int = 1) -> float:
     """Returns the level of the look after this many rounds, of which `repeats` were planned."""
     if rounds > repeats and rounds not in _LEVEL_BY_ROUNDS:
         return _LEVEL_OF_OTHER_LOOKS
-    latest_look = max(look for look in _LEVEL_BY_ROUNDS if look <= max(rounds, 1))
-    return _LEVEL_BY_ROUNDS[latest_look]
+    return _LEVEL_BY_ROUNDS[latest_look(max(rounds, 1))]
+
+
+def latest_look(rounds: int) -> int:
+    """Returns the rounds of the latest look that this many allow, or 0 if there is none."""
+    return max((look for look in _LEVEL_BY_ROUNDS if look <= rounds), default=0)
 
 
 def known_unchanged(grade: float) -> Pair:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ai_eval.core.results import Metric, SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.core.settings import GateSettings
 from ai_eval.gate import cases, means
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.pairing import Pairing
@@ -38,21 +39,50 @@ class Suspicion(NamedTuple):
     change: float
 
 
+def _has_regressed(suite: SuiteResult) -> bool:
+    """Tells whether the suite is red against its baseline, so that further rounds would decide nothing."""
+    comparison = suite.comparison
+    if comparison and (comparison.too_many_broke or comparison.broken_critical):
+        return True
+    has_fallen = any(metric.gate and metric.regressed for metric in suite.metrics)
+    return has_fallen or any(result.is_red for result in suite.slices)
+
+
 class RecheckPlanner:
     """Spends further trials on one suite where they can settle a doubt."""
 
     def __init__(
-        self, run: Run, evidence: Evidence, pairing: Pairing | None, suspects: dict[str, Suspicion]
+        self,
+        run: Run,
+        settings: GateSettings,
+        evidence: Evidence,
+        pairing: Pairing | None,
+        suspects: dict[str, Suspicion],
     ) -> None:
         self._run = run
+        self._settings = settings
         self._evidence = evidence
         self._pairing = pairing
         self._suspects = suspects
 
-    def trials_needed(self, assessed: SuiteResult) -> TrialsNeeded | None:
-        """Returns what to run next, or None once the suite is settled. It takes the assessed suite."""
+    def trials_needed(
+        self, assessed: SuiteResult, for_critical: dict[str, int], for_slices: dict[str, int]
+    ) -> TrialsNeeded | None:
+        """Returns what to run next, or None once the suite is settled.
+
+        It takes the assessed suite, and the attempts that its critical cases and its slices ask for.
+        """
         if not assessed.gate:
             return None
+        # Even in a suite that is red already, a reviewer must learn whether a critical case broke.
+        if for_critical:
+            return TrialsNeeded(assessed.rounds, for_critical)
+        needed = self._trials_for_whole_suite(assessed)
+        if needed or not for_slices or _has_regressed(assessed):
+            return needed
+        return TrialsNeeded(assessed.rounds, for_slices)
+
+    def _trials_for_whole_suite(self, assessed: SuiteResult) -> TrialsNeeded | None:
         comparison = assessed.comparison
         too_many_broke = comparison is not None and comparison.too_many_broke
         # Suspects go first: they may settle the verdict, and if not, their trials serve in the rounds.
@@ -63,7 +93,7 @@ class RecheckPlanner:
         if self._evidence.remembers_every_case:
             return None
         gating = [metric for metric in assessed.metrics if metric.gate]
-        has_regressed = too_many_broke or any(metric.regressed for metric in gating)
+        has_regressed = _has_regressed(assessed)
         wanted = [assessed.rounds]
         if not has_regressed:
             wanted += self._rounds_for_drops([metric for metric in gating if not metric.drift])
@@ -74,7 +104,7 @@ class RecheckPlanner:
 
     def _attempts_for_suspects(self, regressed: set[str], compared_cases: int) -> dict[str, int]:
         # Rechecking just enough suspects to turn the suite red keeps a total break cheap.
-        enough_to_fail = cases.allowed_breaks(self._run.gate, compared_cases) + 1 - len(regressed)
+        enough_to_fail = cases.allowed_breaks(self._settings, compared_cases) + 1 - len(regressed)
         batch_size = max(enough_to_fail, compared_cases // 50)
         waiting = [
             case_id
@@ -108,7 +138,7 @@ class RecheckPlanner:
         compared = [list(self._pairs(metric).values()) for metric in gating if self._pairs(metric)]
         rounds = self._evidence.suite.rounds
         for pairs in compared:
-            yield means.rounds_for_drop(pairs, rounds, self._run.gate.mean_drop, metrics=len(compared))
+            yield means.rounds_for_drop(pairs, rounds, self._settings.mean_drop, metrics=len(compared))
 
     def _rounds_for_thresholds(self, gating: list[Metric]) -> Iterator[int]:
         # A first run that asked for one trial a case gets just that. A recording holds what its replay reads.

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 
+from msgspec.structs import replace
+
 from ai_eval.core.results import SuiteResult, Trial
 
 
@@ -12,8 +14,9 @@ def reusable_trials(baseline: SuiteResult) -> dict[str, list[Trial]]:
     leaving it out would let an unchanged pull request score higher than main.
     """
     trials: dict[str, list[Trial]] = defaultdict(list)
+    planned = baseline.planned_attempts()
     for trial in baseline.trials:
-        if trial.attempt > baseline.rounds_of(trial.case):
+        if trial.attempt > planned[trial.case]:
             continue
         if trial.error is None or (trial.replies and not trial.call_failed):
             trials[trial.case].append(trial)
@@ -22,7 +25,8 @@ def reusable_trials(baseline: SuiteResult) -> dict[str, list[Trial]]:
 
 def wholly_reused(suite: SuiteResult, baseline: SuiteResult) -> dict[str, int]:
     """Returns the cases whose first attempt made no live call, each with how many attempts it can replay."""
-    reusable = reusable_trials(baseline)
+    # The further trials of a critical case can be reused too, but they enter no mean.
+    reusable = reusable_trials(replace(baseline, critical_repeats=0))
     return {
         trial.case: len(reusable[trial.case])
         for trial in suite.trials

@@ -61,7 +61,7 @@ def _identity(shard: Run) -> object:
     suites = []
     for suite in shard.suites:
         thresholds = {(metric.by or metric.key, metric.threshold) for metric in suite.metrics}
-        suites.append((suite.identity, suite.repeats, suite.gate, thresholds))
+        suites.append((suite.identity, suite.repeats, suite.gate, suite.rules, thresholds))
     selection = replace(shard.selection, shard=None)
     return shard.plan_digest, shard.origin.commit, shard.gate, selection, suites
 

@@ -2,12 +2,13 @@
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import Change, Comparison, Finding, Metric, SuiteResult, is_below
+from ai_eval.core.results import Change, Comparison, Finding, Metric, SliceResult, SuiteResult, is_below
 from ai_eval.core.run import Selection
 from ai_eval.core.settings import GateSettings
 from ai_eval.gate import cases, means
 from ai_eval.gate.accounting import Uncompared, find_uncompared
 from ai_eval.gate.baseline import BaselineSuite
+from ai_eval.gate.critical import CriticalCases
 from ai_eval.gate.drift import DriftCheck, drifted_cases
 from ai_eval.gate.errors import ErrorCount, cases_with_old_errors, count_errors
 from ai_eval.gate.evidence import Evidence
@@ -16,6 +17,7 @@ from ai_eval.gate.findings import CaseFinder
 from ai_eval.gate.keys import with_settled_keys
 from ai_eval.gate.levels import Levels
 from ai_eval.gate.pairing import Pairing
+from ai_eval.gate.slices import SliceJudge
 from ai_eval.gate.statistics import mean
 
 
@@ -29,7 +31,7 @@ class SuiteAssessor:
         self.evidence = Evidence(self._suite)
         self._baseline = baseline
         self._selection = selection
-        self._settings = settings
+        self.settings = settings
         self.pairing = Pairing(baseline.current, self.evidence) if baseline else None
         self._uncompared = Uncompared()
         if self.pairing and baseline:
@@ -38,6 +40,8 @@ class SuiteAssessor:
             self.evidence, self.pairing, self._uncompared, settings.regression_threshold
         )
         self.suspects = self._finder.suspects
+        self.critical = CriticalCases(self.evidence, self.pairing, settings.regression_threshold)
+        self.slices = SliceJudge(self.pairing, settings) if self.pairing else None
         self.drift: DriftCheck | None = None
         """Set by `assess`, if the suite can be confirmed on the base."""
 
@@ -49,36 +53,39 @@ class SuiteAssessor:
         suite = self._suite
         metrics = [self._assess_metric(metric, levels) for metric in suite.metrics]
         findings = [finding for metric in metrics for finding in self._finder.findings(metric, levels)]
-        if self.pairing and levels.for_case and self._settings.confirm_on_base and suite.gate:
-            self.drift = DriftCheck(self.pairing, self._settings, levels.for_case)
+        if levels.rechecks:
+            findings = self.critical.applied_to(metrics, findings, levels.tested_critical_cases)
+        if self.pairing and levels.for_case and self.settings.confirm_on_base and suite.gate:
+            self.drift = DriftCheck(self.pairing, self.settings, levels.for_case, self.critical.ids)
             metrics, findings = self.drift.applied_to(metrics, findings)
         gating = {metric.key for metric in metrics if metric.gate}
         status_that_counts = "broke" if levels.rechecks else "unconfirmed"
-        regressed = {
-            finding.case
-            for finding in findings
-            if finding.status == status_that_counts and finding.metric in gating
-        }
-        comparison = self._comparison(metrics, len(regressed))
+        broken = [each for each in findings if each.status == status_that_counts and each.metric in gating]
+        regressed = {finding.case for finding in broken}
+        slices = self.slices.moved(metrics, broken, levels, self.drift) if self.slices else []
+        comparison = self._comparison(metrics, regressed, slices)
         if comparison and (comparison.too_many_broke or any(map(_dropped_beyond_noise, metrics))):
-            findings = self._without_noise(findings, comparison, levels)
+            # A case is called noise only in a suite that is within noise.
+            findings = [
+                replace(each, status="worse") if each.status == "noise" else each for each in findings
+            ]
+        if comparison and comparison.fall_carried_by:
+            findings = self._with_carriers(findings, comparison, levels)
         return replace(
             suite,
             metrics=metrics,
             findings=findings,
             regressed=[case.id for case in suite.cases if case.id in regressed],
             comparison=comparison,
+            slices=slices,
             drifted=drifted_cases(suite, findings, regressed),
         )
 
-    def _without_noise(
+    def _with_carriers(
         self, findings: list[Finding], comparison: Comparison, levels: Levels
     ) -> list[Finding]:
-        """Calls a case worse if it carries a fall or looked like noise, for a suite that is beyond noise."""
+        """Calls each case that carries a fall worse, unless there is more to say of it."""
         by_place = {(finding.metric, finding.case): finding for finding in findings}
-        for place, finding in by_place.items():
-            if finding.status == "noise":
-                by_place[place] = replace(finding, status="worse")
         for metric in self._suite.metrics:
             for case_id in comparison.fall_carried_by.get(metric.key, ()):
                 known = by_place.get((metric.key, case_id))
@@ -86,7 +93,9 @@ class SuiteAssessor:
                     by_place[metric.key, case_id] = self._finder.worse(metric, case_id, levels)
         return list(by_place.values())
 
-    def _comparison(self, metrics: list[Metric], regressed_cases: int) -> Comparison | None:
+    def _comparison(
+        self, metrics: list[Metric], regressed: set[str], slices: list[SliceResult]
+    ) -> Comparison | None:
         pairing = self.pairing
         if not pairing or not self._baseline:
             return None
@@ -107,12 +116,10 @@ class SuiteAssessor:
             errored_before=self._uncompared.cases("errored_before"),
             graded_differently=self._uncompared.cases("graded_differently"),
             old_errors=cases_with_old_errors(self._suite, self._baseline.stored),
-            fall_carried_by={
-                metric.key: cases_carrying_fall(pairing.pairs[metric.key])
-                for metric in metrics
-                if metric.gate and metric.regressed
-            },
-            too_many_broke=regressed_cases > cases.allowed_breaks(self._settings, len(compared)),
+            fall_carried_by=_fall_carriers(pairing, metrics, slices),
+            broken_critical=[case_id for case_id in self.critical.ids if case_id in regressed],
+            critical_baseline_trials=self.critical.baseline_trials(),
+            too_many_broke=len(regressed) > cases.allowed_breaks(self.settings, len(compared)),
             lost_metrics=[
                 metric.key
                 for metric in pairing.removed_metrics()
@@ -147,7 +154,7 @@ class SuiteAssessor:
         if not self.pairing or metric.key not in self.pairing.pairs:
             return None
         rounds = self._suite.rounds
-        mean_drop = self._settings.mean_drop
+        mean_drop = self.settings.mean_drop
         change = self.pairing.change(metric, levels.for_mean(self.evidence), mean_drop)
         baseline_cases = self._count_baseline_cases(metric.key)
         pairs = list(self.pairing.pairs[metric.key].values())
@@ -158,6 +165,21 @@ class SuiteAssessor:
             lost=2 * change.compared < baseline_cases,
             visible_drop=means.smallest_visible_drop(pairs, most_rounds, mean_drop, levels.for_last_look),
         )
+
+
+def _fall_carriers(
+    pairing: Pairing, metrics: list[Metric], slices: list[SliceResult]
+) -> dict[str, list[str]]:
+    """Returns the cases that carry the fall of each mean, in the whole suite or else in its slices."""
+    carriers: dict[str, list[str]] = {}
+    for metric in metrics:
+        if metric.gate and metric.regressed:
+            carriers[metric.key] = cases_carrying_fall(pairing.pairs[metric.key])
+        elif fallen := [result for result in slices if result.metric == metric.key and result.regressed]:
+            carriers[metric.key] = list(
+                dict.fromkeys(case for each in fallen for case in each.fall_carried_by)
+            )
+    return carriers
 
 
 def _dropped_beyond_noise(metric: Metric) -> bool:

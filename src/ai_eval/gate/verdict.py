@@ -11,6 +11,7 @@ from ai_eval.gate.edits import find_edits, missing_suites
 from ai_eval.gate.errors import ErrorCount, are_mostly_errors
 from ai_eval.gate.levels import share_false_alarms
 from ai_eval.gate.rechecks import RecheckPlanner, TrialsNeeded
+from ai_eval.gate.rules import settings_to_judge_by
 from ai_eval.gate.suite import SuiteAssessor
 
 
@@ -38,6 +39,7 @@ class Assessment:
             suite.metrics = assessed.metrics
             suite.findings = assessed.findings
             suite.regressed = assessed.regressed
+            suite.slices = assessed.slices
             suite.comparison = assessed.comparison
             suite.drifted = assessed.drifted
             # These differ only where a bare function's error or skip has got its keys: see `keys.py`.
@@ -65,11 +67,21 @@ class Gate:
         It depends on the trials alone, so a run that is resumed or joined from shards gets the same verdict.
         """
         assessors = [
-            SuiteAssessor(suite, self.baseline_suites.counterpart(suite), run.selection, run.gate)
+            SuiteAssessor(
+                suite,
+                self.baseline_suites.counterpart(suite),
+                run.selection,
+                settings_to_judge_by(run, suite, self._baseline),
+            )
             for suite in run.suites
         ]
         pairings = [assessor.pairing for assessor in assessors if assessor.pairing]
-        levels = share_false_alarms(pairings, self._recheck)
+        levels = share_false_alarms(
+            pairings,
+            self._recheck,
+            slices=sum(assessor.slices.count_tests() for assessor in assessors if assessor.slices),
+            critical_cases=sum(assessor.critical.count_tests() for assessor in assessors),
+        )
         suites = [assessor.assess(levels) for assessor in assessors]
         error_counts = [assessor.count_errors() for assessor in assessors]
         assessed = self._with_verdict(replace(run, suites=suites), error_counts)
@@ -78,8 +90,14 @@ class Gate:
         # A shard has no verdict, and leaves further trials to the run that joins it.
         if self._may_add_trials and assessed.verdict in ("pass", "fail"):
             for position, assessor in enumerate(assessors):
-                planner = RecheckPlanner(assessed, assessor.evidence, assessor.pairing, assessor.suspects)
-                if needed := planner.trials_needed(suites[position]):
+                planner = RecheckPlanner(
+                    assessed, assessor.settings, assessor.evidence, assessor.pairing, assessor.suspects
+                )
+                if needed := planner.trials_needed(
+                    suites[position],
+                    assessor.critical.wanted,
+                    assessor.slices.wanted if assessor.slices else {},
+                ):
                     trials_needed[position] = needed
         if trials_needed or assessed.verdict not in ("pass", "fail"):
             return Assessment(assessed, trials_needed)

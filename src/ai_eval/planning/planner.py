@@ -9,6 +9,7 @@ from ai_eval.loading.schema import validate
 from ai_eval.planning.cases import cases_of, records_of
 from ai_eval.planning.context import PlanningContext
 from ai_eval.planning.matrix import variants
+from ai_eval.planning.rules import rules_of, unused_names
 from ai_eval.planning.variant import RecordedCases, VariantPlanner
 from ai_eval.trial.plan import PlannedSuite
 from ai_eval.util.errors import EvalError, Problem, Problems
@@ -63,6 +64,10 @@ class Planner:
         with self.problems.gathered(context.locate(suite, "dataset")):
             fetched = cases_of(suite, context)
             cases = list(zip(fetched, records_of(fetched, module, context), strict=True))
+        # A live run goes on, so that a change which removes the last such case is still judged.
+        if cases and not context.live and (rules := rules_of(suite)):
+            for problem in unused_names(rules, [case for case, _ in cases], "`gate`"):
+                self.problems.add(problem.at(context.locate(suite, "gate")))
         if suite.pairwise and not suite.matrix:
             place = context.locate(suite, "pairwise")
             self.problems.add(Problem("`pairwise` has no variants to compare", *place, "Add a `matrix`."))

@@ -11,6 +11,7 @@ from ai_eval.evaluators.text import contains
 from ai_eval.loading.code import user_code
 from ai_eval.planning.context import PlanningContext
 from ai_eval.planning.graders import BoundEvaluator, bind_evaluator, bind_predicate
+from ai_eval.planning.rules import gates
 from ai_eval.trial.plan import Grader
 from ai_eval.util.errors import EvalError, Problem, Problems
 from ai_eval.util.jsonpath import KeyPath
@@ -138,7 +139,7 @@ class Scoring:
         if expected is not None:
             fix = "Quote it to look for it in the output, or add a method under `evaluators`."
             raise EvalError(Problem(f"`expected` is {quote_briefly(expected)}, which is not text", fix=fix))
-        if self._suite.gate:
+        if gates(self._suite):
             fix = "Give it an `expected` or a `scoring`, or give the suite `evaluators` or `gate = false`."
             raise EvalError(Problem("nothing grades this case", fix=fix))
         return self._suite_scoring

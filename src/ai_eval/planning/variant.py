@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from ai_eval.core.results import CaseRecord
+from ai_eval.core.rules import settings_with
 from ai_eval.core.suite import Case, Chat, Suite
 from ai_eval.engine.loops import await_if_needed
 from ai_eval.fingerprint.code import fingerprint
@@ -14,6 +15,7 @@ from ai_eval.loading.code import user_code
 from ai_eval.models.catalog import Models
 from ai_eval.planning.context import PlanningContext
 from ai_eval.planning.pairwise import pairwise_judge
+from ai_eval.planning.rules import gates, rules_of, with_groups
 from ai_eval.planning.scoring import Scoring
 from ai_eval.subjects.chat import with_params
 from ai_eval.subjects.kind import SubjectResources
@@ -57,6 +59,8 @@ class VariantPlanner:
         self._runnable = point.pop("runnable", suite.runnable)
         self._params = {**(suite.params or {}), **point}
         settings = context.project.settings
+        self._rules = rules_of(suite)
+        self._gate_settings = settings_with(settings.gate, self._rules)
         self.models = Models(
             endpoints=settings.endpoints,
             environ=context.environ,
@@ -147,7 +151,9 @@ class VariantPlanner:
             snapshots=snapshots.file,
             repeats=self._repeats(),
             timeout=self.models.timeout,
-            gate=suite.gate,
+            gate=gates(suite),
+            rules=self._rules,
+            critical_repeats=self._critical_repeats(planned_cases),
             workdir=workdir,
         )
 
@@ -197,6 +203,7 @@ class VariantPlanner:
         planned_cases = []
         problems_by_kind: dict[Problem, list[tuple[Problem, Case[Any, Any]]]] = {}
         for case, record in cases:
+            record = with_groups(record, case, self._gate_settings, self._context.mask)
             try:
                 graders, scoring_digest = scoring.for_case(case, record.index)
                 if scoring_digest:
@@ -231,8 +238,18 @@ class VariantPlanner:
         repeats = int(self._suite.repeats or 1)
         # A baseline gets more trials, but a replay can't give more than were recorded.
         if overrides.record_baseline and not overrides.replay:
-            return max(repeats, self._context.project.settings.gate.baseline_repeats)
+            return max(repeats, self._gate_settings.baseline_repeats)
         return repeats
+
+    def _critical_repeats(self, cases: list[PlannedCase]) -> int:
+        """Returns how many trials a critical case gets if the run is made to be a baseline, and else 0."""
+        overrides = self._context.overrides
+        settings = self._gate_settings
+        is_baseline = overrides.record_baseline or (overrides.repeats or 1) >= max(
+            2, settings.baseline_repeats
+        )
+        has_critical = any(case.record.critical for case in cases)
+        return settings.critical_repeats if is_baseline and has_critical and not overrides.controls else 0
 
 
 def _with_snapshot(case: PlannedCase, snapshots: Snapshots) -> PlannedCase:

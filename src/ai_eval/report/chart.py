@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from ai_eval.core.results import Change
+from ai_eval.core.rules import settings_with
 from ai_eval.core.run import Run
 from ai_eval.report.hypertext import macros
 from ai_eval.report.rows import suite_rows
@@ -28,7 +29,7 @@ class _ChangePlot:
 def chart(run: Run, view: View) -> Markup:
     """Returns the chart as HTML and SVG, or nothing if no metric was scored."""
     scored = [
-        (row, metric)
+        (row, metric, settings_with(run.gate, suite.rules).mean_drop)
         for suite in run.suites
         for metric, row in zip(suite.metrics, suite_rows(run, suite), strict=False)
         if metric.mean is not None
@@ -36,12 +37,12 @@ def chart(run: Run, view: View) -> Markup:
     if not scored:
         return Markup()
     interval_ends = [
-        abs(end) for _, metric in scored if metric.change for end in metric.change.interval or ()
+        abs(end) for _, metric, _ in scored if metric.change for end in metric.change.interval or ()
     ]
-    allowed_drop = run.gate.mean_drop
-    limit = next(limit for limit in _AXIS_LIMITS if limit >= max([*interval_ends, allowed_drop]))
+    largest_allowed = max(allowed for _, _, allowed in scored)
+    limit = next(limit for limit in _AXIS_LIMITS if limit >= max([*interval_ends, largest_allowed]))
     change_ticks = [points(-limit, 0), "0", points(limit, 0)] if interval_ends else []
-    lines = [(row, metric, _change_plot(metric.change, allowed_drop, limit)) for row, metric in scored]
+    lines = [(row, metric, _change_plot(metric.change, allowed, limit)) for row, metric, allowed in scored]
     return Markup(macros("chart.html").chart(view, lines, change_ticks))
 
 

@@ -2,27 +2,36 @@
 
 from collections.abc import Iterator
 
-from ai_eval.core.results import Metric, SuiteResult
+from ai_eval.core.results import Metric, SliceResult, SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import MAY_BE_DRIFT, causes
+from ai_eval.report.slices import slice_label
 from ai_eval.report.words import Name, Sentence, from_prose, joined, name, percent, say
 from ai_eval.util.values import pluralize
 
 
 def drift_phrases(run: Run) -> list[Sentence]:
     """Returns the headline's phrase about drift, or none if nothing drifted."""
-    drifted = [suite for suite in run.suites if suite.drifted or _drifted_metrics(suite)]
+    drifted = [
+        suite for suite in run.suites if suite.drifted or _drifted_metrics(suite) or _drifted_slices(suite)
+    ]
     if not drifted:
         return []
     where = say("{}", drifted[0].title) if len(drifted) == 1 else say(pluralize(len(drifted), "suite"))
     if len(drifted) == 1 and (metrics := _drifted_metrics(drifted[0])):
         return [say(f"{{}} in {{}} drifted {_from_to(metrics[0])}", metrics[0].key, where)]
+    if len(drifted) == 1 and (slices := _drifted_slices(drifted[0])):
+        return [say("{} in {} drifted", slice_label(slices[0].name), where)]
     cases = sum(len(suite.drifted) for suite in drifted)
     return [say(f"{pluralize(cases, 'case') if cases else 'the means'} drifted in {{}}", where)]
 
 
 def _drifted_metrics(suite: SuiteResult) -> list[Metric]:
     return [each for each in suite.metrics if each.drift and each.drift.excuses_something]
+
+
+def _drifted_slices(suite: SuiteResult) -> list[SliceResult]:
+    return [each for each in suite.slices if each.drift and each.drift.excuses_something]
 
 
 def _from_to(metric: Metric) -> str:

@@ -7,7 +7,9 @@ from ai_eval.core.run import Run
 from ai_eval.gate.causes import Cause, causes
 from ai_eval.report.controls import mistakes
 from ai_eval.report.drift import drift_phrases
-from ai_eval.report.words import Sentence, bar, from_prose, joined, percent, say
+from ai_eval.report.dumps import case_name
+from ai_eval.report.slices import critical_breaks, describe_worst_slice, stands_out
+from ai_eval.report.words import Sentence, bar, from_prose, joined, name, percent, say
 from ai_eval.util.values import pluralize
 
 _MAX_CAUSES = 2
@@ -43,23 +45,34 @@ def _describe_causes(run: Run, found: list[Cause]) -> Sentence:
     if found and found[0].kind in ("unfinished", "errors", "mostly_errors"):
         # Errors count as zeros and drag means down, which is no second cause. A fall leaves errors out.
         phrases.append(_describe_cause(run, found[0]))
-        found = [cause for cause in found if cause.kind == "fell"]
+        found = [cause for cause in found if cause.kind in ("critical", "fell")]
     leading = _leading_causes(found)
     phrases += [_describe_cause(run, cause) for cause in leading[:_MAX_CAUSES]]
-    if (more := len(leading) - _MAX_CAUSES) > 0:
+    told = {_source(cause) for cause in leading[:_MAX_CAUSES]}
+    if more := len({_source(cause) for cause in leading} - told):
         phrases.append(say(f"and {pluralize(more, 'more suite')}"))
     return joined(phrases, "; ")
 
 
+def _source(cause: Cause) -> object:
+    return cause.suite.identity if cause.suite else cause.name
+
+
 def _leading_causes(found: list[Cause]) -> list[Cause]:
-    """Returns each suite's worst cause. The suites that fell furthest come first, after any unscored."""
+    """Returns each suite's worst cause, and beside it a critical case or a slice that stands out.
+
+    After any that are unscored or critical, the suites that fell furthest come first.
+    """
     first_of_suite: dict[object, Cause] = {}
     for cause in found:
-        first_of_suite.setdefault(cause.suite.identity if cause.suite else cause.name, cause)
+        is_apart = cause.kind == "critical" or (
+            cause.kind == "slice" and cause.suite and stands_out(cause.suite)
+        )
+        first_of_suite.setdefault((_source(cause), cause.kind if is_apart else None), cause)
 
-    def order(cause: Cause) -> tuple[bool, float]:
+    def order(cause: Cause) -> tuple[bool, bool, float]:
         metric = _furthest_fallen(cause.suite) if cause.suite and cause.kind in ("broke", "fell") else None
-        return cause.kind != "unscored", -_drop(metric) if metric else 0
+        return cause.kind != "unscored", cause.kind != "critical", -_drop(metric) if metric else 0
 
     return sorted(first_of_suite.values(), key=order)
 
@@ -118,11 +131,25 @@ def _describe_cause(run: Run, cause: Cause) -> Sentence:
         if any(suite.title == cause.name for suite in run.suites):
             return say("most cases of {} are gone", cause.name)
         return say("the suite {} is gone", cause.name) if cause.kind == "gone" else say("nothing was scored")
+    if cause.kind == "critical":
+        return _describe_critical(run, cause.suite)
+    if cause.kind == "slice":
+        return describe_worst_slice(run, cause.suite)
     if cause.metric:
         return _describe_metric(run, cause, cause.suite, cause.metric)
     if cause.kind == "gone":
         return say("the metric {} is gone from {}", cause.name, cause.suite.title)
     return _describe_broken_suite(run, cause.suite)
+
+
+def _describe_critical(run: Run, suite: SuiteResult) -> Sentence:
+    breaks = critical_breaks(run, suite)
+    verb = "broke in {}" if run.rechecked else "regressed in {} (unconfirmed)"
+    if not breaks:
+        return say(f"a critical case {verb}", suite.title)
+    first = next(case for case in suite.cases if case.id == breaks[0].case)
+    others = f" and {len(breaks) - 1:,} more" if len(breaks) > 1 else ""
+    return say(f"the critical case {{}}{others} {verb}", name(case_name(first).text), suite.title)
 
 
 def _describe_unfinished(run: Run) -> Sentence:

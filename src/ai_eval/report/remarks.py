@@ -4,7 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ai_eval.core.results import CaseRecord, Edit, Finding, SuiteResult, Usage
+from msgspec.structs import replace
+
+from ai_eval.core.results import CaseRecord, Edit, Finding, SuiteResult, Trial, Usage
+from ai_eval.core.rules import settings_with
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import has_too_many_errors
 from ai_eval.report.caching import cache_warnings
@@ -14,6 +17,7 @@ from ai_eval.report.dumps import case_name, places_carrying_fall, trial_counts, 
 from ai_eval.report.paths import peak_remarks
 from ai_eval.report.reuse import reuse_warnings, reused_hosts
 from ai_eval.report.rows import GOT_WORSE
+from ai_eval.report.slices import slice_warnings
 from ai_eval.report.unseen import escape_warnings, saw_every_call
 from ai_eval.report.words import (
     Name,
@@ -79,12 +83,7 @@ def _base_facts(run: Run) -> Iterator[str]:
 
 def _size_facts(run: Run) -> Iterator[str]:
     """Yields the number of cases, of trials if those are more, and of rechecks with their price."""
-    rechecks = [
-        trial
-        for suite in run.suites
-        for trial in suite.trials
-        if trial.attempt > max(suite.repeats, suite.replayed.get(trial.case, 0))
-    ]
+    rechecks = [trial for suite in run.suites for trial in _rechecks(suite)]
     cases = sum(len(suite.cases) for suite in run.suites)
     planned_trials = sum(len(suite.trials) for suite in run.suites) - len(rechecks)
     yield pluralize(cases, "case")
@@ -94,6 +93,12 @@ def _size_facts(run: Run) -> Iterator[str]:
         count = pluralize(len(rechecks), "recheck")
         price = ", ".join(_spending(sum((trial.spent for trial in rechecks), Usage())))
         yield f"{count} ({price})" if price else count
+
+
+def _rechecks(suite: SuiteResult) -> list[Trial]:
+    """Returns the trials that the gate asked for, beyond those that were planned from the start."""
+    planned = replace(suite, rounds=suite.repeats).planned_attempts()
+    return [trial for trial in suite.trials if trial.attempt > planned[trial.case]]
 
 
 def _spending(usage: Usage) -> Iterator[str]:
@@ -212,6 +217,7 @@ def warnings(run: Run, baseline: Name) -> Iterator[Sentence]:
         yield from cache_warnings(suite)
     if run.answers in ("record", "replay"):
         yield from _unseen_calls(run)
+    yield from slice_warnings(run, baseline)
     yield from escape_warnings(run)
     yield from reuse_warnings(run)
     yield from confirming_advice(run, baseline)
@@ -272,7 +278,8 @@ def asides(run: Run) -> Iterator[Sentence]:
         )
     if limits := list(_smallest_visible_drops(compared)):
         these = "This suite is" if len(limits) == 1 else "These suites are"
-        drop = f"a drop of {run.gate.mean_drop * 100:.3g} points spread over all cases"
+        allowed = min(settings_with(run.gate, suite.rules).mean_drop for suite in compared)
+        drop = f"a drop of {allowed * 100:.3g} points spread over all cases"
         template = f"{these} too small to see {drop}: {{}}. A case that breaks outright is seen at any size."
         yield say(template, joined(limits[:20], "; "))
 
@@ -301,6 +308,9 @@ def describe_edit(edit: Edit) -> Sentence:
         case "threshold_lowered":
             went = f"went from {bar(edit.before or 0)} to {bar(edit.after or 0)}"
             return say(f"the threshold of {{}} in {{}} {went}", edit.name, edit.suite)
+        case "gate_loosened" if edit.suite:
+            went = f"went from {edit.before or 0:g} to {edit.after or 0:g}"
+            return say(f"{{}} in {{}} {went}, which counts from the next baseline on", edit.name, edit.suite)
         case "gate_loosened":
             return say(f"{{}} went from {edit.before} to {edit.after}".lower(), edit.name)
         case "suite_ungated":
@@ -313,6 +323,15 @@ def describe_edit(edit: Edit) -> Sentence:
             return say("the metric {} was removed from {}", edit.name, edit.suite)
         case "evaluator_changed":
             return say("the evaluator of {} in {} changed", edit.name, edit.suite)
+        case "slicing_removed":
+            return say("{} is no longer sliced by {}", edit.suite, edit.name)
+        case "slice_left":
+            template = f"{pluralize(cases, 'case')} left a slice by {{}} in {{}} ({{}})"
+            return say(template, edit.name, edit.suite, _first_names(edit.cases))
+        case "critical_removed":
+            what = f"{pluralize(cases, 'critical case')} removed from"
+        case "critical_untagged":
+            what = f"{pluralize(cases, 'case')} no longer critical in"
         case "cases_removed":
             what = f"{pluralize(cases, 'case')} removed from"
         case "input_changed":

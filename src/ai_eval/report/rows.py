@@ -1,7 +1,9 @@
-"""The rows of the score table: one for each metric of each suite."""
+"""The rows of the score table: one for each metric of each suite, and for the parts of it that moved."""
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal
 
 from msgspec.structs import replace
@@ -9,13 +11,16 @@ from msgspec.structs import replace
 from ai_eval.core.results import Change, Metric, SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import Cause, causes, has_too_many_errors
-from ai_eval.report.words import Name, bar, name, percent, points
+from ai_eval.report.slices import critical_breaks, slice_label
+from ai_eval.report.words import Name, Sentence, bar, name, percent, plain, points, say
+from ai_eval.util.values import pluralize
 
 Result = Literal["pass", "fail", "error", "warn", "info"]
 """How a run, a row or a case is marked. `warn` needs a look and `info` does not; neither fails the run."""
 
 GOT_WORSE = ("broke", "unconfirmed")
 """The statuses of a case that did worse than on the baseline."""
+_MAX_PART_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,11 @@ def suite_rows(run: Run, suite: SuiteResult) -> list[Row]:
 
 def _rows_of_suite(run: Run, suite: SuiteResult, deciding: list[Cause]) -> Iterator[Row]:
     # The causes name metrics by key. One that names none says that too many cases broke.
-    blamed = {cause.metric.key if cause.metric else cause.name for cause in deciding if cause.suite is suite}
+    blamed = {
+        cause.metric.key if cause.metric else cause.name
+        for cause in deciding
+        if cause.suite is suite and cause.kind not in ("critical", "slice")
+    }
     too_many_broke = "" in blamed
     with_errors = {
         grade.key for trial in suite.trials if trial.error for grade in trial.scores if grade.error
@@ -62,6 +71,8 @@ def _rows_of_suite(run: Run, suite: SuiteResult, deciding: list[Cause]) -> Itera
         for finding in suite.findings
         if finding.case in regressed and finding.status in GOT_WORSE
     }
+    parts = [*_critical_rows(run, suite), *_slice_rows(run, suite)]
+    blamed.update(key for key, row in parts if row.result == "fail")
     for metric in suite.metrics:
         has_worse_cases = metric.key in with_worse_cases
         fails = metric.key in blamed or (too_many_broke and has_worse_cases)
@@ -74,12 +85,58 @@ def _rows_of_suite(run: Run, suite: SuiteResult, deciding: list[Cause]) -> Itera
             has_worse_cases=has_worse_cases,
         )
         yield _metric_row(run, suite, metric, result, has_worse_cases)
+    yield from (row for _, row in parts)
     title = name(suite.title, quiet=True)
     if suite.comparison:
         for key in suite.comparison.lost_metrics:
             yield Row("fail" if key in blamed else "warn", title, name(key, quiet=True), change="gone")
     if not suite.metrics:
         yield Row("info", title, name("none", quiet=True), scored=f"0/{len(suite.cases)}")
+
+
+def _critical_rows(run: Run, suite: SuiteResult) -> Iterator[tuple[str, Row]]:
+    """Yields a row for each critical case that broke, with the key of its metric."""
+    for finding in critical_breaks(run, suite)[:_MAX_PART_ROWS]:
+        row = _part_row(run, suite, finding.metric, say("critical {}", finding.case), is_red=True)
+        before, now = (percent(fmean(grades or [0])) for grades in (finding.before, finding.after))
+        change = "broke" if run.rechecked else "regressed"
+        yield finding.metric, dataclasses.replace(row, before=before, now=now, change=change, direction=-1)
+
+
+def _slice_rows(run: Run, suite: SuiteResult) -> Iterator[tuple[str, Row]]:
+    """Yields a row for each slice that moved, with the key of its metric."""
+    for result in suite.slices[:_MAX_PART_ROWS]:
+        row = _part_row(run, suite, result.metric, slice_label(result.name), result.is_red)
+        change = result.change
+        row = dataclasses.replace(row, scored=f"{change.compared if change else 0:,}/{result.size:,}")
+        if change:
+            direction = _direction(change, result.too_many_broke)
+            row = dataclasses.replace(
+                row,
+                result="warn" if direction < 0 and row.result == "pass" else row.result,
+                before=percent(change.before or 0),
+                now=percent(change.after or 0),
+                change=change_text(change) + (", drift" if change.fell and not result.regressed else ""),
+                direction=direction,
+            )
+        if result.too_many_broke:
+            verb = "broke" if run.rechecked else "regressed"
+            row = dataclasses.replace(row, change=f"{len(result.broken):,} {verb}", direction=-1)
+        yield result.metric, row
+    if left_out := suite.slices[_MAX_PART_ROWS:]:
+        label = say(pluralize(len(left_out), "more slice"))
+        yield left_out[0].metric, _part_row(run, suite, None, label, left_out[0].is_red)
+
+
+def _part_row(run: Run, suite: SuiteResult, key: str | None, label: Sentence, is_red: bool) -> Row:
+    """Returns a row with no figures yet, for a part of a suite."""
+    result: Result = "pass"
+    if not suite.gate or run.verdict is None or not run.finished:
+        result = "info"
+    elif is_red:
+        result = "warn" if run.excuse else "fail"
+    of_metric = f"{key}, " if key and len(suite.metrics) > 1 else ""
+    return Row(result, name(suite.title, quiet=True), name(f"↳ {of_metric}{plain(label)}", quiet=True))
 
 
 def _result(

@@ -79,6 +79,8 @@ def _empty_result(suite: PlannedSuite, controls: bool) -> SuiteResult:
         module=suite.module,
         line=suite.line,
         gate=suite.gate,
+        rules=suite.rules,
+        critical_repeats=suite.critical_repeats,
         subject_digest=suite.subject_digest,
         pairwise=suite.pairwise is not None,
     )

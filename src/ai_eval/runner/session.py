@@ -16,6 +16,7 @@ from ai_eval.patches.keys import placeholder_keys
 from ai_eval.patches.process import working_directory_restored
 from ai_eval.planning.context import PlanningContext
 from ai_eval.planning.planner import Planner
+from ai_eval.planning.rules import unused_names
 from ai_eval.planning.selection import select_cases
 from ai_eval.runner.hooks import call_hook, check_references, tracing_callbacks
 from ai_eval.runner.plan import RunPlan
@@ -102,7 +103,17 @@ class Session(ExitStack):
             for suite in suites:
                 planner.add(suite)
         archive = archive_folder(self._data_folder)
-        return self._run_plan(select_cases(planner.finish(), selection), context.mask, callbacks, archive)
+        planned = planner.finish()
+        if not self._live and not request.controls:
+            self._check_gate_names(modules, planned)
+        return self._run_plan(select_cases(planned, selection), context.mask, callbacks, archive)
+
+    def _check_gate_names(self, modules: Sequence[Path], planned: list[PlannedSuite]) -> None:
+        """Refuses a slice key or critical tag of the config that no case has. Only all modules can tell."""
+        cases = [case.case for suite in planned for case in suite.cases]
+        problems = list(unused_names(self.project.settings.gate, cases, "the config's [gate]"))
+        if problems and set(modules) >= set(self.project.modules()):
+            raise EvalError(*problems)
 
     def _extend_import_path(self) -> None:
         self.enter_context(project_imports())

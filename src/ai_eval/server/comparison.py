@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ai_eval.core.results import SCORE, CaseRecord, Metric, Trial, is_below
+from ai_eval.core.rules import settings_with
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.levels import Levels, share_false_alarms
 from ai_eval.gate.pairing import Pairing
@@ -145,7 +146,7 @@ class _ComparedSuite:
         self._b = b
         self._pairing = pairing
         self._level = level
-        self._settings = b.run.gate
+        self._settings = settings_with(b.run.gate, b.suite.rules)
         self._title = b.suite.title if a.suite.identity == b.suite.identity else b.suite.name
         self._suite_a = pairing.before.suite
         """A's suite, with each renamed case under the id that it has in B."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ai_eval.core.results import CaseRecord, Metric, Trial
+from ai_eval.core.rules import SuiteRules
 from ai_eval.core.suite import Case, Score
 from ai_eval.trial.snapshots import SnapshotFile
 from ai_eval.trial.state import TrialContext
@@ -158,6 +159,9 @@ class PlannedSuite:
     """None if its trials need no folder."""
     stored: Mapping[tuple[str, int], Trial] | None = None
     """The trials that take the place of the subject in a regrade, by case and attempt."""
+    rules: SuiteRules | None = None
+    critical_repeats: int = 0
+    """How many trials a critical case gets, in a run that is made to be a baseline."""
 
 
 def file_beside(module: str | None, ending: str) -> str:
