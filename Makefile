@@ -41,3 +41,4 @@ schemas: $(VENV)/installed
 
 benchmark: $(VENV)/installed
 	$(BIN)/python benchmarks/gate.py
+	$(BIN)/python benchmarks/drift.py

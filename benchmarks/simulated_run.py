@@ -14,7 +14,7 @@ from ai_eval.core.settings import GateSettings, ReportSettings
 from ai_eval.core.slices import SliceName
 from ai_eval.gate.verdict import Gate
 from ai_eval.recording.modes import RecordingMode, Reuse
-from ai_eval.runner.loop import make_trials_until_settled
+from ai_eval.runner.loop import BaseTrials, make_trials_until_settled
 from ai_eval.runner.observer import FinishedTrial
 from ai_eval.runner.scheduler import Scheduler
 
@@ -103,18 +103,23 @@ def _no_plan() -> NoReturn:
     raise AssertionError("a simulated run has no plan")
 
 
-def simulate(suites: Sequence[SimulatedSuite], repeats: int = 1, baseline: Run | None = None) -> Run:
+def simulate(
+    suites: Sequence[SimulatedSuite],
+    repeats: int = 1,
+    baseline: Run | None = None,
+    base: BaseTrials | None = None,
+) -> Run:
     """Returns the run, with its verdict, that `ai_eval.run` would make of these suites."""
     run = Run(
         format=1,
         id="simulated",
         verdict=None,
         started=datetime.now(UTC),
-        gate=GateSettings(),
+        gate=GateSettings(confirm_on_base=base is not None),
         report=ReportSettings(),
         suites=[suite.empty_result(repeats) for suite in suites],
     )
     mode = Reuse(baseline) if baseline and any(suite.reused for suite in suites) else RecordingMode()
     gate = Gate(baseline, recheck=True)
-    make_trials_until_settled(run, gate, _SimulatedScheduler(run, mode, suites), mode)
+    make_trials_until_settled(run, gate, _SimulatedScheduler(run, mode, suites), mode, base)
     return run

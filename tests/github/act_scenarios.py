@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support import drift
 from support.github.job import program as doubler
 from support.github.job import project
 from support.github.tools import ROOT, program
@@ -166,3 +167,20 @@ def test_same_name_twice(world, act):
     workflow = documented_workflow("action.md") + "      - uses: org/ai-eval-action@v1\n"
     passed, log = act(world.on_pull(world.open_pull(project())), workflow)
     assert not passed and "give each use its own name" in log
+
+
+def test_drift(world, act, server):
+    workflow = documented_workflow("action.md") + f"        env:\n          OPENAI_BASE_URL: {server.url}\n"
+    drift.drift(server)
+    world.commit(drift.files(**{"requirements.txt": ""}))
+    assert act(world.on_branch(), workflow)[0]
+
+    drift.drift(server, 1, 2)
+    reworded = drift.app("ask('Please: ' + question)")
+    assert act(world.on_pull(world.open_pull({"app.py": reworded})), workflow)[0]
+    assert "drift, not this PR" in world.comments(1)[0]
+
+    broken = reworded.replace("'Please: '", "('bad ' if question == '7' else 'Please: ')")
+    assert not act(world.push_to_pull(1, {"app.py": broken}), workflow)[0]
+    [comment] = world.comments(1)
+    assert "1 case broke" in comment and "drift, not this PR" in comment

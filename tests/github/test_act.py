@@ -21,7 +21,15 @@ def isolated(*command: str) -> list[str]:
 
 @pytest.mark.parametrize(
     "scenario",
-    ["push_then_pull_request", "retention_and_full_storage", "fork", "shards", "monorepo", "same_name_twice"],
+    [
+        "push_then_pull_request",
+        "retention_and_full_storage",
+        "fork",
+        "shards",
+        "monorepo",
+        "same_name_twice",
+        "drift",
+    ],
 )
 def test_under_act(scenario, tmp_path):
     program("act")

@@ -14,6 +14,7 @@ _LEVEL_BY_ROUNDS = {2: 0.001, 5: 0.005, 8: 0.01, 16: 0.034}
 """The looks at the base, each with its chance of seeing drift where there is none. These add up to 5%."""
 _LEVEL_TO_BLAME_EARLY = 0.001
 _LEVEL_TO_BLAME = 0.01
+_STANDARD_ERRORS_TO_EXCUSE_EARLY = 2.5
 
 
 @dataclass
@@ -69,7 +70,7 @@ def read_mean(
         return reading
 
     # Drift must not hide a drop of the change's own, so that is measured until a large one is ruled out.
-    largest_own_drop = own_drop + 2 * standard_error(own_pairs)
+    largest_own_drop = own_drop + _STANDARD_ERRORS_TO_EXCUSE_EARLY * standard_error(own_pairs)
     is_clearly_drift = not own_drop_matters and not is_below(2 * mean_drop, largest_own_drop)
     if not is_clearly_own and not is_clearly_drift:
         if pairing.after.suite.rounds < look:

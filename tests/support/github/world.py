@@ -51,6 +51,7 @@ class World:
         self.origin = folder / "origin"
         self.origin.mkdir()
         git(self.origin, "init", "--quiet", "--initial-branch=main")
+        git(self.origin, "config", "uploadpack.allowAnySHA1InWant", "true")
         git(self.origin, "commit", "--quiet", "--allow-empty", "--message=Start")
         self.api = StandIn(self.origin)
         self._local_branches: dict[int, str] = {}
@@ -178,8 +179,8 @@ class World:
         )
         git(machine, "init", "--quiet", "workspace")
         workspace = machine / "workspace"
-        source = ["--upload-pack=git -c uploadpack.allowAnySHA1InWant=true upload-pack", self.origin.as_uri()]
-        git(workspace, "fetch", "--quiet", "--depth=1", *source, checkout or trigger.commit)
+        git(workspace, "remote", "add", "origin", self.origin.as_uri())
+        git(workspace, "fetch", "--quiet", "--depth=1", "origin", f"{checkout or trigger.commit}:refs/job")
         git(workspace, "checkout", "--quiet", "FETCH_HEAD")
         return {
             **BASE_ENVIRONMENT,

@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ai_eval.util.errors import EvalError
 from ai_eval.util.git import Git, GitError
 from ai_eval.workdirs import janitor
 
@@ -18,7 +17,7 @@ _GIT_TIMEOUT = 600
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 
-class BaseError(EvalError):
+class BaseError(Exception):
     """The base can't stand for its commit here. `reason` is in our own words; `detail` may quote anything."""
 
     def __init__(self, reason: str, detail: str = "") -> None:

@@ -60,14 +60,15 @@ class BaseProcess:
         environ |= {"EVAL_DATA_DIR": str(data_folder), "TMPDIR": str(temporary)}
         folder = Path(self._redirection.redirected(str(working_folder)))
         self._connection, theirs = Pipe()
-        with theirs:
+        self._log = checkout.folder / "stderr"
+        with theirs, self._log.open("wb") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "ai_eval.runner.base.worker", str(theirs.fileno())],
                 cwd=folder if folder.is_relative_to(root) and folder.is_dir() else root,
                 env=environ,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
+                stderr=log,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
@@ -108,7 +109,7 @@ class BaseProcess:
                 None if stop.is_set() else msgspec.json.decode(self._connection.recv_bytes(), type=Answer)
             )
         except (EOFError, OSError, msgspec.MsgspecError):
-            raise BaseError("the base's process ended before it had answered") from None
+            raise BaseError("the base's process ended before it had answered", self._last_words()) from None
         if answer is None:
             raise InterruptedError
         self._is_idle = True
@@ -116,6 +117,10 @@ class BaseProcess:
             own_top = str(self._checkout.top) + os.sep
             raise BaseError(answer.problem, answer.detail.replace(own_top, ""))
         return answer
+
+    def _last_words(self) -> str:
+        lines = self._log.read_text("utf-8", errors="replace").strip().splitlines()
+        return lines[-1] if lines else ""
 
     def close(self) -> None:
         """Lets the base call its `teardown`, and then ends whatever is left of its process group."""
