@@ -1,6 +1,6 @@
 """Summarizes a run in a few figures, for scripts, notebooks and tests."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import fmean, median
@@ -8,7 +8,7 @@ from typing import Any, Literal, overload
 
 from ai_eval.core.results import CaseRecord, Grade, SuiteResult, Trial, is_below
 from ai_eval.core.run import Run
-from ai_eval.evaluators.text import normalized
+from ai_eval.gate.confusions import ClassNames, ConfusionMatrix
 from ai_eval.util.conversation import last_message
 from ai_eval.util.errors import EvalError, Problem, choose_from
 from ai_eval.util.values import text_of
@@ -157,34 +157,26 @@ def _answer_of(trial: Trial) -> Any:
 
 
 def _summarize_classes(cases: list[_CaseTrials], classes: Classes) -> dict[str, ClassSummary]:
-    spellings: dict[str, str] = {}
-
-    def class_of(value: Any) -> str:
-        """Returns the first spelling that was seen of the value's class."""
-        text = text_of(value)
-        return spellings.setdefault(normalized(text), text.strip())
-
+    names = ClassNames()
     # The expected values are read first, so that each class is spelt as in the dataset.
-    labelled = [(case, class_of(case.record.expected)) for case in cases if case.record.expected is not None]
-    expected: Counter[str] = Counter()
-    predicted: Counter[str] = Counter()
-    correct: Counter[str] = Counter()
+    labelled = [
+        (case, names.add(text_of(case.record.expected))) for case in cases if case.record.expected is not None
+    ]
+    matrix: ConfusionMatrix[str | None] = ConfusionMatrix()
     for case, expected_class in labelled:
         for trial in case.trials:
-            expected[expected_class] += 1
-            if not trial.answered:
-                continue
-            predicted_class = class_of(classes(trial.output) if callable(classes) else _answer_of(trial))
-            predicted[predicted_class] += 1
-            if predicted_class == expected_class:
-                correct[predicted_class] += 1
+            chosen = None
+            if trial.answered:
+                chosen = names.add(text_of(classes(trial.output) if callable(classes) else _answer_of(trial)))
+            matrix.add(expected_class, chosen)
+    seen = {name for expected, row in matrix.rows.items() for name in (expected, *row) if name is not None}
     return {
         name: ClassSummary(
-            precision=correct[name] / predicted[name] if predicted[name] else None,
-            recall=correct[name] / expected[name] if expected[name] else None,
-            f1=2 * correct[name] / (expected[name] + predicted[name]),
-            expected=expected[name],
-            predicted=predicted[name],
+            precision=matrix.precision(name),
+            recall=matrix.recall(name),
+            f1=matrix.f1(name),
+            expected=round(matrix.times_expected(name)),
+            predicted=round(matrix.times_chosen(name)),
         )
-        for name in sorted(expected | predicted)
+        for name in sorted(seen)
     }

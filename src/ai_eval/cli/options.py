@@ -108,6 +108,12 @@ def add_execution_arguments(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--model", help="in place of each suite's model")
     add("--endpoint", help="in place of each suite's: a name from the config, or a base URL")
+    add(
+        "--timeout",
+        type=bounded(float, 0.001, 86400),
+        metavar="SECONDS",
+        help="the time limit of each call, in place of the config's and each suite's",
+    )
     add("--no-recheck", action="store_true", help="compare grades as they stand, with no further trials")
     add = parser.add_argument_group("recorded answers").add_mutually_exclusive_group().add_argument
     add("--record", action="store_true", help="write each module's model calls to a cassette beside it")
@@ -134,6 +140,9 @@ class RunOptions:
     resume_latest: bool = False
     no_tui: bool = False
     no_fail: bool = False
+    only_failed: bool = False
+    show_output: bool = False
+    pdb: bool = False
     files: dict[str, Path] = field(default_factory=dict)
     """The files to write the run to, by the name of their format."""
     braintrust: str | None = None

@@ -2,11 +2,13 @@
 
 import os
 import sys
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from ai_eval.cli import inspecting
+from ai_eval.cli.failed import only_failed
 from ai_eval.cli.history import find_baseline, latest_interrupted, open_store
 from ai_eval.cli.main import COMMANDS
 from ai_eval.cli.options import Parser, RunOptions, add_run_arguments
@@ -15,7 +17,10 @@ from ai_eval.cli.progress import PlainProgress, Progress
 from ai_eval.cli.publishing import publish
 from ai_eval.core.run import Run
 from ai_eval.loading.project import open_project
+from ai_eval.patches.debugger import debugging
+from ai_eval.patches.echo import echoed_output
 from ai_eval.patches.signals import stop_on_signal
+from ai_eval.report import words
 from ai_eval.runner.entry import prepare_run
 from ai_eval.runner.exit_codes import INTERRUPTED, verdict_exit_code, was_interrupted
 from ai_eval.runner.persistence import Recorder
@@ -30,6 +35,15 @@ def main(argv: list[str]) -> int:
         "", "Run evals, compare them with a baseline, and give a verdict.", f"commands:\n{commands}"
     )
     add_run_arguments(parser)
+    add = parser.add_argument_group("mending a case").add_argument
+    add(
+        "--failed",
+        dest="only_failed",
+        action="store_true",
+        help="only the cases that failed in the latest run",
+    )
+    add("-s", "--show-output", action="store_true", help="show what trials print and log as it comes")
+    add("--pdb", action="store_true", help="open the debugger at an exception; makes one trial at a time")
     add = parser.add_argument_group("in place of a stored baseline").add_argument
     add("--against", metavar="REV", help="measure this git commit too, and compare the working tree with it")
     add = parser.add_argument_group("in place of a new run").add_argument
@@ -55,6 +69,17 @@ def main(argv: list[str]) -> int:
         options.baseline_name or request.record or request.shard or request.update_snapshots
     ):
         parser.error("--controls takes no --baseline, --record, --shard or --update-snapshots")
+    if options.only_failed and (
+        request.cases or request.tags or request.shard or request.controls or options.resume_latest
+    ):
+        parser.error("--failed takes no --case, --tag, --shard, --controls or --resume")
+    if options.only_failed:
+        with _replacing_stale_reports(options.files):
+            narrowed = only_failed(request)
+        if narrowed is None:
+            return 0
+        request = narrowed
+        options = replace(options, request=request)
     if arguments.version:
         from importlib.metadata import version
 
@@ -76,11 +101,8 @@ def main(argv: list[str]) -> int:
 
 def run_command(options: RunOptions) -> int:
     """Makes the run that the flags ask for, and returns the exit code."""
-    try:
+    with _replacing_stale_reports(options.files):
         _, code = run_and_report(with_baseline(options), options)
-    except EvalError as error:
-        _replace_stale_reports(options.files, error)
-        raise
     if code == INTERRUPTED:
         raise KeyboardInterrupt
     return code
@@ -109,19 +131,39 @@ def run_and_report(request: RunRequest, options: RunOptions) -> tuple[Run, int]:
     """Makes, stores, prints and writes the request's run. Returns that and the exit code."""
     for file in options.files.values():
         _check_writable(file)
+    if options.pdb:  # One at a time, sync code runs on the main thread, where the debugger works best.
+        request = replace(request, settings={**request.settings, "concurrency": 1})
     with open_store() as store:
         if options.resume_latest:
             request = replace(request, resume=latest_interrupted(store))
         with (
             prepare_run(request, warn) as prepared,
-            closing(_progress(options.no_tui)) as progress,
+            closing(_progress(options.no_tui or options.show_output or options.pdb)) as progress,
             stop_on_signal() as stop,
+            debugging(stop, on_open=progress.close, stops_at_errors=options.pdb),
+            echoed_output(_show_line) if options.show_output else nullcontext(),
         ):
             run = prepared.complete([Recorder(store, warn), progress], stop)
     publish(run, options)
     if not run.finished:
-        warn("Finished trials are kept. Add --resume to the same command to run the rest.")
+        flag = (
+            "Put --resume in place of --failed" if options.only_failed else "Add --resume to the same command"
+        )
+        warn(f"Finished trials are kept. {flag} to run the rest.")
     return run, INTERRUPTED if was_interrupted(run) else verdict_exit_code(run, no_fail=options.no_fail)
+
+
+def _show_line(case_id: str, line: str) -> None:
+    say(f"[{words.name(case_id, limit=40).text}] {line}")
+
+
+@contextmanager
+def _replacing_stale_reports(files: dict[str, Path]) -> Iterator[None]:
+    try:
+        yield
+    except EvalError as error:
+        _replace_stale_reports(files, error)
+        raise
 
 
 def _replace_stale_reports(files: dict[str, Path], error: EvalError) -> None:

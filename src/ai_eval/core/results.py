@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from ai_eval.core.classes import Classification
 from ai_eval.core.errors import ErrorKind, without_message
 from ai_eval.core.fields import Public, PublicPart, Unsealed
 from ai_eval.core.rules import SuiteRules
@@ -304,6 +305,7 @@ class Metric(Struct, omit_defaults=True):
     under: Annotated[Public[bool], Meta(description="The mean is below the threshold.")] = False
     change: Public[Change | None] = None
     drift: Public[Drift | None] = None
+    classification: Classification | None = None
 
     @property
     def regressed(self) -> bool:

@@ -25,6 +25,8 @@ Answers = Literal["live", "record", "replay", "reuse"]
 RunId = Annotated[str, Meta(pattern=r"^[0-9A-Za-z-]{1,64}(?![\s\S])")]
 Commit = Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}(?![\s\S])")]
 Moment = Annotated[datetime, Meta(tz=True)]
+CaseOfSuite = tuple[str, str | None, str]
+"""A suite's name, its variant, and the id of one of its cases."""
 
 
 class Origin(Struct, frozen=True, omit_defaults=True):
@@ -53,6 +55,10 @@ class Selection(Struct, frozen=True, omit_defaults=True):
     cases: Public[tuple[str, ...]] = ()
     tags: Public[tuple[str, ...]] = ()
     shard: Annotated[Public[tuple[Count, Count] | None], Meta(description="I and N of --shard I/N.")] = None
+    failed: Annotated[
+        Public[tuple[CaseOfSuite, ...]],
+        Meta(description="With --failed: suite, variant and case. `cases` then has the same ids."),
+    ] = ()
 
     @property
     def some_cases(self) -> bool:

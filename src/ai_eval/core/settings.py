@@ -126,6 +126,9 @@ class Settings(_Table, frozen=True):
     fail: Annotated[bool, Meta(description="Exit 1 when the verdict is not a pass.")] = True
     pythonpath: Annotated[tuple[str, ...], Meta(description="Folders to import from.")] = (".", "src")
     exclude: Annotated[tuple[str, ...], Meta(description="Patterns of paths that hold no modules.")] = ()
+    env_file: Annotated[
+        str, Meta(description="A file of environment variables to load, if it exists.", examples=[".env"])
+    ] = ""
     setup: Annotated[Reference, Meta(description="Runs once, before any module loads.")] = ""
     teardown: Annotated[Reference, Meta(description="Runs at the end, after a failure too.")] = ""
     tracing: Annotated[Reference, Meta(description="Gives LangChain callbacks for every call.")] = ""

@@ -1,18 +1,21 @@
 """Calls a subject or an evaluator: waits for the rate limit, retries, and decides which replies to keep."""
 
+import math
 import time
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from ai_eval.core.errors import TransientError
+from ai_eval.core.errors import CallError, TransientError
 from ai_eval.core.failures import Failure, Remedy
 from ai_eval.engine import failures
 from ai_eval.engine.limits import RateLimiter
 from ai_eval.engine.loops import OutOfTime
 from ai_eval.engine.outages import Outages
 from ai_eval.engine.pool import CallResult, TrialTask, UserCall
+from ai_eval.patches import debugger
 from ai_eval.patches.keys import provide_missing_keys
 from ai_eval.trial.spans import Role, outermost_calls, replayed_seconds
 from ai_eval.trial.state import TrialState
@@ -92,6 +95,14 @@ class Caller:
             state.discard_try(f"trying again in {wait:.1f} s: {self.describe(result.error)}")
             yield wait
             result = yield from self._try_through_outages(role, name, call, state)
+        if (
+            debugger.stops_at_errors()
+            and result.error
+            and not isinstance(result.error, CallError | OutOfTime)
+        ):
+            # As a call, it runs on the thread that the error's frames belong to.
+            inspect = partial(debugger.open_at_error, state, result.error, self.describe(result.error))
+            yield UserCall(inspect, math.inf, context)
         # After an error of the user's own code the replies are kept, so that a replay meets it too.
         if state.spans and (result.error is None or not _may_be_the_models_fault(result.error, state)):
             state.keep_replies(state.recordable_calls_of_try)
@@ -126,6 +137,7 @@ class Caller:
         if state.folders and role is Role.SUBJECT:
             state.folders.renew()
         result = yield call
+        debugger.release_debugger(state)
         this_try.end(isinstance(result.error, OutOfTime))
         if state.folders:
             state.folders.end_process()

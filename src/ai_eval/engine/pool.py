@@ -8,7 +8,6 @@ generator on from there. With `main_thread`, the worker hands each call to the t
 import contextlib
 import inspect
 import threading
-import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
 from contextvars import Context
@@ -20,6 +19,7 @@ from ai_eval.core.failures import Failure
 from ai_eval.engine import threads
 from ai_eval.engine.loops import LoopBlocked, LoopHost, OutOfTime, PendingAwaitable, shared_host
 from ai_eval.engine.main_thread import MainThreadCalls
+from ai_eval.patches.debugger import clock
 from ai_eval.trial.plan import OnOurLoop
 
 Result = TypeVar("Result")
@@ -42,7 +42,7 @@ class UserCall:
     @property
     def seconds(self) -> float:
         """How much of its own time the call has used."""
-        return max(0.0, time.monotonic() - self.started - self.waited)
+        return max(0.0, clock() - self.started - self.waited)
 
 
 @dataclass(slots=True)
@@ -57,7 +57,7 @@ class CallResult:
 
 
 def _run_on_the_clock(call: UserCall, context: Context) -> Any:
-    call.started = time.monotonic()  # The time that the main thread spent storing trials is not the call's.
+    call.started = clock()  # The time that the main thread spent storing trials is not the call's.
     return context.run(call.function)
 
 
@@ -227,7 +227,7 @@ class Pool(Generic[Result]):
         result = CallResult()
         context = call.context.copy()
         call_id = object()
-        call.started = time.monotonic()
+        call.started = clock()
         call.waited = 0.0
         if self._main_thread:
             result.value, result.error = self._main_thread.call(

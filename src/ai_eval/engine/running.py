@@ -14,6 +14,7 @@ from ai_eval.engine.caller import Caller
 from ai_eval.engine.loops import OutOfTime
 from ai_eval.engine.pool import CallResult, TrialTask
 from ai_eval.engine.storing import end_of, loss_in, stored_steps
+from ai_eval.patches.echo import finish_echo
 from ai_eval.trial.gaps import unseen_calls
 from ai_eval.trial.plan import EvaluatorContext, PlannedCase
 from ai_eval.trial.reuse_notes import note_reuse
@@ -82,6 +83,7 @@ class RunningTrial:
     def finish(self, output: Any, scores: list[Grade]) -> Trial:
         """Returns the trial as it is stored, with secrets masked, and removes its folders."""
         state, mask = self.state, self.caller.mask
+        finish_echo(state)
         if self.errors or state.logs:  # The trial may have set a key that we never saw being sent.
             mask.add_environment(os.environ)
         error = "\n".join(map(self._describe, self.errors)) if self.errors else None

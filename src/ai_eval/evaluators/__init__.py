@@ -1,6 +1,7 @@
 """The built-in methods. Call one for an evaluator with options: `contains("Lima", weight=2)`."""
 
 from ai_eval.evaluators.checkers import changes_nothing, command
+from ai_eval.evaluators.classes import classify
 from ai_eval.evaluators.embedding import similarity
 from ai_eval.evaluators.files import file_contains, max_lines_changed, only_changed
 from ai_eval.evaluators.function import scorer
@@ -23,6 +24,7 @@ from ai_eval.evaluators.trajectory import tool_calls
 
 __all__ = [
     "changes_nothing",
+    "classify",
     "command",
     "contains",
     "contains_all",

@@ -18,7 +18,7 @@ from ai_eval.util.values import quote_briefly, text_of, to_json
 EXTRACT_OPTIONS = ("extract", "extract_value")
 _READ_TEXT = frozenset(
     "exact_match string_exact_match string_fuzzy_match contains contains_all contains_any regex number "
-    "similarity".split()
+    "similarity classify".split()
 )
 _READ_JSON = frozenset("is_json json_match object_exact_match object_fuzzy_match json_schema".split())
 _TAKE_LISTS = ("contains_all", "contains_any")

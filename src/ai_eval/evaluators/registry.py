@@ -2,6 +2,7 @@
 
 from ai_eval.evaluators import (
     checkers,
+    classes,
     embedding,
     files,
     judge,
@@ -17,6 +18,7 @@ from ai_eval.evaluators.method import Method
 
 _MODULES = (
     text,
+    classes,
     structured,
     schemas,
     numeric,

@@ -9,9 +9,10 @@ from ai_eval.core.settings import Share
 from ai_eval.core.suite import Score
 from ai_eval.evaluators.differences import differing_leaves
 from ai_eval.evaluators.method import method, pass_or_fail, refusal
-from ai_eval.evaluators.text import fuzzy_score, normalized, same_text
+from ai_eval.evaluators.text import fuzzy_score, same_text
 from ai_eval.trial.plan import EvaluatorContext
 from ai_eval.trial.snapshots import Snapshots
+from ai_eval.util.unicode import normalized
 from ai_eval.util.values import text_of, to_json
 
 Match = Literal["exact", "normalized", "similar"]

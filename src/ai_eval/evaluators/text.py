@@ -15,7 +15,14 @@ from ai_eval.evaluators.structured import expected_as_json
 from ai_eval.models.catalog import Models
 from ai_eval.trial.plan import EvaluatorContext
 from ai_eval.util.missing import is_missing
-from ai_eval.util.unicode import canonical, canonical_pattern, caseless, composed, is_about_characters
+from ai_eval.util.unicode import (
+    canonical,
+    canonical_pattern,
+    caseless,
+    composed,
+    is_about_characters,
+    normalized,
+)
 from ai_eval.util.values import quote_briefly, text_of
 
 Needle = NonEmpty | float | bool
@@ -24,11 +31,6 @@ Needles = Annotated[list[Needle], Meta(min_length=1)]
 
 _FUZZY_THRESHOLD = 0.9
 _INLINE_FLAGS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
-
-
-def normalized(text: str) -> str:
-    """Returns the canonical text without case and with single spaces."""
-    return " ".join(caseless(text).split())
 
 
 def _describe_difference(actual: str, wanted: str) -> str:

@@ -8,6 +8,7 @@ from ai_eval.core.settings import GateSettings
 from ai_eval.gate import cases, means
 from ai_eval.gate.accounting import Uncompared, find_uncompared
 from ai_eval.gate.baseline import BaselineSuite
+from ai_eval.gate.classes import with_classifications
 from ai_eval.gate.critical import CriticalCases
 from ai_eval.gate.drift import DriftCheck, drifted_cases
 from ai_eval.gate.errors import ErrorCount, cases_with_old_errors, count_errors
@@ -73,7 +74,7 @@ class SuiteAssessor:
             findings = self._with_carriers(findings, comparison, levels)
         return replace(
             suite,
-            metrics=metrics,
+            metrics=with_classifications(metrics, self.evidence, self.pairing, findings),
             findings=findings,
             regressed=[case.id for case in suite.cases if case.id in regressed],
             comparison=comparison,

@@ -18,12 +18,14 @@ While a project is loaded and run:
 
 - `import_path.py`: `sys.path` and `sys.modules`.
 - `keys.py`: lookups of providers' keys in `os.environ`, and httpcore's pools, which send no placeholder.
+- `env_file.py`: the variables of the config's `env_file`, in `os.environ`.
 - `process.py`: the working directory is put back.
 - `csv_limit.py`: the `csv` module's limit on the size of a field.
 
 Only in the process of one of our commands:
 
 - `signals.py`: the handlers of Ctrl-C and SIGTERM during a run.
+- `debugger.py`: `sys.breakpointhook`, during a run. `echo.py` shows the output that `output.py` captures.
 - `exit.py`: `os._exit`, until the process ends, so that the project can't exit with 0.
 - `process.py`: the garbage collector, SIGTERM and the dashboard's variables. Three of its changes last until
   the process ends, on purpose: the Action's token stays hidden, the standard streams keep escaping what they

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any, TextIO
 
+from ai_eval.patches.echo import log_and_echo
 from ai_eval.trial.state import current_trial
 
 _FORMAT = logging.Formatter("%(levelname)s %(name)s: %(message)s")
@@ -22,7 +23,7 @@ class _TrialStream:
     def write(self, text: str | bytes) -> int:
         if (trial := current_trial.get()) is None:
             return int(self._stream.write(text) or 0)
-        trial.log(text if isinstance(text, str) else bytes(text).decode(errors="replace"))
+        log_and_echo(trial, text if isinstance(text, str) else bytes(text).decode(errors="replace"))
         return len(text)
 
     def writelines(self, lines: Iterable[str]) -> None:
@@ -52,9 +53,9 @@ def _divert_to_trial(record: logging.LogRecord) -> bool:
     if not is_http_noise and not hasattr(record, "kept_by_ai_eval"):
         record.kept_by_ai_eval = True
         try:
-            trial.log(_FORMAT.format(record) + "\n")
+            log_and_echo(trial, _FORMAT.format(record) + "\n")
         except (TypeError, ValueError):  # Logging never lets a bad format string fail its caller.
-            trial.log(f"{record.levelname} {record.name}: {record.msg} {record.args}\n")
+            log_and_echo(trial, f"{record.levelname} {record.name}: {record.msg} {record.args}\n")
     return False
 
 

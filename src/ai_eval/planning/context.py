@@ -31,6 +31,7 @@ class Overrides:
     replay: bool = False
     update_snapshots: bool = False
     controls: bool = False
+    timeout: float | None = None
 
     @property
     def skip_subjects(self) -> bool:

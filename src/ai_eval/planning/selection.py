@@ -3,14 +3,16 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from ai_eval.core.run import Selection
+from ai_eval.core.run import CaseOfSuite, Selection
 from ai_eval.trial.plan import PlannedCase, PlannedSuite
 from ai_eval.util.errors import EvalError, Problem, choose_from
 from ai_eval.util.values import digest
 
 
 def select_cases(suites: list[PlannedSuite], selection: Selection) -> list[PlannedSuite]:
-    """Keeps the cases that `--case` and `--tag` choose. A suite with none of them is left out."""
+    """Keeps the cases that `--case`, `--tag` or `--failed` choose. A suite with none of them is left out."""
+    if selection.failed:
+        return _select_failed(suites, set(selection.failed))
     if not selection.cases and not selection.tags:
         return suites
     known_ids = dict.fromkeys(case.record.id for suite in suites for case in suite.cases)
@@ -28,6 +30,17 @@ def select_cases(suites: list[PlannedSuite], selection: Selection) -> list[Plann
     chosen = [suite for suite in narrowed if suite.cases]
     if not chosen:
         raise EvalError("no case has both one of those ids and one of those tags")
+    return chosen
+
+
+def _select_failed(suites: list[PlannedSuite], failed: set[CaseOfSuite]) -> list[PlannedSuite]:
+    """Keeps the cases that failed, each in its own suite alone. One that was removed since is passed over."""
+    chosen = []
+    for suite in suites:
+        if cases := [case for case in suite.cases if (suite.name, suite.variant, case.record.id) in failed]:
+            chosen.append(replace(suite, cases=cases))
+    if not chosen:
+        raise EvalError(Problem("the cases that failed are no longer there", fix="Run without --failed."))
     return chosen
 
 

@@ -64,7 +64,7 @@ class VariantPlanner:
         self.models = Models(
             endpoints=settings.endpoints,
             environ=context.environ,
-            timeout=float(suite.timeout or settings.timeout),
+            timeout=float(context.overrides.timeout or suite.timeout or settings.timeout),
             model=context.overrides.model,
             endpoint=context.overrides.endpoint,
             live=context.live,

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from ai_eval.core.results import Metric, SuiteResult, is_below
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import Cause, causes
+from ai_eval.gate.failed_cases import failed_cases
+from ai_eval.report.classes import abandoned_classes
 from ai_eval.report.controls import mistakes
 from ai_eval.report.drift import drift_phrases
 from ai_eval.report.dumps import case_name
@@ -32,7 +34,7 @@ def headline(run: Run) -> Sentence:
     found = causes(run)
     if run.verdict != "pass":
         deciding = [cause for cause in found if not cause.excused]
-        phrases = [_describe_causes(run, deciding) or say(run.verdict)]
+        phrases = [_describe_causes(run, deciding) or say(run.verdict), *abandoned_classes(run)]
         if run.verdict == "fail" and not _tells_of_lost_comparison(deciding):
             phrases += _uncompared_cases(run)
         return joined(phrases + drift_phrases(run), "; ")
@@ -230,9 +232,20 @@ def _count_errors_to_tell(suite: SuiteResult) -> int:
     return sum(trial.error is not None and trial.case not in told for trial in suite.trials)
 
 
+def _describe_rerun(run: Run) -> Sentence:
+    """Says that a pass of `--failed` is no pass of the whole, and how many of its cases are not mended."""
+    cases = pluralize(sum(len(suite.cases) for suite in run.suites), "case")
+    sentence = say(f"only the {cases} that had failed ran")
+    if still_failing := sum(len(failed_cases(suite)) for suite in run.suites):
+        sentence.append(f", and {pluralize(still_failing, 'still fails', 'still fail')}")
+    return sentence
+
+
 def _caveats(run: Run, excused: list[Cause]) -> Iterator[Sentence]:
     """Yields what a reader should know about a run that passed."""
     gating = [suite for suite in run.suites if suite.gate]
+    if run.selection.failed:
+        yield _describe_rerun(run)
     if excused:
         why = "which was accepted" if run.excuse == "accepted" else "which does not fail a baseline's own run"
         yield say(f"{{}}, {why}", _describe_causes(run, excused))
@@ -240,6 +253,7 @@ def _caveats(run: Run, excused: list[Cause]) -> Iterator[Sentence]:
         yield say("{}, within the allowance", _count_broken_cases(run, with_broken_cases))
     elif unconfirmed := _count_unconfirmed(gating):
         yield say(f"{pluralize(unconfirmed, 'case looks', 'cases look')} worse (unconfirmed)")
+    yield from abandoned_classes(run)
     yield from drift_phrases(run)
     if errors := sum(map(_count_errors_to_tell, run.suites)):
         yield say(f"{pluralize(errors, 'trial')} errored")

@@ -12,6 +12,7 @@ from ai_eval.report.panels import (
     Cell,
     Content,
     Mark,
+    Matrix,
     Movement,
     Panel,
     Paragraphs,
@@ -156,6 +157,8 @@ def _panel_part(panel: Panel) -> _Part:
 
 def _content_part(content: Content) -> _Part:
     match content:
+        case Matrix():
+            return _Part([])  # Only HTML draws it, and a part without entries is left out.
         case Table(columns, rows):
             headings = _table_line(column.heading for column in columns)
             alignments = "".join("--:|" if column.numeric else "---|" for column in columns)

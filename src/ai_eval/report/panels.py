@@ -108,7 +108,27 @@ class Sections:
     sections: list[Section]
 
 
-Content = Table | Paragraphs | Bullets | TitledBullets | Sections
+@dataclass(frozen=True)
+class MatrixCell:
+    """A figure in a matrix. It is shaded by `share`, in green if it `is_good` and otherwise in red."""
+
+    text: str
+    share: float
+    is_good: bool
+    is_marked: bool = False
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A shaded grid of figures. Only HTML draws it, so it must not be the only place where a cause shows."""
+
+    rows_title: str
+    columns_title: str
+    columns: list[str | Name]
+    rows: list[tuple[Name, list[MatrixCell | None]]]
+
+
+Content = Matrix | Table | Paragraphs | Bullets | TitledBullets | Sections
 
 
 @dataclass(frozen=True)
@@ -127,7 +147,7 @@ class Panel:
     @property
     def is_empty(self) -> bool:
         match self.content:
-            case Table(rows=rows):
+            case Table(rows=rows) | Matrix(rows=rows):
                 return not rows
             case Paragraphs(sentences):
                 return not sentences

@@ -17,6 +17,7 @@ from ai_eval.report.panels import (
     Cell,
     Content,
     Mark,
+    Matrix,
     Movement,
     Panel,
     PanelColumn,
@@ -74,7 +75,7 @@ def _body(view: View) -> Iterator[_Printable]:
         yield _text(["\n", suite], "bold")
         yield from _tables(_score_table(view, list(rows)))
     for panel in view.panels:
-        if not panel.is_empty:
+        if not panel.is_empty and not isinstance(panel.content, Matrix):
             yield from _panel(panel)
     for dump in view.dumps:
         yield from _dump(dump)

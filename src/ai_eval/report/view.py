@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ai_eval.core.run import Run
 from ai_eval.report import remarks
+from ai_eval.report.classes import class_panels
 from ai_eval.report.dumps import Dump, SuiteDumps
 from ai_eval.report.errors import error_groups
 from ai_eval.report.headline import headline
@@ -64,7 +65,7 @@ def view_of(run: Run) -> View:
         baseline_heading=baseline_name if branch else name("Baseline", quiet=True),
         run_heading=this_run if run.baseline else "Mean",
         rows=rows(run),
-        panels=variant_panels(run),
+        panels=[*class_panels(run, baseline_name), *variant_panels(run)],
         dumps=dumps,
         dumps_left_out=dumps_left_out,
         groups=remarks.case_groups(run, baseline_name),

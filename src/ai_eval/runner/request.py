@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ai_eval.core.run import Origin, Run, Selection
+from ai_eval.core.run import CaseOfSuite, Origin, Run, Selection
 from ai_eval.core.suite import Suite
 from ai_eval.engine.loops import LoopHost
 from ai_eval.loading.project import Project
@@ -48,6 +48,8 @@ class RunRequest(Overrides):
     all: bool = False
     cases: Sequence[str] = ()
     tags: Sequence[str] = ()
+    failed: Sequence[CaseOfSuite] = ()
+    """The only cases to run. Unlike `cases`, they leave out another suite's case of the same id."""
     shard: tuple[int, int] | None = None
     suites: Sequence[Suite[Any, Any]] | None = None
     """Suites that the caller has loaded itself. No module is loaded then, and no hook is called."""
@@ -91,7 +93,8 @@ class RunRequest(Overrides):
 
     @property
     def selection(self) -> Selection:
-        return Selection(self.all, tuple(self.cases), tuple(self.tags), self.shard)
+        cases = self.cases or dict.fromkeys(case_id for _, _, case_id in self.failed)
+        return Selection(self.all, tuple(cases), tuple(self.tags), self.shard, tuple(self.failed))
 
     @property
     def skip_subjects(self) -> bool:

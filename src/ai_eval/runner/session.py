@@ -9,8 +9,10 @@ from typing import Any
 from ai_eval.core.run import Run, Selection
 from ai_eval.core.suite import Suite
 from ai_eval.engine.originals import Originals
+from ai_eval.loading.env_file import read_env_file
 from ai_eval.loading.modules import load_module
 from ai_eval.loading.project import Project, open_project
+from ai_eval.patches.env_file import default_variables
 from ai_eval.patches.import_path import Siblings, add_to_path, project_imports
 from ai_eval.patches.keys import placeholder_keys
 from ai_eval.patches.process import working_directory_restored
@@ -52,9 +54,13 @@ class Session(ExitStack):
         self.project = project.with_settings(**request.settings)
         self._data_folder = data_folder(self.project.root)
         self.enter_context(working_directory_restored())
+        self._file_variables: dict[str, str] = {}
 
     def plan(self, selection: Selection, choose_modules: Callable[[], Sequence[Path]]) -> RunPlan:
         """Plans the request's own suites, or else those of the chosen modules. Call it once."""
+        if not self.request.confinement:
+            self._file_variables = read_env_file(self.project)
+            self.enter_context(default_variables(self._file_variables))
         if self.request.suites is not None:
             return self._plan_suites(self.request.suites, selection)
         return self._plan_modules(choose_modules(), selection)
@@ -135,7 +141,9 @@ class Session(ExitStack):
                 self._warn(f"warning: {error.cleaned(self._masker())}")
 
     def _masker(self) -> Masker:
-        return self.project.masker(os.environ, self.request.secrets)
+        mask = self.project.masker(os.environ, self.request.secrets)
+        mask.add_environment(self._file_variables)  # Some may have lost to the real environment.
+        return mask
 
     def _planning_context(self, *, traced: bool) -> PlanningContext:
         request = self.request

@@ -111,6 +111,14 @@ class Masker:
         """How many secrets are known, which tells whether one was learnt since some moment."""
         return len(self._added)
 
+    def may_go_on_in_next_line(self, text: str) -> bool:
+        """Returns whether the text ends in the first lines of a secret that has more, like a private key."""
+        return any(
+            text.endswith(secret[: line_break.start()])
+            for secret in self._secrets
+            for line_break in re.finditer("\n", secret)
+        )
+
     def __call__(self, text: str) -> str:
         text = valid_text(text)
         for secret in self._secrets:

@@ -52,3 +52,8 @@ def canonical_json(value: Any) -> Any:
             keys = list(value)
         return dict(zip(keys, map(canonical_json, value.values()), strict=True))
     return value
+
+
+def normalized(text: str) -> str:
+    """Returns the canonical text without case and with single spaces."""
+    return " ".join(caseless(text).split())

@@ -1,0 +1,74 @@
+"""`--failed`: narrows a request to the cases that failed in the latest run."""
+
+import os
+from collections.abc import Set
+from dataclasses import replace
+from pathlib import Path
+
+from ai_eval.cli.history import open_store
+from ai_eval.cli.output import say
+from ai_eval.core.results import SuiteResult
+from ai_eval.core.run import Run
+from ai_eval.gate.failed_cases import failed_cases
+from ai_eval.loading.project import open_project
+from ai_eval.runner.persistence import reportable
+from ai_eval.runner.request import RunRequest
+from ai_eval.runner.session import chosen_modules
+from ai_eval.util.errors import EvalError, Problem
+
+_MAX_RUNS_SEARCHED = 200
+
+
+def only_failed(request: RunRequest) -> RunRequest | None:
+    """Returns the request for the failed cases. If a run passed without any, it says so and returns None."""
+    project = open_project(Path.cwd(), os.environ)
+    paths = chosen_modules(project, () if request.all else request.selectors)
+    modules = {project.shown(path): path for path in paths}
+    run = _latest_run_of(modules.keys())
+    failed = [
+        (suite, case_id)
+        for suite in run.suites
+        if suite.module in modules
+        for case_id in _cases_to_run_again(run, suite)
+    ]
+    if not failed:
+        _say_that_nothing_failed(run, modules.keys())
+        return None
+    return replace(
+        request,
+        all=False,
+        selectors=list(dict.fromkeys(str(modules[suite.module or ""]) for suite, _ in failed)),
+        failed=[(*suite.identity, case_id) for suite, case_id in failed],
+        notes=[*request.notes, f"`--failed` took its cases from the run `{run.id}`."],
+    )
+
+
+def _latest_run_of(modules: Set[str]) -> Run:
+    """Returns the newest run of the subjects that has any of these modules."""
+    with open_store() as store:
+        for listed in store.listing(_MAX_RUNS_SEARCHED):
+            run = store.get(listed.id)
+            if run and not run.controls and any(suite.module in modules for suite in run.suites):
+                return reportable(run)
+    message = "--failed needs an earlier run of these modules, and none is stored"
+    raise EvalError(Problem(message, fix="Run them once without --failed."))
+
+
+def _cases_to_run_again(run: Run, suite: SuiteResult) -> list[str]:
+    """Returns the suite's failed cases, and any that an interrupted `--failed` did not reach."""
+    reached = {trial.case for trial in suite.trials}
+    unreached = [case.id for case in suite.cases if case.id not in reached] if run.selection.failed else []
+    return [*failed_cases(suite), *unreached]
+
+
+def _say_that_nothing_failed(run: Run, modules: Set[str]) -> None:
+    """Raises `EvalError` if the run did not pass, so that running nothing can't look like mending it."""
+    is_others_fault = any(failed_cases(suite) for suite in run.suites if suite.module not in modules)
+    if not run.finished or (run.verdict in ("fail", "error") and not is_others_fault):
+        outcome = "did not pass" if run.finished else "did not finish"
+        message = f"run {run.id} {outcome}, but it has no failed case to run again"
+        raise EvalError(Problem(message, fix=f"See `ai-eval show {run.id}`, or run without --failed."))
+    where = " of these modules" if is_others_fault else ""
+    say(f"No case{where} failed in run {run.id}, so nothing was run.")
+    if run.selection.some_cases or modules - {suite.module for suite in run.suites}:
+        say("That run had only some of the cases. Run without --failed for a verdict on all.")

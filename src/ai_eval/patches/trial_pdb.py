@@ -1,0 +1,74 @@
+"""Python's debugger, for a trial whose output is captured and whose calls have a time limit."""
+
+import pdb
+import sys
+import threading
+import time
+from types import FrameType
+from typing import Any
+
+from ai_eval.core.errors import CallError
+from ai_eval.patches.debugger import Debugger
+from ai_eval.trial.state import TrialState, current_trial
+
+_SECONDS_TO_BE_ENDED = 2
+
+
+class TrialPdb(pdb.Pdb):
+    """One visit to the debugger."""
+
+    def __init__(self, debugger: Debugger, trial: TrialState, reason: str) -> None:
+        super().__init__(stdout=debugger.terminal, nosigint=True, skip=["ai_eval.*"])
+        # Line editing changes the terminal's mode, which a thread that is left behind would not put back.
+        self.use_rawinput = (
+            debugger.terminal.isatty() and threading.current_thread() is threading.main_thread()
+        )
+        self._debugger = debugger
+        self._trial = trial
+        self._heading = trial.mask(f"\nStopped in case {trial.case!r}, attempt {trial.attempt}: {reason}")
+        self._is_post_mortem = False
+
+    def inspect(self, error: BaseException) -> None:
+        """Opens the prompt in the frame that raised the error."""
+        self._is_post_mortem = True
+        self.reset()
+        try:
+            self.interaction(None, error.__traceback__)
+        finally:
+            self._debugger.release(self._trial)
+
+    def interaction(self, frame: FrameType | None, traceback: Any) -> None:
+        if current_trial.get() is not self._trial:  # A step has gone past the end of the trial's code.
+            self.set_continue()
+            return
+        self._debugger.take(self._trial)
+        if self._heading:
+            self.message(f"{self._heading}\n`c` goes on, and `q` ends the run.")
+            self._heading = ""
+        super().interaction(frame, traceback)
+
+    def set_continue(self) -> None:
+        super().set_continue()
+        self._debugger.release(self._trial)
+
+    def do_quit(self, arg: str) -> bool:
+        """Ends the run. Its finished trials are kept for --resume."""
+        self._debugger.stop.set()
+        # The run ends this call meanwhile, so that it is not stored as an error.
+        deadline = time.monotonic() + _SECONDS_TO_BE_ENDED
+        while time.monotonic() < deadline:
+            time.sleep(0.02)
+        self.set_quit()
+        return True
+
+    do_q = do_exit = do_quit
+
+    def do_EOF(self, arg: str) -> bool:
+        """Ends the run, as `q` does. With no terminal, a forgotten `breakpoint()` is an error instead."""
+        self.message("")
+        if sys.stdin.isatty():
+            return self.do_quit(arg)
+        self.set_continue()
+        if not self._is_post_mortem:
+            raise CallError("it reached a `breakpoint()`, and there is no terminal to debug in")
+        return True

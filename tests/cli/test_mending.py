@@ -1,0 +1,126 @@
+"""The flags for mending a case at the desk: --failed, -s, --timeout, --pdb, and `breakpoint()`."""
+
+import subprocess
+
+import pytest
+
+TWO_SUITES = """
+def broken(name):
+    return lambda input: "bad" if f"{name}:{input}" in os.environ.get("BROKEN", "") else "good"
+
+cases = [Case(id, "good", id=id) for id in os.environ.get("IDS", "1 2 3 4 5 6").split()]
+a = Suite("a", cases, task=broken("a"))
+b = Suite("b", cases, task=broken("b"))
+"""
+
+
+def cases_of(result):
+    return [f"{suite['name']}:{case['id']}" for suite in result.run["suites"] for case in suite["cases"]]
+
+
+def task(project, body, suite='[Case(1, "ok", id="one")]', kind="def"):
+    project.module(f"{kind} task(input):\n    {body}\nsuite = Suite('s', {suite}, task=task)\n")
+
+
+def test_failed_runs_each_case_in_its_own_suite_until_none_is_left(project):
+    project.module(TWO_SUITES)
+    project.module("suite = Suite('c', [Case('x', 'x')], task=lambda input: input)", "c.eval.py")
+    whole = project.run(env={"BROKEN": "a:1 a:2 b:3"})
+    again = project.run("--failed", env={"BROKEN": "a:2"})
+    assert (again.code, cases_of(again)) == (1, ["a:1", "a:2", "b:3"])
+    assert whole.run["id"] in again.out
+    mended = project.run("--failed")
+    assert (mended.code, cases_of(mended)) == (0, ["a:2"])
+    assert "passed, but only the 1 case that had failed ran" in mended.markdown
+    nothing = project.cli("--failed")
+    assert (nothing.code, "No case failed" in nothing.out, "only some" in nothing.out) == (0, True, True)
+    assert project.run("--baseline", "latest").run["baseline"]["id"] == whole.run["id"]
+
+
+def test_failed_says_when_a_pass_leaves_cases_failing(project):
+    project.module(TWO_SUITES)
+    project.run(env={"BROKEN": "a:1 a:2 a:3 a:4 a:5 a:6"})
+    result = project.run("--failed", env={"BROKEN": "a:1", "IDS": "1 2 3 4 5"})
+    assert "passed, but only the 5 cases that had failed ran, and 1 still fails" in result.markdown
+    gone = project.cli("--failed", env={"IDS": "7"})
+    assert (gone.code, "no longer there" in gone.err) == (2, True)
+
+
+def test_failed_is_not_green_without_a_run_or_after_a_red_one(project):
+    project.module(TWO_SUITES)
+    no_run = project.cli("--failed")
+    assert (no_run.code, "none is stored" in no_run.err) == (2, True)
+    project.run(save="main.json")
+    assert project.run("--baseline", "main.json", env={"IDS": "1"}).code == 1
+    red = project.cli("--failed")
+    assert (red.code, "did not pass, but it has no failed case" in red.err) == (2, True)
+
+
+def test_output_is_shown_as_it_comes_and_masked(project):
+    project.module("""
+        def task(input):
+            for letter in "key " + os.environ["APP_KEY"] + "\\n":
+                sys.stdout.write(letter)
+            logging.warning("careful")
+            print("waiting")
+            sys.stdin.readline()
+            print("no line break", end="")
+            return "ok"
+        suite = Suite("s", [Case(1, "ok", id="one")], task=task)
+    """)
+    key = {"APP_KEY": "first-line\nsecond-line"}
+    with project.start("--all", "-s", env=key, stdin=subprocess.PIPE) as process:
+        lines = [process.stdout.readline() for _ in range(4)]
+        rest, _ = process.communicate("\n")
+    assert lines[1:] == ["[one] key ***\n", "[one] WARNING root: careful\n", "[one] waiting\n"]
+    assert "[one] no line break\n" in rest
+    assert "waiting" not in project.cli("--all", env=key).out
+
+
+def test_the_timeout_flag_beats_a_suites_own(project):
+    project.write("ai-eval.toml", "retries = 0")
+    task(project, "time.sleep(20)", '[Case(1, "ok")], timeout=60')
+    assert "time limit of 0.1 s" in project.run("--timeout", 0.1).trials[0]["error"]
+
+
+def debug(project, commands, *flags):
+    """Runs with the debugger's commands on standard input."""
+    with project.write("commands", commands).open() as stdin:
+        return project.run(*flags, stdin=stdin)
+
+
+@pytest.mark.parametrize(("kind", "concurrency"), [("def", 1), ("def", 5), ("async def", 5)])
+def test_a_breakpoint_stops_the_clock_for_every_trial(project, kind, concurrency):
+    task(project, "word = f'x{input}'; breakpoint(); return 'ok'", '[Case(1, "ok"), Case(2, "ok")]', kind)
+    commands = "p word\ntime.sleep(1.2)\nc\np word\nc\n"
+    result = debug(project, commands, "--timeout", 1, "-c", concurrency)
+    assert (result.code, "'x1'" in result.out, "'x2'" in result.out) == (0, True, True)
+    assert not any(trial.get("retries") for trial in result.trials)
+
+
+def test_the_time_limit_holds_again_after_the_debugger(project):
+    project.write("ai-eval.toml", "retries = 0")
+    task(project, "breakpoint(); time.sleep(20)")
+    assert debug(project, "c\n", "--timeout", 0.5, "-c", 1).trials[0]["error"].startswith("timeout")
+
+
+def test_a_forgotten_breakpoint_is_an_error_without_a_terminal(project):
+    task(project, "breakpoint(); return 'ok'")
+    result = project.run()
+    assert (result.code, "`breakpoint()`" in result.trials[0]["error"]) == (1, True)
+    assert project.run(env={"PYTHONBREAKPOINT": "0"}).code == 0
+
+
+def test_pdb_stops_where_the_error_was_raised_on_the_main_thread(project):
+    task(project, "import threading; divisor = input - 1; return 1 / divisor")
+    result = debug(project, "p divisor, threading.current_thread().name\nc\n", "--pdb")
+    assert "Stopped in case 'one', attempt 1: ZeroDivisionError" in result.out
+    assert "(0, 'MainThread')" in result.out
+    assert (result.code, "ZeroDivisionError" in result.trials[0]["error"]) == (1, True)
+
+
+@pytest.mark.parametrize("concurrency", [1, 5])
+def test_quitting_ends_the_run_and_stores_no_error(project, concurrency):
+    task(project, "breakpoint(); return 'ok'")
+    result = debug(project, "q\n", "-c", concurrency)
+    assert (result.code != 0, result.run["finished"], result.trials) == (True, False, [])
