@@ -105,3 +105,70 @@ def test_only_credentials_are_taken_from_a_request():
     }
     url = "https://example.com/?sort_key=created_at&page_token=next-page&code=1234567890&api-key=a%2Fb"
     assert set(credentials_in_urls(url)) == {"a%2Fb", "a/b"}
+
+
+def test_a_key_is_masked_in_the_trials_that_ended_before_it_was_sent(project, server):
+    server.answer = lambda _: {}
+    project.write("secret.txt", KEY)
+    project.module(f"""
+        import urllib.request
+        URL = {server.origin!r} + "/search"
+
+        def app(question, trial):
+            key = open("secret.txt").read()
+            print("using", key)
+            trial.step(key)
+            if question == "raise":
+                raise ValueError("refused " + key)
+            if question == "send":
+                {SENDS["query"]}
+            return {{"config": key}}
+
+        def repeats(output):
+            return Score("repeats", 0, output["config"])
+
+        cases = [Case(question) for question in ("return", "raise", "send")]
+        suite = Suite("s", cases, task=app, evaluators=[repeats])
+    """)
+    result = project.run("-c", 1)
+    first, second, _ = result.trials
+    assert (first["output"], first["loss"]) == ({"config": "***"}, "masked")
+    assert second["error"].endswith("refused ***")
+    assert KEY not in everything_written(project, result)
+    assert project.cli("verify", "run.json").code == 0
+
+
+@pytest.mark.parametrize(
+    ("send", "is_in_setup"),
+    [
+        (SENDS["bearer"], False),
+        (SENDS["query"], True),
+        (SENDS["header"], True),
+    ],
+)
+def test_a_key_that_is_sent_before_any_trial_is_masked(project, server, send, is_in_setup):
+    server.answer = lambda _: {}
+    project.write("secret.txt", KEY)
+    project.write("ai-eval.toml", 'setup = "app:log_in"' if is_in_setup else "")
+    project.write(
+        "app.py",
+        f"""
+        import httpx, os, requests, urllib.request
+        URL = {server.origin!r} + "/login"
+        key = open("secret.txt").read()
+
+        def log_in():
+            {send}
+            if os.environ.get("REFUSE"):
+                raise ValueError("refused " + key)
+        """,
+    )
+    project.module(f"""
+        import app
+        {"" if is_in_setup else "app.log_in()"}
+        suite = Suite("s", [Case("a", "b")], task=lambda _: app.key)
+    """)
+    result = project.run()
+    assert result.trials[0]["output"] == "***"
+    assert KEY not in everything_written(project, result)
+    assert "refused ***" in project.cli("--check", env={"REFUSE": "1"}).err

@@ -8,7 +8,7 @@ from ai_eval.core.results import Trial
 
 _COMPARED_CHARACTERS = 1000
 # The digests of private runs depend on these patterns. After a change, their errors count as new once.
-_FOLDERS = re.compile(r"(?<![\w/])/(?:[\w.~@+-]+/)+")
+_FOLDERS = re.compile(r"(?<![\w/])\.?/(?:[\w.~@+-]+/)*")
 _TEMPORARY_NAME = re.compile(r"\btmp\w{8}\b")
 _PREFIXED_ID = re.compile(r"\b(?:req|request|chatcmpl|msg|resp|call|run|trace)[_-][\w-]{8,}")
 _STATUS_OR_WORD = re.compile(r"(?:HTTP|[Cc]ode:?|[Ss]tatus:?) \d{1,3}\b|[\w-]+")

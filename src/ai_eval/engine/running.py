@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ai_eval.core.errors import ErrorKind, TransientError
 from ai_eval.core.failures import Failure
-from ai_eval.core.results import Grade, Reply, Trial
+from ai_eval.core.results import Grade, Trial
 from ai_eval.engine import failures, main_thread
 from ai_eval.engine.caller import Caller
+from ai_eval.engine.late_secrets import mask_reply_again
 from ai_eval.engine.loops import OutOfTime
 from ai_eval.engine.pool import CallResult, TrialTask
 from ai_eval.engine.storing import end_of, loss_in, stored_steps
@@ -21,7 +22,7 @@ from ai_eval.trial.reuse_notes import note_reuse
 from ai_eval.trial.spans import Role
 from ai_eval.trial.state import TrialContext, TrialState
 from ai_eval.util.conversation import last_message
-from ai_eval.util.secrets import Masker, without_credentials
+from ai_eval.util.secrets import without_credentials
 from ai_eval.util.values import to_json
 
 if TYPE_CHECKING:
@@ -146,7 +147,7 @@ class RunningTrial:
         trial.replies = tuple(reply for _, reply in state.kept_replies)
         if mask.count != self.secrets_at_start:
             for reply in trial.replies:
-                _mask_again(reply, mask)
+                mask_reply_again(reply, mask)
         note_reuse(trial, state)
         if steps := state.steps:
             trial.steps, loss = stored_steps(steps, mask)
@@ -160,11 +161,3 @@ class RunningTrial:
         trial.work, loss = workdir.changes.stored(workdir.workdir.digest, mask)
         trial.loss = trial.loss or loss
         workdir.close()
-
-
-def _mask_again(reply: Reply, mask: Masker) -> None:
-    """Masks in a reply the secrets that were learnt after it came."""
-    value = to_json(reply.value, mask)
-    if value != reply.value:
-        reply.value = value
-        reply.masked = True

@@ -171,7 +171,7 @@ class SuiteDumps:
     def _error_dump(self, group: ErrorGroup) -> Dump:
         """Returns one dump for the cases that have the same error, with the first as the example."""
         cases = list(group.cases.values())
-        sections = [self._sections.error(group.example)]
+        sections = self._rest_of_error(group.example)
         affected: Sentence = [case_name(cases[0])]
         if len(cases) > 1:
             in_suites = f" in {group.suite_count} suites" if group.suite_count > 1 else ""
@@ -192,6 +192,14 @@ class SuiteDumps:
             summary=summary,
             sections=sections + self._sections.of_trial(cases[0], group.example, None),
         )
+
+    def _rest_of_error(self, trial: Trial) -> list[Section]:
+        """Returns the error's section, without a first line that the dump's summary shows in full."""
+        first_line, _, other_lines = (trial.error or "").partition("\n")
+        if error_summary(trial).text != first_line:
+            return [self._sections.error(trial)]
+        rest = f"{other_lines}\n{trial.traceback}"
+        return [self._sections.text("Error", rest)] if rest.strip() else []
 
     def _finding_dump(self, finding: Finding) -> Dump:
         """Returns the dump of the case's worst trial on the finding's metric."""

@@ -45,6 +45,7 @@ def complete(
         observer.began(run)
     with closing(Scheduler(run, get_plan, mode, observers, stop)) as scheduler:
         make_trials_until_settled(run, gate, scheduler, mode, make_base_trials)
+    scheduler.mask_late_secrets()
     scheduler.note_unmetered_subjects()
     run.seconds = round(time.monotonic() - started, 3)
     seal(run)

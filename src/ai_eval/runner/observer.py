@@ -20,6 +20,9 @@ class Observer:
     def finished(self, trials: list[FinishedTrial]) -> None:
         """These trials have just finished."""
 
+    def revised(self, trials: list[FinishedTrial]) -> None:
+        """These trials, which had finished, held a secret that was learnt later and is now masked."""
+
     def paused(self, pauses: list[Pause]) -> None:
         """Calls are waiting for these endpoints. It is told each second, and with none once they go on."""
 

@@ -43,6 +43,9 @@ class Recorder(Observer):
         if not self._warned:
             self._write(lambda: self._store.put_trials(self._run_id, self._unwritten))
 
+    def revised(self, trials: list[FinishedTrial]) -> None:
+        self._unwritten += trials
+
     def ended(self, run: Run) -> None:
         # An evaluator that failed or skipped named no metric. The whole run has now shown which metrics
         # it gives, so those trials are written again.

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from ai_eval.core.results import SuiteResult, Trial, Usage
 from ai_eval.core.run import Run
 from ai_eval.engine.caller import Caller
+from ai_eval.engine.late_secrets import mask_again
 from ai_eval.engine.limits import Budget, RateLimiter
 from ai_eval.engine.main_thread import main_thread_calls
 from ai_eval.engine.outages import Outages, Pause
@@ -28,7 +29,7 @@ from ai_eval.subjects.function import FunctionSubject
 from ai_eval.trial.plan import PlannedCase
 from ai_eval.trial.state import TrialState
 from ai_eval.util.errors import EvalError, Problem
-from ai_eval.util.tracebacks import shorten_traceback
+from ai_eval.util.tracebacks import shorten_traceback, with_relative_paths
 
 if TYPE_CHECKING:
     from ai_eval.workdirs.manager import WorkdirManager
@@ -47,6 +48,7 @@ class Scheduler:
     stop: threading.Event
     _workdirs: "WorkdirManager | None" = field(default=None, init=False)
     _shown_pauses: list[Pause] = field(default_factory=list, init=False)
+    _secrets_at_first_trial: int | None = field(default=None, init=False)
 
     def close(self) -> None:
         """Ends every process of the run's trials, and removes every folder."""
@@ -124,6 +126,8 @@ class Scheduler:
 
         def keep(trials: list[FinishedTrial]) -> None:
             for index, trial in trials:
+                if trial.error:
+                    trial.error = with_relative_paths(trial.error, self._plan.root)
                 if trial.traceback:
                     trial.traceback = shorten_traceback(trial.traceback, self._plan.root)
                 suites[index].trials.append(trial)
@@ -139,6 +143,19 @@ class Scheduler:
                 suites[index].rounds = needed[index].rounds
             suites[index].sort_trials()
         return finished
+
+    def mask_late_secrets(self) -> None:
+        """Masks in every trial the secrets that were learnt while the trials ran."""
+        if self._secrets_at_first_trial is None or self._secrets_at_first_trial == self._plan.mask.count:
+            return
+        mask = self._plan.mask
+        changed = []
+        for index, suite in enumerate(self.run.suites):
+            changed += [(index, trial) for trial in suite.trials if mask_again(trial, mask)]
+            for preference in suite.preferences:
+                mask_again(preference, mask)
+        for observer in self.observers:
+            observer.revised(changed)
 
     def note_unmetered_subjects(self) -> None:
         """Adds a note for each subject whose model calls we did not see, so that `max_cost` missed them."""
@@ -169,6 +186,8 @@ class Scheduler:
             return not self.stop.is_set()
         runners = self._runners
         plan = self._plan
+        if self._secrets_at_first_trial is None:
+            self._secrets_at_first_trial = plan.mask.count
         budget = self.budget
         by_module: dict[str | None, list[int]] = defaultdict(list)
         for index in jobs:

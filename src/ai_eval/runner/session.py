@@ -16,6 +16,7 @@ from ai_eval.patches.env_file import default_variables
 from ai_eval.patches.import_path import Siblings, add_to_path, project_imports
 from ai_eval.patches.keys import placeholder_keys
 from ai_eval.patches.process import working_directory_restored
+from ai_eval.patches.sent_credentials import collecting_credentials
 from ai_eval.planning.context import PlanningContext
 from ai_eval.planning.planner import Planner
 from ai_eval.planning.rules import unused_names
@@ -50,6 +51,7 @@ class Session(ExitStack):
         self.request = request
         self._warn = warn
         self._live = live
+        self._sent_credentials: set[str] = set()
         project = request.confinement.project if request.confinement else open_project(Path.cwd(), os.environ)
         self.project = project.with_settings(**request.settings)
         self._data_folder = data_folder(self.project.root)
@@ -63,7 +65,10 @@ class Session(ExitStack):
             self.enter_context(default_variables(self._file_variables))
         if self.request.suites is not None:
             return self._plan_suites(self.request.suites, selection)
-        return self._plan_modules(choose_modules(), selection)
+        with collecting_credentials(self._sent_credentials):
+            plan = self._plan_modules(choose_modules(), selection)
+        plan.mask.add(self._sent_credentials)  # Factories run after the masker is built.
+        return plan
 
     def modules_of(self, run: Run) -> list[Path]:
         """Returns the modules that an earlier run's suites came from."""
@@ -141,7 +146,7 @@ class Session(ExitStack):
                 self._warn(f"warning: {error.cleaned(self._masker())}")
 
     def _masker(self) -> Masker:
-        mask = self.project.masker(os.environ, self.request.secrets)
+        mask = self.project.masker(os.environ, [*self.request.secrets, *self._sent_credentials])
         mask.add_environment(self._file_variables)  # Some may have lost to the real environment.
         return mask
 

@@ -17,3 +17,10 @@ def shorten_traceback(text: str, root: Path) -> str:
         return match[1] + within_package.removeprefix(f"{root}{os.sep}")
 
     return _FRAME_FILE.sub(shorten_path, _CARET_LINE.sub("", text))
+
+
+def with_relative_paths(message: str, root: Path) -> str:
+    """Gives the paths in an error's message that lie inside the project from its root, as in `./data/a`."""
+    if root == root.parent:
+        return message
+    return re.sub(rf"(?<![\w./-]){re.escape(f'{root}{os.sep}')}", lambda _: f".{os.sep}", message)
