@@ -26,6 +26,7 @@ def test_it_compares_uncommitted_edits_and_measures_a_base_once(repository, serv
     calls = len(server.requests)
     second = repository.run("--against", "main")
     assert second.code == 0 and len(server.requests) - calls == CASES
+    assert "edits" not in second.run
     assert second.run["baseline"]["id"] == first.run["baseline"]["id"]
 
     drift(server, 5)

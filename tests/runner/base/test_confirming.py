@@ -173,6 +173,17 @@ def test_a_base_whose_calls_are_refused_excuses_nothing(repository, server):
     assert_not_excused(repository.check(), "errored")
 
 
+def test_the_base_reads_its_own_config_and_evals(repository, server):
+    chat = module().replace("task: app:answer", "model: small\nendpoint: own")
+    config = CONFIRMING + f"[endpoints.own]\nbase_url = '{server.url}'\n"
+    repository.start_with(files(**{"ai-eval.toml": config, "s.eval.yaml": chat}))
+    server.answer = lambda request: "wrong" if "worse" in server.paths[-1] + request["model"] else "ok"
+    repository.write({"s.eval.yaml": chat.replace("small", "worse")})
+    assert_not_excused(repository.check("--concurrency", 1), "shows no drift that explains it")
+    repository.write({"s.eval.yaml": chat, "ai-eval.toml": config.replace("/v1", "/worse/v1")})
+    assert_not_excused(repository.check("--concurrency", 1), "shows no drift that explains it")
+
+
 def test_a_changed_evaluator_excuses_nothing(repository, server):
     repository.start_with(files(**{"s.eval.yaml": module(extra="evaluators: [{method: contains}]\n")}))
     drift(server, 1)

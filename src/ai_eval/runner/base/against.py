@@ -8,6 +8,8 @@ from contextlib import closing, suppress
 from importlib.metadata import distributions
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ai_eval.core.results import Usage
 from ai_eval.core.run import Origin, Run
 from ai_eval.loading.project import Project, open_project
@@ -69,6 +71,8 @@ def _kept_or_measured(
     with suppress(EvalError):  # It is missing or damaged, and is measured anew.
         kept = Run.load(file)
         kept.origin = origin
+        # A kept run is always confirmed on the base, which must not show as an edit to the evals.
+        kept.gate = replace(kept.gate, confirm_on_base=True)
         warn(f"{origin.branch} is unchanged, so its run {kept.id} is used again")
         return kept, None
 

@@ -59,6 +59,8 @@ class BaseRunner(ExitStack):
         except InterruptedError:
             return False
         except BaseError as error:
+            if scheduler.stop.is_set():  # Ctrl-C has ended git too, and a resumed run should try again.
+                return False
             detail = self._project.masker(self._environ, self._request.secrets)(error.detail)
             for suite in run.suites:
                 _distrust(suite, error.reason, detail.partition("\n")[0][:_LONGEST_DETAIL])

@@ -102,7 +102,7 @@ class Isolation:
 
     def install(self) -> None:
         for module in list(sys.modules.values()):
-            self._note_use(vars(module).get("__file__"))
+            self._note_use(getattr(module, "__dict__", {}).get("__file__"))
         sys.path[:] = map(self._redirection.redirected, sys.path)
         sys.meta_path.insert(0, self)
         sys.addaudithook(self._audit)

@@ -22,7 +22,7 @@ _SURROUNDINGS = """
     .github/workflows/* .github/actions/* action.yml action.yaml .gitlab-ci.yml .circleci/* .buildkite/*
     jenkinsfile azure-pipelines*.yml bitbucket-pipelines.yml *dockerfile* containerfile *compose*.yml
     *compose*.yaml .devcontainer/* .env .env.* *.env .envrc makefile *.mk justfile taskfile.y*ml tox.ini
-    noxfile.py procfile *.sh *.nix .gitmodules
+    noxfile.py procfile *.sh *.nix .gitmodules .ai-eval/*
 """.split()
 _PROJECT_KEYS = ("dependencies", "optional-dependencies", "requires-python", "scripts", "entry-points")
 _INSTALLERS = ("uv", "poetry", "pdm", "hatch", "pixi", "setuptools", "rye")
