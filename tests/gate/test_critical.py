@@ -63,6 +63,21 @@ def test_half_the_time_is_red_though_the_first_trial_passes(main, first):
     assert (result.verdict, result.suites[0].regressed) == ("fail", ["c0"])
 
 
+def test_a_resumed_baseline_gets_the_trials_that_it_lacks(project):
+    project.write("ai-eval.toml", 'concurrency = 1\n[gate]\ncritical_tags = ["safety"]')
+    project.module("""
+def task(text, trial):
+    trial.set_usage(cost=1)
+    return text
+
+suite = Suite("s", [Case("a", "a", tags=["safety"]), Case("b", "b")], task=task)
+""")
+    stopped = project.run("--all", "--repeats", "5", "--max-cost", "15")
+    assert 10 < len(stopped.trials) < 35
+    resumed = project.run("--resume")
+    assert (resumed.code, len(resumed.trials)) == (0, 35)
+
+
 def test_one_slip_is_noise(main):
     result = run(suite_of(lambda attempt: int(attempt != 2)), baseline=main)
     assert (result.verdict, trials_of(result, "c0")) == ("pass", 16)

@@ -40,12 +40,9 @@ class Suspicion(NamedTuple):
 
 
 def _has_regressed(suite: SuiteResult) -> bool:
-    """Tells whether the suite is red against its baseline, so that further rounds would decide nothing."""
-    comparison = suite.comparison
-    if comparison and (comparison.too_many_broke or comparison.broken_critical):
-        return True
-    has_fallen = any(metric.gate and metric.regressed for metric in suite.metrics)
-    return has_fallen or any(result.is_red for result in suite.slices)
+    """Tells whether the whole suite is red against its baseline, so that more rounds would add nothing."""
+    too_many_broke = suite.comparison is not None and suite.comparison.too_many_broke
+    return too_many_broke or any(metric.gate and metric.regressed for metric in suite.metrics)
 
 
 class RecheckPlanner:
