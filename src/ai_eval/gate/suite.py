@@ -64,7 +64,7 @@ class SuiteAssessor:
         broken = [each for each in findings if each.status == status_that_counts and each.metric in gating]
         regressed = {finding.case for finding in broken}
         slices = self.slices.moved(metrics, broken, levels, self.drift) if self.slices else []
-        comparison = self._comparison(metrics, regressed, slices)
+        comparison = self._comparison(metrics, findings, regressed, slices)
         if comparison and (comparison.too_many_broke or any(map(_dropped_beyond_noise, metrics))):
             # A case is called noise only in a suite that is within noise.
             findings = [
@@ -90,12 +90,12 @@ class SuiteAssessor:
         for metric in self._suite.metrics:
             for case_id in comparison.fall_carried_by.get(metric.key, ()):
                 known = by_place.get((metric.key, case_id))
-                if not known or known.status not in ("broke", "unconfirmed", "drifted"):
+                if not known or known.status not in ("broke", "unconfirmed"):
                     by_place[metric.key, case_id] = self._finder.worse(metric, case_id, levels)
         return list(by_place.values())
 
     def _comparison(
-        self, metrics: list[Metric], regressed: set[str], slices: list[SliceResult]
+        self, metrics: list[Metric], findings: list[Finding], regressed: set[str], slices: list[SliceResult]
     ) -> Comparison | None:
         pairing = self.pairing
         if not pairing or not self._baseline:
@@ -117,7 +117,7 @@ class SuiteAssessor:
             errored_before=self._uncompared.cases("errored_before"),
             graded_differently=self._uncompared.cases("graded_differently"),
             old_errors=cases_with_old_errors(self._suite, self._baseline.stored),
-            fall_carried_by=_fall_carriers(pairing, metrics, slices),
+            fall_carried_by=_without_drifted(_fall_carriers(pairing, metrics, slices), findings),
             broken_critical=[case_id for case_id in self.critical.ids if case_id in regressed],
             critical_baseline_trials=self.critical.baseline_trials(),
             too_many_broke=len(regressed) > cases.allowed_breaks(self.settings, len(compared)),
@@ -181,6 +181,12 @@ def _fall_carriers(
                 dict.fromkeys(case for each in fallen for case in each.fall_carried_by)
             )
     return carriers
+
+
+def _without_drifted(carriers: dict[str, list[str]], findings: list[Finding]) -> dict[str, list[str]]:
+    """A case that drifted is not blamed for a fall, even where the rest of that fall is the change's own."""
+    drifted = {(finding.metric, finding.case) for finding in findings if finding.status == "drifted"}
+    return {key: [case for case in ids if (key, case) not in drifted] for key, ids in carriers.items()}
 
 
 def _dropped_beyond_noise(metric: Metric) -> bool:

@@ -45,6 +45,7 @@ def test_drift_is_named_and_a_break_beside_it_stays_red(project, server):
     repository.write({"app.py": breaking(7)})
     result = repository.check()
     assert (result.code, result.suite["drifted"], result.suite["regressed"]) == (1, ["n1", "n2"], ["n7"])
+    assert result.markdown.count("<summary>❌") == 1, "only the broken case is marked as a failure"
 
 
 def test_a_missed_threshold_is_excused_only_as_far_as_drift_explains_it(repository, server):
