@@ -78,6 +78,14 @@ suite = Suite("s", [Case("a", "a", tags=["safety"]), Case("b", "b")], task=task)
     assert (resumed.code, len(resumed.trials)) == (0, 35)
 
 
+def test_it_is_shown_first_beside_cases_that_fell_further(main):
+    suite = suite_of()
+    suite.task = lambda case, trial: int(case > 9) if case else half(trial.attempt)
+    report = render_markdown(run(suite, baseline=main))
+    assert "the critical case `c0` broke in `s`; `g` fell" in report
+    assert " c0: 30 of 30" in report.split("<summary>")[1]
+
+
 def test_one_slip_is_noise(main):
     result = run(suite_of(lambda attempt: int(attempt != 2)), baseline=main)
     assert (result.verdict, trials_of(result, "c0")) == ("pass", 16)

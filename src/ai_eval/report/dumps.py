@@ -81,11 +81,13 @@ def places_carrying_fall(suite: SuiteResult) -> set[tuple[str, str]]:
 
 
 def _worst_first(suite: SuiteResult) -> list[Finding]:
-    """Sorts by status, then with those that carry a fall first, and then by how far each case dropped."""
+    """Sorts by status. Critical cases lead, then those that carry a fall, then the largest drops."""
     carrying = places_carrying_fall(suite)
+    critical = set(suite.comparison.broken_critical if suite.comparison else ())
 
-    def order(finding: Finding) -> tuple[int, bool, float]:
-        return _rank(finding), (finding.metric, finding.case) not in carrying, -drop_of(finding)
+    def order(finding: Finding) -> tuple[int, bool, bool, float]:
+        carries_fall = (finding.metric, finding.case) in carrying
+        return _rank(finding), finding.case not in critical, not carries_fall, -drop_of(finding)
 
     return sorted(suite.findings, key=order)
 
