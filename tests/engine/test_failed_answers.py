@@ -148,3 +148,14 @@ def test_an_empty_account_stops_at_the_first_request_whatever_the_sdk_would_retr
     result = run(suite_of(TASKS[task](server)), concurrency=1)
     assert (result.verdict, len(server.requests)) == ("error", 1)
     assert "Check your plan" in result.suites[0].trials[1].error
+
+
+def test_an_async_app_that_raises_on_a_failed_answer_has_no_output(library, server):
+    fail_b(server, "openai", Says("", ending="filter"))
+    ask = ask_with_requests(server.url)
+
+    async def app(question):
+        return ask(question)[0]
+
+    failed = run(suite_of(app)).suites[0].trials[1]
+    assert (failed.output, failed.error, "content filter" in failed.failed_answer) == ("", None, True)

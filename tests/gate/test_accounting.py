@@ -173,3 +173,18 @@ def test_a_run_that_is_mostly_errors_is_never_a_pass(project):
     assert first_line(result).endswith("most trials errored, in `s`")
     project.write("ai-eval.toml", "[gate]\nmax_errors = 100")
     assert run(suite_of(crashing, cases=10)).verdict == "error"
+
+
+def test_a_case_that_a_rare_error_now_breaks_is_not_called_already_failing():
+    result = run(suite_of({0: [CRASH]}), baseline=main_of({0: [CRASH, 1]}))
+    assert result.suites[0].regressed == ["0"]
+    assert "already failing" not in render_markdown(result)
+
+
+def test_an_error_is_told_once_with_paths_from_the_projects_root(project):
+    missing = FileNotFoundError(f"no {project.root}/data/a.txt or {project.root}/b.txt")
+    result = run(suite_of({0: [missing]}))
+    assert render_markdown(result).count("no ./data/a.txt or ./b.txt") == 1
+    # The first release stored such paths whole.
+    baseline = main_of({0: [FileNotFoundError("no /home/ci/shop/data/a.txt or /home/ci/shop/b.txt")]})
+    assert run(suite_of({0: [missing]}), baseline=baseline).suites[0].comparison.old_errors == ["0"]

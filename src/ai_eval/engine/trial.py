@@ -64,7 +64,8 @@ class SuiteRunner:
         answer = yield from self._call_subject(trial)
         if reason := reason_for_failed_answer(answer, trial.state):
             trial.failed_answer = reason
-            return self.finish(trial, answer.value or "", failed_answer_grades(self.suite, case, reason))
+            output = answer.value if answer.error is None else None
+            return self.finish(trial, output or "", failed_answer_grades(self.suite, case, reason))
         if answer.error is not None:
             kind = ErrorKind.TIMEOUT if isinstance(answer.error, OutOfTime) else ErrorKind.SUBJECT
             trial.add_call_error(TrialError(kind, answer.error, failure=answer.failure))

@@ -19,6 +19,7 @@ While a project is loaded and run:
 - `import_path.py`: `sys.path` and `sys.modules`.
 - `keys.py`: lookups of providers' keys in `os.environ`, and httpcore's pools, which send no placeholder.
 - `env_file.py`: the variables of the config's `env_file`, in `os.environ`.
+- `sent_credentials.py`, until the project has loaded: where HTTP libraries send a request, to read its keys.
 - `process.py`: the working directory is put back.
 - `csv_limit.py`: the `csv` module's limit on the size of a field.
 

@@ -163,9 +163,13 @@ class SuiteDumps:
     def _is_under_threshold(self, finding: Finding) -> bool:
         return bool(finding.after) and is_below(mean(finding.after), self._thresholds[finding.metric])
 
+    def _is_nothing_new(self, group: ErrorGroup) -> bool:
+        """Returns whether the error is old and did no harm. One that was rare before can break a case."""
+        return group.is_old and not group.got_worse and not self._run.mostly_errors
+
     def _error_rank(self, group: ErrorGroup) -> int:
         """An error comes first, unless it is tolerated and so decides nothing."""
-        if group.is_old and not self._run.mostly_errors:
+        if self._is_nothing_new(group):
             return _WORST_FIRST.index("already_failing")
         decides = self._run.verdict == "error" or has_too_many_errors(self._run) or group.got_worse
         return _ERROR_RANK if decides else _WORST_FIRST.index("failing")
@@ -184,7 +188,7 @@ class SuiteDumps:
             sections.append(self._sections.text("Cases", ", ".join(names)))
         summary = say("{}: {}", affected, error_summary(group.example))
         result: Result = "error" if self._suite.gate else "warn"
-        if group.is_old and not self._run.mostly_errors:
+        if self._is_nothing_new(group):
             summary.append(_STATUS_SUFFIXES["already_failing"])
             result = "info"
         return self._dump(
