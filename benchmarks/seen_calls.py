@@ -22,7 +22,7 @@ CALLS = 100
 ROUNDS = 7
 SYSTEM = "You answer questions about orders, and you are brief and polite. " * 30
 WORDS = [" word"] * 50
-HEAD = {"id": "chatcmpl-1", "created": 1, "model": "gpt-4.1-mini"}
+HEAD = {"id": "chatcmpl-1", "created": 1, "model": "gpt-4.1-mini-2025-04-14"}
 USAGE = {"prompt_tokens": 500, "completion_tokens": 50, "total_tokens": 550}
 
 

@@ -5,6 +5,9 @@ import re
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,16 +19,12 @@ _OLLAMA_PATH = re.compile(r"/api/(chat|generate|embed|embeddings)$")
 _LOCAL_RUNTIME = re.compile(r"ollama|llama_?cpp|vllm|mlx|gpt4all|lm_?studio|huggingface", re.IGNORECASE)
 _DATED_NAME = re.compile(r"-20\d\d-?\d\d-?\d\d$")
 
-_Lookup = tuple[str, str | None, str | None]
-"""A model's name, with the id or the URL of its provider if one is known."""
-
 
 class Prices:
     """The prices of one run's model calls."""
 
     def __init__(self, configured: Mapping[str, Price]) -> None:
         self._configured = configured
-        self._unlisted: set[_Lookup] = set()
         self._is_loading = False
         self._lock = threading.Lock()  # Without it, each waiting thread would build the list's index anew.
 
@@ -53,16 +52,11 @@ class Prices:
         if any(_is_local(name.partition(":")[0]) for name in names if ":" in name):
             return None
         with self._lock:
-            for name in reversed(names):
-                lookup = _lookup_for(name, source)
-                if lookup not in self._unlisted:
-                    try:
-                        return _listed_cost(lookup, tokens)
-                    except (LookupError, ValueError):
-                        self._unlisted.add(lookup)
-        return None
+            model = next(filter(None, (_listed_model(name, source) for name in reversed(names))), None)
+        return _listed_cost(model.get_prices(datetime.now(UTC)), tokens) if model else None
 
 
+@lru_cache(maxsize=256)
 def _is_local(source: str) -> bool:
     """Returns whether a URL is on this machine or a private network, or a name is that of a local runtime."""
     if "://" not in source:
@@ -85,7 +79,21 @@ def _came_through_gateway(names: Sequence[str]) -> bool:
     return len(set(names)) == 2 and bool(_DATED_NAME.search(names[-1]))
 
 
-def _lookup_for(name: str, source: str) -> _Lookup:
+@lru_cache(maxsize=256)
+def _listed_model(name: str, source: str) -> Any:
+    """Returns the price list's entry for a model, or None."""
+    from genai_prices import Usage, calc_price
+
+    name, provider_id, url = _lookup_for(name, source)
+    provider: dict[str, Any] = {"provider_api_url": url} if url else {"provider_id": provider_id}
+    try:
+        return calc_price(Usage(input_tokens=1, output_tokens=1), name, **provider).model
+    except (LookupError, ValueError):
+        return None
+
+
+def _lookup_for(name: str, source: str) -> tuple[str, str | None, str | None]:
+    """Returns a model's name in the price list, with the id or the URL of its provider if one is known."""
     from genai_prices.data_snapshot import get_snapshot
 
     def is_listed(provider_id: str | None, url: str | None) -> bool:
@@ -106,17 +114,22 @@ def _lookup_for(name: str, source: str) -> _Lookup:
     return name, "openai" if name.startswith("text-embedding-") else None, None
 
 
-def _listed_cost(lookup: _Lookup, tokens: Tokens) -> float:
-    from genai_prices import Usage, calc_price
-
-    name, provider_id, url = lookup
+def _listed_cost(prices: Any, tokens: Tokens) -> float:
+    """Gives what `calc_price` would. That checks the model's entry anew each time, which is slow."""
     cache_read = min(tokens.cache_read, tokens.input)
     cache_write = min(tokens.cache_write, tokens.input - cache_read)
-    usage = Usage(
-        input_tokens=tokens.input,
-        output_tokens=tokens.output,
-        cache_read_tokens=cache_read or None,
-        cache_write_tokens=cache_write or None,
-    )
-    provider: dict[str, Any] = {"provider_api_url": url} if url else {"provider_id": provider_id}
-    return float(calc_price(usage, name, **provider).total_price)
+    counts = [(tokens.input - cache_read - cache_write, prices.input_mtok), (tokens.output, prices.output_mtok)]
+    for count, kind in (cache_read, "cache_read_mtok"), (cache_write, "cache_write_mtok"):
+        if count:
+            price = getattr(prices, kind)
+            counts.append((count, prices.input_mtok if price is None else price))
+    for_tokens = sum(count * _price_in_tier(price, tokens.input) for count, price in counts) / Decimal(10**6)
+    return float(for_tokens + _price_in_tier(prices.requests_kcount, tokens.input) / 1000)
+
+
+def _price_in_tier(price: Any, input_tokens: int) -> Decimal:
+    """Some models charge more for all of a call whose input is long."""
+    if not hasattr(price, "tiers"):
+        return Decimal(price or 0)
+    reached = [tier.price for tier in price.tiers if input_tokens > tier.start]
+    return Decimal(reached[-1] if reached else price.base)

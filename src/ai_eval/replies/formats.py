@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -65,8 +66,14 @@ class WireCall:
 
 def may_be_model_call(method: str, url: str) -> bool:
     """Returns whether a request's body is worth reading for `recognize_call`."""
-    path = _path_of(url)
-    return method.upper() == "POST" and any(wire_format.path.search(path) for wire_format in FORMATS.values())
+    return method.upper() == "POST" and bool(_formats_at(_path_of(url)))
+
+
+@lru_cache(maxsize=256)
+def _formats_at(path: str) -> list[tuple[WireFormat, str]]:
+    """Returns the formats that are served at such a path, each with the model that the path names."""
+    matches = ((wire_format, wire_format.path.search(path)) for wire_format in FORMATS.values())
+    return [(found, unquote(match.groupdict().get("model") or "")) for found, match in matches if match]
 
 
 def recognize_call(method: str, url: str, content: bytes | str) -> WireCall | None:
@@ -74,12 +81,10 @@ def recognize_call(method: str, url: str, content: bytes | str) -> WireCall | No
     body = parse_json(content) if may_be_model_call(method, url) else None
     if not isinstance(body, dict):
         return None
-    path = _path_of(url)
-    for wire_format in FORMATS.values():
-        if match := wire_format.path.search(path):
-            model = as_text(body.get("model")) or unquote(match.groupdict().get("model") or "")
-            if wire_format.is_request({**body, "model": model or None}):
-                return WireCall(wire_format, body, model)
+    for wire_format, model_in_path in _formats_at(_path_of(url)):
+        model = as_text(body.get("model")) or model_in_path
+        if wire_format.is_request({**body, "model": model or None}):
+            return WireCall(wire_format, body, model)
     return None
 
 
@@ -109,7 +114,8 @@ def read_reply_json(wire_format: WireFormat, body: Any) -> ModelReply:
 def _read_stream(wire_format: WireFormat, events: list[Json]) -> ModelReply:
     body, has_ended = wire_format.join_events(events)
     reply = read_reply_json(wire_format, body)
-    if error := next(filter(None, map(read_error, events)), None):
+    suspects = [event for event in events if "error" in event or "error" in event.values()]
+    if error := next(filter(None, map(read_error, suspects)), None):
         return dataclasses.replace(reply, ending=Ending.ERROR, error=error)
     if reply.is_whole and not has_ended:
         is_empty = reply == ModelReply()

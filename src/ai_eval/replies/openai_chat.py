@@ -56,6 +56,8 @@ def read_tool_requests(message: Json) -> tuple[ToolRequest, ...]:
 def _texts_in(message: Json) -> tuple[str, str]:
     """Returns the text and the thinking in a message or a delta. Mistral gives both as parts."""
     content = message.get("content")
+    if isinstance(content, str) and "reasoning" not in message and "reasoning_content" not in message:
+        return content, ""  # Nearly each piece of a stream is of this kind.
     parts = as_objects(content)
     text = as_text(content) or "".join(as_text(part.get("text")) for part in parts)
     thinking = as_text(message.get("reasoning_content")) or as_text(message.get("reasoning"))
@@ -91,11 +93,13 @@ def _join_events(events: list[Json]) -> tuple[Json, bool]:
     body: Json = {}
     pieces_by_index: dict[int, list[Json]] = defaultdict(list)
     for event in events:
-        body |= {key: event[key] for key in ("model", "system_fingerprint", "usage") if event.get(key)}
-        if usage := dig(event, "x_groq", "usage"):
+        for key in "model", "system_fingerprint", "usage":
+            if event.get(key):
+                body[key] = event[key]
+        if "x_groq" in event and (usage := dig(event, "x_groq", "usage")):
             body["usage"] = usage
         for piece in as_objects(event.get("choices")):
-            pieces_by_index[as_count(piece.get("index"))].append(piece)
+            pieces_by_index[as_count(piece["index"]) if piece.get("index") else 0].append(piece)
     choices = [_join_choice(pieces) for _, pieces in sorted(pieces_by_index.items())]
     has_ended = DONE in events or all(choice["finish_reason"] for choice in choices)
     return {**body, "choices": choices}, has_ended
@@ -107,8 +111,8 @@ def _join_choice(pieces: list[Json]) -> Json:
     message = {
         "content": "".join(texts),
         "reasoning": "".join(thoughts),
-        "refusal": "".join(as_text(delta.get("refusal")) for delta in deltas),
-        "tool_calls": _join_tool_calls(deltas),
+        "refusal": "".join(as_text(delta.get("refusal")) for delta in deltas if "refusal" in delta),
+        "tool_calls": _join_tool_calls([delta for delta in deltas if "tool_calls" in delta]),
     }
     last = {key: piece[key] for piece in pieces for key in ("finish_reason", "error") if piece.get(key)}
     return {"message": message, "finish_reason": None, **last}

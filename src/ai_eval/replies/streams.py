@@ -21,7 +21,20 @@ def read_events(content: bytes) -> list[Json]:
         return list(_aws_events(content))
     if content.lstrip().startswith(b"{"):
         return as_objects([parse_json(line) for line in content.splitlines()])
-    return list(_server_sent_events(content))
+    return _plain_events(content) or list(_server_sent_events(content))
+
+
+def _plain_events(content: bytes) -> list[Json] | None:
+    """Reads in one go the usual stream, in which each event has one line of JSON. Any other gives None."""
+    lines = content.split(b"\n")
+    data = [line[6:] for line in lines if line.startswith(b"data: {")]
+    is_done = b"data: [DONE]" in lines
+    if len(data) + is_done != content.count(b"data:") or b"error:" in content:
+        return None
+    events = parse_json(b"[%b]" % b",".join(data))
+    if not isinstance(events, list) or len(events) != len(data):
+        return None
+    return as_objects([*events, DONE] if is_done else events)
 
 
 def _server_sent_events(content: bytes) -> Iterator[Json]:

@@ -34,7 +34,6 @@ _LAYOUTS: dict[str, dict[str, Any]] = {
     "spaced": {},
     "indented": {},
 }
-_END_OF_EVENT = re.compile(r"(?<=\n\n)|(?<=\r\n\r\n)")
 _VALUE = re.compile(r'("[^"\\\t]*(?:\\.[^"\\\t]*)*"|\d+)')
 _AWS_LENGTHS = struct.Struct(">II")
 _AWS_CHECKSUM = struct.Struct(">I")
@@ -120,8 +119,12 @@ def _write_json(value: Any, layout: str) -> str:
 
 def _as_events(body: bytes) -> dict[str, Any]:
     text = body.decode()
-    events = text.splitlines(keepends=True) if text.startswith("{") else _END_OF_EVENT.split(text)
-    events = list(filter(None, events))
+    if text.startswith("{"):
+        events = text.splitlines(keepends=True)
+    else:
+        blank_line = "\r\n\r\n" if "\r\n\r\n" in text else "\n\n"
+        *whole_events, rest = text.split(blank_line)
+        events = [event + blank_line for event in whole_events] + ([rest] if rest else [])
     if len(events) < 2 or text.startswith(("{\n", "\0")):
         raise ValueError("it is not a stream of text")
     return {"events": list(_runs(events))}

@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -28,6 +29,8 @@ _AWS_ACCESS_KEY = re.compile(r"Credential=(\w+)")
 
 def credentials_in_urls(text: str) -> Iterator[str]:
     """Yields the credentials in the queries and before the hosts of the URLs in a text."""
+    if "=" not in text and "@" not in text:
+        return
     found = _CREDENTIAL_IN_QUERY.findall(text) + _AZURE_FUNCTION_KEY.findall(text)
     found += map(_secret_of_login, _USERINFO.findall(text))
     for value in found:
@@ -41,8 +44,13 @@ def credentials_in_headers(headers: Mapping[Any, Any]) -> Iterator[str]:
         name = _as_text(raw_name).lower()
         if name == "cookie":
             yield from _login_cookies(_as_text(raw_value))
-        elif _CREDENTIAL_HEADER.search(name) and not _ORDINARY_HEADER.search(name):
+        elif _holds_credential(name):
             yield from _credentials_in_value(_as_text(raw_value).strip())
+
+
+@lru_cache(maxsize=256)
+def _holds_credential(header: str) -> bool:
+    return bool(_CREDENTIAL_HEADER.search(header)) and not _ORDINARY_HEADER.search(header)
 
 
 def _credentials_in_value(value: str) -> Iterator[str]:

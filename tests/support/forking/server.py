@@ -11,6 +11,7 @@ import socket
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 
 # Python and the C library read these as they start, which is too early for a fork to change them.
 START_UP_VARIABLES = ("PYTHON", "LANG=", "LC_", "TZ=", "LD_")
@@ -37,8 +38,10 @@ def fork_and_supervise(connection):
         return
 
     def kill_when_client_is_gone():
-        connection.recv(1)
-        os.kill(child, signal.SIGKILL)
+        with suppress(ConnectionError):
+            connection.recv(1)
+        with suppress(ProcessLookupError):  # A client that was told of the fork's end goes too.
+            os.kill(child, signal.SIGKILL)
 
     threading.Thread(target=kill_when_client_is_gone).start()
     try:

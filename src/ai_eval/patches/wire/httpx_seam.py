@@ -5,7 +5,7 @@ process, never gets here. A transport that is built on aiohttp, as litellm's is,
 """
 
 import functools
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
@@ -27,7 +27,8 @@ def patch_httpx(undo: ExitStack, httpx: Any) -> None:
 
     @functools.wraps(send)
     def handle_request(transport: Any, request: Any) -> Any:
-        exchange = _begin(request, request.read()) if _is_watched(request) else None
+        begin = _watch(request)
+        exchange = begin(request.read()) if begin else None
         if exchange is None:
             return send(transport, request)
         if reply := exchange.prepare():
@@ -41,7 +42,8 @@ def patch_httpx(undo: ExitStack, httpx: Any) -> None:
 
     @functools.wraps(send_async)
     async def handle_async_request(transport: Any, request: Any) -> Any:
-        exchange = _begin(request, await request.aread()) if _is_watched(request) else None
+        begin = _watch(request)
+        exchange = begin(await request.aread()) if begin else None
         if exchange is None:
             return await send_async(transport, request)
         if reply := await exchange.aprepare():
@@ -57,13 +59,13 @@ def patch_httpx(undo: ExitStack, httpx: Any) -> None:
     replace_attribute(undo, httpx.AsyncHTTPTransport, "handle_async_request", handle_async_request)
 
 
-def _is_watched(request: Any) -> bool:
-    note_request(str(request.url), request.headers)
-    return is_watched(request.method, str(request.url))
-
-
-def _begin(request: Any, body: bytes) -> Exchange | None:
-    return Exchange.begin(request.method, str(request.url), request.headers.multi_items(), body)
+def _watch(request: Any) -> Callable[[bytes], Exchange | None] | None:
+    """Notes a request. If it may be a model call, returns what begins its exchange, given the body."""
+    url, headers = str(request.url), request.headers.multi_items()
+    note_request(url, dict(headers))
+    if not is_watched(request.method, url):
+        return None
+    return functools.partial(Exchange.begin, request.method, url, headers)
 
 
 class _WatchedStream:

@@ -32,9 +32,9 @@ class WireReader:
         unanswered: set[object] = set()
         for span in trial.spans_of_try:
             if isinstance(span, ModelCallSpan):
-                unanswered.update(
-                    request.id for message in span.messages for request in message.tool_requests
-                )
+                for message in span.messages:
+                    for request in message.tool_requests:
+                        unanswered.add(request.id)
             elif isinstance(span, ToolCallSpan):
                 unanswered.discard(span.id)
         if unanswered:
