@@ -1,6 +1,7 @@
 """What a call costs. The hosted addresses here are only looked up in the price list, and never called."""
 
 import threading
+from contextlib import suppress
 
 import pytest
 from support import Says
@@ -86,3 +87,21 @@ def test_three_sends_are_three_calls_and_a_lost_one_does_not_end_a_run_with_a_bu
     assert (usage["calls"], usage["lost_calls"], usage.get("cost")) == (3, 2, None)
     # The lost calls count as a dollar each, so that the third answer reaches the limit.
     assert "stopped after 3 trials: it reached its `--max-cost` of 5 dollars" in result.markdown
+
+
+def test_a_cost_is_what_the_price_list_works_out():
+    from genai_prices import Usage, calc_price
+    from genai_prices.data import providers
+
+    compared = 0
+    models = [(provider, model) for provider in providers for model in provider.models]
+    for provider, model in models[::3]:
+        for size in (1_000, 300_000):
+            usage = Usage(input_tokens=size, output_tokens=70, cache_read_tokens=300, cache_write_tokens=110)
+            with suppress(LookupError):
+                listed = float(calc_price(usage, model.id, provider_id=provider.id).total_price)
+                cost = Prices({})([f"{provider.id}:{model.id}"], Tokens(size, 70, 300, 110))
+                if cost is not None and provider.id.isidentifier():
+                    assert cost == pytest.approx(listed), (provider.id, model.id)
+                    compared += 1
+    assert compared > 300

@@ -84,23 +84,21 @@ def test_a_call_at_import_sends_no_placeholder(project, server):
     assert (result.code, "OPENAI_API_KEY is not set" in result.err, server.requests) == (2, True, [])
 
 
-def test_other_providers_keep_their_other_credentials_and_need_none(project, server):
-    project.module(
-        """
-        import anthropic
-        from google import genai
-        claude, gemini = anthropic.Anthropic(), genai.Client()
-        def task(text):
-            text = os.environ.get("PROMPT", "") + text
-            claude.messages.create(model="m", max_tokens=9, messages=[{"role": "user", "content": text}])
-            return gemini.models.generate_content(model="m", contents=text).text
-        suite = Suite("s", [Case("a")], task=task, evaluators=[lambda output: True])
-        """
-    )
-    credentials = without_keys(server, ANTHROPIC_AUTH_TOKEN="claudes-own", GEMINI_API_KEY="geminis-own")
-    project.run(env=credentials, save="main.json")
-    assert project.run(*REUSE, env=without_keys(server)).code == 0
-    assert project.run(*REUSE, env=credentials | {"PROMPT": "new "}).code == 0
-    _, _, to_claude, to_gemini = server.headers
-    assert (to_claude["Authorization"], to_claude["x-api-key"]) == ("Bearer claudes-own", None)
-    assert to_gemini["x-goog-api-key"] == "geminis-own"
+def test_code_that_is_run_again_for_want_of_a_key_is_told_of(project, server):
+    project.module("""
+        print("loading", file=sys.stderr)
+        key = os.environ["GROQ_API_KEY"]
+        suite = Suite("s", [Case("a", "a")], task=lambda text: text)
+    """)
+    err = project.cli("--check", env=without_keys(server)).err
+    assert (err.count("loading"), err.count("GROQ_API_KEY, so it is run again")) == (2, 1)
+
+
+def test_a_call_that_is_made_again_for_want_of_a_key_counts_once(project, server):
+    write_app(project, "client = lambda: OpenAI(api_key='the-real-one')")
+    module = project.root / "a.eval.py"
+    module.write_text(module.read_text().replace("text))", "text) + os.environ['GROQ_API_KEY'][:0])"))
+    project.run(env=server.environ | {"GROQ_API_KEY": "groqs"}, save="main.json")
+    trials = project.run(*REUSE, env=server.environ).trials
+    assert [trial["usage"]["calls"] for trial in trials] == [1, 1]
+    assert "with a placeholder for GROQ_API_KEY" in str(trials)

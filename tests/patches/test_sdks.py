@@ -2,13 +2,16 @@
 
 import itertools
 import json
+import os
 import threading
 from functools import partial
 
 import pytest
-from support import Call, Says, sdk_apps
+import trustme
+from support import Call, Fails, Says, sdk_apps
 
 from ai_eval import Case, Run, Suite, replay, run
+from ai_eval.patches.keys import placeholder_keys
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("library")]
 
@@ -17,9 +20,17 @@ GOOD, HARMFUL = "Be helpful.", "Be rude."
 APPS = sdk_apps.AGENTS + sdk_apps.CHATS
 
 
+@pytest.fixture(scope="module")
+def one_authority(tmp_path_factory):
+    """Each new client loads the trusted certificates, and the usual hundred take longer than its calls."""
+    path = tmp_path_factory.mktemp("tls") / "authority.pem"
+    trustme.CA().cert_pem.write_to_path(path)
+    return str(path)
+
+
 @pytest.fixture(autouse=True)
-def model(library, server, monkeypatch):
-    for name, value in server.environ.items():
+def model(library, server, monkeypatch, one_authority):
+    for name, value in {**server.environ, "SSL_CERT_FILE": one_authority}.items():
         monkeypatch.setenv(name, value)
     ids = itertools.count()
 
@@ -97,6 +108,56 @@ def test_requests_of_any_format_can_be_sent_to_another_model(app, server):
     assert (asked["model"], system["content"], result["content"]) == ("other", GOOD, "Clear skies in Oslo")
     assert result["tool_call_id"] == call["tool_calls"][0]["id"]
     assert asked["tools"][0]["function"]["parameters"] == sdk_apps.SCHEMA
+
+
+@pytest.mark.parametrize(
+    ("app", "key"),
+    [
+        (sdk_apps.anthropic_agent, "ANTHROPIC_API_KEY"),
+        (sdk_apps.gemini_agent, "_API_KEY"),
+        (sdk_apps.boto3_agent, "AWS_ACCESS_KEY_ID"),
+    ],
+)
+def test_no_key_is_needed_until_a_call_must_go_live(app, key, server, monkeypatch, tmp_path):
+    main = run(suite_of(app))
+    for name in server.environ:
+        if "KEY" in name:
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with placeholder_keys():  # The command line does this, where importing each SDK anew takes seconds.
+        assert only_trial(run(suite_of(app), baseline=main, reuse=True)).output == ANSWER
+        changed = run(suite_of(app, HARMFUL), baseline=main, reuse=True)
+    assert f"{key} is not set" in changed.suites[0].trials[0].error
+    assert len(server.requests) == 2
+
+
+def test_a_providers_other_credential_is_not_displaced(server, monkeypatch):
+    main = run(suite_of(sdk_apps.anthropic_agent))
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "claudes-own")
+    for app in sdk_apps.anthropic_agent, sdk_apps.gemini_agent:
+        with placeholder_keys():
+            only_trial(run(suite_of(app, "Be brief."), baseline=main, reuse=True))
+    to_claude, to_gemini = server.headers[2], server.headers[-1]
+    assert (to_claude["Authorization"], to_claude["x-api-key"]) == ("Bearer claudes-own", None)
+    assert to_gemini["x-goog-api-key"] == server.environ["GEMINI_API_KEY"]
+
+
+@pytest.mark.parametrize("reads_environment", [False, True], ids=["described", "undescribed"])
+def test_a_recorded_function_that_a_content_filter_stops_is_a_failed_answer(server, reads_environment):
+    from openai import OpenAI
+
+    server.answer = lambda _: Fails(400, "It was filtered.", "content_filter")
+    create = OpenAI().chat.completions.create
+    ask = replay.recorded(
+        (lambda **options: os.environ and create(**options)) if reads_environment else create
+    )
+    suite = suite_of(lambda _, question: ask(model="m", messages=[{"role": "user", "content": question}]))
+    main = run(suite, record=(cassette := replay.create()))
+    cassette = replay.parse(replay.serialize(cassette))
+    for result in main, run(suite, replay=cassette), run(suite, baseline=main, reuse=True):
+        assert "filter" in only_trial(result).failed_answer
+    assert len(server.requests) == 1
 
 
 @pytest.mark.parametrize("is_async", [False, True])

@@ -13,7 +13,9 @@ import urllib.request
 import zlib
 from contextlib import suppress
 
+import brotli
 import pytest
+import zstandard
 from support import Call, Fails, Response, Says, completion
 
 import ai_eval
@@ -202,12 +204,31 @@ def test_a_stream_that_is_never_closed_is_counted(server):
 
 
 @pytest.mark.parametrize("post", [post for post in CLIENTS if post is not with_urllib])
-@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
+@pytest.mark.parametrize(
+    ("encoding", "compress"),
+    [
+        ("gzip", gzip.compress),
+        ("deflate", zlib.compress),
+        ("br", brotli.compress),
+        ("zstd", zstandard.compress),
+    ],
+)
 def test_a_compressed_reply_is_stored_readable(post, server, encoding, compress):
     text = json.dumps(completion("Grüß"), indent=2)
     server.answer = lambda _: Response(body=compress(text.encode()), headers={"Content-Encoding": encoding})
     live, cassette = recorded_and_replayed(server, lambda: post(server.origin + PATH, BODY, whole))
     assert (live.output, live.usage.tokens, cassette.calls[0].reply["json"]) == (text, 10, completion("Grüß"))
+
+
+def test_a_zstd_stream_that_is_left_early_is_kept_as_far_as_it_came(server):
+    compressor = zstandard.ZstdCompressor().compressobj()
+    event = b'data: {"choices": [{"delta": {"content": "Hel"}}]}\n\n'
+    piece = compressor.compress(event) + compressor.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
+    server.answer = lambda _: Response(body=iter([piece]), headers={"Content-Encoding": "zstd"})
+    live, _ = recorded_and_replayed(
+        server, lambda: with_async_httpx2(server.origin + PATH, STREAM, first_line)
+    )
+    assert "Hel" in live.output
 
 
 @pytest.mark.parametrize("post", [post for post in CLIENTS if post is not with_urllib])
@@ -331,6 +352,15 @@ def test_headers_that_can_change_the_reply_count_and_no_credential_is_stored(pos
     assert 'was "x-model: a", is "x-model: b"' in trial_of(task("k", model="b"), replay=cassette).error
     assert "x-routing-key" in trial_of(task("k", tenant="another"), replay=cassette).error
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("name", ["x-portkey-config", "x-portkey-provider", "x-token-budget"])
+def test_a_header_that_only_sounds_like_a_credential_counts(server, name):
+    def task(value):
+        return lambda: with_urllib(server.origin + PATH, BODY, whole, {name: value})
+
+    trial_of(task("one"), record=(cassette := replay.create()))
+    assert name in trial_of(task("another"), replay=cassette).error
 
 
 def test_the_order_of_a_schemas_properties_counts(server):

@@ -3,6 +3,7 @@
 Each takes a system prompt and a question. An agent has one tool, and a chat only answers.
 """
 
+import functools
 import json
 import os
 import urllib.request
@@ -98,10 +99,25 @@ def gemini_agent(system, question):
         return client.models.generate_content(model="gemini-2.5-flash", contents=question, config=config).text
 
 
-def boto3_agent(system, question):
-    import boto3
+@functools.cache
+def _botocore_loader():
+    """Sessions share it, as reading AWS's descriptions anew takes longer than a call."""
+    import botocore.loaders
 
-    client = boto3.Session().client("bedrock-runtime")
+    return botocore.loaders.create_loader()
+
+
+def _bedrock_client():
+    import boto3
+    import botocore.session
+
+    session = botocore.session.get_session()
+    session.register_component("data_loader", _botocore_loader())
+    return boto3.Session(botocore_session=session).client("bedrock-runtime")
+
+
+def boto3_agent(system, question):
+    client = _bedrock_client()
     messages = [{"role": "user", "content": [{"text": question}]}]
     tools = {"tools": [{"toolSpec": {"name": "weather", "inputSchema": {"json": SCHEMA}}}]}
     while True:
@@ -208,9 +224,7 @@ async def gemini_stream(system, question):
 
 
 def boto3_stream(system, question):
-    import boto3
-
-    client = boto3.Session().client("bedrock-runtime")
+    client = _bedrock_client()
     messages = [{"role": "user", "content": [{"text": question}]}]
     events = client.converse_stream(modelId="nova", system=[{"text": system}], messages=messages)["stream"]
     return "".join(

@@ -9,7 +9,7 @@ import urllib.request
 from concurrent.futures import Future
 
 import pytest
-from support import Call, Says
+from support import Call, Says, completion
 
 from ai_eval import Case, Suite, chat, regrade, replay, run
 from ai_eval.evaluators import max_tokens, tool_calls
@@ -129,6 +129,37 @@ def test_a_child_process_leaves_usage_and_path_unknown_unless_the_subject_states
     for evaluator in (tool_calls([]), max_tokens(100)):
         assert all("child process" in error for error in errors(run(suite_of(task, evaluator))))
         assert run(suite_of(honest_task, evaluator)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("command", "may_call_a_model"),
+    [
+        (["git", "--version"], False),
+        ("cd / && LC_ALL=C git --version 2>&1 | head -1", False),
+        ("git --version | env true", True),
+        (["sh", "-c", ""], True),
+        (["./agent"], True),
+        (["agent"], True),
+    ],
+)
+def test_a_plain_tool_hides_no_call(server, tmp_path, monkeypatch, command, may_call_a_model):
+    (tmp_path / "agent").write_text("#!/bin/sh")
+    (tmp_path / "agent").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+
+    def task(text):
+        subprocess.run(command, shell=isinstance(command, str), cwd=tmp_path, check=True, capture_output=True)
+        return ask(server, text)
+
+    result = run(suite_of(task, max_tokens(100), tool_calls([])))
+    assert result.verdict == ("error" if may_call_a_model else "pass")
+    assert all(bool(trial.unseen) is may_call_a_model for trial in result.suites[0].trials)
+
+
+def test_a_reply_that_states_no_tokens_is_not_taken_for_none(server):
+    server.answer = lambda request: {**completion("long"), "usage": None} if "!" in str(request) else "fine"
+    suite = suite_of(lambda text: ask(server, text) + ask(server, text + "!"), max_tokens(10))
+    assert all("did not state its tokens" in error for error in errors(run(suite)))
 
 
 def test_tokens_alone_say_nothing_of_tools():

@@ -16,7 +16,8 @@ from ai_eval.engine.loops import OutOfTime
 from ai_eval.engine.outages import Outages
 from ai_eval.engine.pool import CallResult, TrialTask, UserCall
 from ai_eval.patches import debugger
-from ai_eval.patches.keys import provide_missing_keys
+from ai_eval.patches.keys import keys_with_placeholders, provide_missing_keys
+from ai_eval.trial.calls import keep_filtered_call
 from ai_eval.trial.spans import Role, outermost_calls, replayed_seconds
 from ai_eval.trial.state import TrialState
 from ai_eval.util.credentials import credentials_in_urls
@@ -76,13 +77,16 @@ class Caller:
     ) -> TrialTask[CallResult]:
         """Calls the function, again after a failure that may pass, and returns the last try's result."""
         call = UserCall(self.wrap(name, input, function), self.timeout, context)
+        provided_keys = keys_with_placeholders()
         result = yield from self._try_through_outages(role, name, call, state)
-        provided_keys: set[str] = set()
         while result.error is not None and not state.has_failed_call:
             if not (missing_keys := provide_missing_keys(result.error) - provided_keys):
                 break
             provided_keys |= missing_keys
             state.current_try.was_retried = True
+            state.log(f"ai-eval: trying again with a placeholder for {', '.join(sorted(missing_keys))}\n")
+            for model_call in outermost_calls(state.spans_of_try):
+                model_call.is_withdrawn = model_call.replayed  # It cost nothing, and will be replayed again.
             result = yield from self._try_through_outages(role, name, call, state)
         earlier_failures: list[Failure] = []
         while result.error is not None and result.failure and not self.outages.is_outage(result.failure):
@@ -103,6 +107,8 @@ class Caller:
             # As a call, it runs on the thread that the error's frames belong to.
             inspect = partial(debugger.open_at_error, state, result.error, self.describe(result.error))
             yield UserCall(inspect, math.inf, context)
+        if result.failure and result.failure.remedy is Remedy.FAILED_ANSWER and result.failure.status:
+            keep_filtered_call(state)
         # After an error of the user's own code the replies are kept, so that a replay meets it too.
         if state.spans and (result.error is None or not _may_be_the_models_fault(result.error, state)):
             state.keep_replies(state.recordable_calls_of_try)

@@ -7,7 +7,7 @@ from msgspec import Meta
 from ai_eval.core.errors import CallError
 from ai_eval.core.suite import Score
 from ai_eval.evaluators.method import method, pass_or_fail
-from ai_eval.trial.gaps import require_whole_usage
+from ai_eval.trial.gaps import require_all_tokens, require_whole_usage
 from ai_eval.trial.plan import EvaluatorContext
 
 _FLOAT_TOLERANCE = 1e-9
@@ -32,6 +32,7 @@ def max_latency(context: EvaluatorContext, seconds: Annotated[float, Meta(gt=0)]
 def max_tokens(context: EvaluatorContext, tokens: Annotated[int, Meta(ge=0)]) -> Score:
     """The subject used at most this many tokens, input and output together."""
     require_whole_usage()
+    require_all_tokens()
     usage = context.trial.usage
     if usage is None or (usage.calls and not usage.tokens):
         raise CallError("no model reported the subject's tokens; state them with trial.set_usage(...)")

@@ -118,7 +118,10 @@ def _listed_cost(prices: Any, tokens: Tokens) -> float:
     """Gives what `calc_price` would. That checks the model's entry anew each time, which is slow."""
     cache_read = min(tokens.cache_read, tokens.input)
     cache_write = min(tokens.cache_write, tokens.input - cache_read)
-    counts = [(tokens.input - cache_read - cache_write, prices.input_mtok), (tokens.output, prices.output_mtok)]
+    counts = [
+        (tokens.input - cache_read - cache_write, prices.input_mtok),
+        (tokens.output, prices.output_mtok),
+    ]
     for count, kind in (cache_read, "cache_read_mtok"), (cache_write, "cache_write_mtok"):
         if count:
             price = getattr(prices, kind)

@@ -3,11 +3,14 @@
 A placeholder must not change what the app does, so it is given only where the app would otherwise fail:
 
 - to OpenAI's or Anthropic's client, at the moment when it looks for its key and has no other credential;
-- to everything, once the project's code has raised an error for want of that key. That code is run again.
+- to a trial's model call on boto3, when that has found no credentials to sign it with;
+- to everything, once the project's code has raised an error for want of that key. That code is run again,
+  with a warning, as what it did before the error is then done twice.
 
 Until then the project's own code, `load_dotenv()` and settings objects see the environment as it is.
 """
 
+import logging
 import os
 import re
 import sys
@@ -49,6 +52,10 @@ _CLIENTS = {
     ),
 }
 _PLACEHOLDER = re.compile(rf"{PLACEHOLDER_KEY}-([A-Z_]+)")
+_RUNS_AGAIN = (
+    "ai-eval: your code failed for want of %s, so it is run again with a placeholder. "
+    "Whatever it did before it failed is done twice; set the variable to avoid that."
+)
 _SPEAKS_OF_A_KEY = re.compile(r"api.?key|\bkeys?\b.*\b(set|missing|found)|credential", re.IGNORECASE)
 
 
@@ -73,9 +80,14 @@ def provide_missing_keys(error: BaseException) -> set[str]:
     return _placeholders.provide_for(error)
 
 
+def keys_with_placeholders() -> set[str]:
+    """Returns the variables that hold a placeholder. Code that starts now can't fail for want of those."""
+    return set(_placeholders.variables) if _placeholders else set()
+
+
 def retrying_with_placeholders(function: Callable[[], Result]) -> Result:
     """Calls the function, and again each time that it fails for want of another key."""
-    provided: set[str] = set()
+    provided = keys_with_placeholders()
     while True:
         try:
             return function()
@@ -94,6 +106,7 @@ class _Placeholders:
     def __init__(self, undo: ExitStack) -> None:
         self._undo = undo
         self._last_missed = ""
+        self.variables: set[str] = set()
         self._read = read = type(os.environ).__getitem__
 
         def read_variable(environ: Any, name: str) -> Any:
@@ -138,6 +151,8 @@ class _Placeholders:
             if not (original := self._value_of(variable)):
                 os.environ[variable] = f"{PLACEHOLDER_KEY}-{variable}"
                 self._undo.callback(_restore, variable, original)
+                self.variables.add(variable)
+                logging.getLogger("ai_eval").warning(_RUNS_AGAIN, variable)
         return missing
 
 
@@ -164,6 +179,24 @@ def _apply(undo: ExitStack) -> None:
     _placeholders = _Placeholders(undo.enter_context(ExitStack()))
     undo.callback(_forget)
     patch_when_imported(undo, {"httpcore": _hold_back_placeholders, "httpcore2": _hold_back_placeholders})
+    patch_when_imported(undo, {"botocore.signers": _sign_with_placeholder})
+
+
+def _sign_with_placeholder(undo: ExitStack, signers: Any) -> None:
+    """Lets an unsigned model call get as far as the wire's seam, which answers it or refuses it."""
+    from ai_eval.replies.formats import may_be_model_call
+
+    sign = signers.RequestSigner.sign
+
+    def sign_or_mark(signer: Any, operation_name: str, request: Any, *positional: Any, **named: Any) -> None:
+        try:
+            sign(signer, operation_name, request, *positional, **named)
+        except sys.modules["botocore.exceptions"].NoCredentialsError:
+            if not (current_trial.get() and may_be_model_call(request.method, request.url)):
+                raise
+            request.headers["Authorization"] = f"{PLACEHOLDER_KEY}-AWS_ACCESS_KEY_ID"
+
+    replace_attribute(undo, signers.RequestSigner, "sign", sign_or_mark)
 
 
 def _hold_back_placeholders(undo: ExitStack, httpcore: Any) -> None:

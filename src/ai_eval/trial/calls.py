@@ -19,7 +19,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from ai_eval.core.errors import TransientError
+from ai_eval.core.errors import FailedAnswerError, TransientError
+from ai_eval.core.failures import FILTERED
 from ai_eval.core.results import Reply, Usage
 from ai_eval.replies.reply import Ending, ModelReply, Tokens
 from ai_eval.trial.recordings import API, Request, request_digest, set_aside, url_of
@@ -30,6 +31,8 @@ from ai_eval.util.secrets import without_credentials
 from ai_eval.util.values import strings_in, to_json
 
 _END_OF_STREAM = object()
+_FILTERED_CALL = {"$raised": "content_filter"}
+"""What is stored in place of the result of a call that raised a content filter's error."""
 _running_call: ContextVar[ModelCallSpan | None] = ContextVar("ai_eval_running_call", default=None)
 _lock = threading.RLock()
 
@@ -69,6 +72,19 @@ def add_unrecordable_call(trial: TrialState, reply: ModelReply, source: str = ""
     span = ModelCallSpan(trial.current_try)
     _note_usage(trial, span, reply, source)
     trial.spans.append(span)
+
+
+def keep_filtered_call(trial: TrialState) -> None:
+    """Gives the try's last call a reply that raises, as a content filter's error in it has ended the try.
+
+    It is for calls that are not seen on the wire. A replay can't raise the client's own class of error, so
+    an error that the app has caught must not be kept.
+    """
+    for call in trial.recordable_calls_of_try[-1:]:
+        if call.reply is None and call.defers_to_wire and not trial.traffic.last_failure:
+            call.reply = Reply(
+                call.digest, dict(_FILTERED_CALL), 0.0, Usage(), judge=call.role is Role.EVALUATOR
+            )
 
 
 def _note_usage(
@@ -188,6 +204,8 @@ class ModelCall:
         """Returns the recorded result."""
         reply = self._span.reply
         assert reply
+        if reply.value == _FILTERED_CALL:
+            raise FailedAnswerError(FILTERED)
         try:
             result = self._codec.decode(to_json(reply.value))
             if self._codec.read and self._gives_steps(reply.partial):

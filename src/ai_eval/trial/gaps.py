@@ -71,6 +71,22 @@ def require_whole_usage() -> None:
         )
 
 
+def require_all_tokens() -> None:
+    """Raises `CallError` if one of the subject's calls was answered with no count of its tokens."""
+    trial = current_trial.get()
+    if trial is None or trial.stated_usage:
+        return
+    for call in trial.calls_by(Role.SUBJECT):
+        is_answered = call.is_on_wire and any(
+            message.answer or message.tool_requests for message in call.messages
+        )
+        if is_answered and call.usage and not call.usage.tokens:
+            raise CallError(
+                "a reply did not state its tokens; for a stream in OpenAI's format, ask for them with "
+                'stream_options={"include_usage": True}, or use trial.set_usage(...)'
+            )
+
+
 def require_whole_path() -> None:
     """Raises `CallError` unless the current trial's steps hold every tool that its subject called."""
     trial = current_trial.get()

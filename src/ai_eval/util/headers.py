@@ -28,7 +28,9 @@ def is_credential_header(name: str) -> bool:
     """Returns whether a header, named in lower case, says who is calling."""
     if _SELECTOR.search(name):
         return False
-    return bool(_CREDENTIAL.search(name)) or looks_secret(name.replace("-", "_"))
+    # Only the last word counts: `x-portkey-config` and `x-token-budget` change what is answered.
+    last_word = re.split("[-_]", re.sub(r"[-_](id|\d+)$", "", name))[-1]
+    return bool(_CREDENTIAL.search(name)) or looks_secret(last_word)
 
 
 @lru_cache(maxsize=256)

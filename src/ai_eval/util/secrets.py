@@ -38,7 +38,8 @@ def without_credentials(value: Any) -> Any:
 
 
 def _is_credential(key: str, value: Any) -> bool:
-    if key.lower() == "authorization":
+    # LangChain keeps a model's `repr` under `_serialized`, with all its fields, headers and keys too.
+    if key.lower() in ("authorization", "_serialized"):
         return True
     if isinstance(value, dict):
         return key.lower() == "headers"

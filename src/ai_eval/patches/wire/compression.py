@@ -28,7 +28,11 @@ def _decompress_once(body: bytes, encoding: str) -> bytes:
         return bytes((modules.get("brotli") or modules["brotlicffi"]).Decompressor().process(body))
     if encoding == "zstd":
         if zstd := modules.get("compression.zstd") or modules.get("backports.zstd"):
-            return bytes(zstd.decompress(body))
+            frames = []
+            while body:  # `zstd.decompress` refuses a stream that was left before its end.
+                frames.append((frame := zstd.ZstdDecompressor()).decompress(body))
+                body = frame.unused_data
+            return b"".join(frames)
         decompressor = modules["zstandard"].ZstdDecompressor().decompressobj(read_across_frames=True)
         return bytes(decompressor.decompress(body))
     return body
