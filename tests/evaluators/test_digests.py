@@ -29,6 +29,7 @@ schema = {"type": "object", "required": ["name"]}
 program = ["{python}", "-S", "-c", "pass"]
 evaluators = [
     methods.changes_nothing(program),
+    methods.classify(path="a"),
     methods.command(program, env=["LANG"]),
     methods.contains("Lima", ignore_case=True),
     methods.contains("Lima", negate=True, key="negated"),
@@ -65,6 +66,7 @@ suite = Suite("s", [Case("question", "answer")], task=command(program), evaluato
 
 RELEASED = {
     "changes_nothing": "3d05488041e8",
+    "classify": "382009224811",
     "command": "933473ea1ebd",
     "contains": "5189e1e0f010",
     "negated": "688c1f63b79a",

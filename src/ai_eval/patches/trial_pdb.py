@@ -37,10 +37,15 @@ class TrialPdb(pdb.Pdb):
         finally:
             self._debugger.release(self._trial)
 
-    def interaction(self, frame: FrameType | None, traceback: Any) -> None:
+    def stop_here(self, frame: FrameType) -> bool:
+        if not super().stop_here(frame):
+            return False
         if current_trial.get() is not self._trial:  # A step has gone past the end of the trial's code.
             self.set_continue()
-            return
+            return False
+        return True
+
+    def interaction(self, frame: FrameType | None, traceback: Any) -> None:
         self._debugger.take(self._trial)
         if self._heading:
             self.message(f"{self._heading}\n`c` goes on, and `q` ends the run.")

@@ -23,7 +23,7 @@ from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import digest
 
 _KEPT_RUNS = 5
-_PASSED_ON = ("cases", "tags", "repeats", "model", "endpoint", "jobs")
+_PASSED_ON = ("cases", "tags", "repeats", "model", "endpoint", "jobs", "timeout")
 # These differ from one terminal or command to the next, and no subject depends on them.
 _SESSION_VARIABLES = tuple(
     "_ PWD OLDPWD SHLVL COLUMNS LINES TERM ITERM TMUX SSH_ XDG_SESSION WINDOWID VSCODE_ GIT_ WT_".split()
@@ -64,7 +64,7 @@ def _kept_or_measured(
     root = base_root(checkout, project.root)
     modules = _modules_on_base(request, project, root)
     fields = {name: getattr(request, name) for name in _PASSED_ON}
-    keys = checkout.share_keys(project.root)
+    keys = checkout.share_keys(project.root, project.settings.env_file)
     folder = data_folder(project.root)
     identity = [origin.commit, str(Path.cwd()), modules, fields, keys, _surroundings(checkout.tree.environ)]
     file = folder / "bases" / f"{digest(identity)}.json"

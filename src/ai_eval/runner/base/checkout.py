@@ -122,13 +122,18 @@ class Checkout:
             raise BaseError("git could not list what has changed", str(error)) from None
         return sorted(edited | (here - on_base))
 
-    def share_keys(self, project_root: Path) -> list[str]:
-        """Copies an ignored `.env`, where a developer keeps keys, to the checkout. Returns what it copied."""
+    def share_keys(self, project_root: Path, env_file: str) -> list[str]:
+        """Copies an ignored `.env` or `env_file`, which hold keys, to the checkout. Returns their texts."""
+        root = project_root.resolve()
         texts = []
-        for folder in dict.fromkeys((project_root.resolve(), self.tree.top)):
-            file = folder / ".env"
+        for file in dict.fromkeys(
+            (root / ".env", self.tree.top / ".env", Path(os.path.normpath(root / env_file)))
+        ):
+            if not file.is_relative_to(self.tree.top):
+                continue
             copy = self.top / file.relative_to(self.tree.top)
             if file.is_file() and not copy.exists() and self.tree.git.ask("check-ignore", str(file)):
+                copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(file.read_bytes())
                 texts.append(file.read_text("latin-1"))
         return texts

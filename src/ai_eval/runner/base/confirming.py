@@ -84,7 +84,7 @@ class BaseRunner(ExitStack):
         check_same_surroundings(checkout, changed, request.base.workflow)
         root = base_root(checkout, self._project.root)
         if request.against:
-            checkout.share_keys(self._project.root)
+            checkout.share_keys(self._project.root, self._project.settings.env_file)
 
         for observer in scheduler.observers:
             observer.confirming(commit)
@@ -94,7 +94,7 @@ class BaseRunner(ExitStack):
         modules = list(dict.fromkeys(suite.module or "" for suite in run.suites))
         if not all((root / module).is_file() for module in modules):
             modules = []  # One of them may have been moved.
-        flags = {"model": request.model, "endpoint": request.endpoint, "jobs": request.jobs}
+        flags = {name: getattr(request, name) for name in ("model", "endpoint", "jobs", "timeout")}
         answer = process.start(modules, self._project.settings, scheduler.stop, whole_run=False, **flags)
         self._process = process
         self._line_up(answer, scheduler)
