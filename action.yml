@@ -34,6 +34,9 @@ inputs:
   reuse:
     description: Give a request that the baseline made too the baseline's reply, in place of calling the model.
     default: "false"
+  refresh-days:
+    description: With `reuse`, a run on main takes over the last baseline's replies while they are under this many days old.
+    default: ""
   shard:
     description: I/N runs one share of the cases. `join` joins the shares and gives the verdict.
     default: ""
@@ -95,6 +98,7 @@ runs:
         AI_EVAL_BASELINE_FILE: ${{ inputs.baseline-file }}
         AI_EVAL_REQUIRE_BASELINE: ${{ inputs.require-baseline }}
         AI_EVAL_REUSE: ${{ inputs.reuse }}
+        AI_EVAL_REFRESH_DAYS: ${{ inputs.refresh-days }}
         AI_EVAL_SHARD: ${{ inputs.shard }}
         AI_EVAL_PRIVATE: ${{ inputs.private }}
         AI_EVAL_COMMENT: ${{ inputs.comment }}

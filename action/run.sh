@@ -36,6 +36,7 @@ for branch in $AI_EVAL_BASELINE_BRANCH; do option --baseline-branch "$branch"; d
 if [ "$AI_EVAL_SHARD" = join ]; then arguments+=(--join); else option --shard "$AI_EVAL_SHARD"; fi
 switch require-baseline "$AI_EVAL_REQUIRE_BASELINE" --require-baseline ""
 switch reuse "$AI_EVAL_REUSE" --reuse ""
+option --refresh-days "$AI_EVAL_REFRESH_DAYS"
 switch private "$AI_EVAL_PRIVATE" --private ""
 switch comment "$AI_EVAL_COMMENT" "" --no-comment
 switch fail "$AI_EVAL_FAIL" "" --no-fail

@@ -135,7 +135,7 @@ def test_in_a_subfolder_the_workflow_and_the_hook_go_to_the_top(repository):
     place = {"name": "services/help desk", "working-directory": "services/help desk", "reuse": True}
     step = steps(workflow)[-1]
     assert "pull_request" in step["with"].pop("retention-days")
-    assert step == {"uses": "acme/evals@v1.2", "with": place}
+    assert step == {"uses": "acme/evals@v1.2", "with": place | {"refresh-days": 7}}
     git(repository, "add", "--all")
     assert run(repository, program("pre-commit"), "run").returncode == 0
     write_files(folder, {"evals/bad.eval.yaml": "name: bad\ncases: []\n"})

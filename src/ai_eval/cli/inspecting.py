@@ -45,7 +45,13 @@ def list_suites(request: RunRequest) -> None:
 
 
 def list_trials(request: RunRequest) -> None:
-    suites = preview(request, warn).suites
+    """Lists the planned trials and, with a baseline, what the run would take."""
+    if request.baseline:
+        from ai_eval.runner.estimate import estimate_plan
+
+        suites, estimate = estimate_plan(request, request.baseline, warn)
+    else:
+        suites, estimate = preview(request, warn).suites, []
     lines = [
         f"{_title(suite)}  {case.record.id}  attempt {attempt}"
         for suite in suites
@@ -53,7 +59,7 @@ def list_trials(request: RunRequest) -> None:
         for attempt in range(1, suite.repeats + 1)
     ]
     total = f"{pluralize(len(lines), 'trial')}: {_size(suites)}. Nothing was run."
-    say("\n".join([*lines, total]))
+    say("\n".join([*lines, total, *estimate]))
 
 
 def _size(suites: list[PlannedSuite]) -> str:

@@ -115,10 +115,17 @@ def add_execution_arguments(parser: argparse.ArgumentParser) -> None:
         help="the time limit of each call, in place of the config's and each suite's",
     )
     add("--no-recheck", action="store_true", help="compare grades as they stand, with no further trials")
-    add = parser.add_argument_group("recorded answers").add_mutually_exclusive_group().add_argument
+    recorded = parser.add_argument_group("recorded answers")
+    add = recorded.add_mutually_exclusive_group().add_argument
     add("--record", action="store_true", help="write each module's model calls to a cassette beside it")
     add("--replay", action="store_true", help="answer from the cassettes, with no network and no key")
     add("--reuse", action="store_true", help="answer from the baseline where the request is the same")
+    recorded.add_argument(
+        "--refresh-days",
+        type=bounded(float, 0, 3650),
+        metavar="N",
+        help="with --reuse: only replies under N days old",
+    )
 
 
 def add_verdict_arguments(parser: argparse.ArgumentParser) -> None:

@@ -52,7 +52,7 @@ def main(argv: list[str]) -> int:
     add("--check", action="store_true", help="load and validate everything; call no model")
     add("--no-import", action="store_true", help="with --check: only the schema and Python's syntax")
     add("--list", action="store_true", help="list the modules and their suites")
-    add("--plan", action="store_true", help="list the trials that would run")
+    add("--plan", action="store_true", help="list the trials; with a baseline, estimate the bill")
     add("--version", action="store_true", help="print the version")
     arguments = parser.parse_intermixed_args(argv)
     options = RunOptions.from_arguments(arguments)
@@ -65,6 +65,8 @@ def main(argv: list[str]) -> int:
         parser.error("--against takes no --baseline, --shard, --controls or --replay")
     if request.reuse and options.baseline_name is None and request.against is None:
         parser.error("--reuse needs a --baseline to take replies from")
+    if request.refresh_days is not None and not request.reuse:
+        parser.error("--refresh-days goes with --reuse")
     if request.controls and (
         options.baseline_name or request.record or request.shard or request.update_snapshots
     ):
@@ -89,7 +91,7 @@ def main(argv: list[str]) -> int:
     elif arguments.check:
         inspecting.check(request)
     elif arguments.plan:
-        inspecting.list_trials(request)
+        inspecting.list_trials(with_baseline(options))
     elif arguments.list:
         inspecting.list_suites(request)
     elif request.selectors or request.all or options.resume_latest or request.controls:

@@ -5,13 +5,16 @@ default must never change. A private run drops the field unless its type is `Pub
 that the gate reads must be. The run's records cover the field without any further step.
 """
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from ai_eval.core.classes import Classification
 from ai_eval.core.errors import ErrorKind, without_message
+from ai_eval.core.expenses import Expense
 from ai_eval.core.fields import Public, PublicPart, Unsealed
+from ai_eval.core.history import History
 from ai_eval.core.rules import SuiteRules
 from ai_eval.core.settings import Share
 from ai_eval.core.slices import SliceName
@@ -94,6 +97,11 @@ class Reply(Struct, omit_defaults=True, gc=False):
     outline: Annotated[str, Meta(description="Digests of the request's dates and ids, and of the rest.")] = ""
     failed_answer: Annotated[
         str | None, Meta(description="Why a model that was called within this call gave no answer.")
+    ] = None
+
+    made: Annotated[
+        Unsealed[Annotated[datetime, Meta(tz=True)] | None],
+        Meta(description="For a reused reply, when the run that first got it started."),
     ] = None
 
 
@@ -458,6 +466,14 @@ class SuiteResult(Struct, omit_defaults=True):
         Public[Count], Meta(description="How many trials a critical case gets, if the run is a baseline.")
     ] = 0
     slices: Annotated[Public[list[SliceResult]], Meta(description="The slices that moved, worst first.")] = []
+    cost: Public[Expense | None] = None
+    latency: Public[Unsealed[Expense | None]] = None
+    history: Annotated[Public[Unsealed[dict[str, History]]], Meta(description="By metric.")] = {}
+
+    @property
+    def expenses(self) -> list[Expense]:
+        """The subject's cost and latency, as far as they moved or have a limit."""
+        return [expense for expense in (self.cost, self.latency) if expense]
 
     def planned_attempts(self) -> dict[str, int]:
         """Returns how many attempts each case gets whatever its grades. Only those are a fair sample."""

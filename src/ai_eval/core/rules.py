@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 from ai_eval.core.fields import Public
-from ai_eval.core.settings import MAX_REPEATS, GateSettings, Share, SliceKey, Tag
+from ai_eval.core.settings import MAX_REPEATS, GateSettings, RiseLimit, Share, SliceKey, Tag
 
 _Repeats = Annotated[int, Meta(ge=1, le=MAX_REPEATS)]
 
@@ -21,6 +21,8 @@ class SuiteRules(Struct, frozen=True, omit_defaults=True):
     slice_by: Public[tuple[SliceKey, ...] | None] = None
     critical_tags: Public[tuple[Tag, ...] | None] = None
     critical_repeats: Public[_Repeats | None] = None
+    max_cost_rise: Public[RiseLimit | None] = None
+    max_latency_rise: Public[RiseLimit | None] = None
 
 
 def keys_set_in(rules: SuiteRules | None) -> list[str]:

@@ -9,7 +9,8 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from ai_eval.core.fields import Public, stored_fields
+from ai_eval.core.expenses import PriceTable
+from ai_eval.core.fields import Public, Unsealed, stored_fields
 from ai_eval.core.results import Amount, Count, Edit, SuiteResult, Usage
 from ai_eval.core.settings import GateSettings, ReportSettings
 from ai_eval.util.errors import EvalError, Problem
@@ -123,6 +124,9 @@ class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
     measuring_baseline: Annotated[
         Public[Usage | None], Meta(description="The usage of measuring the commit that --against names.")
     ] = None
+    prices: Annotated[
+        Public[Unsealed[PriceTable]], Meta(description="The config's [prices], for input and for output.")
+    ] = {}
     suites: Public[list[SuiteResult]]
 
     @property

@@ -12,6 +12,7 @@ SliceKey = Annotated[
     str, Meta(pattern=r"^(tags|expected|metadata\..+)$", examples=["tags, expected or metadata.language"])
 ]
 Tag = Annotated[str, Meta(min_length=1)]
+RiseLimit = Annotated[float, Meta(ge=0, le=1000)]
 MAX_CONCURRENCY = 1000
 MAX_REPEATS = 1000
 
@@ -60,6 +61,13 @@ class GateSettings(_Table, frozen=True):
     critical_repeats: Annotated[
         Public[int], Meta(ge=1, le=MAX_REPEATS, description="Trials for each critical case in a baseline.")
     ] = 30
+
+    max_cost_rise: Annotated[
+        Public[RiseLimit | None], Meta(description="How far the cost of a case may rise. 0.25 is a quarter.")
+    ] = None
+    max_latency_rise: Annotated[
+        Public[RiseLimit | None], Meta(description="How far the latency of a case may rise.")
+    ] = None
 
 
 class Endpoint(_Table, frozen=True):

@@ -17,12 +17,15 @@ CauseKind = Literal[
     "fell",  # A mean fell by more than `mean_drop`, and beyond noise.
     "slice",  # Too many cases broke, or a mean fell, within one slice.
     "under",  # A mean is under its threshold.
+    "cost",  # The cost rose past `max_cost_rise`, or can no longer be seen.
+    "latency",  # The latency rose past `max_latency_rise`.
     "lost",  # Under half of the baseline's cases can still be compared.
     "gone",  # A gating suite or metric of the baseline no longer exists.
 ]
 _WORST_FIRST = get_args(CauseKind)
 _GIVE_AN_ERROR: tuple[CauseKind, ...] = ("unfinished", "errors", "mostly_errors", "unscored")
-_EXCUSABLE: tuple[CauseKind, ...] = ("critical", "broke", "fell", "slice", "lost", "gone")
+EXPENSES: tuple[CauseKind, ...] = ("cost", "latency")
+_EXCUSABLE: tuple[CauseKind, ...] = ("critical", "broke", "fell", "slice", *EXPENSES, "lost", "gone")
 MAY_BE_DRIFT: tuple[CauseKind, ...] = ("critical", "broke", "fell", "slice", "under")
 """The causes that are confirmed on the base. One that turns out to be drift is no cause."""
 
@@ -99,6 +102,9 @@ def _causes_in_suite(suite: SuiteResult, may_be_unscored: bool) -> Iterator[Caus
             yield Cause("slice", suite)
         for key in suite.comparison.lost_metrics:
             yield Cause("gone", suite, name=key)
+    for expense in suite.expenses:
+        if expense.is_too_high or expense.lost:
+            yield Cause(expense.kind, suite)
     for metric in suite.metrics:
         if not metric.gate:
             continue

@@ -30,6 +30,11 @@ def latest_look(rounds: int) -> int:
     return max((look for look in _LEVEL_BY_ROUNDS if look <= rounds), default=0)
 
 
+def next_look(rounds: int) -> int:
+    """Returns the rounds of the first look after this many, or `rounds` if there is none."""
+    return min((look for look in _LEVEL_BY_ROUNDS if look > rounds), default=rounds)
+
+
 def known_unchanged(grade: float) -> Pair:
     """Returns the pair for a case that replayed the baseline's replies, and got the same grades.
 
@@ -103,7 +108,7 @@ def rounds_for_drop(pairs: list[Pair], rounds: int, mean_drop: float, metrics: i
         return rounds
     if metrics > 1 and _chance_of_drop(pairs, drop) > _chance_worth_following(metrics, rounds):
         return rounds
-    return min(look for look in _LEVEL_BY_ROUNDS if look > rounds)
+    return next_look(rounds)
 
 
 def _chance_of_drop(pairs: list[Pair], drop: float) -> float:

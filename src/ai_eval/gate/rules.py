@@ -1,5 +1,7 @@
 """Decides which settings a suite is judged by, where it or its baseline has a `gate` table of its own."""
 
+import math
+
 from msgspec.structs import replace
 
 from ai_eval.core.results import SuiteResult
@@ -9,12 +11,19 @@ from ai_eval.core.settings import GateSettings
 
 LOOSER_WHEN_HIGHER = ("regression_rate", "mean_drop", "max_errors", "confirm_on_base")
 LOOSER_WHEN_LOWER = ("regression_threshold", "baseline_repeats", "critical_repeats", "recheck")
+_LIMITS = ("max_cost_rise", "max_latency_rise")
 
 
 def loosened(before: GateSettings, after: GateSettings) -> list[str]:
     """Returns the keys whose new value makes a pass easier."""
     higher = [key for key in LOOSER_WHEN_HIGHER if getattr(after, key) > getattr(before, key)]
+    higher += [key for key in _LIMITS if _limit(after, key) > _limit(before, key)]
     return higher + [key for key in LOOSER_WHEN_LOWER if getattr(after, key) < getattr(before, key)]
+
+
+def _limit(settings: GateSettings, key: str) -> float:
+    limit: float | None = getattr(settings, key)
+    return math.inf if limit is None else limit
 
 
 def loosened_in_suite(run: Run, suite: SuiteResult, baseline: Run, old_suite: SuiteResult) -> list[str]:

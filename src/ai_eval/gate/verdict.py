@@ -4,12 +4,17 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from ai_eval.core.history import History
 from ai_eval.core.run import BaselineRef, Run, check_complete
 from ai_eval.gate.baseline import BaselineSuites, suites_lost_from_source
-from ai_eval.gate.causes import MAY_BE_DRIFT, causes, verdict_of
+from ai_eval.gate.causes import EXPENSES, MAY_BE_DRIFT, causes, verdict_of
 from ai_eval.gate.edits import find_edits, missing_suites
 from ai_eval.gate.errors import ErrorCount, are_mostly_errors
+from ai_eval.gate.expenses import Doubt, ExpenseCheck, count_limits
+from ai_eval.gate.history import histories
 from ai_eval.gate.levels import share_false_alarms
+from ai_eval.gate.meters import common_prices
+from ai_eval.gate.pairing import Pairing
 from ai_eval.gate.rechecks import RecheckPlanner, TrialsNeeded
 from ai_eval.gate.rules import settings_to_judge_by
 from ai_eval.gate.suite import SuiteAssessor
@@ -42,6 +47,9 @@ class Assessment:
             suite.slices = assessed.slices
             suite.comparison = assessed.comparison
             suite.drifted = assessed.drifted
+            suite.cost = assessed.cost
+            suite.latency = assessed.latency
+            suite.history = assessed.history
             # These differ only where a bare function's error or skip has got its keys: see `keys.py`.
             for trial, with_keys in zip(suite.trials, assessed.trials, strict=True):
                 trial.scores = with_keys.scores
@@ -82,7 +90,17 @@ class Gate:
             slices=sum(assessor.slices.count_tests() for assessor in assessors if assessor.slices),
             critical_cases=sum(assessor.critical.count_tests() for assessor in assessors),
         )
-        suites = [assessor.assess(levels) for assessor in assessors]
+        limits = sum(count_limits(each.settings) for each in assessors if each.evidence.suite.gate)
+        checks = [self._expense_check(run, assessor, limits) for assessor in assessors]
+        suites = [
+            replace(
+                assessor.assess(levels),
+                cost=check.cost() if check else None,
+                latency=check.latency() if check else None,
+                history=self._history(run, assessor),
+            )
+            for assessor, check in zip(assessors, checks, strict=True)
+        ]
         error_counts = [assessor.count_errors() for assessor in assessors]
         assessed = self._with_verdict(replace(run, suites=suites), error_counts)
 
@@ -101,7 +119,25 @@ class Gate:
                     trials_needed[position] = needed
         if trials_needed or assessed.verdict not in ("pass", "fail"):
             return Assessment(assessed, trials_needed)
-        return _with_trials_for_drift(assessed, assessors)
+        for_drift = _with_trials_for_drift(assessed, assessors)
+        if for_drift.trials_needed or for_drift.base_trials_needed:
+            return for_drift
+        return _with_trials_for_expenses(assessed, [check.doubt if check else Doubt() for check in checks])
+
+    def _expense_check(self, run: Run, assessor: SuiteAssessor, limits: int) -> ExpenseCheck | None:
+        if not self._baseline or not assessor.pairing:
+            return None
+        prices = common_prices(run, self._baseline)
+        return ExpenseCheck(assessor.pairing, assessor.settings, prices, self._recheck, limits)
+
+    def _history(self, run: Run, assessor: SuiteAssessor) -> dict[str, History]:
+        counterpart = self.baseline_suites.counterpart(assessor.evidence.suite)
+        if not self._baseline or not counterpart or not assessor.pairing:
+            return {}
+        # A history is of the grades as they were stored, so a regraded metric starts a new one.
+        is_regraded = counterpart.current is not counterpart.stored
+        pairing = Pairing(counterpart.stored, assessor.evidence) if is_regraded else assessor.pairing
+        return histories(run, self._baseline, pairing, assessor.settings.mean_drop)
 
     def _with_verdict(self, run: Run, error_counts: list[ErrorCount]) -> Run:
         """Returns the run, whose suites are assessed already, with what follows for it as a whole."""
@@ -123,6 +159,19 @@ class Gate:
         if run.selection.shard and run.finished:
             return replace(run, verdict=None)  # only the joined shards decide
         return replace(run, verdict=verdict_of(causes(run)))
+
+
+def _with_trials_for_expenses(run: Run, doubts: list[Doubt]) -> Assessment:
+    """Asks for the trials that would settle cost and latency, if the verdict depends on them."""
+    assessment = Assessment(run, {})
+    if run.excuse or any(cause.kind not in EXPENSES for cause in causes(run)):
+        return assessment
+    for position, (suite, doubt) in enumerate(zip(run.suites, doubts, strict=True)):
+        if doubt.rounds > suite.rounds:
+            assessment.trials_needed[position] = TrialsNeeded(doubt.rounds)
+        if doubt.on_base:
+            assessment.base_trials_needed[position] = doubt.on_base
+    return assessment
 
 
 def _with_trials_for_drift(run: Run, assessors: list[SuiteAssessor]) -> Assessment:

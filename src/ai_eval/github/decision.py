@@ -38,7 +38,7 @@ def decide_baseline(
     A `given` baseline is used without a lookup. With `required`, a missing baseline raises `EvalError`.
     """
     if context.records_baseline and branch_matches(context.branch, query.branches):
-        previous = BaselineLookup(given) if given else _previous_baseline(context, repository, query, log)
+        previous = BaselineLookup(given) if given else previous_baseline(context, repository, query, log)
         return BaselineDecision(previous.run, excuse="baseline", notes=tuple(previous.notes))
     found = BaselineLookup(given) if given else find_baseline(context, repository, query, log)
     if found.run is None:
@@ -54,7 +54,7 @@ def decide_baseline(
     return BaselineDecision(found.run, excuse="accepted" if acceptance.accepted else None, notes=tuple(notes))
 
 
-def _previous_baseline(
+def previous_baseline(
     context: JobContext, repository: Repository, query: BaselineQuery, log: Callable[[str], None]
 ) -> BaselineLookup:
     """Looks up the baseline that this run will replace. A failed lookup becomes a note.

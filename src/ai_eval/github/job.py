@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from msgspec import structs
+
 from ai_eval.core.run import Run
 from ai_eval.github.annotations import annotations_for
 from ai_eval.github.artifacts import ArtifactContents, ArtifactNames, JobRecord
@@ -15,7 +17,7 @@ from ai_eval.github.base_commit import base_commit
 from ai_eval.github.baseline import BaselineQuery, find_baseline, unfit_reason
 from ai_eval.github.comment import RunStamp
 from ai_eval.github.context import JobContext
-from ai_eval.github.decision import decide_baseline
+from ai_eval.github.decision import decide_baseline, previous_baseline
 from ai_eval.github.publish import JobReport, publish, stage_artifact
 from ai_eval.github.repository import Repository
 from ai_eval.github.runner import Annotation, set_outputs
@@ -98,11 +100,17 @@ class Job:
         request = replace(
             request, record_baseline=context.records_baseline, origin=context.origin, secrets=[context.token]
         )
-        request = replace(request, base=self._base_source())
+        request = replace(request, base=self._base_source(), refresh_days=self._refresh_days(request))
         request = self._with_shards(request) if self.options.join else self._with_baseline(request)
         # Reuse puts a placeholder in place of a missing key, which a run that is all live must not get.
         has_replies = request.baseline is not None and not request.baseline.private
-        return replace(request, reuse=request.reuse and has_replies and not request.record_baseline)
+        return replace(request, reuse=_may_reuse(request) and has_replies)
+
+    def _refresh_days(self, request: RunRequest) -> float | None:
+        """A pull request reuses replies of any age. A scheduled run reuses none, so that it shows drift."""
+        if not self.context.records_baseline or self.context.event_name == "schedule":
+            return None
+        return request.refresh_days or None
 
     def _base_source(self) -> BaseSource:
         context = self.context
@@ -122,8 +130,13 @@ class Job:
         reuse = bool(shards.reused_baselines)
         request = replace(request, merge=shards.runs, selectors=shards.selectors, all=False, reuse=reuse)
         request = self._with_baseline(request)
-        shards.check_compared_with(request.baseline)
-        return request
+        if not request.record_baseline:
+            shards.check_compared_with(request.baseline)
+            return request
+        # Another merge may have recorded a baseline since the shards began. That must not cost this one.
+        is_same = request.baseline is not None and shards.reused_baselines == {request.baseline.id}
+        runs = [structs.replace(run, shard_baseline=None) for run in shards.runs]
+        return replace(request, merge=runs, reuse=is_same)
 
     def _with_baseline(self, request: RunRequest) -> RunRequest:
         """Looks the baseline up among the repository's artifacts, unless the request has one."""
@@ -132,11 +145,10 @@ class Job:
         query = BaselineQuery(self.names.baseline, branches, () if request.all else tuple(request.selectors))
         if request.shard:
             # A shard gives no verdict, so it needs a baseline only to reuse its replies.
-            if request.baseline or request.record_baseline or not request.reuse:
+            if request.baseline or not _may_reuse(request):
                 return request
-            return replace(
-                request, baseline=find_baseline(self.context, self.repository, query, self.log).run
-            )
+            look_up = previous_baseline if request.record_baseline else find_baseline
+            return replace(request, baseline=look_up(self.context, self.repository, query, self.log).run)
         decision = decide_baseline(
             self.context,
             self.repository,
@@ -186,3 +198,8 @@ class Job:
                 return self.names.baseline
             run.notes.append(f"This run is not kept as a baseline: {reason}.")
         return self.names.run
+
+
+def _may_reuse(request: RunRequest) -> bool:
+    """A run that records a baseline takes replies over only with `refresh-days`."""
+    return request.reuse and (not request.record_baseline or request.refresh_days is not None)

@@ -4,12 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import Reply, SuiteResult
+from ai_eval.core.results import Reply, SuiteResult, Trial
 from ai_eval.core.run import Answers, Run
 from ai_eval.core.settings import RecordingSettings
 from ai_eval.gate.reuse import reusable_trials, wholly_reused
@@ -48,6 +49,8 @@ class Reuse(RecordingMode):
     """The baseline's replies answer the requests that it made too."""
 
     baseline: Run
+    made_after: datetime | None = None
+    """If set, an older reply is not used."""
 
     def __post_init__(self) -> None:
         self.answers = "reuse"
@@ -66,7 +69,18 @@ class Reuse(RecordingMode):
             if any(reply.masked for reply in trial.replies):
                 continue  # A reply with a secret masked in it is not what the model said.
             for reply in trial.replies:
-                recordings.add(trial.case, attempt, reply)
+                if self._is_young_enough(reply):
+                    recordings.add(trial.case, attempt, replace(reply, made=self._date_of(reply)))
+
+    def answers_all_of(self, trial: Trial) -> bool:
+        """Tells whether a trial of the baseline could be made again with no live call."""
+        return bool(trial.replies) and all(map(self._is_young_enough, trial.replies))
+
+    def _date_of(self, reply: Reply) -> datetime:
+        return reply.made or self.baseline.started
+
+    def _is_young_enough(self, reply: Reply) -> bool:
+        return self.made_after is None or self._date_of(reply) > self.made_after
 
     def free_attempts(self, suite: SuiteResult) -> dict[str, int]:
         baseline_suite = self._baseline_suites.get(suite.identity)

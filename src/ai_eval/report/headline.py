@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from ai_eval.core.results import Metric, SuiteResult, is_below
 from ai_eval.core.run import Run
-from ai_eval.gate.causes import Cause, causes
+from ai_eval.gate.causes import EXPENSES, Cause, causes
 from ai_eval.gate.failed_cases import failed_cases
 from ai_eval.report.classes import abandoned_classes
 from ai_eval.report.controls import mistakes
 from ai_eval.report.drift import drift_phrases
 from ai_eval.report.dumps import case_name
+from ai_eval.report.expenses import describe_expense, expense_caveats
 from ai_eval.report.slices import critical_breaks, describe_worst_slice, stands_out
 from ai_eval.report.words import Sentence, bar, from_prose, joined, name, percent, say
 from ai_eval.util.values import pluralize
@@ -61,13 +62,13 @@ def _source(cause: Cause) -> object:
 
 
 def _leading_causes(found: list[Cause]) -> list[Cause]:
-    """Returns each suite's worst cause, and beside it a critical case or a slice that stands out.
+    """Returns each suite's worst cause, and beside it a critical case, an expense or a slice that stands out.
 
     After any that are unscored or critical, the suites that fell furthest come first.
     """
     first_of_suite: dict[object, Cause] = {}
     for cause in found:
-        is_apart = cause.kind == "critical" or (
+        is_apart = cause.kind in ("critical", *EXPENSES) or (
             cause.kind == "slice" and cause.suite and stands_out(cause.suite)
         )
         first_of_suite.setdefault((_source(cause), cause.kind if is_apart else None), cause)
@@ -137,6 +138,9 @@ def _describe_cause(run: Run, cause: Cause) -> Sentence:
         return _describe_critical(run, cause.suite)
     if cause.kind == "slice":
         return describe_worst_slice(run, cause.suite)
+    for expense in cause.suite.expenses:
+        if expense.kind == cause.kind:
+            return describe_expense(cause.suite, expense)
     if cause.metric:
         return _describe_metric(run, cause, cause.suite, cause.metric)
     if cause.kind == "gone":
@@ -255,6 +259,7 @@ def _caveats(run: Run, excused: list[Cause]) -> Iterator[Sentence]:
         yield say(f"{pluralize(unconfirmed, 'case looks', 'cases look')} worse (unconfirmed)")
     yield from abandoned_classes(run)
     yield from drift_phrases(run)
+    yield from expense_caveats(run)
     if errors := sum(map(_count_errors_to_tell, run.suites)):
         yield say(f"{pluralize(errors, 'trial')} errored")
     if not any(metric.gate for suite in gating for metric in suite.metrics):

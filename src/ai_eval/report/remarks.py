@@ -12,10 +12,12 @@ from ai_eval.core.run import Run
 from ai_eval.gate.causes import has_too_many_errors
 from ai_eval.report.caching import cache_warnings
 from ai_eval.report.controls import control_remarks
+from ai_eval.report.decay import decay_notes
 from ai_eval.report.drift import base_remarks, confirming_advice
 from ai_eval.report.dumps import case_name, places_carrying_fall, trial_counts, worst_findings
+from ai_eval.report.expenses import expense_remarks
 from ai_eval.report.paths import peak_remarks
-from ai_eval.report.reuse import reuse_warnings, reused_hosts
+from ai_eval.report.reuse import age_of_replies, reuse_warnings, reused_hosts
 from ai_eval.report.rows import GOT_WORSE
 from ai_eval.report.slices import slice_warnings
 from ai_eval.report.unseen import escape_warnings, saw_every_call
@@ -218,6 +220,8 @@ def warnings(run: Run, baseline: Name) -> Iterator[Sentence]:
     if run.answers in ("record", "replay"):
         yield from _unseen_calls(run)
     yield from slice_warnings(run, baseline)
+    yield from expense_remarks(run, baseline)
+    yield from decay_notes(run)
     yield from escape_warnings(run)
     yield from reuse_warnings(run)
     yield from confirming_advice(run, baseline)
@@ -262,6 +266,7 @@ def _unseen_calls(run: Run) -> Iterator[Sentence]:
 def asides(run: Run) -> Iterator[Sentence]:
     """Yields remarks on what this comparison can and can't see."""
     yield from reused_hosts(run)
+    yield from age_of_replies(run)
     if run.answers == "reuse":
         yield from _unseen_calls(run)
     compared = [
@@ -309,10 +314,12 @@ def describe_edit(edit: Edit) -> Sentence:
             went = f"went from {bar(edit.before or 0)} to {bar(edit.after or 0)}"
             return say(f"the threshold of {{}} in {{}} {went}", edit.name, edit.suite)
         case "gate_loosened" if edit.suite:
-            went = f"went from {edit.before or 0:g} to {edit.after or 0:g}"
+            after = "no limit" if edit.after is None else f"{edit.after:g}"
+            went = f"went from {edit.before or 0:g} to {after}"
             return say(f"{{}} in {{}} {went}, which counts from the next baseline on", edit.name, edit.suite)
         case "gate_loosened":
-            return say(f"{{}} went from {edit.before} to {edit.after}".lower(), edit.name)
+            after = "no limit" if edit.after is None else str(edit.after)
+            return say(f"{{}} went from {edit.before} to {after}".lower(), edit.name)
         case "suite_ungated":
             return say("{} no longer gates", edit.suite)
         case "suite_removed":

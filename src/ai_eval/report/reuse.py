@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
-from ai_eval.report.words import Sentence, joined, name, say
+from ai_eval.report.words import Sentence, age, joined, name, say
 from ai_eval.trial.volatile import volatile_setting
 
 _MOST_HOSTS = 10
@@ -37,6 +37,14 @@ def _volatile_advice(suite: SuiteResult) -> Iterator[Sentence]:
         name(volatile_setting(texts), limit=500),
         "[recording]",
     )
+
+
+def age_of_replies(run: Run) -> Iterator[Sentence]:
+    """Yields a remark if some reused replies are older than the baseline, which took them over itself."""
+    trials = (trial for suite in run.suites for trial in suite.trials)
+    oldest = min((reply.made for trial in trials for reply in trial.replies if reply.made), default=None)
+    if oldest and run.baseline and oldest < run.baseline.started:
+        yield say(f"The oldest reused reply is {age((run.started - oldest).total_seconds())}.")
 
 
 def reused_hosts(run: Run) -> Iterator[Sentence]:

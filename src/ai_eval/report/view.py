@@ -7,6 +7,7 @@ from ai_eval.report import remarks
 from ai_eval.report.classes import class_panels
 from ai_eval.report.dumps import Dump, SuiteDumps
 from ai_eval.report.errors import error_groups
+from ai_eval.report.expenses import expense_panels
 from ai_eval.report.headline import headline
 from ai_eval.report.panels import Panel
 from ai_eval.report.rows import Result, Row, rows
@@ -65,7 +66,7 @@ def view_of(run: Run) -> View:
         baseline_heading=baseline_name if branch else name("Baseline", quiet=True),
         run_heading=this_run if run.baseline else "Mean",
         rows=rows(run),
-        panels=[*class_panels(run, baseline_name), *variant_panels(run)],
+        panels=[*class_panels(run, baseline_name), *expense_panels(run), *variant_panels(run)],
         dumps=dumps,
         dumps_left_out=dumps_left_out,
         groups=remarks.case_groups(run, baseline_name),

@@ -57,6 +57,7 @@ def new_run(plan: RunPlan, selection: Selection) -> Run:
         report=plan.settings.report,
         fail=plan.settings.fail,
         controls=controls,
+        prices={model: (price.input, price.output) for model, price in plan.settings.prices.items()},
         suites=[_empty_result(suite, controls) for suite in suites],
     )
     if plan.originals:

@@ -71,6 +71,8 @@ class RunRequest(Overrides):
     """How many modules may be open at once."""
     record: bool = False
     reuse: bool = False
+    refresh_days: float | None = None
+    """With `reuse`, replies this old are not reused. Without it, a run that records a baseline is live."""
     cassette: Cassette | None = None
     """Takes the place of the cassettes beside the modules, or of the baseline's replies."""
     secrets: Sequence[str] = ()
