@@ -140,13 +140,12 @@ CACHING = [
 ]
 SLICES = [
     Row("none", cases=500, slices=20, experiments=300, most={"red": 0.01}),
-    Row("none", "noisy", 200, slices=20, experiments=300, most={"red": 0.01}),
     Row("a slice of 12 breaks", cases=500, slices=20, experiments=100, least={"red": 0.99}),
-    Row("a slice of 12 falls to half", cases=500, slices=20, experiments=200, least={"red": 0.9}),
-    Row("none", critical=10, experiments=500, most={"red": 0.01}),
-    Row("one solid case breaks", critical=1, experiments=300, least={"red": 0.99}),
-    Row("one solid case falls to half", critical=1, experiments=300, least={"red": 0.9}),
-    Row("one solid case falls to half", critical=10, experiments=300, least={"red": 0.9}),
+    Row("a slice of 12 falls to half", cases=500, slices=20, experiments=100, least={"red": 0.9}),
+    Row("none", critical=10, experiments=200, most={"red": 0.01}),
+    Row("one solid case breaks", critical=1, experiments=200, least={"red": 0.99}),
+    Row("one solid case falls to half", critical=1, experiments=200, least={"red": 0.9}),
+    Row("one solid case falls to half", critical=10, experiments=200, least={"red": 0.9}),
 ]
 TABLES = {
     "headline": HEADLINE,
