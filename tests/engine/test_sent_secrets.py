@@ -112,12 +112,17 @@ def test_a_key_is_masked_in_the_trials_that_ended_before_it_was_sent(project, se
     project.write("secret.txt", KEY)
     project.module(f"""
         import urllib.request
+        from ai_eval.replay import recorded
         URL = {server.origin!r} + "/search"
+
+        @recorded
+        def ask(question):
+            return "it is " + question
 
         def app(question, trial):
             key = open("secret.txt").read()
             print("using", key)
-            trial.step(key)
+            trial.step(ask(key))
             if question == "raise":
                 raise ValueError("refused " + key)
             if question == "send":
@@ -130,7 +135,8 @@ def test_a_key_is_masked_in_the_trials_that_ended_before_it_was_sent(project, se
         cases = [Case(question) for question in ("return", "raise", "send")]
         suite = Suite("s", cases, task=app, evaluators=[repeats])
     """)
-    result = project.run("-c", 1)
+    result = project.run("-c", 1, "--record")
+    assert "it is ***" in (project.root / "a.cassette.json").read_text()
     first, second, _ = result.trials
     assert (first["output"], first["loss"]) == ({"config": "***"}, "masked")
     assert second["error"].endswith("refused ***")

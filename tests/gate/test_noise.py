@@ -164,6 +164,12 @@ def test_five_copies_of_one_answer_on_main_are_one_trial():
     assert run(suite_of(flaky, 20, threshold=0), baseline=baseline).suites[0].regressed == []
 
 
+def test_the_report_does_not_promise_to_see_every_break_of_a_caching_app():
+    baseline = run(caching_app(), repeats=5, concurrency=1)
+    report = render_markdown(run(caching_app(wrong=[0]), baseline=baseline))
+    assert ("too small to see" in report, "seen at any size" in report) == (True, False)
+
+
 def test_a_wide_break_in_a_caching_app_is_red():
     baseline = run(caching_app(), repeats=5, concurrency=1)
     result = run(caching_app(wrong=range(8)), baseline=baseline)

@@ -19,6 +19,8 @@ from ai_eval.recording.cassette import Call, Cassette
 from ai_eval.recording.misses import MissExplainer
 from ai_eval.trial.plan import PlannedSuite, file_beside
 from ai_eval.trial.recordings import API, Recordings, Request, request_digest
+from ai_eval.util.secrets import Masker
+from ai_eval.util.values import to_json
 
 
 @dataclass
@@ -39,6 +41,9 @@ class RecordingMode:
     def free_attempts(self, suite: SuiteResult) -> dict[str, int]:
         """Returns, by case, the last attempt that costs nothing. It is asked after the first trials."""
         return {}
+
+    def mask_again(self, mask: Masker) -> None:
+        """Masks in what was recorded the secrets that were learnt afterwards."""
 
     def finish(self, run: Run) -> None:
         """Saves what was recorded. It is called once the trials are made, also if the run was cut off."""
@@ -181,6 +186,13 @@ class Record(_CassetteMode):
             cassette.as_call(reply, request, suite=suite, variant=variant, case=case, attempt=attempt)
             for request, reply in kept
         ]
+
+    def mask_again(self, mask: Masker) -> None:
+        for calls in self._new_calls.values():
+            for call in calls:
+                call.request = to_json(call.request, mask)
+                call.reply = to_json(call.reply, mask)
+                call.failed_answer = call.failed_answer and mask(call.failed_answer)
 
     def finish(self, run: Run) -> None:
         for suite in run.suites:

@@ -10,6 +10,7 @@ from ai_eval.core.results import CaseRecord, Edit, Finding, SuiteResult, Trial, 
 from ai_eval.core.rules import settings_with
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import has_too_many_errors
+from ai_eval.gate.freshness import remembered_trials
 from ai_eval.report.caching import cache_warnings
 from ai_eval.report.controls import control_remarks
 from ai_eval.report.decay import decay_notes
@@ -285,7 +286,9 @@ def asides(run: Run) -> Iterator[Sentence]:
         these = "This suite is" if len(limits) == 1 else "These suites are"
         allowed = min(settings_with(run.gate, suite.rules).mean_drop for suite in compared)
         drop = f"a drop of {allowed * 100:.3g} points spread over all cases"
-        template = f"{these} too small to see {drop}: {{}}. A case that breaks outright is seen at any size."
+        template = f"{these} too small to see {drop}: {{}}."
+        if not any(map(remembered_trials, compared)):  # An app's cache can keep a break unconfirmed.
+            template += " A case that breaks outright is seen at any size."
         yield say(template, joined(limits[:20], "; "))
 
 

@@ -149,6 +149,7 @@ class Scheduler:
         if self._secrets_at_first_trial is None or self._secrets_at_first_trial == self._plan.mask.count:
             return
         mask = self._plan.mask
+        self.mode.mask_again(mask)
         changed = []
         for index, suite in enumerate(self.run.suites):
             changed += [(index, trial) for trial in suite.trials if mask_again(trial, mask)]
