@@ -7,9 +7,10 @@ pytestmark = pytest.mark.slow
 
 
 def test_a_stored_suite_runs_without_the_file_being_read(project, server):
-    project.write("ai-eval.toml", f'env_file = ".env"\n[endpoints.staging]\nbase_url = "{server.url}"\n')
+    project.write("ai-eval.toml", 'env_file = ".env"')
     project.write(".env", 'APP_KEY="reading this line would stop the run\n')
     server.answer = geographer
     with served(project) as client:
+        client.post("/endpoints", name="staging", base_url=server.url)
         client.store(GEOGRAPHY)
-        assert client.run()["verdict"] == "pass"
+        assert client.run()["state"] == "pass"
