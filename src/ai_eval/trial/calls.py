@@ -69,7 +69,7 @@ def digest_once_per_run(code: Any, compute: Callable[[], str]) -> str:
 
 def add_unrecordable_call(trial: TrialState, reply: ModelReply, source: str = "") -> None:
     """Counts a call that we learn of only when it is over. `source` is as `Pricing` takes it."""
-    span = ModelCallSpan(trial.current_try)
+    span = ModelCallSpan(trial.current_try, asked={})
     _note_usage(trial, span, reply, source)
     trial.spans.append(span)
 
@@ -127,13 +127,16 @@ class ModelCall:
         if parent and is_on_wire and parent.outermost.defers_to_wire:
             parent.outermost.is_withdrawn = True
             parent = None
+        if not (parent or is_on_wire):
+            request = to_json(request)
         if parent or not is_reusable:
             self._span = ModelCallSpan(parent.during if parent else trial.current_try, parent)
             trial.spans.append(self._span)
             if not is_reusable:
                 self._span.outermost.request = None
         else:
-            self._begin_outermost(request if is_on_wire else to_json(request), defers_to_wire)
+            self._begin_outermost(request, defers_to_wire)
+        self._span.asked = request
         self._span.is_on_wire = is_on_wire
 
     def _begin_outermost(self, request: Request, defers_to_wire: bool) -> None:

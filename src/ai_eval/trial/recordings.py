@@ -53,6 +53,8 @@ class Recordings:
     live: Sequence[str] = ()
     """The starts of URLs whose replies are never stored or reused."""
     volatile: Sequence[re.Pattern[str]] = ()
+    keeps_requests: bool = False
+    """Whether each trial is stored with its subject's requests."""
     predates_wire: bool = False
     """Whether the replies are from a file of format 1, which lacks the calls that are seen on the wire."""
     has_wire_calls: bool = False

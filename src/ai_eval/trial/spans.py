@@ -99,6 +99,8 @@ class ModelCallSpan(Span):
     """Whether others took its place, or it turned out to be no model call. Nothing counts it then."""
     volatile: Sequence[VolatileText] = ()
     """The dates, times and ids that alone kept it from being answered by a recording."""
+    asked: Request | None = None
+    """The request for showing, also if it can't be recorded. It is empty if it could not be seen."""
 
     @property
     def outermost(self) -> "ModelCallSpan":
