@@ -42,3 +42,4 @@ schemas: $(VENV)/installed
 benchmark: $(VENV)/installed
 	$(BIN)/python benchmarks/gate.py
 	$(BIN)/python benchmarks/drift.py
+	$(BIN)/python benchmarks/cost.py

@@ -1,6 +1,8 @@
 """The rule for a subject's expenses: did its cost or its latency rise past the limit, beyond noise?"""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 
 from ai_eval.core.expenses import CaseRise, Expense, PriceTable
 from ai_eval.core.results import Trial
@@ -47,18 +49,29 @@ class ExpenseCheck:
         self._prices = prices
         self._rechecks = rechecks
         self._tests = max(1, tests)
-        self._trials: dict[str, tuple[list[Trial], list[Trial]]] = {
-            case_id: (pairing.before.trials_of(case_id, False), pairing.after.trials_of(case_id, False))
-            for case_id in pairing.same
-        }
         self.doubt = Doubt()
 
+    @cached_property
+    def _trials(self) -> dict[str, tuple[list[Trial], list[Trial]]]:
+        """Each unchanged case's fresh trials without its rechecks, in the baseline and here."""
+        before, after = self._pairing.before, self._pairing.after
+        return {
+            case_id: (before.trials_of(case_id, False), after.trials_of(case_id, False))
+            for case_id in self._pairing.same
+        }
+
     def cost(self) -> Expense | None:
+        if self._settings.max_cost_rise is None and not any(trial.usage for trial in self._suite.trials):
+            return None
         before = [trial for old, _ in self._trials.values() for trial in old]
         after = [trial for _, new in self._trials.values() for trial in new]
         return self._assess(cost_meter(before, after, self._prices), self._settings.max_cost_rise)
 
     def latency(self) -> Expense | None:
+        trials = chain(self._suite.trials, self._pairing.before.suite.trials)
+        is_too_quick_to_show = all(trial.seconds < _SECONDS_WORTH_SHOWING for trial in trials)
+        if self._settings.max_latency_rise is None and is_too_quick_to_show:
+            return None
         return self._assess(Meter("seconds"), self._settings.max_latency_rise)
 
     def _assess(self, meter: Meter, limit: float | None) -> Expense | None:

@@ -8,9 +8,11 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from ai_eval.core.expenses import Expense
 from ai_eval.core.results import Change, Metric, SuiteResult
 from ai_eval.core.run import Run
-from ai_eval.gate.causes import Cause, causes, has_too_many_errors
+from ai_eval.gate.causes import EXPENSES, Cause, causes, has_too_many_errors
+from ai_eval.report import expenses
 from ai_eval.report.slices import critical_breaks, slice_label
 from ai_eval.report.words import Name, Sentence, bar, name, percent, plain, points, say
 from ai_eval.util.values import pluralize
@@ -59,7 +61,7 @@ def _rows_of_suite(run: Run, suite: SuiteResult, deciding: list[Cause]) -> Itera
     blamed = {
         cause.metric.key if cause.metric else cause.name
         for cause in deciding
-        if cause.suite is suite and cause.kind not in ("critical", "slice")
+        if cause.suite is suite and cause.kind not in ("critical", "slice", *EXPENSES)
     }
     too_many_broke = "" in blamed
     with_errors = {
@@ -86,12 +88,40 @@ def _rows_of_suite(run: Run, suite: SuiteResult, deciding: list[Cause]) -> Itera
         )
         yield _metric_row(run, suite, metric, result, has_worse_cases)
     yield from (row for _, row in parts)
+    yield from (_expense_row(run, suite, each) for each in suite.expenses if each.moved or each.lost)
     title = name(suite.title, quiet=True)
     if suite.comparison:
         for key in suite.comparison.lost_metrics:
             yield Row("fail" if key in blamed else "warn", title, name(key, quiet=True), change="gone")
     if not suite.metrics:
         yield Row("info", title, name("none", quiet=True), scored=f"0/{len(suite.cases)}")
+
+
+def _expense_row(run: Run, suite: SuiteResult, expense: Expense) -> Row:
+    """Returns the row for a cost or a latency that moved."""
+    has_risen = expense.after > expense.before
+    result: Result = "warn" if has_risen or expense.lost else "pass"
+    if not suite.gate or not run.finished:
+        result = "info"
+    elif (expense.is_too_high or expense.lost) and not run.excuse:
+        result = "fail"
+    row = Row(
+        result,
+        name(suite.title, quiet=True),
+        name(expenses.label(expense), quiet=True),
+        change="not comparable",
+        needs=expenses.limit_text(expense),
+        scored=f"{expense.compared:,}/{len(suite.cases):,}",
+    )
+    if not expense.moved:
+        return row
+    qualifier = ", drift" if expense.drifted else "" if expense.beyond_noise else ", may be noise"
+    return dataclasses.replace(
+        row,
+        before=expenses.amount_text(expense.before, expense.unit),
+        now=expenses.amount_text(expense.after, expense.unit),
+        change=expenses.rise_text(expense) + qualifier,
+    )
 
 
 def _critical_rows(run: Run, suite: SuiteResult) -> Iterator[tuple[str, Row]]:

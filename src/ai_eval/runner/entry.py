@@ -16,11 +16,12 @@ from ai_eval.gate.renames import baseline_with_ids_of
 from ai_eval.gate.shards import check_baseline, join
 from ai_eval.gate.verdict import Gate
 from ai_eval.planning.selection import shard_of
-from ai_eval.recording.modes import Record, RecordingMode, Replay, Reuse
+from ai_eval.recording.modes import Record, RecordingMode, Replay
 from ai_eval.runner import loop, regrading
 from ai_eval.runner.observer import Observer
 from ai_eval.runner.plan import RunPlan, check_same_thresholds, check_unchanged, new_run
 from ai_eval.runner.request import RunRequest
+from ai_eval.runner.reuse import reuse_mode
 from ai_eval.runner.scheduler import Scheduler
 from ai_eval.runner.session import Session, chosen_modules
 from ai_eval.trial.plan import PlannedSuite
@@ -114,6 +115,7 @@ def _starting_point(session: Session) -> tuple[Run, Callable[[], RunPlan]]:
     request = session.request
     if request.regrade:
         run, plan = regrading.start(request.regrade, session)
+        run.prices = request.regrade.prices  # The subject's calls keep their recorded cost.
         return run, lambda: plan
     if request.merge:
         joined = join(request.merge)
@@ -158,8 +160,8 @@ def _recording_mode(request: RunRequest, run: Run, root: Path) -> RecordingMode:
         return Record(root, request.cassette)
     if request.replay or request.cassette:
         return Replay(root, request.cassette, strict=request.replay, baseline=baseline)
-    if request.reuse and baseline and not request.record_baseline:
-        return Reuse(baseline)
+    if baseline and (reuse := reuse_mode(request, run, baseline)):
+        return reuse
     return RecordingMode()
 
 
