@@ -4,6 +4,7 @@ import difflib
 import textwrap
 from collections.abc import Iterator
 
+from ai_eval.core.classes import EXPECTED_CLASS
 from ai_eval.core.results import CaseRecord, Finding, SuiteResult, Trial, Work, is_below
 from ai_eval.core.run import Run
 from ai_eval.report import paths
@@ -105,6 +106,8 @@ class TrialSections:
             action = "skipped it" if grade.grade is None else f"gave {shown_grade}"
             details = None if grade.details is None else value_text(grade.details)
             body = "\n".join(filter(None, [grade.label, grade.comment, details]))
+            if isinstance(grade.details, dict) and list(grade.details) == [EXPECTED_CLASS]:
+                body = grade.comment or body  # The comment of `classify` names both classes.
             yield Section(say(f"{{}} {action}", grade.key), self.cut(body))
 
     def _logs(self, trial: Trial) -> Iterator[Section]:
