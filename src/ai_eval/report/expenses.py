@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from ai_eval.core.expenses import Expense, Unit
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
-from ai_eval.report.panels import Panel, PanelColumn, Table
-from ai_eval.report.words import Name, Sentence, bar, dollars, duration, name, say
+from ai_eval.report.words import Name, Sentence, bar, dollars, duration, say
 from ai_eval.util.values import pluralize
 
-_LABELS: dict[Unit, str] = {"dollars": "cost", "tokens": "tokens", "calls": "calls", "seconds": "latency"}
+LABELS: dict[Unit, str] = {"dollars": "cost", "tokens": "tokens", "calls": "calls", "seconds": "latency"}
 _RATIO_WORTH_A_LIMIT = 2
 
 
 def label(expense: Expense) -> str:
-    return f"{_LABELS[expense.unit]} a case"
+    return f"{LABELS[expense.unit]} a case"
 
 
 def amount_text(amount: float, unit: Unit) -> str:
@@ -129,18 +128,3 @@ def _remarks_on(suite: SuiteResult, expense: Expense) -> Iterator[Sentence]:
             f"Without a price, {{}} is compared in {expense.unit}, which miss a dearer model. Set {{}}."
         )
         yield say(template, suite.title, "[prices]")
-
-
-def expense_panels(run: Run) -> Iterator[Panel]:
-    """Yields, for each expense that rose, a folded table of the cases that rose most."""
-    for suite in run.suites:
-        labels = {case.id: case.label or case.id for case in suite.cases}
-        for expense in suite.expenses:
-            columns = [PanelColumn("Case"), PanelColumn("Before", True), PanelColumn("Now", True)]
-            table = Table(columns, [])
-            for case in expense.largest_rises:
-                amounts = [amount_text(amount, expense.unit) for amount in (case.before, case.after)]
-                table.rows.append([name(labels.get(case.case, case.case), quiet=True), *amounts])
-            if table.rows:
-                title = say(f"Where {_LABELS[expense.unit]} rose most in {{}}", suite.title)
-                yield Panel(table, title, folded=True)

@@ -7,7 +7,7 @@ from ai_eval.report import remarks
 from ai_eval.report.classes import class_panels
 from ai_eval.report.dumps import Dump, SuiteDumps
 from ai_eval.report.errors import error_groups
-from ai_eval.report.expenses import expense_panels
+from ai_eval.report.expense_cases import expense_panels
 from ai_eval.report.headline import headline
 from ai_eval.report.panels import Panel
 from ai_eval.report.rows import Result, Row, rows
