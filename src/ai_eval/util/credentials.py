@@ -41,16 +41,18 @@ def credentials_in_urls(text: str) -> Iterator[str]:
 def credentials_in_headers(headers: Mapping[Any, Any]) -> Iterator[str]:
     """Yields the credentials in a request's headers, whose names and values may be bytes."""
     for raw_name, raw_value in headers.items():
-        name = _as_text(raw_name).lower()
-        if name == "cookie":
+        if not _holds_credential(raw_name):
+            continue
+        if _as_text(raw_name).lower() == "cookie":
             yield from _login_cookies(_as_text(raw_value))
-        elif _holds_credential(name):
+        else:
             yield from _credentials_in_value(_as_text(raw_value).strip())
 
 
 @lru_cache(maxsize=256)
-def _holds_credential(header: str) -> bool:
-    return bool(_CREDENTIAL_HEADER.search(header)) and not _ORDINARY_HEADER.search(header)
+def _holds_credential(header: str | bytes) -> bool:
+    name = _as_text(header).lower()
+    return name == "cookie" or bool(_CREDENTIAL_HEADER.search(name) and not _ORDINARY_HEADER.search(name))
 
 
 def _credentials_in_value(value: str) -> Iterator[str]:
