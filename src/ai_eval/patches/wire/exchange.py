@@ -196,16 +196,9 @@ class Exchange:
         elif self._settle():
             self._finish(was_read_to_end=False)
 
-    @contextmanager
-    def watching_for_errors(self) -> Iterator[None]:
+    def watching_for_errors(self) -> "_FailOnError":
         """Fails the exchange if the `with` block raises."""
-        try:
-            yield
-        except GeneratorExit:
-            raise
-        except BaseException as error:
-            self.fail(error)
-            raise
+        return _FailOnError(self)
 
     def fail(self, error: BaseException | None = None) -> None:
         """Notes that no whole response came."""
@@ -272,6 +265,20 @@ class Exchange:
             note_no_response(self._url, ConnectionError())
             self._call.count_lost_reply()
             self._await_resend()
+
+
+class _FailOnError:
+    """A context manager that is entered for each piece of a stream, where `contextmanager` is too slow."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and not isinstance(error, GeneratorExit):
+            self._exchange.fail(error)
 
 
 def _is_giving_up(error: BaseException | None) -> bool:
