@@ -118,16 +118,19 @@ def _listed_cost(prices: Any, tokens: Tokens) -> float:
     """Gives what `calc_price` would. That checks the model's entry anew each time, which is slow."""
     cache_read = min(tokens.cache_read, tokens.input)
     cache_write = min(tokens.cache_write, tokens.input - cache_read)
-    counts = [
-        (tokens.input - cache_read - cache_write, prices.input_mtok),
-        (tokens.output, prices.output_mtok),
-    ]
-    for count, kind in (cache_read, "cache_read_mtok"), (cache_write, "cache_write_mtok"):
-        if count:
-            price = getattr(prices, kind)
-            counts.append((count, prices.input_mtok if price is None else price))
-    for_tokens = sum(count * _price_in_tier(price, tokens.input) for count, price in counts) / Decimal(10**6)
-    return float(for_tokens + _price_in_tier(prices.requests_kcount, tokens.input) / 1000)
+    listed = vars(prices)  # Asking for an attribute that a model lacks is slow.
+    counts = {
+        "input_mtok": tokens.input - cache_read - cache_write,
+        "output_mtok": tokens.output,
+        "requests_kcount": 1000,  # One request is to a thousand as this is to a million.
+    }
+    for kind, count in ("cache_read_mtok", cache_read), ("cache_write_mtok", cache_write):
+        if listed.get(kind) is None:
+            counts["input_mtok"] += count
+        else:
+            counts[kind] = count
+    millionths = sum(count * _price_in_tier(listed.get(kind), tokens.input) for kind, count in counts.items())
+    return float(millionths / Decimal(10**6))
 
 
 def _price_in_tier(price: Any, input_tokens: int) -> Decimal:
