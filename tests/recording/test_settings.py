@@ -63,6 +63,14 @@ def test_the_advice_on_volatile_text_works_for_reuse(project, server, app, befor
     assert (len(server.requests), "volatile" in edited.markdown) == (sent + 2, False)
 
 
+def test_other_text_that_varies_is_told_from_an_edit(project, app):
+    app("Be kind.", "--repeats", "2", save="main.json")
+    assert "volatile" not in app("Be brief.", *REUSE).markdown
+    project.module(APP.replace('os.environ["SYSTEM"]', "os.urandom(5).hex('_')"))
+    app("", "--repeats", "2", save="main.json")
+    assert "differ even between the baseline's own trials" in app("", *REUSE).markdown
+
+
 def test_a_private_run_names_the_setting_and_shows_no_text(project, app):
     app("Today is 2025-03-01.", save="main.json")
     app("Today is 2025-03-02.", *REUSE)

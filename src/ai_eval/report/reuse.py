@@ -23,11 +23,23 @@ def reuse_warnings(run: Run) -> Iterator[Sentence]:
 
 
 def _volatile_advice(suite: SuiteResult) -> Iterator[Sentence]:
-    """Yields a remark if most cases missed only because of a date or an id. One case may have been edited."""
+    """Yields a remark if most cases missed because of text that varies. One case may have been edited."""
     missed = [trial.volatile for trial in suite.trials if trial.volatile]
     if len(missed) * 2 <= len(suite.cases):
         return
     texts = list({found.pattern: found for trial_texts in missed for found in trial_texts}.values())
+    texts = [found for found in texts if found.pattern]
+    if not texts:
+        yield say(
+            "The requests of {} were not reused, and they differ even between the baseline's own trials. "
+            "Run {} and then {} to see the text that varies, and set it aside with {} under {}.",
+            suite.title,
+            "--record",
+            "--replay",
+            "volatile",
+            "[recording]",
+        )
+        return
     examples: list[Sentence] = [[name(found.text)] for found in texts if found.text]
     yield say(
         "The requests of {} were not reused, though they differ from the baseline's only in {}. "

@@ -26,7 +26,7 @@ from ai_eval.replies.reply import Ending, ModelReply, Tokens
 from ai_eval.trial.recordings import API, Request, request_digest, set_aside, url_of
 from ai_eval.trial.spans import ModelCallSpan, Role, total_usage
 from ai_eval.trial.state import TrialState, current_trial
-from ai_eval.trial.volatile import Outline
+from ai_eval.trial.volatile import UNKNOWN_TEXT, Outline
 from ai_eval.util.secrets import without_credentials
 from ai_eval.util.values import strings_in, to_json
 
@@ -171,6 +171,9 @@ class ModelCall:
         self._outline = outline.digests
         differences = map(outline.differences_from, recordings.outlines_of(self._trial.case))
         self._span.volatile = next(filter(None, differences), [])
+        is_subjects = API in request and self._span.role is Role.SUBJECT
+        if is_subjects and not self._span.volatile and recordings.varies_by_itself(self._trial.case):
+            self._span.volatile = [UNKNOWN_TEXT]
 
     def _refuse_miss(self) -> None:
         trial = self._trial

@@ -65,12 +65,21 @@ class Recordings:
     """The replies by attempt and request digest, and then by case."""
     _outlines: dict[str, list[str]] = field(default_factory=dict)
     """The outlines of the requests that each case made in its first attempt."""
+    _subject_digests: dict[tuple[str, int], set[str]] = field(default_factory=dict)
+    """The digests of the subject's requests, by case, for the first two attempts."""
 
     def add(self, case: str, attempt: int, reply: Reply) -> None:
         by_case = self._replies.setdefault((attempt, reply.digest), {})
         by_case.setdefault(case, []).append(reply)
+        if attempt <= 2 and not reply.judge:
+            self._subject_digests.setdefault((case, attempt), set()).add(reply.digest)
         if attempt == 1 and reply.outline:
             self._outlines.setdefault(case, []).append(reply.outline)
+
+    def varies_by_itself(self, case: str) -> bool:
+        """Returns whether two attempts at the case, by the same code, had no request in common."""
+        first, second = (self._subject_digests.get((case, attempt)) for attempt in (1, 2))
+        return bool(first and second and first.isdisjoint(second))
 
     def outlines_of(self, case: str) -> Sequence[str]:
         return self._outlines.get(case, ())

@@ -37,6 +37,8 @@ _LONGEST_TEXT = 50_000  # Longer ones are images and documents, which take too l
 _MOST_TEXTS = 16
 _REST_LENGTH = 8
 _TEXT_LENGTH = 3
+UNKNOWN_TEXT = VolatileText("")
+"""Stands for text that is known to vary, but fits none of the patterns."""
 
 
 @dataclass(frozen=True)
