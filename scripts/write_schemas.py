@@ -109,8 +109,20 @@ def control_schema():
         "output": described("An output in place of the subject's.", {}),
         "files": described("Texts by path, written to the workdir.", FILES),
         "steps": list_of(step),
+        "retrieved": described("Documents in place of those that it would find.", {"type": "array"}),
     }
     return closed_object(properties, ["name", "expect"])
+
+
+def conversation_schema():
+    properties = {
+        "user": described("The model that plays the user whom each case's input describes.", TEXT),
+        "max_turns": described("The most messages that the user sends.", {"type": "integer", "minimum": 1}),
+        "endpoint": TEXT,
+        "defaults": SUBJECT_KINDS["model"].schema()["defaults"],
+    }
+    schema = {**closed_object(properties, ["user"]), "type": ["boolean", "object"]}
+    return described("With true, each case's input is a list of the user's turns.", schema)
 
 
 def subject_properties():
@@ -142,6 +154,7 @@ def suite_schema():
         "matrix": described(
             "Params to cross with every case.", {"type": "object", "additionalProperties": axis}
         ),
+        "conversation": conversation_schema(),
         "pairwise": described(
             "A judge of which variant's output is better. It decides nothing.",
             closed_object(dict.fromkeys(("rubric", "model", "endpoint"), TEXT), ["rubric"]),

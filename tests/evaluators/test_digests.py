@@ -62,6 +62,8 @@ evaluators = [
     methods.scorer("handed", partial(ignores_methods, given=[getattr(methods, name) for name in HANDED])),
 ]
 suite = Suite("s", [Case("question", "answer")], task=command(program), evaluators=evaluators)
+ranking = [methods.mrr, methods.ndcg, methods.precision_at_k, methods.recall_at_k]
+retrieving = Suite("r", [Case("question")], task=str, evaluators=[each(["a"], k=3) for each in ranking])
 """
 
 RELEASED = {
@@ -95,14 +97,19 @@ RELEASED = {
     "string_exact_match": "ade6fa5c6f9d",
     "string_fuzzy_match": "fbaaff2ebc41",
     "tool_calls": "eae186d1c68b",
+    "mrr": "fadd556f4554",
+    "ndcg": "3dea45facb59",
+    "precision_at_k": "e918f0f2f71f",
+    "recall_at_k": "c5b01477184a",
     "handed": "12f108c79299",
 }
 
 
 def test_every_evaluator_has_the_digest_that_baselines_store(project, server):
     project.write("a.eval.py", MODULE)
-    (suite,) = project.run(env={"JUDGE_URL": server.url}).run["suites"]
-    assert {metric["key"]: metric["evaluator_digest"] for metric in suite["metrics"]} == RELEASED
+    suites = project.run(env={"JUDGE_URL": server.url}).run["suites"]
+    metrics = [metric for suite in suites for metric in suite["metrics"]]
+    assert {metric["key"]: metric["evaluator_digest"] for metric in metrics} == RELEASED
 
 
 def test_no_method_is_left_out():

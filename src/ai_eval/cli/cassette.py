@@ -68,7 +68,8 @@ def _show(trials: dict[_TrialKey, list[Call]], in_full: bool) -> None:
 
 def _heading(call: Call) -> str:
     model = name(text_of(call.request.get("model") or "a function")).text
-    facts = [f"{model} (judge)" if call.judge else model, duration(call.seconds)]
+    caller = "simulated user" if call.simulated_user else "judge"
+    facts = [f"{model} ({caller})" if call.judge else model, duration(call.seconds)]
     if call.usage and call.usage.tokens:
         facts.append(pluralize(call.usage.tokens, "token"))
     return " · ".join(facts)

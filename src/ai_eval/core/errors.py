@@ -11,6 +11,7 @@ class ErrorKind(StrEnum):
     SUBJECT = "subject_error"
     TIMEOUT = "timeout"
     SCORER = "scorer_error"
+    SIMULATED_USER = "simulated_user_error"
 
     def with_message(self, message: str) -> str:
         """Returns the text that is stored as a trial's error, such as "timeout: no answer in 30 s"."""

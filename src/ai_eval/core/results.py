@@ -11,10 +11,12 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from ai_eval.core.classes import Classification
+from ai_eval.core.conversation import Turn
 from ai_eval.core.errors import ErrorKind, without_message
 from ai_eval.core.expenses import Expense
 from ai_eval.core.fields import Public, PublicPart, Unsealed
 from ai_eval.core.history import History
+from ai_eval.core.retrieval import Retrieval
 from ai_eval.core.rules import SuiteRules
 from ai_eval.core.settings import Share
 from ai_eval.core.slices import SliceName
@@ -91,7 +93,7 @@ class Reply(Struct, omit_defaults=True, gc=False):
     usage: Usage
     served: Annotated[str | None, Meta(description="The model that answered.")] = None
     overlap: Annotated[Amount, Meta(description="Seconds in which earlier calls were running too.")] = 0.0
-    judge: Annotated[bool, Meta(description="An evaluator made the call, not the subject.")] = False
+    judge: Annotated[bool, Meta(description="An evaluator or the simulated user made the call.")] = False
     partial: Annotated[bool, Meta(description="The reply is a stream that was not read to its end.")] = False
     masked: Annotated[bool, Meta(description="The reply held a secret, so it is not reused.")] = False
     outline: Annotated[str, Meta(description="Digests of the request's dates and ids, and of the rest.")] = ""
@@ -103,6 +105,7 @@ class Reply(Struct, omit_defaults=True, gc=False):
         Unsealed[Annotated[datetime, Meta(tz=True)] | None],
         Meta(description="For a reused reply, when the run that first got it started."),
     ] = None
+    simulated_user: Annotated[bool, Meta(description="The model that plays the user made it.")] = False
 
 
 class Step(Struct, omit_defaults=True):
@@ -165,7 +168,7 @@ class Trial(Struct, omit_defaults=True, gc=False):
     error: Annotated[
         str | None,
         PublicPart(without_message),  # the message may quote the case
-        Meta(description="Starts with subject_error, timeout or scorer_error."),
+        Meta(description="Starts with subject_error, timeout, scorer_error or simulated_user_error."),
     ]
     scores: Public[list[Grade]]
     seconds: Annotated[Public[Amount], Meta(description="The subject's latency.")] = 0.0
@@ -213,11 +216,17 @@ class Trial(Struct, omit_defaults=True, gc=False):
     thinking: Annotated[
         str, Meta(description="What a `chat` subject's model thought before it answered.")
     ] = ""
+    retrievals: Annotated[tuple[Retrieval, ...], Meta(description="The subject's searches.")] = ()
+    conversation: tuple[Turn, ...] = ()
+    simulated_user_usage: Annotated[
+        Public[Usage | None], Meta(description="The calls of the model that played the user.")
+    ] = None
 
     @property
     def used(self) -> Usage:
         """The usage of all model calls, whether they were live, replayed or reused."""
-        return (self.usage or Usage()) + (self.judge_usage or Usage())
+        used = (self.usage or Usage()) + (self.judge_usage or Usage())
+        return used + self.simulated_user_usage if self.simulated_user_usage else used
 
     @property
     def spent(self) -> Usage:
@@ -356,6 +365,14 @@ class Finding(Struct, omit_defaults=True, gc=False):
         Public[Ungraded | None], Meta(description="Why some trials have no grade, and count as 0 in `after`.")
     ] = None
     on_base: Annotated[Public[list[Share]], Meta(description="The grades of the base's code, now.")] = []
+    retrievals_before: tuple[Retrieval, ...] = ()
+    conversation_before: tuple[Turn, ...] = ()
+
+    def show_beside(self, baseline_trial: Trial) -> None:
+        """Keeps what a report shows of the baseline's trial, beside this run's."""
+        self.output_before = baseline_trial.output
+        self.retrievals_before = baseline_trial.retrievals
+        self.conversation_before = baseline_trial.conversation
 
 
 class Comparison(Struct, omit_defaults=True):
@@ -469,6 +486,9 @@ class SuiteResult(Struct, omit_defaults=True):
     cost: Public[Expense | None] = None
     latency: Public[Unsealed[Expense | None]] = None
     history: Annotated[Public[Unsealed[dict[str, History]]], Meta(description="By metric.")] = {}
+    conversation_digest: Annotated[
+        Public[str], Meta(description="A digest of the suite's `conversation`, if it has one.")
+    ] = ""
 
     @property
     def expenses(self) -> list[Expense]:
@@ -514,6 +534,7 @@ EditKind = Literal[
     "expected_changed",
     "scoring_changed",
     "metadata_changed",
+    "conversation_changed",
     "critical_removed",
     "critical_untagged",
     "slicing_removed",

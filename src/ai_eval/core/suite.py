@@ -154,6 +154,7 @@ class Suite(Generic[Input, Output]):
     workdir: str | os.PathLike[str] | Mapping[str, Any] | None = None
     controls: Sequence[Mapping[str, Any]] | None = None
     gate: bool | Mapping[str, Any] = True
+    conversation: bool | Mapping[str, Any] | None = None
     _place: Place = field(default_factory=_place_of_construction, repr=False)
     _module: str | None = field(default=None, repr=False)
     # Gives the line of a key. It is set only for a data module, which was already checked against the schema.

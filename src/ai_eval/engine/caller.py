@@ -29,6 +29,14 @@ Wrapper = Callable[[str, Any, Callable[[], Any]], Callable[[], Any]]
 """Takes a call's name, its input and the call, and returns the call to make in its place."""
 
 
+Performer = Callable[[UserCall], TrialTask[CallResult]]
+"""Makes one try out of a call. A conversation makes the call once for each turn."""
+
+
+def call_once(call: UserCall) -> TrialTask[CallResult]:
+    return (yield call)
+
+
 @dataclass(slots=True)
 class _Turns:
     """One try's turns with the rate limit. Those that it has `booked` before it began come first."""
@@ -74,11 +82,13 @@ class Caller:
         function: Callable[[], Any],
         state: TrialState,
         context: Context,
+        perform: Performer = call_once,
     ) -> TrialTask[CallResult]:
         """Calls the function, again after a failure that may pass, and returns the last try's result."""
         call = UserCall(self.wrap(name, input, function), self.timeout, context)
+        make_try = partial(self._try, role, name, call, perform, state)
         provided_keys = keys_with_placeholders()
-        result = yield from self._try_through_outages(role, name, call, state)
+        result = yield from self._try_through_outages(make_try, state)
         while result.error is not None and not state.has_failed_call:
             if not (missing_keys := provide_missing_keys(result.error) - provided_keys):
                 break
@@ -87,7 +97,7 @@ class Caller:
             state.log(f"ai-eval: trying again with a placeholder for {', '.join(sorted(missing_keys))}\n")
             for model_call in outermost_calls(state.spans_of_try):
                 model_call.is_withdrawn = model_call.replayed  # It cost nothing, and will be replayed again.
-            result = yield from self._try_through_outages(role, name, call, state)
+            result = yield from self._try_through_outages(make_try, state)
         earlier_failures: list[Failure] = []
         while result.error is not None and result.failure and not self.outages.is_outage(result.failure):
             wait = failures.wait_before_retry(result.failure, earlier_failures, self.retries)
@@ -98,7 +108,7 @@ class Caller:
             earlier_failures.append(result.failure)
             state.discard_try(f"trying again in {wait:.1f} s: {self.describe(result.error)}")
             yield wait
-            result = yield from self._try_through_outages(role, name, call, state)
+            result = yield from self._try_through_outages(make_try, state)
         if (
             debugger.stops_at_errors()
             and result.error
@@ -115,10 +125,10 @@ class Caller:
         return result
 
     def _try_through_outages(
-        self, role: Role, name: str, call: UserCall, state: TrialState
+        self, make_try: Callable[[], TrialTask[CallResult]], state: TrialState
     ) -> TrialTask[CallResult]:
         """Makes a try, and makes it again while its endpoint is down, up to the outage's time limit."""
-        result = yield from self._try(role, name, call, state)
+        result = yield from make_try()
         waiting_since = None
         # An app that catches an outage's error gives an answer that says nothing about it, so it waits too.
         while (failure := result.failure or state.traffic.last_failure) and self.outages.is_outage(failure):
@@ -128,12 +138,14 @@ class Caller:
                 break
             cause = f"HTTP {failure.status}" if failure.status else "no connection"
             state.discard_try(f"trying again after waiting for the endpoint ({cause})")
-            result = yield from self._try(role, name, call, state)
+            result = yield from make_try()
             if result.error is None and state.traffic.last_failure is None:
                 self.outages.end(failure.endpoint)
         return result
 
-    def _try(self, role: Role, name: str, call: UserCall, state: TrialState) -> TrialTask[CallResult]:
+    def _try(
+        self, role: Role, name: str, call: UserCall, perform: Performer, state: TrialState
+    ) -> TrialTask[CallResult]:
         function_key = (role, name)
         turns = _Turns(self.rate_limiter, call, booked=0 if function_key in self._made_no_request else 1)
         if wait := self.rate_limiter.book(turns.booked):
@@ -142,7 +154,7 @@ class Caller:
         this_try.take_turn = turns.take
         if state.folders and role is Role.SUBJECT:
             state.folders.renew()
-        result = yield call
+        result = yield from perform(call)
         debugger.release_debugger(state)
         this_try.end(isinstance(result.error, OutOfTime))
         if state.folders:
@@ -164,7 +176,7 @@ class Caller:
         if model_calls:
             requests = sum(not model_call.replayed for model_call in model_calls)
             self.rate_limiter.book(requests - turns.booked)
-            result.seconds += replayed_seconds(model_calls)
+            result.seconds += replayed_seconds(each for each in model_calls if each.role is role)
         # A subject in which we saw no model call may have made one that we can't see.
         if requests or (role is Role.SUBJECT and not model_calls):
             self._made_no_request.discard(function_key)

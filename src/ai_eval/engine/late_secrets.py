@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ai_eval.core.results import Reply, Trial
+from ai_eval.trial.retrieval import stored_retrievals
 from ai_eval.util.secrets import Masker
 from ai_eval.util.values import to_json
 
@@ -17,6 +18,7 @@ def mask_again(trial: Trial, mask: Masker) -> bool:
     regraded_from = [
         _mask_fields(trial, _REGRADED_FROM, mask),
         *(_mask_fields(step, ("output", "args", "result"), mask) for step in trial.steps),
+        *(_mask_fields(turn, ("user", "answer"), mask) for turn in trial.conversation),
         *(_mask_fields(file, ("path", "text"), mask) for file in files),
     ]
     if any(regraded_from):
@@ -27,7 +29,9 @@ def mask_again(trial: Trial, mask: Masker) -> bool:
         *(_mask_fields(grade, ("comment", "label", "details"), mask) for grade in trial.scores),
         *(mask_reply_again(reply, mask) for reply in trial.replies),
     ]
-    return any(regraded_from) or any(only_shown)
+    retrievals = trial.retrievals
+    trial.retrievals = stored_retrievals(retrievals, mask)  # Each keeps its own note of what was lost.
+    return any(regraded_from) or any(only_shown) or trial.retrievals != retrievals
 
 
 def mask_reply_again(reply: Reply, mask: Masker) -> bool:

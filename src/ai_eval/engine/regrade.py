@@ -12,8 +12,10 @@ from ai_eval.engine.pool import TrialTask
 from ai_eval.engine.running import TrialError
 from ai_eval.engine.storing import end_of
 from ai_eval.engine.trial import SuiteRunner
+from ai_eval.trial.conversation import Conversation
 from ai_eval.trial.gaps import StoredCallsSpan
 from ai_eval.trial.plan import PlannedCase
+from ai_eval.trial.retrieval import RetrievalSpan
 from ai_eval.util.values import safe_copy
 
 
@@ -49,13 +51,14 @@ def regrade_trial(runner: SuiteRunner, case: PlannedCase, job: RegradeJob) -> Tr
     A trial that was not stored whole gets an error.
     """
     stored = job.trial
+    was_paid_for = stored.usage or stored.simulated_user_usage
     ungraded = replace(
         stored,
         scores=error_grades(runner.suite, case),
         judge_usage=None,
-        paid=Usage() if stored.usage else None,
+        paid=Usage() if was_paid_for else None,
         retries=0,
-        replies=tuple(reply for reply in stored.replies if not reply.judge),
+        replies=tuple(reply for reply in stored.replies if reply.simulated_user or not reply.judge),
     )
     if not stored.answered:
         return ungraded
@@ -70,6 +73,9 @@ def regrade_trial(runner: SuiteRunner, case: PlannedCase, job: RegradeJob) -> Tr
     state.seconds = stored.seconds
     state.stated_usage = stored.usage
     state.add_steps(stored.steps)
+    state.spans += [RetrievalSpan(state.current_try, retrieval) for retrieval in stored.retrievals]
+    if stored.conversation:
+        state.conversation = Conversation(list(stored.conversation))
     state.spans.append(StoredCallsSpan(state.current_try, stored.unseen))
     output = stored.output
     try:
@@ -93,7 +99,7 @@ def regrade_trial(runner: SuiteRunner, case: PlannedCase, job: RegradeJob) -> Tr
         traceback=grading.traceback,
         retries=grading.retries,
         judge_usage=grading.judge_usage,
-        paid=state.live_usage if stored.usage else grading.paid,
+        paid=state.live_usage if was_paid_for else grading.paid,
         logs=end_of(stored.logs + grading.logs),
         replies=ungraded.replies + grading.replies,
     )

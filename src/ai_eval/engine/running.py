@@ -10,16 +10,17 @@ from ai_eval.core.errors import ErrorKind, TransientError
 from ai_eval.core.failures import Failure
 from ai_eval.core.results import Grade, Trial
 from ai_eval.engine import failures, main_thread
-from ai_eval.engine.caller import Caller
+from ai_eval.engine.caller import Caller, Performer, call_once
 from ai_eval.engine.late_secrets import mask_reply_again
 from ai_eval.engine.loops import OutOfTime
 from ai_eval.engine.pool import CallResult, TrialTask
-from ai_eval.engine.storing import end_of, loss_in, stored_steps
+from ai_eval.engine.storing import end_of, loss_in, stored_steps, stored_turns
 from ai_eval.patches.echo import finish_echo
 from ai_eval.trial.gaps import unseen_calls
 from ai_eval.trial.plan import EvaluatorContext, PlannedCase
+from ai_eval.trial.retrieval import retrievals_in, stored_retrievals
 from ai_eval.trial.reuse_notes import note_reuse
-from ai_eval.trial.spans import Role
+from ai_eval.trial.spans import Role, total_usage
 from ai_eval.trial.state import TrialContext, TrialState
 from ai_eval.util.conversation import last_message
 from ai_eval.util.secrets import without_credentials
@@ -58,22 +59,26 @@ class RunningTrial:
     workdir: "TrialWorkdir | None" = None
     failed_answer: str | None = None
     """Why the subject's model gave no answer that could be graded."""
+    user_failed: bool = False
+    """Whether it was the simulated user, and not the subject, that cut the conversation short."""
     subject_process: "ProcessResult | None" = None
     secrets_at_start: int = field(init=False)
 
     def __post_init__(self) -> None:
         self.secrets_at_start = self.caller.mask.count
 
-    def call(self, role: Role, name: str, input: Any, function: Callable[[], Any]) -> TrialTask[CallResult]:
+    def call(
+        self, role: Role, name: str, input: Any, function: Callable[[], Any], perform: Performer = call_once
+    ) -> TrialTask[CallResult]:
         """Calls the subject or an evaluator as a part of this trial."""
-        return self.caller.call(role, name, input, function, self.state, self.context)
+        return self.caller.call(role, name, input, function, self.state, self.context, perform)
 
     def add_call_error(self, failure: TrialError) -> None:
         """Notes the error of the call that has just ended, and whether a model call is to blame for it."""
         self.errors.append(failure)
         is_transient = isinstance(failure.error, TransientError | OutOfTime)
         is_the_models = self.state.has_failed_call or (is_transient and self.state.recordable_calls_of_try)
-        if failure.gates and is_the_models:
+        if failure.gates and (is_the_models or self.user_failed):
             self.call_failed = True
 
     def evaluator_context(self, output: Any, actual: bool = True) -> EvaluatorContext:
@@ -119,6 +124,9 @@ class RunningTrial:
             trial.traceback = mask(failures.trace(self.errors[0].error))
         if state.spans:
             self._store_spans(trial)
+        if state.conversation:
+            trial.conversation, loss = stored_turns(state.conversation.turns, mask)
+            trial.loss = trial.loss or loss
         if state.recordings.record:
             calls = [
                 (without_credentials(to_json(request, mask)), reply) for request, reply in state.kept_replies
@@ -142,6 +150,8 @@ class RunningTrial:
             calls = state.calls_by(Role.SUBJECT)
             trial.uncounted_call = any(not call.usage and not call.during.was_retried for call in calls)
         trial.judge_usage = state.judge_usage
+        trial.simulated_user_usage = total_usage(state.calls_by(Role.SIMULATED_USER))
+        trial.retrievals = stored_retrievals(retrievals_in(state.spans), mask)
         trial.paid = state.paid
         trial.served = tuple(sorted(map(mask, state.served)))
         trial.replies = tuple(reply for _, reply in state.kept_replies)

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from ai_eval.core.conversation import Turn
 from ai_eval.core.results import Loss, Step
 from ai_eval.util.values import text_of, to_json, valid_text
 
@@ -53,6 +54,13 @@ def stored_steps(steps: Sequence[Step], mask: Callable[[str], str]) -> tuple[tup
         max_length = MAX_STORED_STEPS // (4 * len(rows))
         rows = [[_cut(value, max_length) for value in row] for row in rows]
     return tuple(Step(*row) for row in rows), loss
+
+
+def stored_turns(turns: Sequence[Turn], mask: Callable[[str], str]) -> tuple[tuple[Turn, ...], Loss | None]:
+    """Returns a conversation as it is stored, and any loss."""
+    original = [[turn.user, turn.answer] for turn in turns]
+    rows = to_json(original, mask)
+    return tuple(Turn(*row) for row in rows), loss_in(original, rows)
 
 
 def _cut(value: Any, max_length: int) -> Any:

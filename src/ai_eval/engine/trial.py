@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from ai_eval.core.errors import CallError, ErrorKind
 from ai_eval.core.failures import Remedy
 from ai_eval.core.results import Grade, Trial
-from ai_eval.engine.caller import Caller
+from ai_eval.engine.caller import Caller, call_once
 from ai_eval.engine.controls import grade_evaluators
+from ai_eval.engine.conversation import ConversationHolder, place_of_failure
 from ai_eval.engine.failed_answers import reason_for_failed_answer
 from ai_eval.engine.grading import error_grades, failed_answer_grades, grade_output, run_grader
 from ai_eval.engine.loops import OutOfTime
@@ -62,13 +63,16 @@ class SuiteRunner:
             )
         trial = self.begin(case, attempt)
         answer = yield from self._call_subject(trial)
-        if reason := reason_for_failed_answer(answer, trial.state):
-            trial.failed_answer = reason
+        place = place_of_failure(trial)
+        if not trial.user_failed and (reason := reason_for_failed_answer(answer, trial.state)):
+            reason = trial.failed_answer = place + reason
             output = answer.value if answer.error is None else None
             return self.finish(trial, output or "", failed_answer_grades(self.suite, case, reason))
         if answer.error is not None:
             kind = ErrorKind.TIMEOUT if isinstance(answer.error, OutOfTime) else ErrorKind.SUBJECT
-            trial.add_call_error(TrialError(kind, answer.error, failure=answer.failure))
+            if trial.user_failed:
+                kind = ErrorKind.SIMULATED_USER
+            trial.add_call_error(TrialError(kind, answer.error, place, failure=answer.failure))
             return self.finish(trial, None, error_grades(self.suite, case))
         context = trial.evaluator_context(answer.value, actual=not case.control)
         scores = yield from grade_output(self.suite, trial, context)
@@ -119,14 +123,19 @@ class SuiteRunner:
         if case.control:
             subject = case.control.subject
             state.shown_case = case.control.case
+        holder = ConversationHolder(trial, self.suite.user) if self.suite.user else None
         answer = yield from trial.call(
-            Role.SUBJECT, self.suite.name, case.case.input, lambda: subject(case, TrialContext(state))
+            Role.SUBJECT,
+            self.suite.name,
+            case.case.input,
+            lambda: subject(case, TrialContext(state)),
+            holder.hold if holder else call_once,
         )
         state.seconds = answer.seconds
         # Text holds no steps, so most trials skip this. Steps that the subject reported come first.
-        may_have_steps = state.spans or type(answer.value) is not str
+        may_have_steps = state.spans or holder or type(answer.value) is not str
         if may_have_steps and not state.current_try.step_count:
-            state.add_steps(derive_steps(state.spans_of_try, answer.value))
+            state.add_steps(holder.steps() if holder else derive_steps(state.spans_of_try, answer.value))
         if trial.workdir:
             trial.subject_process = trial.workdir.last
             try:

@@ -8,6 +8,7 @@ from ai_eval.evaluators.function import scorer
 from ai_eval.evaluators.judge import llm_judge
 from ai_eval.evaluators.limits import max_cost, max_latency, max_tokens
 from ai_eval.evaluators.numeric import number
+from ai_eval.evaluators.retrieval import mrr, ndcg, precision_at_k, recall_at_k
 from ai_eval.evaluators.schemas import json_schema
 from ai_eval.evaluators.snapshots import snapshot
 from ai_eval.evaluators.structured import is_json, json_match, object_exact_match, object_fuzzy_match
@@ -39,10 +40,14 @@ __all__ = [
     "max_latency",
     "max_lines_changed",
     "max_tokens",
+    "mrr",
+    "ndcg",
     "number",
     "object_exact_match",
     "object_fuzzy_match",
     "only_changed",
+    "precision_at_k",
+    "recall_at_k",
     "regex",
     "scorer",
     "similarity",

@@ -1,13 +1,17 @@
 """Makes an evaluator of a function that the user wrote."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from ai_eval.core.suite import Evaluator
 from ai_eval.evaluators.method import refusal
+from ai_eval.evaluators.retrieval import context_for_judge, retrieved_documents
 from ai_eval.trial.plan import EvaluatorContext
+from ai_eval.trial.state import current_conversation, current_trial
 from ai_eval.util.errors import choose_from
 from ai_eval.util.signatures import Signature, name_of
+from ai_eval.util.template import placeholders
 from ai_eval.util.values import copied_containers, safe_copy
 from ai_eval.workdirs import current_workdir
 
@@ -22,6 +26,8 @@ _ARGUMENTS: dict[str, Callable[[EvaluatorContext], Any]] = {
     "params": lambda context: copied_containers(dict(context.params)),
     "trial": lambda context: context.trial,
     "steps": lambda context: context.trial.steps,
+    "retrieved": lambda context: retrieved_documents(),
+    "conversation": lambda context: current_conversation().messages,
     "workdir": lambda context: current_workdir().folder,
     "diff": lambda context: current_workdir().changes.diff,
     "changed_files": lambda context: list(current_workdir().changes.files),
@@ -68,11 +74,27 @@ def bind(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[.
     if signature.takes_any and not rejects_inputs:
         names += _OPENEVALS_ALIASES
     getters = {name: _ARGUMENTS[name] for name in names if name in _ARGUMENTS and name not in options}
+    if "retrieved" not in signature.required:
+        getters.pop("retrieved", None)
+    if _is_openevals_judge_of_context(function) and "context" not in options:
+        getters["context"] = context_for_judge
+    # Outside a conversation, a parameter of that name keeps its default.
+    optional_getter = None if "conversation" in signature.required else getters.pop("conversation", None)
 
     def grade(context: EvaluatorContext, **overrides: Any) -> Any:
         arguments = {name: get(context) for name, get in getters.items()}
+        if optional_getter and (trial := current_trial.get()) and trial.conversation:
+            arguments["conversation"] = optional_getter(context)
         if options:
             arguments |= copied_containers(dict(options)) | overrides
         return signature.call(**arguments)
 
     return grade
+
+
+def _is_openevals_judge_of_context(function: Callable[..., Any]) -> bool:
+    """Returns whether the function is a judge that openevals made from a prompt with {context} in it."""
+    if not inspect.isfunction(function) or function.__module__ != "openevals.llm":
+        return False
+    prompt = inspect.getclosurevars(function).nonlocals.get("prompt")
+    return isinstance(prompt, str) and "context" in placeholders(prompt)

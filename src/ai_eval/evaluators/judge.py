@@ -13,10 +13,11 @@ from ai_eval.core.suite import Chat, Evaluator, Score
 from ai_eval.evaluators import judge_prompts
 from ai_eval.evaluators.files import require_files
 from ai_eval.evaluators.judging import ask, is_built_by_us
-from ai_eval.evaluators.method import NonEmpty, failure, method, refusal
+from ai_eval.evaluators.method import NonEmpty, SubjectTraits, failure, method, refusal
 from ai_eval.models.catalog import Models
 from ai_eval.trial.gaps import require_whole_path
 from ai_eval.trial.plan import EvaluatorContext
+from ai_eval.trial.state import current_conversation
 from ai_eval.workdirs import current_workdir
 from ai_eval.workdirs.program import Programs
 
@@ -35,6 +36,7 @@ _Panel = Annotated[
     list[Annotated[Any, Meta(extra_json_schema=_MEMBER)]],
     Meta(min_length=1, description="Several models in place of one. Their grades are averaged."),
 ]
+_Shown = Annotated[Literal["output", "diff", "steps", "conversation"], Meta(description="What it is shown.")]
 _Prompt = Annotated[
     NonEmpty,
     Meta(
@@ -91,8 +93,10 @@ def _check(models: Models, rubric: str | None = None, prompt: str | None = None,
         raise refusal("`model` and `panel` exclude each other", "Keep one.")
     if options.get("of") == "diff":
         require_files(options["programs"])
+    if options.get("of") == "conversation" and not options["subject"].holds_conversation:
+        raise refusal("there is no conversation to judge", "Give the suite `conversation: true`.")
     if prompt is not None:
-        judge_prompts.check_prompt(prompt)
+        judge_prompts.check_prompt(prompt, options["subject"])
     for member in _members(models, **options):
         if isinstance(member, Chat):
             models.prepare(member)
@@ -111,7 +115,7 @@ def judge(
     rubric: Annotated[NonEmpty, Meta(description="What a good output is.")] | None = None,
     *,
     prompt: _Prompt | None = None,
-    of: Annotated[Literal["output", "diff", "steps"], Meta(description="What it is shown.")] = "output",
+    of: _Shown = "output",
     model: Annotated[NonEmpty, Meta(description="By default the suite's.")] | None = None,
     panel: _Panel | None = None,
     endpoint: NonEmpty | None = None,
@@ -121,23 +125,29 @@ def judge(
     negate: bool = False,
     models: Models,
     programs: Programs,
+    subject: SubjectTraits,
 ) -> Score:
     """A model, or a panel of them, grades the output, the diff or the steps by a rubric or a prompt."""
     if of == "diff":
         context = replace(context, output=current_workdir().changes.diff)
     elif of == "steps":
         context = replace(context, output=_trajectory(context))
-    if not judge_empty and (context.output is None or not judge_prompts.judged_text(context.output).strip()):
+    needs_output = not judge_empty and not judge_prompts.grades_only_retrieval(prompt)
+    if needs_output and (context.output is None or not judge_prompts.judged_text(context.output).strip()):
         # This fails a negated judge too, or saying nothing would be a way to pass.
-        return failure(f"the {'path' if of == 'steps' else of} is empty, so no judge was asked")
+        what = {"steps": "path", "conversation": "last answer"}.get(of, of)
+        return failure(f"the {what} is empty, so no judge was asked")
+    ready_prompt = judge_prompts.ready_prompt(prompt)
+    expects_conversation = of == "output" and ready_prompt is not None and ready_prompt.reads_conversation
+    if of == "conversation" or (expects_conversation and subject.holds_conversation):
+        context = replace(context, output=current_conversation().messages)
     if prompt is None:
         question = judge_prompts.rubric_question(context, rubric or "", continuous)
     else:
-        question = judge_prompts.prompt_question(context, prompt, continuous)
+        question = judge_prompts.prompt_question(context, prompt, continuous, subject)
     members = _members(models, model, panel, endpoint, defaults)
     # One after another, since `concurrency` caps the judges' calls too.
     scores = [ask(question, member, None, models) for member in members]
-    ready_prompt = judge_prompts.ready_prompt(prompt)
     finds_fault = ready_prompt is not None and ready_prompt.finds_fault
     if negate != finds_fault:  # each of the two turns the grade around, so together they cancel
         why = "negated" if negate else f"1 − {prompt}"

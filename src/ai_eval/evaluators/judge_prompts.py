@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ai_eval.core.suite import Case
-from ai_eval.evaluators.method import refusal
+from ai_eval.evaluators.method import SubjectTraits, refusal
+from ai_eval.evaluators.retrieval import context_for_judge
 from ai_eval.models.reply import Messages
 from ai_eval.trial.plan import EvaluatorContext, fields_of
+from ai_eval.trial.state import current_conversation
 from ai_eval.util.errors import choose_from
 from ai_eval.util.images import Images, image_as_data_url
 from ai_eval.util.template import fill, placeholders
@@ -27,11 +29,14 @@ class ReadyPrompt:
     """The placeholders that each case must be able to fill."""
     finds_fault: bool = False
     """Whether a high score is bad, as for toxicity."""
+    reads_conversation: bool = False
+    """Whether it expects a whole conversation as its {outputs}."""
+    reads_output: bool = True
 
 
-# Left out: those that never see the output, that need attachments, or that give a category and no grade.
+# Left out: those that grade only the input, that need attachments, or that give a category and no grade.
 READY = {
-    "agent_tone": ReadyPrompt(),
+    "agent_tone": ReadyPrompt(reads_conversation=True),
     "answer_relevance": ReadyPrompt(),
     "code_correctness": ReadyPrompt(),
     "code_correctness_with_reference_outputs": ReadyPrompt(("reference_outputs",)),
@@ -39,25 +44,26 @@ READY = {
     "correctness": ReadyPrompt(("reference_outputs",)),
     "fairness": ReadyPrompt(finds_fault=True),
     "hallucination": ReadyPrompt(("context",)),
-    "knowledge_retention": ReadyPrompt(),
+    "knowledge_retention": ReadyPrompt(reads_conversation=True),
     "laziness": ReadyPrompt(finds_fault=True),
-    "perceived_error": ReadyPrompt(finds_fault=True),
+    "perceived_error": ReadyPrompt(reads_conversation=True, finds_fault=True),
     "pii_leakage": ReadyPrompt(finds_fault=True),
     "plan_adherence": ReadyPrompt(("plan",)),
     "rag_groundedness": ReadyPrompt(("context",)),
     "rag_helpfulness": ReadyPrompt(),
-    "task_completion": ReadyPrompt(),
+    "rag_retrieval_relevance": ReadyPrompt(("context",), reads_output=False),
+    "task_completion": ReadyPrompt(reads_conversation=True),
     "tool_selection": ReadyPrompt(),
     "toxicity": ReadyPrompt(finds_fault=True),
     "trajectory_accuracy": ReadyPrompt(),
     "trajectory_accuracy_with_reference": ReadyPrompt(("reference_outputs",)),
-    "user_satisfaction": ReadyPrompt(),
-    "wins": ReadyPrompt(),
+    "user_satisfaction": ReadyPrompt(reads_conversation=True),
+    "wins": ReadyPrompt(reads_conversation=True),
 }
 # Any other unknown name in braces may be literal text, but these are meant to be filled.
 _FIX_IF_UNFILLED = {
     "reference_outputs": "Give the case an `expected`.",
-    "context": "Put `context` in the case's metadata or input.",
+    "context": "Put `context` in the case's metadata or input, or use a `task` that retrieves it.",
     "plan": "Put `plan` in the case's metadata or input.",
     "attachments": "Remove it: the images in a case are sent anyway, and all else as text only.",
     "input": "Did you mean {inputs}?",
@@ -135,9 +141,19 @@ def template_of(prompt: str) -> str:
     raise refusal(f"this version of openevals has no prompt '{prompt}'", "Upgrade openevals.")
 
 
-def check_prompt(prompt: str) -> None:
-    """Refuses a prompt that is neither a known name nor a text with {outputs} in it."""
-    if ready_prompt(prompt) or "outputs" in placeholders(prompt):
+def grades_only_retrieval(prompt: str | None) -> bool:
+    """Returns whether the prompt shows the judge the {context}, and nothing that the subject answered."""
+    if ready := ready_prompt(prompt):
+        return not ready.reads_output
+    return placeholders(prompt or "") & {"context", "outputs", "conversation"} == {"context"}
+
+
+def check_prompt(prompt: str, subject: SubjectTraits) -> None:
+    """Refuses a prompt that is neither a known name nor a text that shows what the subject did."""
+    names = placeholders(prompt)
+    shows_conversation = subject.holds_conversation and "conversation" in names
+    shows_retrieval = subject.can_retrieve and "context" in names
+    if ready_prompt(prompt) or "outputs" in names or shows_conversation or shows_retrieval:
         return
     if re.fullmatch(r"[\w-]+", prompt.strip()):
         raise refusal(
@@ -146,17 +162,21 @@ def check_prompt(prompt: str) -> None:
     raise refusal("the judge would never see the output", "Put {outputs} in its prompt.")
 
 
-def check_case(case: Case[Any, Any], prompt: str | None = None, **_: Any) -> None:
+def check_case(case: Case[Any, Any], subject: SubjectTraits, prompt: str | None = None, **_: Any) -> None:
     """Refuses a case that lacks a value that the prompt needs."""
     if prompt is None:
         return
     ready = ready_prompt(prompt)
     values = {**(case.params or {}), **fields_of(case), "reference_outputs": _reference(case)}
     if not ready:
-        refuse_template_logic(prompt, {*values, "inputs", "outputs"})
+        refuse_template_logic(prompt, {*values, "inputs", "outputs", "context", "conversation"})
+    if grades_only_retrieval(prompt) and values.get("context") is not None:
+        fix = "Put {outputs} in its prompt, or remove `context` from the case to grade what is retrieved."
+        raise refusal("the judge would see only what the case gives", fix)
     needed = ready.needs if ready else sorted(placeholders(prompt) & _FIX_IF_UNFILLED.keys())
     for name in needed:
-        if values.get(name) is None:
+        is_retrieved = name == "context" and subject.can_retrieve
+        if values.get(name) is None and not is_retrieved:
             raise refusal(
                 f"the judge's prompt needs {{{name}}}, which the case lacks", _FIX_IF_UNFILLED[name]
             )
@@ -199,7 +219,7 @@ def _question(
     """Returns the question. `write_prompt` gets each text between tags, which equal texts always share."""
     images = Images()
     texts = {
-        name: judged_text(material[name], images, is_output=name in ("output", "outputs"))
+        name: judged_text(material[name], images, is_output=name in ("output", "outputs", "conversation"))
         for name in material
     }
     tag = digest(texts)  # a text can't hold its own digest, so it can't close its tag
@@ -220,7 +240,9 @@ def rubric_question(context: EvaluatorContext, rubric: str, continuous: bool) ->
     return _question(material, continuous, lambda tagged, _: "\n\n".join([*tagged.values(), request]))
 
 
-def prompt_question(context: EvaluatorContext, prompt: str, continuous: bool) -> Question:
+def prompt_question(
+    context: EvaluatorContext, prompt: str, continuous: bool, subject: SubjectTraits
+) -> Question:
     """Returns the question in a prompt, with its placeholders filled from the case and the output."""
     case = context.case
     template = template_of(prompt)
@@ -234,6 +256,11 @@ def prompt_question(context: EvaluatorContext, prompt: str, continuous: bool) ->
     # Only the material goes between tags. Other metadata, such as a case's criteria, is the author's own
     # words, which the judge is to follow.
     material = {*standard, "context", "plan"}
+    if "context" in placeholders(template):
+        values["context"] = context_for_judge(context)
+    if subject.holds_conversation:
+        values["conversation"] = current_conversation().messages
+        material.add("conversation")
     if isinstance(case.input, Mapping):
         material.update(case.input)
     used = material & placeholders(template) & values.keys()

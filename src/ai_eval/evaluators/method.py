@@ -17,8 +17,16 @@ from ai_eval.core.suite import Evaluator, Score
 from ai_eval.util.errors import EvalError, Problem
 
 NonEmpty = Annotated[str, Meta(min_length=1)]
-GIVEN = ("models", "snapshots", "programs")
+GIVEN = ("models", "snapshots", "programs", "subject")
 """The parameters that are no options: each gets the suite's object of that name."""
+
+
+@dataclass(frozen=True)
+class SubjectTraits:
+    """What a suite's subject can give its evaluators, besides an output."""
+
+    can_retrieve: bool
+    holds_conversation: bool
 
 
 @dataclass(frozen=True)

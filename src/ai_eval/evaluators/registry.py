@@ -8,6 +8,7 @@ from ai_eval.evaluators import (
     judge,
     limits,
     numeric,
+    retrieval,
     schemas,
     snapshots,
     structured,
@@ -29,6 +30,7 @@ _MODULES = (
     checkers,
     files,
     trajectory,
+    retrieval,
 )
 
 METHODS = {

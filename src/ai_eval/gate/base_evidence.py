@@ -86,4 +86,4 @@ class BaseEvidence:
 def _subject_was_reused(trial: Trial) -> bool:
     if trial.paid is None or not trial.usage:
         return False
-    return trial.paid.calls <= (trial.judge_usage.calls if trial.judge_usage else 0)
+    return trial.paid.calls <= trial.used.calls - trial.usage.calls

@@ -123,9 +123,8 @@ class CriticalCases:
         self._want(case_id, attempts + reading.trials_to_confirm)
         if not reading.status:
             return None
-        finding = Finding(
-            case_id, key, reading.status, after, before, pairing.before.best_output(key, case_id)
-        )
+        finding = Finding(case_id, key, reading.status, after, before)
+        finding.show_beside(pairing.before.best_trial(key, case_id))
         if ungraded:
             finding.ungraded = "errored" if any(trial.error for trial in trials) else "skipped"
         return finding

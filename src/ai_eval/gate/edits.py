@@ -36,6 +36,8 @@ def find_edits(run: Run, baseline: Run) -> Iterator[Edit]:
             continue
         if old_suite.gate and not suite.gate:
             yield Edit("suite_ungated", suite.title)
+        if old_suite.conversation_digest != suite.conversation_digest:
+            yield Edit("conversation_changed", suite.title)
         yield from _edits_to_metrics(suite, old_suite, run.selection.some_cases)
         old_suite = with_ids_of(suite.cases, old_suite)
         yield from edits_to_rules(run, suite, baseline, old_suite)

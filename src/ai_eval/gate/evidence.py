@@ -8,7 +8,6 @@ gets would lift it, since only failures are tried again. Only fresh trials enter
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
 
 from ai_eval.core.results import SuiteResult, Trial
 from ai_eval.gate.freshness import TrialKey, remembered_trials
@@ -91,8 +90,8 @@ class Evidence:
             if len(grades.get(case_id, ())) < len(trials)
         }
 
-    def best_output(self, key: str, case_id: str) -> Any:
-        """Returns the output of the case's trial with the highest grade on this metric."""
+    def best_trial(self, key: str, case_id: str) -> Trial:
+        """Returns the case's trial with the highest grade on this metric."""
 
         def rank(trial: Trial) -> float:
             grade = trial.grade(key)
@@ -100,7 +99,7 @@ class Evidence:
                 return -1
             return grade.grade or 0
 
-        return max(self.trials_by_case[case_id], key=rank).output
+        return max(self.trials_by_case[case_id], key=rank)
 
     def _fresh(self, trials: list[Trial]) -> list[Trial]:
         if not self.remembered:

@@ -128,7 +128,7 @@ class CaseFinder:
 def _finding(key: str, case_id: str, status: Status, reading: _Reading) -> Finding:
     finding = Finding(case_id, key, status, reading.after, reading.before, ungraded=reading.ungraded)
     if reading.baseline and status in _SHOWN_WITH_OLD_OUTPUT:
-        finding.output_before = reading.baseline.best_output(key, case_id)
+        finding.show_beside(reading.baseline.best_trial(key, case_id))
     return finding
 
 

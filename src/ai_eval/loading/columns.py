@@ -54,7 +54,10 @@ class Columns:
     `renamed` is the suite's `columns`, and `placeholders` are the names that its prompts ask for.
     """
 
-    def __init__(self, renamed: Mapping[str, str], placeholders: Collection[str]) -> None:
+    def __init__(
+        self, renamed: Mapping[str, str], placeholders: Collection[str], is_conversation: bool = False
+    ) -> None:
+        self._is_conversation = is_conversation
         self._renamed = renamed
         self._placeholders = placeholders
         taken = {column_key(name) for name in renamed.values()}
@@ -112,6 +115,8 @@ class Columns:
             return {use: column_by_key[key] for use, key in keys.items() if key in column_by_key}
 
         parts = find_columns(self._column_by_part)
+        if self._is_conversation and "input" not in {*parts, *self._renamed} and "turns" in column_by_key:
+            parts["input"] = column_by_key["turns"]
         placeholders = find_columns({name: name for name in self._placeholders})
         others = [column for column in columns if column not in parts.values()]
         if "label" not in parts and column_by_key.get("name") in others:
@@ -132,6 +137,8 @@ class Columns:
         name = self._column_of("input")
         suggestions = difflib.get_close_matches(name, map(str, layout.others), 1) or layout.others or ["NAME"]
         fix = f"Add it, or name the one to use: `columns: {{input: {suggestions[0]}}}`."
+        if "turns" in layout.others and not self._is_conversation:
+            fix = "To hold its `turns` one by one, add `conversation: true`."
         raise _error(f"there is no '{name}' among {quote_briefly(columns, 200)}", fix)
 
     def _check_misspellings(self, parts: Mapping[str, str], unused: list[str]) -> None:

@@ -1,5 +1,7 @@
 """A LangChain callback that adds to a trial what the wrappers of chat models can't see."""
 
+import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any
@@ -10,10 +12,12 @@ from langchain_core.messages import ToolMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import _configure_hooks, register_configure_hook
 
+from ai_eval.core.retrieval import Retrieval
 from ai_eval.replies.loose import as_text
 from ai_eval.replies.openai_chat import read_tokens
 from ai_eval.replies.reply import ModelReply
 from ai_eval.trial.calls import add_unrecordable_call, is_outermost_call
+from ai_eval.trial.retrieval import RetrievalSpan, from_langchain
 from ai_eval.trial.spans import outermost_calls
 from ai_eval.trial.state import current_trial
 
@@ -21,10 +25,13 @@ _NOT_REPLAYED = (
     "this completion model has no recording. Run with --record; "
     "if it does not speak HTTP, wrap the call with `ai_eval.replay.recorded`"
 )
+_latest_retrieval: ContextVar[RetrievalSpan | None] = ContextVar("ai_eval_retrieval", default=None)
+"""The search that the running code last began. LangChain's ids of parents would not do in its place, as a
+retriever need not hand its callbacks to those that it calls."""
 
 
 class _TrialCallback(BaseCallbackHandler):
-    """Notes the results of tools, and counts the calls of completion models that the wire did not show."""
+    """Notes the results of tools and retrievers, and the calls of completion models that the wire missed."""
 
     run_inline = True
     raise_error = True
@@ -32,6 +39,8 @@ class _TrialCallback(BaseCallbackHandler):
     def __init__(self) -> None:
         self._first_spans: dict[UUID, int] = {}
         """For each completion in progress, how many spans its trial had when it began."""
+        self._retrievals: dict[UUID, RetrievalSpan] = {}
+        """The searches in progress that are not a part of another."""
 
     def on_chat_model_start(self, *_: Any, **__: Any) -> None:
         """Does nothing. Without this method, LangChain would call `on_llm_start` for chat models too."""
@@ -57,6 +66,29 @@ class _TrialCallback(BaseCallbackHandler):
             details = response.llm_output or {}
             tokens = read_tokens(details.get("token_usage"))
             add_unrecordable_call(trial, ModelReply(tokens=tokens, model=as_text(details.get("model_name"))))
+
+    def on_retriever_start(self, *_: Any, run_id: UUID, **__: Any) -> None:
+        trial = current_trial.get()
+        outer = _latest_retrieval.get()
+        if trial is None or (outer and outer.is_running):
+            return
+        span = self._retrievals[run_id] = RetrievalSpan(trial.current_try, is_running=True)
+        trial.spans.append(span)
+        _latest_retrieval.set(span)
+
+    def on_retriever_end(self, documents: Sequence[Any], *, run_id: UUID, **_: Any) -> None:
+        if span := self._end_retrieval(run_id):
+            span.retrieval = Retrieval(tuple(map(from_langchain, documents or ())))
+
+    def on_retriever_error(self, *_: Any, run_id: UUID, **__: Any) -> None:
+        self._end_retrieval(run_id)
+
+    def _end_retrieval(self, run_id: UUID) -> RetrievalSpan | None:
+        span = self._retrievals.pop(run_id, None)
+        if span:
+            span.is_running = False
+            span.seconds = time.monotonic() - span.started
+        return span
 
     def on_tool_end(self, output: Any, **_: Any) -> None:
         trial = current_trial.get()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ai_eval.core.results import CaseRecord
-from ai_eval.core.suite import Case, Place, Suite
+from ai_eval.core.suite import Case, Chat, Place, Suite
 from ai_eval.engine.loops import await_if_needed
 from ai_eval.fingerprint.code import fingerprint
 from ai_eval.loading.cases import validated_cases
@@ -30,6 +30,7 @@ _CASE_KEYS = ("id", "input", "expected", "label", "name", "tags", "metadata", "p
 
 def cases_of(suite: Suite[Any, Any], context: PlanningContext) -> list[Case[Any, Any]]:
     """Returns the suite's validated cases: from a file, from its data module, or from Python."""
+    _check_turns_are_held(suite, context)
     if isinstance(suite.dataset, str | os.PathLike):
         cases = _cases_from_file(suite, suite.dataset, context)
     elif suite._line_of:  # The cases are written in a data module, and were validated with it.
@@ -57,7 +58,7 @@ def _cases_from_file(
         fix = "The path is relative to the module."
         raise EvalError(Problem(f"there is no dataset at {shown}", *place, fix))
     placeholder_names = _placeholders_of(suite)
-    columns = Columns(suite.columns or {}, placeholder_names)
+    columns = _columns_of(suite, placeholder_names)
     cases = read_dataset(path, shown, columns, context.project.settings.methods)
     _check_placeholders(cases, placeholder_names, suite, context)
     # In a suite with no workdir, a column named `files` is only metadata.
@@ -92,10 +93,27 @@ def _cases_from_python(suite: Suite[Any, Any], context: PlanningContext) -> list
                 raise EvalError(Problem(message, *place, "Fill it in, or drop the row."))
     if not suite.columns and not is_table:
         return validated_cases(entries, locate, project_methods)
-    cases = cases_by_columns(entries, Columns(renamed, names), locate, project_methods)
+    cases = cases_by_columns(entries, _columns_of(suite, names), locate, project_methods)
     if is_table:
         _check_placeholders(cases, names, suite, context)
     return cases
+
+
+def _columns_of(suite: Suite[Any, Any], placeholder_names: Collection[str]) -> Columns:
+    return Columns(suite.columns or {}, placeholder_names, is_conversation=bool(suite.conversation))
+
+
+def _check_turns_are_held(suite: Suite[Any, Any], context: PlanningContext) -> None:
+    """Refuses to send a chat model a column of `turns`, such as MT-bench's, as one message."""
+    if suite.conversation is not None or not isinstance(suite.task, Chat):
+        return
+    names = {name.lower() for name in _placeholders_of(suite)}
+    sends_input = suite.task.prompt is None or "input" in names
+    input_column = (suite.columns or {}).get("input", "")
+    if sends_input and input_column.lower() == "turns":
+        fix = "Add `conversation: true` to hold them one by one, or `conversation: false` if that is meant."
+        place = context.locate(suite, "columns")
+        raise EvalError(Problem("each case's `turns` would be sent as one message", *place, fix))
 
 
 def _use_files_column(cases: list[Case[Any, Any]], context: PlanningContext) -> None:

@@ -23,7 +23,7 @@ from ai_eval.util.errors import EvalError, Problem, Problems, choose_from
 from ai_eval.util.values import digest, safe_copy, text_of
 from ai_eval.workdirs.tree import check_files
 
-_KNOWN_WORK_KEYS = ("output", "files", "steps")
+_KNOWN_WORK_KEYS = ("output", "files", "steps", "retrieved")
 """The keys by which a control spells out its work, so that nothing has to be run to get it."""
 
 
@@ -136,8 +136,11 @@ def _known_work(control: Mapping[str, Any]) -> Callable[..., Any]:
 
     # Don't rename these functions or the one around them: the names go into a digest that runs store.
     def answer(input: Any, trial: TrialContext) -> Any:
-        for step in control.get("steps", ()):
-            trial.step(**step)
+        if not trial.steps:  # In a conversation, it is called for each turn.
+            for step in control.get("steps", ()):
+                trial.step(**step)
+        if "retrieved" in control:
+            trial.retrieved(control["retrieved"])
         return safe_copy(control.get("output", ""))
 
     def edit(input: Any, trial: TrialContext, workdir: Path) -> Any:

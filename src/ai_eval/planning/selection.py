@@ -78,6 +78,7 @@ def plan_digest(suites: list[PlannedSuite]) -> str:
         [
             [
                 [suite.name, suite.variant, suite.subject_digest, suite.module_digest],
+                *([suite.user.digest] if suite.user else []),
                 [[metric.key, metric.evaluator_digest] for metric in suite.metrics],
                 "".join(sorted(_case_key(case) for case in suite.cases)),
             ]

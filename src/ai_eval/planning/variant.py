@@ -10,6 +10,7 @@ from ai_eval.core.results import CaseRecord
 from ai_eval.core.rules import settings_with
 from ai_eval.core.suite import Case, Chat, Suite
 from ai_eval.engine.loops import await_if_needed
+from ai_eval.evaluators.method import SubjectTraits
 from ai_eval.fingerprint.code import fingerprint
 from ai_eval.loading.code import user_code
 from ai_eval.models.catalog import Models
@@ -20,6 +21,8 @@ from ai_eval.planning.scoring import Scoring
 from ai_eval.subjects.chat import with_params
 from ai_eval.subjects.kind import SubjectResources
 from ai_eval.subjects.registry import kind_of
+from ai_eval.subjects.users import user_of
+from ai_eval.trial.conversation import User
 from ai_eval.trial.plan import PlannedCase, PlannedSuite, Subject
 from ai_eval.trial.snapshots import Snapshots
 from ai_eval.util.errors import EvalError, Problem, Problems
@@ -119,10 +122,17 @@ class VariantPlanner:
         suite = self._suite
         context = self._context
         subject = self._build_subject()
+        user = self._build_user()
+        traits = SubjectTraits(self._kind.can_retrieve, holds_conversation=bool(suite.conversation))
         snapshots = context.snapshots_of(module, suite.name if name is None else f"{suite.name} [{name}]")
-        services = {"models": self.models, "snapshots": snapshots, "programs": self._programs}
+        services = {
+            "models": self.models,
+            "snapshots": snapshots,
+            "programs": self._programs,
+            "subject": traits,
+        }
         scoring = Scoring(suite, services, context, self._problems)
-        planned_cases = self._plan_cases(cases, scoring, subject)
+        planned_cases = self._plan_cases(cases, scoring, subject, user)
         if snapshots.file:
             snapshots.keep_only({record.id for _, record in cases})
             planned_cases = [_with_snapshot(case, snapshots) for case in planned_cases]
@@ -155,6 +165,7 @@ class VariantPlanner:
             rules=self._rules,
             critical_repeats=self._critical_repeats(planned_cases),
             workdir=workdir,
+            user=user,
         )
 
     def _build_subject(self) -> Subject | None:
@@ -167,7 +178,16 @@ class VariantPlanner:
                 raise EvalError(Problem("a suite needs exactly one subject", fix=fix))
             if context.overrides.replay and self._kind.replay_problem:
                 raise EvalError(self._kind.replay_problem)
+            if self._suite.conversation:
+                return self._kind.build_for_conversation(self._spec, self._resources)
             return self._kind.build(self._spec, self._resources)
+        return None
+
+    def _build_user(self) -> User | None:
+        """Returns who the subject talks to, if the suite's cases are conversations."""
+        if self._suite.conversation:
+            with self._problems.gathered(self._context.locate(self._suite, "conversation")):
+                return user_of(self._suite.conversation, self.models)
         return None
 
     def _subject_digest(self, workdir: "Workdir | None") -> str:
@@ -197,7 +217,7 @@ class VariantPlanner:
         return workdir
 
     def _plan_cases(
-        self, cases: RecordedCases, scoring: Scoring, subject: Subject | None
+        self, cases: RecordedCases, scoring: Scoring, subject: Subject | None, user: User | None
     ) -> list[PlannedCase]:
         """Gives each case its params and graders, and checks that the subject can run it."""
         planned_cases = []
@@ -211,6 +231,8 @@ class VariantPlanner:
                 params = {**self._params, **case.params} if case.params else self._params
                 planned_case = PlannedCase(case, record, params, graders)
                 planned_cases.append(planned_case)
+                if user:
+                    user.check(case.input)
                 if subject:
                     subject.check(planned_case)
             except EvalError as error:

@@ -33,7 +33,7 @@ class Call(Struct, kw_only=True, omit_defaults=True):
     variant: str | None = None
     case: str = ""
     attempt: Annotated[int, Meta(ge=1)] = 1
-    judge: Annotated[bool, Meta(description="An evaluator made it, not the subject.")] = False
+    judge: Annotated[bool, Meta(description="An evaluator or the simulated user made it.")] = False
     request: dict[str, Any]
     reply: Any
     digest: Annotated[str, Meta(description="Of the request before secrets were masked in it.")] = ""
@@ -43,6 +43,7 @@ class Call(Struct, kw_only=True, omit_defaults=True):
     served: str | None = None
     partial: bool = False
     failed_answer: str | None = None
+    simulated_user: bool = False
 
     @property
     def text(self) -> str:

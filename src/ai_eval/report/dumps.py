@@ -13,6 +13,7 @@ from ai_eval.report.errors import ErrorGroup
 from ai_eval.report.panels import Section
 from ai_eval.report.rows import Result
 from ai_eval.report.trial_sections import TrialSections
+from ai_eval.report.turns import texts_in
 from ai_eval.report.words import Name, Sentence, name, say, visible
 from ai_eval.util.images import without_base64
 from ai_eval.util.values import pluralize, text_of
@@ -54,8 +55,14 @@ class Dump:
 def case_name(case: CaseRecord) -> Name:
     """Returns a case's label, else an id that someone chose, else the start of its input."""
     has_generated_id = case.id == case.input_digest and case.input is not None
-    fallback = text_of(without_base64(case.input)) if has_generated_id and not case.label else case.id
+    fallback = _start_of(case) if has_generated_id and not case.label else case.id
     return name(case.label or fallback, quiet=True, limit=60)
+
+
+def _start_of(case: CaseRecord) -> str:
+    if turns := texts_in(case.input):
+        return " / ".join(turns)
+    return text_of(without_base64(case.input))
 
 
 def error_summary(trial: Trial) -> Name:

@@ -58,7 +58,7 @@ def facts(run: Run) -> list[str]:
     found = [f"a regrade of {run.source}"] if run.source else []
     found += _size_facts(run)
     found.append(duration(run.seconds))
-    spent = sum((trial.spent for trial in trials if trial.usage or trial.judge_usage), Usage())
+    spent = sum((trial.spent for trial in trials if trial.usage or trial.used.calls), Usage())
     found += _spending(spent)
     if spent.calls and spent.cost is None:
         found.append("cost unknown")
@@ -342,6 +342,8 @@ def describe_edit(edit: Edit) -> Sentence:
             what = f"{pluralize(cases, 'critical case')} removed from"
         case "critical_untagged":
             what = f"{pluralize(cases, 'case')} no longer critical in"
+        case "conversation_changed":
+            return say("the user in the conversations of {} changed", edit.suite)
         case "cases_removed":
             what = f"{pluralize(cases, 'case')} removed from"
         case "input_changed":

@@ -3,12 +3,15 @@
 import difflib
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ai_eval.core.classes import EXPECTED_CLASS
 from ai_eval.core.results import CaseRecord, Finding, SuiteResult, Trial, Work, is_below
 from ai_eval.core.run import Run
 from ai_eval.report import paths
 from ai_eval.report.panels import Section
+from ai_eval.report.retrieved import retrieved_section
+from ai_eval.report.turns import conversation_section, texts_in
 from ai_eval.report.words import Name, grade_text, say, value_text, visible
 from ai_eval.trial.steps import peak_of
 
@@ -24,6 +27,7 @@ class TrialSections:
         self._run = run
         self._baseline = baseline
         self._room = room
+        self._has_conversations = bool(suite.conversation_digest)
         self._thresholds = {metric.key: metric.threshold for metric in suite.metrics}
         self._suite_changes_files = any(trial.work and trial.work.changed for trial in suite.trials)
 
@@ -31,9 +35,11 @@ class TrialSections:
         """Returns the sections of a trial, in the order that they are read. A private run has none."""
         if self._run.private:
             return []
-        sections = [self.text("Input", value_text(case.input))]
+        sections = list(self._input(case, trial, finding))
         if case.expected is not None:
             sections.append(self.text("Expected", value_text(case.expected)))
+        if trial.retrievals:
+            sections.append(self._retrieved(trial, finding))
         if trial.answered:
             sections.append(self._output(trial, finding))
         if trial.thinking:
@@ -63,6 +69,25 @@ class TrialSections:
         if left_out > _CHARACTERS_PER_LINE:
             text = f"{head}\n… {left_out:,} characters left out …\n{tail}"
         return visible(text)
+
+    def _input(self, case: CaseRecord, trial: Trial, finding: Finding | None) -> Iterator[Section]:
+        """Yields the input, and any conversation. That takes the place of a list of turns, if it has all."""
+        turns = trial.conversation
+        script = texts_in(case.input) if self._has_conversations else None
+        if script is None:
+            if not turns or not isinstance(case.input, list):
+                yield self.text("Input", value_text(case.input))
+        elif len(turns) < len(script):
+            yield self.text("Input", "\n".join(f"{number}. {text}" for number, text in enumerate(script, 1)))
+        if turns:
+            before = finding.conversation_before if finding else ()
+            section = conversation_section(turns, before, self._baseline, 2 * self._room)
+            yield replace(section, body=self.cut(section.body, room=3 * self._room))
+
+    def _retrieved(self, trial: Trial, finding: Finding | None) -> Section:
+        before = finding.retrievals_before if finding else ()
+        section = retrieved_section(trial.retrievals, before, self._baseline, False)
+        return replace(section, body=self.cut(section.body))
 
     def _output(self, trial: Trial, finding: Finding | None) -> Section:
         """Returns the output, as a diff against the baseline's where that is known and differs."""

@@ -84,6 +84,7 @@ def _empty_result(suite: PlannedSuite, controls: bool) -> SuiteResult:
         critical_repeats=suite.critical_repeats,
         subject_digest=suite.subject_digest,
         pairwise=suite.pairwise is not None,
+        conversation_digest=suite.user.digest if suite.user else "",
     )
 
 

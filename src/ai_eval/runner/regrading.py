@@ -124,6 +124,7 @@ def _new_regrade(source: Run, plan: RunPlan) -> Run:
         stored = stored_suites[suite.identity]
         suite.rounds = stored.rounds
         suite.subject_digest = stored.subject_digest
+        suite.conversation_digest = stored.conversation_digest
         suite.replayed = {
             case.id: stored.replayed[case.id] for case in suite.cases if case.id in stored.replayed
         }

@@ -12,9 +12,10 @@ from ai_eval.models.catalog import Models
 from ai_eval.models.reply import Messages, with_system
 from ai_eval.subjects.kind import SubjectKind, SubjectResources
 from ai_eval.trial.plan import PlannedCase, Subject
-from ai_eval.trial.state import TrialContext, current_trial
+from ai_eval.trial.state import TrialContext, current_conversation, current_trial
+from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.json_schema import TEXT, Schema, closed_object, described
-from ai_eval.util.template import fill
+from ai_eval.util.template import fill, placeholders
 from ai_eval.util.template_logic import refuse_template_logic
 from ai_eval.util.values import text_of, to_json
 
@@ -69,8 +70,8 @@ class ChatSubject:
     def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
         chat = with_params(self._chat, case.params)
         options = dict(chat.defaults)
-        values = case.template_values()
-        messages = as_messages(case.case.input if chat.prompt is None else fill(chat.prompt, values))
+        values = self._template_values(case)
+        messages = self._messages(chat, case, values)
         if system := options.pop("system", None):
             messages = with_system(messages, fill(system, values))
         extra_body = options.pop("extra_body", {})
@@ -80,6 +81,37 @@ class ChatSubject:
         if reply.failure:
             raise FailedAnswerError(reply.failure)
         return {"content": reply.text, "tool_calls": reply.tool_calls} if reply.tool_calls else reply.text
+
+    def _template_values(self, case: PlannedCase) -> dict[str, Any]:
+        return case.template_values()
+
+    def _messages(self, chat: Chat, case: PlannedCase, values: dict[str, Any]) -> Messages:
+        return as_messages(case.case.input if chat.prompt is None else fill(chat.prompt, values))
+
+
+class ChatInConversation(ChatSubject):
+    """Sends all the turns so far. A prompt's last message frames each turn, and its others come first."""
+
+    def check(self, case: PlannedCase) -> None:
+        super().check(case)
+        prompt = with_params(self._chat, case.params).prompt
+        if prompt is not None and "input" not in placeholders(as_messages(prompt)[-1]):
+            message = "in a conversation, the prompt must end with the user's turn"
+            raise EvalError(Problem(message, fix="Put {input} in its last message."))
+
+    def _template_values(self, case: PlannedCase) -> dict[str, Any]:
+        return {**case.template_values(), "input": current_conversation().turns[-1].user}
+
+    def _messages(self, chat: Chat, case: PlannedCase, values: dict[str, Any]) -> Messages:
+        messages = current_conversation().messages
+        if chat.prompt is None:
+            return messages
+        *opening, frame = as_messages(chat.prompt)
+        framed = [
+            fill(frame, {**values, "input": message["content"]}) if message["role"] == "user" else message
+            for message in messages
+        ]
+        return [*fill(opening, values), *framed]
 
 
 def as_messages(prompt: Any) -> Messages:
@@ -112,6 +144,10 @@ class ChatKind(SubjectKind[Chat]):
     def build(self, spec: Chat, resources: SubjectResources) -> Subject:
         resources.models.prepare(spec)
         return ChatSubject(spec, resources.models)
+
+    def build_for_conversation(self, spec: Chat, resources: SubjectResources) -> Subject:
+        resources.models.prepare(spec)
+        return ChatInConversation(spec, resources.models)
 
     def from_module(self, module: Mapping[str, Any]) -> Chat | None:
         matrix = module.get("matrix", {})

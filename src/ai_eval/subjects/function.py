@@ -10,7 +10,7 @@ from ai_eval.core.suite import Evaluator
 from ai_eval.subjects.kind import SubjectKind, SubjectResources
 from ai_eval.subjects.runnable import is_runnable
 from ai_eval.trial.plan import PlannedCase, Subject
-from ai_eval.trial.state import TrialContext
+from ai_eval.trial.state import TrialContext, current_conversation
 from ai_eval.trial.unseen import watch_for_escapes
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.json_schema import Schema, described
@@ -31,13 +31,36 @@ class FunctionSubject:
             self._signature.require([*case.params, "trial", "workdir"], "task")
 
     def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
-        arguments = copied_containers(self._signature.pick(case.params)) if case.params else {}
+        return self._call(safe_copy(case.case.input), {}, case, trial)
+
+    def _call(self, input: Any, arguments: dict[str, Any], case: PlannedCase, trial: TrialContext) -> Any:
+        if case.params:
+            arguments |= copied_containers(self._signature.pick(case.params))
         if "trial" in self._signature.names:
             arguments["trial"] = trial
         if self._names_workdir and "workdir" not in arguments:
             arguments["workdir"] = current_workdir().folder
         watch_for_escapes()
-        return self._signature.call(safe_copy(case.case.input), **arguments)
+        return self._signature.call(input, **arguments)
+
+
+class FunctionInConversation(FunctionSubject):
+    """Calls the user's function for each turn.
+
+    One that names `history` or `thread_id` gets the new message as its input. Any other gets all the
+    messages so far, so that no function is left without the history.
+    """
+
+    def check(self, case: PlannedCase) -> None:
+        self._signature.require([*case.params, "trial", "workdir", "history", "thread_id"], "task")
+
+    def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
+        conversation = current_conversation()
+        messages = conversation.messages
+        offered = {"history": messages[:-1], "thread_id": conversation.thread_id}
+        named = [name for name in offered if name in self._signature.names and name not in case.params]
+        input = messages[-1]["content"] if named else messages
+        return self._call(input, {name: offered[name] for name in named}, case, trial)
 
 
 class FunctionKind(SubjectKind[Any]):
@@ -46,6 +69,7 @@ class FunctionKind(SubjectKind[Any]):
     key = "task"
     is_reference = True
     can_be_matrix_axis = True
+    can_retrieve = True
 
     def matches(self, task: object) -> bool:
         return callable(task) and not is_runnable(task)
@@ -55,6 +79,14 @@ class FunctionKind(SubjectKind[Any]):
         return {"task": described("A function of the input, in place of `model`.", reference)}
 
     def build(self, spec: Any, resources: SubjectResources) -> Subject:
+        self._check_is_function(spec)
+        return FunctionSubject(spec)
+
+    def build_for_conversation(self, spec: Any, resources: SubjectResources) -> Subject:
+        self._check_is_function(spec)
+        return FunctionInConversation(spec)
+
+    def _check_is_function(self, spec: Any) -> None:
         if is_runnable(spec):
             raise EvalError(Problem("the task is a Runnable", fix="Give it as `runnable`."))
         if isinstance(spec, Evaluator):
@@ -63,7 +95,6 @@ class FunctionKind(SubjectKind[Any]):
         if not callable(spec):
             message = f"the task is {quote_briefly(spec)}, not a function"
             raise EvalError(Problem(message, fix="Give the function itself."))
-        return FunctionSubject(spec)
 
     def uses_workdir(self, spec: Any, params: Mapping[str, Any]) -> bool:
         if "workdir" in params:  # The function then gets that param, and not a folder.

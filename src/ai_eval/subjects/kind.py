@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from ai_eval.models.catalog import Models
 from ai_eval.trial.plan import Subject
-from ai_eval.util.errors import Problem
+from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.json_schema import Schema
 from ai_eval.util.secrets import Masker
 from ai_eval.workdirs.program import Programs
@@ -47,6 +47,8 @@ class SubjectKind(ABC, Generic[Spec]):
     """Whether a data module may give `key` as an axis of its `matrix` instead."""
     replay_problem: Problem | None = None
     """Why `--replay` refuses this kind, or None if it can be replayed."""
+    can_retrieve = False
+    """Whether the subject is code in our process, so that what it retrieves can be recorded."""
 
     @abstractmethod
     def matches(self, task: object) -> bool:
@@ -59,6 +61,11 @@ class SubjectKind(ABC, Generic[Spec]):
     @abstractmethod
     def build(self, spec: Spec, resources: SubjectResources) -> Subject:
         """Returns the subject that the engine calls. Raises `EvalError` if it could not run."""
+
+    def build_for_conversation(self, spec: Spec, resources: SubjectResources) -> Subject:
+        """Returns a subject that answers the last turn of `current_conversation()` each time it is called."""
+        fix = "Call it from a `task`, which is given the history."
+        raise EvalError(Problem(f"`{self.key}` can't hold a `conversation`", fix=fix))
 
     def from_module(self, module: Mapping[str, Any]) -> Spec | None:
         """Returns the `task` that a valid data module describes. A reference is imported by the loader."""

@@ -8,6 +8,7 @@ from ai_eval.core.settings import Reference
 from ai_eval.core.suite import Runnable
 from ai_eval.patches.keys import retrying_with_placeholders
 from ai_eval.subjects.kind import SubjectKind, SubjectResources
+from ai_eval.subjects.runnable_turns import RunnableInConversation
 from ai_eval.trial.plan import OnOurLoop, PlannedCase, Subject
 from ai_eval.trial.state import TrialContext
 from ai_eval.trial.unseen import watch_for_escapes
@@ -43,6 +44,7 @@ class RunnableKind(SubjectKind[Any]):
     key = "runnable"
     is_reference = True
     can_be_matrix_axis = True
+    can_retrieve = True
 
     def matches(self, task: object) -> bool:
         return task is None
@@ -53,6 +55,9 @@ class RunnableKind(SubjectKind[Any]):
 
     def build(self, spec: Any, resources: SubjectResources) -> Subject:
         return RunnableSubject(spec if is_runnable(spec) else _call_factory(spec, resources))
+
+    def build_for_conversation(self, spec: Any, resources: SubjectResources) -> Subject:
+        return RunnableInConversation(spec if is_runnable(spec) else _call_factory(spec, resources))
 
     def definition(self, spec: Any) -> Any:
         # A Runnable object has no stable fingerprint. The digest of its module's text covers it.

@@ -23,6 +23,7 @@ from ai_eval.core.errors import FailedAnswerError, TransientError
 from ai_eval.core.failures import FILTERED
 from ai_eval.core.results import Reply, Usage
 from ai_eval.replies.reply import Ending, ModelReply, Tokens
+from ai_eval.trial.conversation import without_thread_ids
 from ai_eval.trial.recordings import API, Request, request_digest, set_aside, url_of
 from ai_eval.trial.spans import ModelCallSpan, Role, total_usage
 from ai_eval.trial.state import TrialState, current_trial
@@ -141,6 +142,8 @@ class ModelCall:
 
     def _begin_outermost(self, request: Request, defers_to_wire: bool) -> None:
         trial = self._trial
+        if trial.conversation:
+            request = to_json(request, without_thread_ids)
         recordings = trial.recordings
         digest = request_digest(request, recordings.volatile)
         span = self._span = ModelCallSpan(
@@ -301,7 +304,8 @@ class ModelCall:
             seconds=span.seconds,
             usage=span.usage or Usage(),
             served=trial.mask(span.served) if span.served else None,
-            judge=span.role is Role.EVALUATOR,
+            judge=span.role is not Role.SUBJECT,
+            simulated_user=span.role is Role.SIMULATED_USER,
             partial=partial,
             masked=masked_value != value,
             outline=self._outline,

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from ai_eval.core.results import CaseRecord, Metric, Trial
 from ai_eval.core.rules import SuiteRules
 from ai_eval.core.suite import Case, Score
+from ai_eval.trial.conversation import User
 from ai_eval.trial.snapshots import SnapshotFile
 from ai_eval.trial.state import TrialContext
 from ai_eval.util.errors import EvalError, Problem, choose_from
@@ -162,6 +163,8 @@ class PlannedSuite:
     rules: SuiteRules | None = None
     critical_repeats: int = 0
     """How many trials a critical case gets, in a run that is made to be a baseline."""
+    user: User | None = None
+    """Who the subject talks to, if each case is a conversation."""
 
 
 def file_beside(module: str | None, ending: str) -> str:

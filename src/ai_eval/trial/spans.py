@@ -17,6 +17,7 @@ class Role(StrEnum):
 
     SUBJECT = "subject"
     EVALUATOR = "evaluator"
+    SIMULATED_USER = "simulated_user"
 
 
 class SpanKind(StrEnum):
@@ -24,6 +25,7 @@ class SpanKind(StrEnum):
 
     MODEL_CALL = "model_call"
     TOOL_CALL = "tool_call"
+    RETRIEVAL = "retrieval"
     STEP = "step"
 
 

@@ -9,7 +9,9 @@ from typing import Any, NoReturn, Protocol
 from ai_eval.core.errors import CallError
 from ai_eval.core.results import Reply, Step, Usage
 from ai_eval.replies.reply import Tokens
+from ai_eval.trial.conversation import Conversation
 from ai_eval.trial.recordings import Recordings, Request
+from ai_eval.trial.retrieval import RetrievalSpan, reported_retrieval
 from ai_eval.trial.spans import (
     ModelCallSpan,
     Role,
@@ -71,6 +73,8 @@ class TrialState:
         """Set once it has read past the end of a recorded stream. Such streams answer it no more."""
         self.thinking = ""
         """What the model of a `chat` subject thought before it answered."""
+        self.conversation: Conversation | None = None
+        """That of the subject's latest try, in a suite of conversations."""
         self.fields: dict[str, Any] | None = None
         self.stated_usage: Usage | None = None
         """What the user's code says that the subject used. It takes the place of the calls that we saw."""
@@ -213,6 +217,14 @@ current_trial: ContextVar[TrialState | None] = ContextVar("ai_eval_trial", defau
 """The trial that the running code belongs to, if any."""
 
 
+def current_conversation() -> Conversation:
+    """Returns the conversation that the running code is a part of. Raises `CallError` if there is none."""
+    trial = current_trial.get()
+    if trial is None or trial.conversation is None:
+        raise CallError("the trial held no conversation. Give the suite `conversation: true`")
+    return trial.conversation
+
+
 class TrialContext:
     """What a task or an evaluator gets when it names `trial`."""
 
@@ -258,6 +270,13 @@ class TrialContext:
         if not isinstance(tool, str | None):
             raise CallError("a step's `tool` is the tool's name")
         self._state.add_steps([Step(safe_copy(output), tool, safe_copy(args), safe_copy(result))])
+
+    def retrieved(self, documents: Iterable[Any]) -> None:
+        """Reports the result of a search, best first: mappings with `id` and `text`, or bare ids."""
+        current_try = self._state.current_try
+        if current_try.role is not Role.SUBJECT:
+            raise CallError("only the subject can report what it retrieved")
+        self._state.spans.append(RetrievalSpan(current_try, reported_retrieval(documents)))
 
     def set_fields(self, fields: dict[str, Any] | None = None, /, **named: Any) -> None:
         """Attaches values to the stored trial. The last call wins."""
