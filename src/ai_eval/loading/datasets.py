@@ -1,33 +1,43 @@
 """Builds cases from the records of a dataset, whose columns may have names of their own."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ai_eval.core.suite import Case, Place
 from ai_eval.loading.cases import validated_cases
 from ai_eval.loading.columns import Columns
-from ai_eval.loading.records import read_records
+from ai_eval.loading.records import read_records, read_rows_as_records
 from ai_eval.loading.schema import Locate
+from ai_eval.loading.tables import column_key
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.jsonpath import KeyPath
+from ai_eval.util.values import quote_briefly
 
-_WRAPPER_KEYS = ("cases", "data", "examples", "items", "rows")
-"""A file may hold its list of cases under one of these keys, if it has no other key."""
+_USUAL_KEYS = ("cases", "data", "examples", "items", "rows")
+"""A list under one of these keys is taken for the cases even if it is empty."""
+_KEYS_THAT_WOULD_BE_LOST = ("input", "expected", "evaluators", "scoring", "threshold", "params", "gate")
+"""Beside the list, one of these keys shows that the file is a module or a single case."""
 
 
 def read_dataset(
-    path: Path, shown: str, columns: Columns, project_methods: Collection[str]
+    path: Path,
+    shown: str,
+    columns: Columns,
+    project_methods: Collection[str],
+    header: Sequence[str] | None = None,
 ) -> list[Case[Any, Any]]:
     """Returns the validated cases in a file. `shown` is its path as messages give it."""
-    records = read_records(path, shown, columns.known, columns.needed)
+    if header:
+        records = read_rows_as_records(path, shown, header)
+    else:
+        records = read_records(path, shown, columns.known, columns.needed)
     entries = records.value
     path_of_list: KeyPath = ()
-    if isinstance(entries, dict) and len(entries) == 1:
-        (key,) = entries
-        if key in _WRAPPER_KEYS:
-            entries = entries[key]
-            path_of_list = (key,)
+    if isinstance(entries, dict) and (key := _key_of_cases(entries, shown)) is not None:
+        entries = entries[key]
+        path_of_list = (key,)
     if entries is None:
         return []
     if not isinstance(entries, list):
@@ -36,7 +46,10 @@ def read_dataset(
         try:
             columns.layout(tuple(entries[0]))
         except EvalError as error:
-            raise EvalError(error.problems[0].at((shown, records.header_line))) from None
+            problem = error.problems[0].at((shown, records.header_line))
+            raise EvalError(
+                problem if header else _with_header_advice(problem, entries[0], columns)
+            ) from None
 
     def locate(key_path: KeyPath) -> Place:
         return Place(shown, records.line_of((*path_of_list, *key_path)))
@@ -46,6 +59,31 @@ def read_dataset(
     for case in cases:
         case._place = Place(file, case._place.line)
     return cases
+
+
+def _key_of_cases(document: dict[str, Any], shown: str) -> str | None:
+    """Returns the one key that holds a list of records, or None if the file is not of that form."""
+    if any(key in document for key in _KEYS_THAT_WOULD_BE_LOST):
+        return None
+    keys = [
+        key
+        for key, value in document.items()
+        if isinstance(value, list) and (key in _USUAL_KEYS or any(isinstance(item, dict) for item in value))
+    ]
+    if len(keys) > 1:
+        message = f"each of {quote_briefly(keys, 200)} holds a list that could be the cases"
+        raise EvalError(Problem(message, shown, 1, "Leave only one of them in the file."))
+    if keys:
+        return keys[0]
+    return next((key for key in _USUAL_KEYS if document == {key: None}), None)
+
+
+def _with_header_advice(problem: Problem, first_row: Collection[str], columns: Columns) -> Problem:
+    """Names `header` as a way out, if no name in the table's first row means anything to the suite."""
+    if {*map(column_key, first_row)} & {*map(column_key, columns.known)}:
+        return problem
+    advice = "If the file has no header, name its columns in the suite: `header: [input, expected]`."
+    return replace(problem, fix=f"{problem.fix} {advice}")
 
 
 def cases_by_columns(

@@ -3,6 +3,7 @@
 Throughout, `shown` is the file's path as messages give it.
 """
 
+import io
 import json
 import math
 import re
@@ -18,6 +19,7 @@ from ai_eval.util.jsonpath import KeyPath
 from ai_eval.util.values import MAX_DEPTH, TypedFloat
 
 MAX_FILE_BYTES = 100 * 1024**2
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,48 @@ class Document:
     """Finds the line of the value at a path of keys, or else that of the nearest value around it."""
 
 
+def format_suffix(path: Path) -> str:
+    """Returns the extension that names a file's format: `.csv` for both `a.CSV` and `a.csv.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def read_text(path: Path, shown: str) -> str:
     """Returns the text of a UTF-8 file. Raises `EvalError` if it is unreadable, too large or not UTF-8."""
+    return _decode(_read_bytes(path, shown), path, shown)
+
+
+def _read_bytes(path: Path, shown: str) -> bytes:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise EvalError(Problem("the file is over the limit of 100 MiB", shown, fix="Split it."))
-        text = path.read_text(encoding="utf-8-sig")
+        content = path.read_bytes()
     except OSError as error:
         raise EvalError(Problem(f"can't be read: {error.strerror}", shown)) from None
+    if content.startswith(_LFS_POINTER):
+        fix = "Run `git lfs pull`. In a workflow, give actions/checkout `lfs: true`."
+        raise EvalError(Problem("the file is a Git LFS pointer, not the data", shown, fix=fix))
+    return content
+
+
+def _unpack(packed: bytes, shown: str) -> bytes:
+    """Returns the content of a gzip file. It never unpacks more than the limit, whatever the file holds."""
+    import gzip
+    import zlib
+
+    try:
+        with gzip.open(io.BytesIO(packed)) as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except (OSError, EOFError, zlib.error):
+        fix = "Download it again. If it is unpacked already, take `.gz` off its name."
+        raise EvalError(Problem("the file is not a whole gzip file", shown, fix=fix)) from None
+    if len(content) > MAX_FILE_BYTES:
+        raise EvalError(Problem("unpacked, the file is over the limit of 100 MiB", shown, fix="Split it."))
+    return content
+
+
+def _decode(content: bytes, path: Path, shown: str) -> str:
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise _not_utf8(path, shown, line) from None
@@ -46,13 +82,16 @@ def read_text(path: Path, shown: str) -> str:
 
 
 def _not_utf8(path: Path, shown: str, line: int) -> EvalError:
-    in_excel = ' In Excel, that is Save As, "CSV UTF-8".' if path.suffix.lower() in (".csv", ".tsv") else ""
+    in_excel = ' In Excel, that is Save As, "CSV UTF-8".' if format_suffix(path) in (".csv", ".tsv") else ""
     return EvalError(Problem("the file is not UTF-8 text", shown, line, f"Save it as UTF-8.{in_excel}"))
 
 
 def read_data(path: Path, shown: str) -> str:
-    """Returns the text of a file that is to be parsed, unless it was pasted with its Markdown fence."""
-    text = read_text(path, shown)
+    """Returns the text of a file that is to be parsed, unpacked if its name ends in `.gz`."""
+    content = _read_bytes(path, shown)
+    if path.suffix.lower() == ".gz":
+        content = _unpack(content, shown)
+    text = _decode(content, path, shown)
     if text.startswith("```"):
         raise EvalError(Problem("the file starts with a Markdown fence", shown, 1, "Remove the ``` lines."))
     return text
@@ -62,7 +101,7 @@ def read_document(path: Path, shown: str, text_keys: Collection[str] = ()) -> Do
     """Parses a file by its extension. `text_keys` are further keys under which YAML likely holds prose."""
     text = read_data(path, shown)
     try:
-        return _parse(text, path.suffix.lower(), shown, text_keys)
+        return _parse(text, format_suffix(path), shown, text_keys)
     except EvalError as error:
         raise EvalError(_with_no_break_space_advice(error.problems[0], text)) from None
 

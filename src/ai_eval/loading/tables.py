@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -135,10 +136,7 @@ def read_table(text: str, shown: str, known: Collection[str], needed: Collection
     The `known` column names tell the header from a title above it. A row may end early, but not before a
     `needed` column.
     """
-    separators = _SEPARATORS
-    if separator_line := _SEPARATOR_LINE.match(text):
-        separators = separator_line[1] or "\t"
-        text = text[separator_line.end() :]
+    separators, text = _take_separator_line(text)
     header = _find_header(text, shown, separators, {column_key(name) for name in known})
     if header is None:
         return DataTable(1, [])
@@ -151,12 +149,76 @@ def read_table(text: str, shown: str, known: Collection[str], needed: Collection
             (line, cells) for line, cells in rows if [cells[0].lstrip("\ufeff"), *cells[1:]] != header_cells
         ]
     _check_rows(rows, names, {column_key(name) for name in needed}, shown)
+    return _build_table(header.line, names, rows)
+
+
+def read_table_without_header(text: str, shown: str, header: Sequence[str], is_tsv: bool) -> DataTable:
+    """Parses a table in which every row is a case, with a cell for each name in `header`."""
+    names = _column_names(list(header), shown, 1)
+    separators, text = _take_separator_line(text)
+    separator = _separator_by_width(text, shown, separators, len(names), is_tsv)
+    if separator == "\t":
+        rows = _tab_separated_rows(text, shown, len(names))
+    else:
+        rows = _filled_rows(_read_rows(text, shown, separator))
+    keys = [column_key(name) for name in names]
+    if rows and [column_key(cell) for cell in rows[0][1]] == keys:  # The file has that header after all.
+        del rows[0]
+    _check_rows(rows, names, set(keys), shown)
+    return _build_table(rows[0][0] if rows else 1, names, rows)
+
+
+def _take_separator_line(text: str) -> tuple[str, str]:
+    """Returns the separators that the table may have, and its text without a first line that names one."""
+    if separator_line := _SEPARATOR_LINE.match(text):
+        return separator_line[1] or "\t", text[separator_line.end() :]
+    return _SEPARATORS, text
+
+
+def _separator_by_width(text: str, shown: str, separators: str, width: int, is_tsv: bool) -> str:
+    """Returns the separator that gives the most of the first rows `width` cells."""
+    if is_tsv and "\t" in separators and "\t" in text:
+        return "\t"
+    if width == 1:
+        return _NO_SEPARATOR
+
+    def count_fitting_rows(separator: str) -> int:
+        rows = islice(_read_rows(text, shown, separator, strict=False), _MAX_ROWS_TO_HEADER)
+        return sum(
+            len(cells) >= width and not _count_filled(cells[width:]) for _, cells in _filled_rows(rows)
+        )
+
+    counts = {separator: count_fitting_rows(separator) for separator in separators}
+    best, *equally_good = (separator for separator in counts if counts[separator] == max(counts.values()))
+    if equally_good and counts[best]:
+        message = f"both {best!r} and {equally_good[0]!r} could be the separator"
+        raise EvalError(Problem(message, shown, 1, "Name it in a first line such as `sep=;`."))
+    return best
+
+
+def _tab_separated_rows(text: str, shown: str, width: int) -> list[Row]:
+    """Returns the rows of a TSV file. Spreadsheets quote its cells, while in public datasets a quote is text."""
+    lines = _filled_rows(enumerate((line.split("\t") for line in text.split("\n")), 1))
+    if any(len(cells) != width for _, cells in lines):
+        return _filled_rows(_read_rows(text, shown, "\t"))
+    with suppress(EvalError):
+        unquoted = _filled_rows(_read_rows(text, shown, "\t"))
+        if len(unquoted) == len(lines):  # Otherwise a bare quote has swallowed the rows up to the next one.
+            return unquoted
+    return lines
+
+
+def _filled_rows(rows: Iterable[Row]) -> list[Row]:
+    return [(line, cells) for line, cells in rows if _count_filled(cells)]
+
+
+def _build_table(header_line: int, names: list[str], rows: list[Row]) -> DataTable:
     named_columns = [(index, name) for index, name in enumerate(names) if name]
 
     def by_name(cells: list[str]) -> dict[str, str]:
         return {name: cells[index] if index < len(cells) else "" for index, name in named_columns}
 
-    return DataTable(header.line, [(line, by_name(cells)) for line, cells in rows])
+    return DataTable(header_line, [(line, by_name(cells)) for line, cells in rows])
 
 
 def _rows_from_header_on(text: str, shown: str, header: _Header) -> list[Row]:
@@ -167,9 +229,7 @@ def _rows_from_header_on(text: str, shown: str, header: _Header) -> list[Row]:
     # The lines above the header are blanked and not parsed, since a title may have unbalanced quotes.
     lines_above = header.line - 1
     body = "\n" * lines_above + text.split("\n", lines_above)[-1]
-    return [
-        (line, cells) for line, cells in _read_rows(body, shown, separator, padded) if _count_filled(cells)
-    ]
+    return _filled_rows(_read_rows(body, shown, separator, padded))
 
 
 def _check_rows(rows: list[Row], names: list[str], needed_keys: set[str], shown: str) -> None:
