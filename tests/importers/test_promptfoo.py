@@ -144,7 +144,7 @@ def test_whatever_is_left_out_is_named_on_the_terminal_and_in_the_module(convert
     ]
     printed = convert(
         prompts=["{{text}}", "{% if text %}x{% endif %}", "file://prompt.js", "{{env.HOME}}"],
-        providers=["openai:m", "anthropic:messages:x", "openai:completion:y", "file://provider.py"],
+        providers=["openai:m", "anthropic:claude-code", "openai:completion:y", "file://provider.py"],
         extensions=["file://hooks.js:all"],
         tests=[
             {"assert": checks},
@@ -158,7 +158,7 @@ def test_whatever_is_left_out_is_named_on_the_terminal_and_in_the_module(convert
         ],
     )
     header = [
-        line[2:] for line in Path(MODULE).read_text(encoding="utf-8").split("\n") if line.startswith("# not")
+        line[2:] for line in Path(MODULE).read_text(encoding="utf-8").split("\n") if line.startswith("# not ")
     ]
     assert header == [line for line in printed.split("\n") if line.startswith("not translated")]
     for words in (

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from support import Call, Says
 
 from ai_eval.cli.main import main
 from ai_eval.loading.yaml import read_yaml
@@ -162,3 +163,88 @@ def test_one_of_our_runs_gives_the_same_cases_again(project):
     after = project.run("--baseline", "run.json", save="after.json")
     assert after.suite["comparison"]["compared"] == 2
     assert after.metrics["score"]["mean"] == before.metrics["score"]["mean"] == 0.5
+
+
+SCHEMA = {"type": "object", "properties": {"q": {"type": "integer"}}}
+TOOL = {"type": "function", "function": {"name": "find", "parameters": SCHEMA}}
+CALL = {"id": "c1", "type": "function", "function": {"name": "find", "arguments": '{"q": 1}'}}
+AFTER_TOOL = [
+    *CHAT,
+    {"role": "assistant", "content": "", "tool_calls": [CALL]},
+    {"role": "tool", "content": "7", "tool_call_id": "c1"},
+]
+TOOL_USE = {"type": "tool_use", "id": "c1", "name": "find", "input": {"q": 1}}
+ANTHROPIC_REQUEST = {
+    "model": "m",
+    "system": [{"type": "text", "text": "Be brief."}],
+    "messages": [
+        CHAT[1],
+        {"role": "assistant", "content": [TOOL_USE]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": "7"}]},
+    ],
+    "tools": [{"name": "find", "input_schema": SCHEMA}],
+}
+BLOCKS = [{"type": "thinking", "thinking": "Hm"}, {"type": "text", "text": "Hello"}]
+FUNCTION_CALL = {"type": "function_call", "call_id": "c1", "name": "find", "arguments": '{"q": 1}'}
+RESPONSES_REQUEST = {
+    "model": "m",
+    "instructions": "Be brief.",
+    "input": [
+        {"role": "user", "content": [{"type": "input_text", "text": "Hi"}]},
+        FUNCTION_CALL,
+        {"type": "function_call_output", "call_id": "c1", "output": "7"},
+    ],
+    "tools": [{"type": "function", "name": "find", "parameters": SCHEMA}],
+}
+ITEM = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Hello"}]}
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs"),
+    [
+        (ANTHROPIC_REQUEST, {"type": "message", "role": "assistant", "content": BLOCKS}),
+        (ANTHROPIC_REQUEST, {"message": {"role": "assistant", "content": BLOCKS}}),
+        (ANTHROPIC_REQUEST, BLOCKS),
+        (RESPONSES_REQUEST, {"object": "response", "output": [{"type": "reasoning"}, ITEM]}),
+        (RESPONSES_REQUEST, {"output": [ITEM]}),
+        (RESPONSES_REQUEST, ITEM),
+        ({"messages": AFTER_TOOL, "tools": [TOOL]}, TRACE["output"]),
+    ],
+)
+def test_each_api_gives_the_same_case(cases_from, inputs, outputs):
+    cases = cases_from("a.json", [{"inputs": inputs, "outputs": outputs}])
+    assert cases == [{"input": AFTER_TOOL, "expected": "Hello", "params": {"tools": [TOOL]}}]
+    assert "it loads" in cases_from.printed
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        {"type": "message", "role": "assistant", "content": [BLOCKS[1], TOOL_USE]},
+        {"output": [FUNCTION_CALL]},
+        {"role": "assistant", "content": None, "tool_calls": [CALL]},
+    ],
+)
+def test_a_reply_that_asks_for_tools_becomes_a_check_of_those_calls(cases_from, outputs):
+    (case,) = cases_from("a.json", [{"input": {"messages": CHAT, "tools": [TOOL]}, "output": outputs}])
+    assert case["scoring"] == [{"method": "tool_calls", "value": [{"name": "find", "args": {"q": 1}}]}]
+    assert "it loads" in cases_from.printed
+
+
+@pytest.mark.slow
+def test_an_imported_tool_call_passes_only_if_the_model_makes_it_again(cases_from, project, server):
+    cases_from("a.json", [{"input": ANTHROPIC_REQUEST, "output": [TOOL_USE]}])
+    project.write("a.eval.yaml", "{name: a, model: m, dataset: out.yaml, threshold: 1}")
+    server.answer = lambda request: Says("", calls=[Call("find", {"q": 1}, "c9")])
+    assert project.run(env=server.environ).code == 0
+    assert (server.requests[0]["messages"], server.requests[0]["tools"]) == (AFTER_TOOL, [TOOL])
+    server.answer = lambda request: Says("", calls=[Call("find", {"q": 2}, "c9")])
+    assert project.run(env=server.environ).code == 1
+
+
+def test_an_image_and_the_state_of_an_app_are_kept(cases_from):
+    turn = {"role": "user", "content": [{"type": "image", "source": {"type": "url", "url": "u"}}]}
+    state = {"messages": CHAT, "user": "u"}
+    traces = [{"input": {"system": "Be brief.", "messages": [turn]}}, {"input": state}]
+    assert [case["input"] for case in cases_from("a.json", traces)] == [[CHAT[0], turn], state]
+    assert "still to mend: out.yaml" in cases_from.printed  # Nothing says what is expected.

@@ -7,6 +7,7 @@ from pathlib import Path
 from ai_eval.cli.history import find_run
 from ai_eval.cli.options import RUN_HELP, Parser
 from ai_eval.cli.output import say, warn
+from ai_eval.importers.checking import check_dataset, check_modules
 from ai_eval.importers.promptfoo.modules import SUFFIX, import_promptfoo
 from ai_eval.importers.promptfoo.providers import Provider
 from ai_eval.importers.traces import import_run, import_traces
@@ -38,7 +39,12 @@ def main(argv: list[str]) -> int:
         imported.notes.append(Problem(f"some text held a secret, which is written as {MASK}"))
     remarks = imported.remarks()
     comments = [f"Imported from {Path(arguments.file).name}.", *remarks]
-    create_files({path: as_yaml(value, comments, mask) for path, value in imported.files.items()})
+    create_files(
+        {
+            path: content if isinstance(content, str) else as_yaml(content, comments, mask)
+            for path, content in imported.files.items()
+        }
+    )
     for remark in remarks[:_MAX_SHOWN]:
         warn(mask(remark))
     if len(remarks) > _MAX_SHOWN:
@@ -46,9 +52,28 @@ def main(argv: list[str]) -> int:
     say(f"Wrote {pluralize(imported.cases, 'case')} to {', '.join(map(str, imported.files))}.")
     if imported.left_out:
         say(f"{pluralize(len(imported.left_out), 'part')} could not be translated; see the top of the file.")
+    _check_what_was_written(arguments.kind, imported, mask)
     if arguments.kind == "traces":
         say(f"Next: name {next(iter(imported.files))} as the `dataset` of a module.")
     return 0
+
+
+def _check_what_was_written(kind: str, imported: ImportResult, mask: Masker) -> None:
+    """Says whether the files load. They are kept if they don't, since an edit is the quickest way on."""
+    try:
+        if kind == "traces":
+            check_dataset(next(iter(imported.files)))
+        else:
+            check_modules(imported.files)
+    except EvalError as error:
+        for problem in error.cleaned(mask).problems:
+            warn(f"still to mend: {problem}")
+        say("Checked what was written: it does not load until that is mended.")
+        return
+    if any(path.suffix == ".py" for path in imported.files):
+        say("Checked what was written, without running Python code. `ai-eval --check` imports that too.")
+    else:
+        say("Checked what was written: it loads.")
 
 
 def _target(output: Path | None, default: str, suffix: str) -> Path:

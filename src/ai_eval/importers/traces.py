@@ -9,7 +9,7 @@ from typing import Any
 
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
-from ai_eval.importers.messages import extract_answer, extract_input
+from ai_eval.importers.messages import extract_input, extract_reply, extract_tools, unwrap_answer
 from ai_eval.importers.writing import ImportResult, UniqueNames
 from ai_eval.loading.document import parse_json
 from ai_eval.loading.records import read_records
@@ -42,7 +42,7 @@ def import_traces(path: Path, target: Path) -> ImportResult:
             continue
         case = _case_from_trace(trace)
         cases.append(case)
-        if case["expected"] is not None and not _is_example(trace):
+        if (case["expected"] is not None or "scoring" in case) and not _is_example(trace):
             has_unreviewed_answers = True
     if not cases:
         fix = (
@@ -168,6 +168,17 @@ def _is_example(trace: dict[str, Any]) -> bool:
     return "datasetid" in trace or "expectedoutput" in trace
 
 
+def _what_is_expected(output: Any) -> dict[str, Any]:
+    """Returns a case's `expected`, or its own `scoring` if the model asked for tools."""
+    reply = extract_reply(output)
+    if reply is None:
+        return {"expected": None if output == {} else unwrap_answer(output)}
+    if reply.answer and not reply.tool_requests:
+        return {"expected": reply.answer}
+    calls = [{"name": call.name, "args": call.args} for call in reply.tool_requests]
+    return {"expected": None, "scoring": [{"method": "tool_calls", "value": calls}]}
+
+
 def _case_from_trace(trace: dict[str, Any]) -> dict[str, Any]:
     failed = trace.get("error") or trace.get("level") == "ERROR"
     actual_output = None if failed else trace.get("output")
@@ -180,7 +191,8 @@ def _case_from_trace(trace: dict[str, Any]) -> dict[str, Any]:
         "id": None if trace_id in (None, "") else text_of(trace_id),
         "label": text_of(trace["name"]) if trace.get("name") else None,
         "input": extract_input(trace["input"]),
-        "expected": None if expected == {} else extract_answer(expected),
+        **_what_is_expected(expected),
+        "params": {"tools": tools} if (tools := extract_tools(trace["input"])) else None,
         "tags": [text_of(tag) for tag in tags] if tags and isinstance(tags, list) else None,
         "metadata": metadata if metadata and isinstance(metadata, dict) else None,
     }

@@ -21,7 +21,7 @@ class ImportResult:
     """The result of an import, before anything is written."""
 
     files: dict[Path, Any]
-    """The data to write to each path."""
+    """The data to write to each path as YAML, or the text of a Python file."""
     cases: int
     left_out: list[Problem] = field(default_factory=list)
     """The parts of the original that could not be translated."""

@@ -197,9 +197,9 @@ def _separator_by_width(text: str, shown: str, separators: str, width: int, is_t
 
 
 def _tab_separated_rows(text: str, shown: str, width: int) -> list[Row]:
-    """Returns the rows of a TSV file. Spreadsheets quote its cells, while in public datasets a quote is text."""
+    """Returns the rows of a TSV file. Spreadsheets quote its cells; in public datasets a quote is text."""
     lines = _filled_rows(enumerate((line.split("\t") for line in text.split("\n")), 1))
-    if any(len(cells) != width for _, cells in lines):
+    if any(len(cells) < width or _count_filled(cells[width:]) for _, cells in lines):
         return _filled_rows(_read_rows(text, shown, "\t"))
     with suppress(EvalError):
         unquoted = _filled_rows(_read_rows(text, shown, "\t"))

@@ -6,14 +6,15 @@ The check grades 1 where the assertion passes, and 0 where it fails.
 import csv
 import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 from ai_eval.core.suite import Place
 from ai_eval.evaluators.registry import METHODS
 from ai_eval.importers.promptfoo.patterns import translate_pattern
-from ai_eval.importers.promptfoo.providers import translate_provider
+from ai_eval.importers.promptfoo.providers import is_chat_model, translate_provider
 from ai_eval.importers.promptfoo.reader import FILE, ConfigNode, ConfigReader, Untranslatable
 from ai_eval.importers.promptfoo.templates import javascript_text, render
+from ai_eval.importers.promptfoo.vendors import Purpose
 from ai_eval.loading.schema import validate
 from ai_eval.loading.yaml import read_yaml
 from ai_eval.util.errors import EvalError
@@ -185,9 +186,10 @@ def _similarity_check(
     threshold = assertion.number("threshold")
     if threshold is None:
         threshold = _SIMILARITY_THRESHOLD
-    model_options = _model_options("embedding", assertion, test_options, reader) or {
-        "model": _EMBEDDING_MODEL
-    }
+    model_options = _model_options("embedding", assertion, test_options, reader)
+    if not model_options:
+        model_options = {"model": _EMBEDDING_MODEL}
+        reader.note(f"`similar` names no embedding provider, so it uses {_EMBEDDING_MODEL}", assertion.place)
     model_options.pop("defaults", None)
     return {"method": "similarity", "value": _single_text(value), "min": threshold, **model_options}
 
@@ -202,34 +204,44 @@ def _judge_check(
         rubric += f"\n\nPass it only if it deserves at least {threshold:g} on a scale from 0 to 1."
         reader.note("the `threshold` of an llm-rubric is now a sentence of its rubric", assertion.place)
     model_options = _model_options("text", assertion, test_options, reader)
-    if not model_options:
+    if not model_options and reader.default_judge:
+        model_options = {"model": reader.default_judge}
+        reader.note(f"llm-rubric names no provider, so the judge is {reader.default_judge}", assertion.place)
+    elif not model_options:
         message = "llm-rubric names no provider, so the module's own model is the judge"
         reader.note(message, assertion.place, "Give each llm-judge a `model` to use a stronger one.")
     return {"method": "llm-judge", "rubric": rubric, "continuous": False, **model_options}
 
 
 def _model_options(
-    purpose: Literal["text", "embedding"],
+    purpose: Purpose,
     assertion: ConfigNode,
     test_options: ConfigNode,
     reader: ConfigReader,
 ) -> dict[str, Any]:
     """Returns the options that make a check use the assertion's provider, or `{}` if it names none."""
     spec = assertion.get("provider") or test_options.get("provider")
+    is_for_any_check = not assertion.get("provider")
     if isinstance(spec, dict) and ("text" in spec or "embedding" in spec):
         spec = spec.get(purpose)
-    elif purpose == "embedding" and "embedding" not in text_of(spec):
-        return {}  # The provider is a chat model, which is meant for the test's rubrics.
+        is_for_any_check = False
     if not spec:
         return {}
     try:
-        provider = translate_provider(reader.resolve(spec, assertion.place), assertion.place, reader)
+        spec = reader.resolve(spec, assertion.place)
+        if purpose == "embedding" and is_for_any_check and is_chat_model(spec, assertion.place):
+            return {}  # That model is meant for the test's rubrics.
+        provider = translate_provider(spec, purpose, assertion.place, reader)
     except Untranslatable as error:
         raise Untranslatable(f"its provider can't be used, since {error}") from None
-    defaults = {
-        key: item for key, item in provider.defaults.items() if key not in ("response_format", "extra_body")
-    }
+    defaults = dict(provider.defaults)
+    for key in ("response_format", "extra_body"):
+        if defaults.pop(key, None):
+            reader.leave_out(f"`{key}` of the judge {provider.model}", "a judge takes none", assertion.place)
     if provider.endpoint:
         return {"model": provider.model, "endpoint": provider.endpoint, "defaults": defaults}
-    # Without the prefix, the check would fall back on the suite's endpoint.
-    return {"model": "openai:" + provider.model.removeprefix("openai:"), "defaults": defaults}
+    # Without a prefix, the check would fall back on the suite's endpoint.
+    return {
+        "model": provider.model if ":" in provider.model else f"openai:{provider.model}",
+        "defaults": defaults,
+    }

@@ -14,7 +14,8 @@ from ai_eval.importers.promptfoo.prompts import (
     translate_template,
 )
 from ai_eval.importers.promptfoo.providers import Provider, read_providers
-from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader
+from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, as_list
+from ai_eval.importers.promptfoo.scripts import ScriptProvider
 from ai_eval.importers.promptfoo.tests import read_tests
 from ai_eval.importers.writing import ImportResult, UniqueNames
 from ai_eval.loading.schema import validate
@@ -32,6 +33,7 @@ _IGNORED_KEYS = (
 ).split()
 _KNOWN_EVALUATE_OPTIONS = "repeat timeoutMs maxConcurrency showProgressBar cache delay".split()
 _EMPTY_VARIABLE = "__no_vars"
+_JUDGE_OF_SCRIPTS = "openai:gpt-4.1"
 
 
 def import_promptfoo(path: Path, target: Path, instead: Provider | None = None) -> ImportResult:
@@ -41,7 +43,10 @@ def import_promptfoo(path: Path, target: Path, instead: Provider | None = None) 
     """
     reader = ConfigReader(path)
     reader.leave_out_unknown_keys(reader.config, (*_TRANSLATED_KEYS, *_IGNORED_KEYS))
-    providers = [instead] if instead else read_providers(reader)
+    providers: list[Provider | ScriptProvider] = [instead] if instead else read_providers(reader)
+    scripts = [provider for provider in providers if isinstance(provider, ScriptProvider)]
+    if scripts:
+        reader.default_judge = _JUDGE_OF_SCRIPTS
     prompts = read_prompts(reader)
     tests = read_tests(reader, _variables_of(prompts))
     prompts = [_ensure_placeholder(_add_affixes(prompt, tests, reader)) for prompt in prompts]
@@ -52,9 +57,11 @@ def import_promptfoo(path: Path, target: Path, instead: Provider | None = None) 
         raise _nothing_translated("prompt", path, reader)
     if not cases:
         raise _nothing_translated("test", path, reader)
-    _report_chats_in_variables(prompts, cases, reader)
-    templates = {prompt.name: translate_template(prompt.template) for prompt in prompts}
-    files = _build_files(target, providers, templates, cases, reader)
+    if len(scripts) < len(providers):
+        _report_chats_in_variables(prompts, cases, reader)
+    if any(script.file for script in scripts):
+        _report_variables_made_text(prompts, tests, reader)
+    files = _build_files(target, providers, prompts, cases, reader)
     return ImportResult(
         files=files,
         cases=len(cases),
@@ -115,52 +122,94 @@ def _report_chats_in_variables(
             reader.leave_out(what, why, Place(reader.config.place.file))
 
 
+def _report_variables_made_text(prompts: list[Prompt], tests: list[ConfigNode], reader: ConfigReader) -> None:
+    """Reports each var that a Python provider gets as text, since a case holds it as the prompt shows it."""
+    for name in _variables_of(prompts):
+        for test in tests:
+            value = test["vars"].get(name, "")
+            if not all(isinstance(item, str) for item in as_list(value)):
+                message = (
+                    f"a prompt uses the var '{name}', so a Python provider now finds it as text in `vars`"
+                )
+                reader.note(message, test.place)
+
+
 def _build_files(
-    target: Path, providers: list[Provider], templates: dict[str, Any], cases: list[Any], reader: ConfigReader
+    target: Path,
+    providers: list[Provider | ScriptProvider],
+    prompts: list[Prompt],
+    cases: list[Any],
+    reader: ConfigReader,
 ) -> dict[Path, Any]:
-    """Returns the data of each file to write: one module, or several modules and the dataset they share.
+    """Returns the content of each file to write: the modules, their tasks, and any dataset that they share.
 
     A matrix runs every combination of its axes, so models share a module only if they have the same endpoint
     and the same options.
     """
     groups: dict[str, list[Provider]] = {}
     for provider in providers:
-        groups.setdefault(digest([provider.endpoint, provider.defaults]), []).append(provider)
+        if isinstance(provider, Provider):
+            groups.setdefault(digest([provider.endpoint, provider.defaults]), []).append(provider)
+    scripts = [provider for provider in providers if isinstance(provider, ScriptProvider)]
     stem = target.name.removesuffix(SUFFIX)
-    if len(groups) == 1:
-        return {target: _build_module(stem, providers, templates, reader) | {"cases": cases}}
-    dataset = target.with_name(f"{stem}.cases.yaml")
+    has_one_module = len(groups) + len(scripts) == 1
     names = UniqueNames()
-    files: dict[Path, Any] = {}
-    for group in groups.values():
-        name = f"{stem}-{names.from_text(group[0].model, default='model')}"
-        module = _build_module(name, group, templates, reader)
-        files[target.with_name(name + SUFFIX)] = module | {"dataset": dataset.name}
-    files[dataset] = cases
-    return files
+
+    def module_name(title: str) -> str:
+        return stem if has_one_module else f"{stem}-{names.from_text(title, default='model')}"
+
+    subjects = {module_name(group[0].model): _chat_subject(group, prompts) for group in groups.values()}
+    tasks = {}
+    for script in scripts:
+        name = module_name(script.name)
+        task_module = re.sub(r"^(?=\d)|[^A-Za-z0-9]", "_", name) + "_task"
+        tasks[target.with_name(f"{task_module}.py")] = script.task_source(target.parent, reader.folder)
+        subjects[name] = _script_subject(script, f"{task_module}:answer", prompts)
+    dataset = target.with_name(f"{stem}.cases.yaml")
+    where_cases_are = {"cases": cases} if has_one_module else {"dataset": dataset.name}
+    modules = {
+        target.with_name(name + SUFFIX): _build_module(name, subject, reader) | where_cases_are
+        for name, subject in subjects.items()
+    }
+    return modules | tasks | ({} if has_one_module else {dataset: cases})
 
 
-def _build_module(
-    name: str, providers: list[Provider], templates: dict[str, Any], reader: ConfigReader
-) -> dict[str, Any]:
-    """Returns a module without its cases. All the providers have the same endpoint and options."""
-    options = reader.config.mapping("evaluateOptions")
-    reader.leave_out_unknown_keys(options, _KNOWN_EVALUATE_OPTIONS, "evaluateOptions")
+def _chat_subject(providers: list[Provider], prompts: list[Prompt]) -> dict[str, Any]:
+    """Returns the keys of a module for models that all have the same endpoint and options."""
+    templates = {prompt.name: translate_template(prompt.template) for prompt in prompts}
     matrix: dict[str, Any] = {}
     if len(providers) > 1:
         matrix["model"] = [provider.model for provider in providers]
     if len(templates) > 1:
         matrix["prompt"] = templates
-    timeout = options.get("timeoutMs")
-    fields = {
-        "name": name,
-        "description": reader.config.get("description"),
+    return {
         "model": providers[0].model,
         "endpoint": providers[0].endpoint,
         "defaults": providers[0].defaults,
         "prompt": None if "prompt" in matrix else next(iter(templates.values())),
         "params": {BRACE: "{"} if BRACE in placeholders(templates) else None,
         "matrix": matrix,
+    }
+
+
+def _script_subject(script: ScriptProvider, task: str, prompts: list[Prompt]) -> dict[str, Any]:
+    """Returns the keys of a module whose task fills in the prompt itself."""
+    params: dict[str, Any] = {"options": script.options} if script.options else {}
+    if len(prompts) == 1:
+        return {"task": task, "params": {"prompt": prompts[0].template, **params}}
+    templates = {prompt.name: prompt.template for prompt in prompts}
+    return {"task": task, "params": params, "matrix": {"prompt": templates}}
+
+
+def _build_module(name: str, subject: dict[str, Any], reader: ConfigReader) -> dict[str, Any]:
+    """Returns a module without its cases."""
+    options = reader.config.mapping("evaluateOptions")
+    reader.leave_out_unknown_keys(options, _KNOWN_EVALUATE_OPTIONS, "evaluateOptions")
+    timeout = options.get("timeoutMs")
+    fields = {
+        "name": name,
+        "description": reader.config.get("description"),
+        **subject,
         "repeats": options.get("repeat"),
         "timeout": timeout / 1000 if isinstance(timeout, int | float) else timeout,
         "threshold": 1,  # A promptfoo run fails as soon as one test does.

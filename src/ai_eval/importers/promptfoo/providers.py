@@ -1,41 +1,20 @@
-"""Translates those of promptfoo's providers that use OpenAI's chat API."""
+"""Translates promptfoo's providers to the model and endpoint of a module or a check."""
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from ai_eval.core.suite import Place
 from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untranslatable, as_list
-from ai_eval.importers.promptfoo.templates import map_texts
-from ai_eval.subjects.chat import REQUEST_OPTIONS
+from ai_eval.importers.promptfoo.request_options import request_defaults
+from ai_eval.importers.promptfoo.scripts import ScriptProvider, is_script, translate_script
+from ai_eval.importers.promptfoo.vendors import VENDORS, ProviderId, Purpose
 from ai_eval.util.values import quote_briefly
 
-
-class _Vendor(NamedTuple):
-    """The URL at which promptfoo calls a vendor, and the environment variable that holds the key."""
-
-    url: str | None
-    key_variable: str | None
-
-
-_VENDORS = {
-    "openai": _Vendor(None, "OPENAI_API_KEY"),
-    "ollama": _Vendor("http://localhost:11434/v1", None),
-    "localai": _Vendor("http://localhost:8080/v1", None),
-    "litellm": _Vendor("http://localhost:4000", "LITELLM_API_KEY"),
-    "openrouter": _Vendor("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
-    "groq": _Vendor("https://api.groq.com/openai/v1", "GROQ_API_KEY"),
-    "togetherai": _Vendor("https://api.together.xyz/v1", "TOGETHER_API_KEY"),
-    "deepseek": _Vendor("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
-    "xai": _Vendor("https://api.x.ai/v1", "XAI_API_KEY"),
-}
-# A provider's id is `vendor:model` or `vendor:kind:model`.
-_SUPPORTED_KINDS = ("chat", "responses", "embedding", "embeddings")
-_OTHER_KINDS = (
-    "completion assistant image video moderation realtime agents transcription tts codex-sdk".split()
+_KNOWN_KEYS = ("id", "label", "config", "env")
+_CONNECTION_KEYS = (
+    "model apiBaseUrl apiHost apiKey apiKeyEnvar apiKeyRequired omitDefaults isReasoningModel o1".split()
 )
-_CONNECTION_KEYS = "model apiBaseUrl apiHost apiKey apiKeyEnvar apiKeyRequired omitDefaults".split()
-_REASONING_MODEL = re.compile(r"(^|/)(o[1-9]|gpt-[5-9])")
 
 
 @dataclass(frozen=True)
@@ -47,19 +26,33 @@ class Provider:
     defaults: dict[str, Any] = field(default_factory=dict)
 
 
-def read_providers(reader: ConfigReader) -> list[Provider]:
+def read_providers(reader: ConfigReader) -> list[Provider | ScriptProvider]:
     """Returns the config's distinct providers, except those that can't be translated."""
     config = reader.config
     providers = []
     for item in config.as_list("providers" if "providers" in config else "targets"):
         place = item.place if isinstance(item, ConfigNode) else Place(config.place.file)
         with reader.translating(_describe(item, place), place):
-            for spec in as_list(reader.resolve(item, place)):
+            for spec in as_list(item if is_script(item) else reader.resolve(item, place)):
                 with reader.translating(_describe(spec, place), place):
-                    provider = translate_provider(spec, place, reader)
+                    provider = _translate_subject(spec, place, reader)
                     if provider not in providers:
                         providers.append(provider)
     return providers
+
+
+def _translate_subject(spec: Any, place: Place, reader: ConfigReader) -> Provider | ScriptProvider:
+    provider_id, options = _id_and_options(spec, place)
+    _refuse_transform(options)
+    if script := translate_script(provider_id, options, reader):
+        reader.leave_out_unknown_keys(options, _KNOWN_KEYS, provider_id)
+        return script
+    return translate_provider(spec, "text", place, reader)
+
+
+def _refuse_transform(options: ConfigNode) -> None:
+    if options.get("transform"):
+        raise Untranslatable("its `transform` is code that changes every output")
 
 
 def _describe(spec: Any, place: Place) -> str:
@@ -81,43 +74,89 @@ def _id_and_options(spec: Any, place: Place) -> tuple[str, ConfigNode]:
     return str(spec.get("id", "")), spec
 
 
-def translate_provider(spec: Any, place: Place, reader: ConfigReader) -> Provider:
-    """Translates one provider as the config writes it, or raises `Untranslatable`."""
+def is_chat_model(spec: Any, place: Place) -> bool:
+    """Returns whether a provider is known to be a chat model."""
+    provider_id, _ = _id_and_options(spec, place)
+    provider = ProviderId.parse(provider_id)
+    return provider.vendor in VENDORS and provider.purpose == "text"
+
+
+def translate_provider(spec: Any, purpose: Purpose, place: Place, reader: ConfigReader) -> Provider:
+    """Translates a model as the config writes it. Raises `Untranslatable` unless it serves the purpose."""
     provider_id, options = _id_and_options(spec, place)
     config = options.mapping("config")
-    vendor, _, after_vendor = provider_id.partition(":")
-    kind, _, after_kind = after_vendor.partition(":")
-    if vendor not in _VENDORS or kind in _OTHER_KINDS:
-        raise Untranslatable("it is not an OpenAI-compatible chat model")
-    model_in_id = after_kind if kind in _SUPPORTED_KINDS else after_vendor
-    model = model_in_id or str(config.get("model") or "")
-    if not model or "{{" in model:
+    provider = ProviderId.parse(provider_id, config.get("model"))
+    if provider.vendor not in VENDORS:
+        raise Untranslatable("there is no such kind of provider here")
+    if provider.purpose != purpose:
+        raise Untranslatable(
+            "it is not a chat model" if purpose == "text" else "it is not an embedding model"
+        )
+    if not provider.model or "{{" in provider.model:
         raise Untranslatable("it names no model")
-    if options.get("transform"):
-        raise Untranslatable("its `transform` is code that changes every output")
-    reader.leave_out_unknown_keys(options, ("id", "label", "config", "env"), provider_id)
-    if kind == "responses" or (vendor == "ollama" and kind not in _SUPPORTED_KINDS):
-        reader.note(f"{provider_id} is called through the chat completions API", place)
+    _refuse_transform(options)
     env = reader.config.mapping("env") | options.mapping("env")
-    endpoint = _endpoint(vendor, config, env)
-    _note_key_change(vendor, endpoint, config, env, place, reader)
-    defaults = _request_defaults(provider_id, model, config, reader)
-    if ":" in model and not endpoint:
-        # Without this prefix, the text before the colon would be taken for a LangChain provider.
-        model = f"openai:{model}"
-    return Provider(model, endpoint, defaults)
+    endpoint = _endpoint(provider.vendor, config, env)
+    uses_langchain = bool(VENDORS[provider.vendor].prefix) and not endpoint
+    if uses_langchain and purpose == "embedding":
+        raise Untranslatable("embeddings need an OpenAI-compatible endpoint here")
+    handled_keys = [*_CONNECTION_KEYS, *(["region"] if provider.vendor == "bedrock" else [])]
+    defaults = {}
+    if purpose == "text":
+        defaults = request_defaults(provider_id, provider, config, handled_keys, reader)
+    else:
+        reader.leave_out_unknown_keys(config, handled_keys, provider_id, "config")
+    reader.leave_out_unknown_keys(options, _KNOWN_KEYS, provider_id)
+    if provider.kind == "responses" or (provider.vendor == "ollama" and not provider.kind):
+        reader.note(f"{provider_id} is called through the chat completions API", place)
+    if uses_langchain:
+        return Provider(_langchain_model(provider, config, env, place, reader), None, defaults)
+    _note_key_change(provider.vendor, endpoint, config, env, place, reader)
+    # Without this prefix, the text before a colon would be taken for a LangChain provider.
+    needs_prefix = ":" in provider.model and not endpoint
+    return Provider(f"openai:{provider.model}" if needs_prefix else provider.model, endpoint, defaults)
+
+
+def _langchain_model(
+    provider: ProviderId, config: ConfigNode, env: dict[str, Any], place: Place, reader: ConfigReader
+) -> str:
+    """Returns the model's name with LangChain's prefix, and tells the user what that client needs."""
+    vendor = VENDORS[provider.vendor]
+    prefix = vendor.prefix
+    if provider.vendor == "vertex" and "claude" in provider.model:
+        prefix = "google_anthropic_vertex"
+    elif provider.vendor == "vertex" and "gemini" not in provider.model:
+        raise Untranslatable("of Vertex AI's models, only Gemini and Claude are carried over")
+    fix = f"Install {vendor.package}."
+    if prefix == "azure_openai":
+        fix += " Set AZURE_OPENAI_ENDPOINT, AZURE_OPENAI_API_KEY and OPENAI_API_VERSION."
+    elif provider.vendor == "bedrock":
+        region = config.get("region") or env.get("AWS_BEDROCK_REGION") or "us-east-1"
+        message = f"{provider.model} is called in the region that the environment names"
+        reader.note(f"{message}, no longer in {region}", place, f"Set AWS_DEFAULT_REGION={region}.")
+    elif provider.vendor == "vertex":
+        fix += " Set GOOGLE_CLOUD_PROJECT."
+    elif config.get("apiKey") or config.get("apiKeyEnvar") or str(vendor.key_variable) in env:
+        reader.note(f"the key for {provider.vendor} was not copied", place, f"Set {vendor.key_variable}.")
+    reader.note(f"`{prefix}:` models are called through LangChain", place, fix)
+    return f"{prefix}:{provider.model}"
 
 
 def _endpoint(vendor: str, config: ConfigNode, env: dict[str, Any]) -> str | None:
-    """Returns the URL that promptfoo would call, or None if that is OpenAI's own."""
-    url = config.get("apiBaseUrl") or _VENDORS[vendor].url
-    if vendor == "openai":
-        if host := config.get("apiHost") or env.get("OPENAI_API_HOST"):
-            url = f"https://{host}/v1"
-        elif not url:
-            url = env.get("OPENAI_API_BASE_URL") or env.get("OPENAI_BASE_URL")
-    elif vendor == "ollama" and env.get("OLLAMA_BASE_URL"):
-        url = str(env["OLLAMA_BASE_URL"]).rstrip("/") + "/v1"
+    """Returns the URL that promptfoo would call, or None if the vendor's own client knows it."""
+    variable = "AZURE" if vendor.startswith("azure") else vendor.upper()
+    host = config.get("apiHost") or env.get(f"{variable}_API_HOST")
+    url = config.get("apiBaseUrl") or env.get(f"{variable}_API_BASE_URL") or env.get(f"{variable}_BASE_URL")
+    if variable == "AZURE":
+        if origin := url or host:
+            url = ("" if "://" in str(origin) else "https://") + str(origin).rstrip("/") + "/openai/v1"
+    elif VENDORS[vendor].prefix and (host or url):
+        raise Untranslatable("it has a URL of its own, which a module can't give to that vendor's client")
+    elif host:
+        url = f"https://{host}/v1"
+    elif vendor == "ollama" and url and not config.get("apiBaseUrl"):
+        url = str(url).rstrip("/") + "/v1"
+    url = url or VENDORS[vendor].url
     if url is None:
         return None
     endpoint = str(url)
@@ -139,7 +178,7 @@ def _note_key_change(
     reader: ConfigReader,
 ) -> None:
     """Tells the user where to put the API key, if ai-eval won't find it where promptfoo did."""
-    old_variable = config.get("apiKeyEnvar") or _VENDORS[vendor].key_variable
+    old_variable = config.get("apiKeyEnvar") or VENDORS[vendor].key_variable
     if endpoint:
         new_variable = "EVAL_API_KEY"
         fix = f"Set {new_variable}, or name the endpoint and its `api_key_env` in ai-eval.toml."
@@ -150,26 +189,3 @@ def _note_key_change(
         reader.note(f"the key for {endpoint or 'OpenAI'} was not copied", place, fix)
     elif old_variable and old_variable != new_variable:
         reader.note(f"the key for {endpoint or 'OpenAI'} is no longer read from {old_variable}", place, fix)
-
-
-def _request_defaults(
-    provider_id: str, model: str, config: ConfigNode, reader: ConfigReader
-) -> dict[str, Any]:
-    """Returns the request options that promptfoo would send, including those that it adds by default."""
-    options = dict(config)
-    if provider_id.startswith("ollama:"):
-        options["max_tokens"] = options.pop("num_predict", None)
-    elif _REASONING_MODEL.search(model):
-        # Reasoning models refuse both options, so promptfoo does not send them.
-        options |= {"temperature": None, "max_tokens": None}
-    elif not config.get("omitDefaults"):
-        options = {"temperature": 0, "max_tokens": 1024} | options
-    options["extra_body"] = options.pop("passthrough", None)
-    supported = (REQUEST_OPTIONS - {"system"}) | {"extra_body"}
-    known = {*supported, *_CONNECTION_KEYS}
-    reader.leave_out_unknown_keys(ConfigNode(options, config.place), known, provider_id, "config")
-    return {
-        key: map_texts(value, lambda text: reader.resolve(text, config.place))
-        for key, value in options.items()
-        if key in supported and value is not None
-    }

@@ -65,7 +65,9 @@ class ConfigReader:
         self.left_out: dict[Problem, None] = {}  # The dict serves as an ordered set.
         self.notes: dict[str, Problem] = {}
         self.secrets: set[str] = set()
-        self._folder = path.parent
+        self.folder = path.parent
+        self.default_judge: str | None = None
+        """The model for a rubric that names none, if a module has no model of its own."""
         self._expanded_values = 0
         if path.suffix.lower() not in DATA_SUFFIXES:
             raise EvalError(Problem("only a YAML or JSON config can be imported", str(path)))
@@ -108,10 +110,10 @@ class ConfigReader:
             raise Untranslatable(f"{name} is code, and an import runs none")
         if re.match(r"[a-z]+://", name):
             raise Untranslatable("it is not a local file; download it, and name the copy")
-        if os.path.isfile(self._folder / name):  # noqa: PTH113 - unlike Path.is_file, it never raises
-            return [self._folder / name]
-        matches = glob.glob(name, root_dir=self._folder, recursive=True)  # noqa: PTH207 - may be absolute
-        paths = [self._folder / match for match in sorted(matches)]
+        if os.path.isfile(self.folder / name):  # noqa: PTH113 - unlike Path.is_file, it never raises
+            return [self.folder / name]
+        matches = glob.glob(name, root_dir=self.folder, recursive=True)  # noqa: PTH207 - may be absolute
+        paths = [self.folder / match for match in sorted(matches)]
         files = [path for path in paths if path.is_file()]
         if not files:
             raise EvalError(Problem(f"there is no file '{name}'", *place, "It is relative to the config."))

@@ -1,0 +1,142 @@
+"""Translates a provider's `config` to a model's `defaults`, with what promptfoo adds or withholds."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from ai_eval.core.suite import Place
+from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untranslatable
+from ai_eval.importers.promptfoo.templates import map_texts, texts_in
+from ai_eval.importers.promptfoo.vendors import VENDORS, ProviderId
+from ai_eval.util.template import placeholders
+
+_REASONING_MODEL = re.compile(r"(^|/)(o[1-9]|gpt-[5-9])")
+_CLAUDE_WITHOUT_SAMPLING = re.compile(r"claude-(opus-4-[7-9]|[a-z]+-[5-9])\b")
+_BEDROCK_MODEL_WITH_LIMIT = re.compile("claude|llama|mistral|cohere")
+_GROUPS_OF_OPTIONS = ("generationConfig", "interfaceConfig")
+_RESPONSES_OPTIONS = {"max_output_tokens": "max_tokens", "instructions": "system"}
+
+
+def request_defaults(
+    name: str, provider: ProviderId, config: ConfigNode, handled_keys: Collection[str], reader: ConfigReader
+) -> dict[str, Any]:
+    """Returns the options that promptfoo would send. Every other key of `config` is reported.
+
+    `name` is the provider's id as written. `handled_keys` are those that the caller has translated.
+    """
+    written = _flattened(config)
+    our_names = {**VENDORS[provider.vendor].options}
+    if provider.kind == "responses":
+        our_names |= _RESPONSES_OPTIONS
+    reader.leave_out_unknown_keys(written, {*our_names, *handled_keys}, name, "config")
+    options = {}
+    for key, value in written.items():
+        if key not in our_names or value is None:
+            continue
+        with reader.translating(f"`{key}` of {name}", config.place):
+            if why := _why_withheld(key, provider, written):
+                raise Untranslatable(f"promptfoo does not send it {why}, so the module does not either")
+            options[our_names[key]] = _resolved(our_names[key], value, config.place, reader)
+    options = _added_by_promptfoo(provider, written) | options
+    if provider.kind == "responses":
+        options = _from_responses_form(options)
+    if _is_reasoning_model(provider, written) and "max_tokens" in options:
+        options.setdefault("max_completion_tokens", options.pop("max_tokens"))
+    if "thinking" in options:
+        options["extra_body"] = {"thinking": options.pop("thinking")}
+    if "tools" in options:
+        message = (
+            "a reply that calls tools is now the output {content, tool_calls}, with a name and args each"
+        )
+        reader.note(message, config.place, "See whether the checks still fit it.")
+    return options
+
+
+def _flattened(config: ConfigNode) -> ConfigNode:
+    """Returns the config with the options that some vendors nest at its top level."""
+    flat = ConfigNode(config, config.place)
+    for group in _GROUPS_OF_OPTIONS:
+        flat.update(config.mapping(group))
+        flat.pop(group, None)
+    reasoning = flat.get("reasoning")
+    if isinstance(reasoning, dict) and reasoning.keys() == {"effort"}:
+        flat["reasoning_effort"] = flat.pop("reasoning")["effort"]
+    if flat.get("showThinking") is False:  # An output never includes the thinking here.
+        del flat["showThinking"]
+    return flat
+
+
+def _resolved(our_name: str, value: Any, place: Place, reader: ConfigReader) -> Any:
+    """Returns an option's value with its files read, unless promptfoo would fill something into it."""
+    value = map_texts(value, lambda text: reader.resolve(text, place))
+    if our_name == "system" and not isinstance(value, str):
+        raise Untranslatable("it is not text")
+    if any("{{" in text for text in texts_in(value)) or (our_name == "system" and placeholders(value)):
+        raise Untranslatable("it holds a placeholder")
+    return value
+
+
+def _is_reasoning_model(provider: ProviderId, config: ConfigNode) -> bool:
+    if provider.vendor == "ollama":
+        return False
+    return bool(_REASONING_MODEL.search(provider.model) or config.get("isReasoningModel") or config.get("o1"))
+
+
+def _why_withheld(key: str, provider: ProviderId, config: ConfigNode) -> str | None:
+    """Returns the circumstance under which promptfoo keeps this option out of the request, if it holds."""
+    if key == "max_tokens" and provider.kind == "responses":
+        return "to the Responses API"
+    if _is_reasoning_model(provider, config):
+        is_renamed = key == "max_tokens" and provider.vendor.startswith("azure")
+        return "to a reasoning model" if key in ("temperature", "max_tokens") and not is_renamed else None
+    if key in ("temperature", "top_p", "top_k") and _CLAUDE_WITHOUT_SAMPLING.search(provider.model):
+        return "to this model"
+    if key == "temperature" and provider.vendor == "anthropic" and (_thinks(config) or "top_p" in config):
+        return "beside `thinking` or `top_p`"
+    is_for_reasoning = key in ("reasoning_effort", "max_completion_tokens")
+    if is_for_reasoning and provider.vendor == "openai" and "gpt-oss" not in provider.model:
+        return "to this model"
+    return None
+
+
+def _thinks(config: ConfigNode) -> bool:
+    return config.mapping("thinking").get("type") in ("enabled", "adaptive")
+
+
+def _added_by_promptfoo(provider: ProviderId, config: ConfigNode) -> dict[str, Any]:
+    """Returns the options that promptfoo sends where the config sets none."""
+    added = {"temperature": 0, "max_tokens": 1024}
+    if provider.vendor == "vertex" and "claude" in provider.model:
+        return {"max_tokens": 512}
+    if provider.vendor in ("ollama", "google", "vertex") or provider.kind == "converse":
+        return {}
+    if config.get("omitDefaults"):
+        return {}
+    if provider.vendor == "bedrock" and not _BEDROCK_MODEL_WITH_LIMIT.search(provider.model):
+        del added["max_tokens"]
+    if provider.vendor == "anthropic" and _thinks(config):
+        added["max_tokens"] = 2048
+    if _is_reasoning_model(provider, config) and not provider.vendor.startswith("azure"):
+        return {}
+    if _why_withheld("temperature", provider, config):
+        del added["temperature"]
+    return added
+
+
+def _from_responses_form(options: dict[str, Any]) -> dict[str, Any]:
+    """Nests the tools and the schema as the chat completions API does. The Responses API has them flat."""
+
+    def nested(value: Any, kind: str) -> Any:
+        if not isinstance(value, dict) or value.get("type") != kind or kind in value:
+            return value
+        return {"type": kind, kind: {key: item for key, item in value.items() if key != "type"}}
+
+    options = dict(options)
+    if isinstance(tools := options.get("tools"), list):
+        if any(not isinstance(tool, dict) or tool.get("type") != "function" for tool in tools):
+            raise Untranslatable("it has a tool that only the Responses API runs")
+        options["tools"] = [nested(tool, "function") for tool in tools]
+    for key, kind in (("tool_choice", "function"), ("response_format", "json_schema")):
+        if key in options:
+            options[key] = nested(options[key], kind)
+    return options

@@ -1,0 +1,116 @@
+"""The table of the vendors that promptfoo's provider ids name, and how to read such an id."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from ai_eval.subjects.chat import REQUEST_OPTIONS
+
+Purpose = Literal["text", "embedding"]
+
+
+def _same(names: str) -> dict[str, str]:
+    return {name: name for name in names.split()}
+
+
+_OPENAI_OPTIONS = {name: name for name in REQUEST_OPTIONS - {"system"}} | {"passthrough": "extra_body"}
+_GOOGLE_OPTIONS = _same("temperature top_p top_k max_tokens") | {
+    "maxOutputTokens": "max_tokens",
+    "topP": "top_p",
+    "topK": "top_k",
+    "stopSequences": "stop",
+    "systemInstruction": "system",
+}
+_BEDROCK_OPTIONS = _same("temperature top_p max_tokens stop") | {
+    "maxTokens": "max_tokens",
+    "max_new_tokens": "max_tokens",
+    "max_gen_len": "max_tokens",
+    "topP": "top_p",
+    "stopSequences": "stop",
+}
+_ANTHROPIC_OPTIONS = _same("temperature top_p top_k max_tokens tools tool_choice thinking") | {
+    "stop_sequences": "stop"
+}
+
+
+@dataclass(frozen=True)
+class Vendor:
+    """How a module reaches one vendor: at an OpenAI-compatible URL, or through a LangChain package."""
+
+    url: str | None = None
+    key_variable: str | None = None
+    """The environment variable from which promptfoo reads the key."""
+    prefix: str | None = None
+    """LangChain's name for the vendor, which is used if there is no URL."""
+    package: str | None = None
+    options: Mapping[str, str] = field(default_factory=lambda: _OPENAI_OPTIONS)
+    """Our name for each key of the provider's `config` that is an option of the request."""
+
+
+_AZURE = Vendor(None, "AZURE_API_KEY", "azure_openai", "langchain-openai")
+VENDORS = {
+    "openai": Vendor(None, "OPENAI_API_KEY"),
+    "azure": _AZURE,
+    "azureopenai": _AZURE,
+    "anthropic": Vendor(None, "ANTHROPIC_API_KEY", "anthropic", "langchain-anthropic", _ANTHROPIC_OPTIONS),
+    "google": Vendor(None, "GOOGLE_API_KEY", "google_genai", "langchain-google-genai", _GOOGLE_OPTIONS),
+    "vertex": Vendor(None, None, "google_vertexai", "langchain-google-vertexai", _GOOGLE_OPTIONS),
+    "bedrock": Vendor(None, None, "bedrock_converse", "langchain-aws", _BEDROCK_OPTIONS),
+    "ollama": Vendor("http://localhost:11434/v1", options=_OPENAI_OPTIONS | {"num_predict": "max_tokens"}),
+    "localai": Vendor("http://localhost:8080/v1"),
+    "litellm": Vendor("http://localhost:4000", "LITELLM_API_KEY"),
+    "openrouter": Vendor("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    "groq": Vendor("https://api.groq.com/openai/v1", "GROQ_API_KEY"),
+    "mistral": Vendor("https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
+    "togetherai": Vendor("https://api.together.xyz/v1", "TOGETHER_API_KEY"),
+    "deepseek": Vendor("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
+    "xai": Vendor("https://api.x.ai/v1", "XAI_API_KEY"),
+    "cerebras": Vendor("https://api.cerebras.ai/v1", "CEREBRAS_API_KEY"),
+    "fireworks": Vendor("https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY"),
+    "perplexity": Vendor("https://api.perplexity.ai", "PERPLEXITY_API_KEY"),
+    "github": Vendor("https://models.github.ai/inference", "GITHUB_TOKEN"),
+    "hyperbolic": Vendor("https://api.hyperbolic.xyz/v1", "HYPERBOLIC_API_KEY"),
+    "nvidia": Vendor("https://integrate.api.nvidia.com/v1", "NVIDIA_API_KEY"),
+    "alibaba": Vendor("https://dashscope-intl.aliyuncs.com/compatible-mode/v1", "DASHSCOPE_API_KEY"),
+}
+
+_CHAT_KINDS = ("chat", "responses", "messages", "converse")
+_EMBEDDING_KINDS = ("embedding", "embeddings")
+_OTHER_KINDS = (
+    "completion assistant image video audio voice live moderation realtime transcription tts speech agent "
+    "agents foundry-agent chatkit codex codex-sdk codex-app-server codex-desktop claude-agent-sdk "
+    "claude-code kb knowledge-base mantle"
+).split()
+# An id may leave its kind out, and then promptfoo goes by the model's name.
+_NO_CHAT_MODEL = re.compile(
+    r"dall-e|imagen|-image\b|whisper|\btts\b|realtime|moderation|\bsora\b|\bveo-|turbo-instruct|davinci"
+    r"|babbage|-bison|nova-(\d-)*(reel|sonic|canvas)|luma\.ray|stability\."
+)
+
+
+class ProviderId(NamedTuple):
+    """The parts of `vendor:kind:model` or `vendor:model`. The kind is empty if the id has none."""
+
+    vendor: str
+    kind: str
+    model: str
+
+    @classmethod
+    def parse(cls, text: str, configured_model: object = None) -> "ProviderId":
+        vendor, _, after_vendor = text.partition(":")
+        kind, _, model = after_vendor.partition(":")
+        if kind not in (*_CHAT_KINDS, *_EMBEDDING_KINDS, *_OTHER_KINDS):
+            kind, model = "", after_vendor
+        if (vendor, kind) == ("bedrock", "completion"):  # This is an older spelling for any of its models.
+            kind = ""
+        return cls(vendor, kind, model or str(configured_model or ""))
+
+    @property
+    def purpose(self) -> Purpose | None:
+        """What the model gives, or None if it is neither a chat model nor an embedding model."""
+        if self.kind in _EMBEDDING_KINDS or (not self.kind and "embed" in self.model):
+            return "embedding"
+        if self.kind in _OTHER_KINDS or (not self.kind and _NO_CHAT_MODEL.search(self.model)):
+            return None
+        return "text"

@@ -1,0 +1,220 @@
+"""What becomes of each kind of promptfoo provider."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from ai_eval.cli.main import main
+from ai_eval.loading.yaml import read_yaml
+
+YES = {"type": "contains", "value": "yes"}
+USUAL = {"temperature": 0, "max_tokens": 1024}
+
+
+@pytest.fixture
+def convert(project, library, capsys):
+    """Imports a config with these providers, and gives what was printed."""
+
+    def convert(*providers, checks=(YES,), flags=(), **changes):
+        tests = [{"vars": {"text": "yes"}, "assert": checks}]
+        config = {"prompts": ["Say: {{ text }}"], "providers": providers, "tests": tests}
+        project.write("promptfooconfig.json", json.dumps(config | changes))
+        assert main(["import", "promptfoo", "promptfooconfig.json", *flags]) == 0
+        return "".join(capsys.readouterr())
+
+    return convert
+
+
+def written():
+    return read_yaml(Path("promptfoo.eval.yaml").read_text(encoding="utf-8"), "")[0]
+
+
+def provider(id, **config):
+    return {"id": id, "config": config}
+
+
+THINKING = {"type": "enabled", "budget_tokens": 1024}
+CARRIED_OVER = [
+    ("anthropic:messages:claude-sonnet-4-5", "anthropic:claude-sonnet-4-5", None, USUAL),
+    ("anthropic:claude-opus-4-7", "anthropic:claude-opus-4-7", None, {"max_tokens": 1024}),
+    (
+        provider("anthropic:messages:c", thinking=THINKING, stop_sequences=["x"], showThinking=False),
+        "anthropic:c", None, {"max_tokens": 2048, "stop": ["x"], "extra_body": {"thinking": THINKING}},
+    ),
+    (
+        provider("google:gemini-2.5-pro", generationConfig={"maxOutputTokens": 9}, systemInstruction="Be kind"),
+        "google_genai:gemini-2.5-pro", None, {"max_tokens": 9, "system": "Be kind"},
+    ),
+    ("vertex:gemini-2.5-pro", "google_vertexai:gemini-2.5-pro", None, None),
+    ("vertex:claude-x@1", "google_anthropic_vertex:claude-x@1", None, {"max_tokens": 512}),
+    ("bedrock:us.anthropic.claude-v1:0", "bedrock_converse:us.anthropic.claude-v1:0", None, USUAL),
+    (
+        provider("bedrock:amazon.nova-v1:0", region="eu-west-1", interfaceConfig={"max_new_tokens": 9}),
+        "bedrock_converse:amazon.nova-v1:0", None, {"temperature": 0, "max_tokens": 9},
+    ),
+    ("bedrock:converse:m:0", "bedrock_converse:m:0", None, None),
+    ("azure:chat:mine", "azure_openai:mine", None, USUAL),
+    (
+        provider("azure:chat:mine", apiHost="h.example", isReasoningModel=True, max_tokens=9),
+        "mine", "https://h.example/openai/v1", {"max_completion_tokens": 9},
+    ),
+    ("mistral:mistral-small", "mistral-small", "https://api.mistral.ai/v1", USUAL),
+    ("openrouter:a/b:free", "a/b:free", "https://openrouter.ai/api/v1", USUAL),
+    (provider("ollama:chat:l:8b", num_predict=9), "l:8b", "http://localhost:11434/v1", {"max_tokens": 9}),
+    (
+        provider(
+            "openai:responses:gpt-5", max_output_tokens=9, instructions="Be kind", reasoning={"effort": "low"},
+            tools=[{"type": "function", "name": "f"}],
+        ),
+        "gpt-5", None,
+        {
+            "max_completion_tokens": 9, "system": "Be kind", "reasoning_effort": "low",
+            "tools": [{"type": "function", "function": {"name": "f"}}],
+        },
+    ),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("spec", "model", "endpoint", "defaults"), CARRIED_OVER)
+def test_a_provider_is_carried_over_whole(convert, spec, model, endpoint, defaults):
+    printed = convert(spec)
+    assert "not translated" not in printed
+    assert "it loads" in printed
+    assert [written().get(key) for key in ("model", "endpoint", "defaults")] == [model, endpoint, defaults]
+
+
+@pytest.mark.slow
+def test_anthropic_gets_the_request_that_the_config_describes(convert, project, server):
+    convert(provider("anthropic:messages:claude-sonnet-4-5", thinking=THINKING, stop_sequences=["x"]))
+    project.preload("anthropic")
+    assert project.run(env=server.environ).code == 0
+    assert server.requests == [
+        {
+            "model": "claude-sonnet-4-5",
+            "messages": [{"role": "user", "content": "Say: yes"}],
+            "max_tokens": 2048,
+            "stop_sequences": ["x"],
+            "thinking": THINKING,
+        }
+    ]
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "openai:embedding:text-embedding-3-small",
+        "openai:text-embedding-3-small",
+        "openai:image:dall-e-3",
+        "openai:gpt-3.5-turbo-instruct",
+        "openai:chatkit:wf",
+        "google:gemini-2.5-flash-image",
+        "bedrock:kb:default",
+        "mistral:mistral-embed",
+        provider("openai:responses:m", tools=[{"type": "web_search"}]),
+        provider("anthropic:messages:c", apiBaseUrl="https://gateway.example"),
+    ],
+)
+def test_what_is_no_plain_chat_model_does_not_become_one(convert, spec):
+    assert "not translated: promptfooconfig.json" in convert("openai:m", spec)
+    assert (written()["model"], written().get("matrix")) == ("m", None)
+
+
+@pytest.mark.parametrize(
+    ("spec", "key"),
+    [
+        (provider("openai:gpt-5", max_tokens=9), "max_tokens"),
+        (provider("openai:o3", temperature=0.5), "temperature"),
+        (provider("openai:gpt-4.1", reasoning_effort="low"), "reasoning_effort"),
+        (provider("anthropic:messages:c", seed=1), "seed"),
+        (provider("google:gemini", systemInstruction="Speak {{language}}"), "system"),
+    ],
+)
+def test_an_option_that_is_not_carried_over_is_listed(convert, spec, key):
+    (line,) = [line for line in convert(spec).split("\n") if line.startswith("not translated")]
+    assert key in line
+    assert key not in written().get("defaults", {})
+
+
+SIMILAR = {"type": "similar", "value": "a"}
+
+
+@pytest.mark.parametrize(
+    "spec", ["huggingface:sentence-similarity:m", "voyage:v", "bedrock:embeddings:t", "file://embed.py"]
+)
+@pytest.mark.parametrize("is_on_assertion", [True, False])
+def test_similar_is_never_given_another_model_than_its_own(convert, spec, is_on_assertion):
+    if is_on_assertion:
+        printed = convert("openai:m", checks=[YES, {**SIMILAR, "provider": spec}])
+    else:
+        printed = convert("openai:m", checks=[YES, SIMILAR], defaultTest={"options": {"provider": spec}})
+    assert "its provider can't be used" in printed
+    assert [check["method"] for check in written()["cases"][0]["scoring"]] == ["contains"]
+
+
+def test_checks_keep_their_own_providers(convert):
+    rubric = {"type": "llm-rubric", "value": "Kind", "provider": "anthropic:messages:c"}
+    assert "it loads" in convert(
+        "openai:m", checks=[{**SIMILAR, "provider": "mistral:mistral-embed"}, rubric]
+    )
+    similarity, judge = written()["cases"][0]["scoring"]
+    assert (similarity["model"], similarity["endpoint"]) == ("mistral-embed", "https://api.mistral.ai/v1")
+    assert judge["model"] == "anthropic:c"
+
+
+SCRIPT = """
+from pathlib import Path
+from beside import MARK
+
+Path("was-imported").touch()
+
+def call_api(prompt, options, context):
+    if context["vars"]["text"] == "fail":
+        return {"error": "it broke", "output": "yes"}
+    output = [prompt, options["config"]["tone"], context["vars"], MARK]
+    return {"output": output, "tokenUsage": {"prompt": 3, "completion": 4}}
+
+async def other(prompt, options, context):
+    return {"output": prompt.upper()}
+"""
+
+
+def test_python_providers_are_called_as_promptfoo_calls_them(convert, project):
+    project.write("my code/my-provider.py", SCRIPT)
+    project.write("my code/beside.py", "MARK = '!'")
+    project.write("tone.txt", "dry\n")
+    printed = convert(
+        provider("file://my code/my-provider.py", tone="file://tone.txt"),
+        "python:my code/my-provider.py:other",
+        "echo",
+        prompts=["{text}: {{ text }}"],
+        tests=[{"vars": {"text": ["yes", "fail"], "n": 1}, "assert": [YES]}],
+        flags=["-o", "evals/x.eval.yaml"],
+    )
+    assert "not translated" not in printed
+    assert "still to mend" not in printed
+    assert not Path("was-imported").exists()
+    trials = {suite["name"]: suite["trials"] for suite in project.run().run["suites"]}
+    answered, failed = trials["x-my-provider"]
+    assert answered["output"] == ["{text}: yes", "dry", {"text": "yes", "n": 1}, "!"]
+    assert (answered["usage"]["input_tokens"], answered["usage"]["output_tokens"]) == (3, 4)
+    assert "it broke" in failed["error"]
+    assert trials["x-my-provider-2"][0]["output"] == "{TEXT}: YES"
+    assert [trial["scores"][0]["grade"] for trial in trials["x-echo"]] == [1, 0]
+
+
+def test_echo_with_several_prompts_and_a_judge(convert, project, server):
+    server.answer = lambda request: '{"score": true, "reasoning": "so"}'
+    chat = '[{"role": "user", "content": "{{text}}"}]'
+    printed = convert("echo", prompts=["Hi", chat], checks=[{"type": "llm-rubric", "value": "Kind"}])
+    assert "so the judge is openai:gpt-4.1" in printed
+    result = project.run(env=server.environ)
+    outputs = [suite["trials"][0]["output"] for suite in result.run["suites"]]
+    assert (result.code, outputs) == (0, ["Hi", '[{"role": "user", "content": "yes"}]'])
+
+
+def test_an_import_says_when_its_module_does_not_load(convert):
+    printed = convert("openai:m", flags=["--model", "m", "--endpoint", "unknown"])
+    assert "still to mend: promptfoo.eval.yaml" in printed
+    assert "'unknown' is neither a URL nor an endpoint" in printed
+    assert "it does not load" in printed
