@@ -141,6 +141,10 @@ def suite_schema():
         "controls": described("Known-good and known-bad work, for --controls.", list_of(control_schema())),
         "cases": list_of({"$ref": "#/$defs/case"}),
         "dataset": described("A file of cases, relative to the module, in place of `cases`.", TEXT),
+        "header": described(
+            "The names of the columns, for a CSV or TSV dataset that has no header.",
+            {**list_of(TEXT), "minItems": 1},
+        ),
         "columns": described(
             "The dataset's own name for each of these columns.",
             closed_object(dict.fromkeys(("id", "input", "expected", "label", "tags"), TEXT)),

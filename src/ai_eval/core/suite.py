@@ -137,6 +137,7 @@ class Suite(Generic[Input, Output]):
     dataset: Dataset[Input, Output] = field(repr=False)
     _: KW_ONLY
     columns: Mapping[str, str] | None = None
+    header: Sequence[str] | None = None
     task: Callable[..., Output | Awaitable[Output]] | Chat | Http | Command | SubjectSpec | None = None
     runnable: (
         Runnable[Input, Output]

@@ -14,7 +14,8 @@ _OBJECT_REFERENCE = "python:object"
 _UNCHECKED_FIELDS = ("input", "expected")
 _CASE_FIELDS = ("id", "label", "metadata", "tags", "params", "scoring", "files")
 SUITE_OPTIONS = (
-    "columns evaluators scoring threshold repeats timeout params matrix pairwise workdir controls gate "
+    "columns header evaluators scoring threshold repeats timeout params "
+    "matrix pairwise workdir controls gate "
     "conversation"
 ).split()
 """The options that have the same name in a `Suite` and in a data module."""

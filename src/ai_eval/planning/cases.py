@@ -33,6 +33,9 @@ def cases_of(suite: Suite[Any, Any], context: PlanningContext) -> list[Case[Any,
     _check_turns_are_held(suite, context)
     if isinstance(suite.dataset, str | os.PathLike):
         cases = _cases_from_file(suite, suite.dataset, context)
+    elif suite.header:
+        place = context.locate(suite, "header")
+        raise EvalError(Problem("`header` does nothing unless `dataset` names a file", *place, "Remove it."))
     elif suite._line_of:  # The cases are written in a data module, and were validated with it.
         if suite.columns:
             place = context.locate(suite, "columns")
@@ -59,7 +62,7 @@ def _cases_from_file(
         raise EvalError(Problem(f"there is no dataset at {shown}", *place, fix))
     placeholder_names = _placeholders_of(suite)
     columns = _columns_of(suite, placeholder_names)
-    cases = read_dataset(path, shown, columns, context.project.settings.methods)
+    cases = read_dataset(path, shown, columns, context.project.settings.methods, suite.header)
     _check_placeholders(cases, placeholder_names, suite, context)
     # In a suite with no workdir, a column named `files` is only metadata.
     if suite.workdir is not None or kind_of(suite.task).uses_workdir(suite.task, suite.params or {}):
