@@ -4,6 +4,7 @@ import json
 import time
 
 import pytest
+import requests
 from support import Call, Fails, Says, last_text
 from support.evaluators import judgement, refusal_of, suite_of, trial_of
 
@@ -275,3 +276,30 @@ def test_a_control_stands_in_for_a_conversation():
         "s", [Case(TURNS)], task=str, evaluators=[tool_calls(["book"])], conversation=True, controls=[control]
     )
     assert ai_eval.run(suite, controls=True).verdict == "pass"
+
+
+@pytest.mark.slow
+def test_the_dashboard_shows_turns_and_documents(tmp_path):
+    from support.dashboard import in_process
+
+    def bot(message, history, trial):
+        trial.retrieved([{"id": "faq", "text": "<b>Refunds</b>"}])
+        return f"re {message}"
+
+    run = ai_eval.run(suite_of(contains("x"), task=bot, **HELD))
+    with in_process(tmp_path / ".ai-eval") as client:
+        page = client.page(f"/runs/{client.upload(run)}")
+    for line in ("User: two", "Assistant: re two", "1. faq: &lt;b&gt;Refunds"):
+        assert line in page
+
+
+def test_an_outage_that_the_app_hid_in_an_early_turn_starts_the_conversation_again(server):
+    replies = iter(["fine", Fails(503, "down")])
+    server.answer = lambda request: next(replies, "fine")
+
+    def bot(message, history):
+        body = {"model": "m", "messages": [{"role": "user", "content": message}]}
+        return "Fine" if requests.post(f"{server.url}/chat/completions", json=body).ok else "Sorry"
+
+    trial = trial_of(contains("Fine"), task=bot, **HELD)
+    assert (trial.retries, [turn.answer for turn in trial.conversation]) == (1, ["Fine"] * 3)

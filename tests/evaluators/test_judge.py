@@ -175,7 +175,7 @@ def test_the_same_text_is_the_same_request(server, judge):
     assert first == second
 
 
-@pytest.mark.parametrize("name", READY)
+@pytest.mark.parametrize("name", [name for name in READY if READY[name].reads_output])
 def test_every_ready_prompt_is_filled_from_what_we_say_it_needs(server, name):
     needs = READY[name].needs
     expected = "the reference" if "reference_outputs" in needs else None
@@ -220,14 +220,23 @@ def test_a_prompt_that_finds_a_fault_gives_1_for_none(server):
             prompted("correctness"),
             "needs {reference_outputs}, which the case lacks. Give the case an `expected`",
         ),
-        (prompted("rag_groundedness"), "Put `context` in the case's metadata"),
-        (prompted(openevals.prompts.RAG_GROUNDEDNESS_PROMPT), "needs {context}"),
         (prompted(openevals.prompts.AUDIO_QUALITY_PROMPT), "text only"),
         (prompted("{input} {outputs}"), "Did you mean {inputs}?"),
     ],
 )
 def test_a_judge_that_could_not_grade_is_refused_before_the_run(judge, message):
     assert message in refusal_of(judge)
+
+
+def test_a_context_that_neither_the_case_nor_a_retrieval_can_give_is_refused():
+    model = chat("m")
+    assert "Put `context` in the case's metadata" in refusal_of(prompted("rag_groundedness"), task=model)
+    assert "needs {context}" in refusal_of(prompted(openevals.prompts.RAG_GROUNDEDNESS_PROMPT), task=model)
+
+
+def test_a_judge_that_would_see_nothing_of_the_subject_is_refused():
+    relevance = prompted("rag_retrieval_relevance")
+    assert "only what the case gives" in refusal_of(relevance, metadata={"context": "fixed"})
 
 
 def test_a_panel_is_averaged_and_shows_its_disagreement(server):
