@@ -43,10 +43,17 @@ CARRIED_OVER = [
         "anthropic:c", None, {"max_tokens": 2048, "stop": ["x"], "extra_body": {"thinking": THINKING}},
     ),
     (
-        provider("google:gemini-2.5-pro", generationConfig={"maxOutputTokens": 9}, systemInstruction="Be kind"),
-        "google_genai:gemini-2.5-pro", None, {"max_tokens": 9, "system": "Be kind"},
+        provider("google:g", generationConfig={"maxOutputTokens": 9, "thinkingConfig": {"thinkingBudget": 5}}),
+        "google_genai:g", None, {"max_tokens": 9, "extra_body": {"thinking_budget": 5}},
     ),
-    ("vertex:gemini-2.5-pro", "google_vertexai:gemini-2.5-pro", None, None),
+    (
+        provider("vertex:gemini-2.5-pro", systemInstruction={"parts": [{"text": "Be kind"}]}),
+        "google_vertexai:gemini-2.5-pro", None, {"system": "Be kind"},
+    ),
+    (
+        provider("groq:l", max_completion_tokens=9, stream=True),
+        "l", "https://api.groq.com/openai/v1", {"temperature": 0, "max_completion_tokens": 9},
+    ),
     ("vertex:claude-x@1", "google_anthropic_vertex:claude-x@1", None, {"max_tokens": 512}),
     ("bedrock:us.anthropic.claude-v1:0", "bedrock_converse:us.anthropic.claude-v1:0", None, USUAL),
     (
@@ -110,6 +117,7 @@ def test_anthropic_gets_the_request_that_the_config_describes(convert, project, 
         "openai:chatkit:wf",
         "google:gemini-2.5-flash-image",
         "bedrock:kb:default",
+        "bedrock:arn:aws:bedrock:us-east-2::inference-profile/p",
         "mistral:mistral-embed",
         provider("openai:responses:m", tools=[{"type": "web_search"}]),
         provider("anthropic:messages:c", apiBaseUrl="https://gateway.example"),
@@ -218,3 +226,13 @@ def test_an_import_says_when_its_module_does_not_load(convert):
     assert "still to mend: promptfoo.eval.yaml" in printed
     assert "'unknown' is neither a URL nor an endpoint" in printed
     assert "it does not load" in printed
+
+
+def test_an_edit_of_a_python_provider_is_a_change_of_the_subject(convert, project):
+    project.write("p.py", "def call_api(prompt, options, context):\n    return {'output': 'yes'}\n")
+    convert("file://p.py")
+    before = project.run()
+    project.write("p.py", "def call_api(prompt, options, context):\n    return {'output': 'no, sorry'}\n")
+    after = project.run()
+    assert (before.code, after.code) == (0, 1)
+    assert before.suite["subject_digest"] != after.suite["subject_digest"]

@@ -73,6 +73,7 @@ def test_two_lists_of_records_are_refused(first):
         ("a.csv", "\ufeffa;1\r\n\r\né;2\r\n"),
         ("a.csv", '"a",1,\n"é",2,\n'),
         ("a.csv", "a\t1\né\t2\n"),
+        ("a.csv", 'a, 1\né, "2"\n'),
         ("a.csv", "sep=|\na|1\né|2\n"),
         ("a.csv", "Input,Expected\na,1\né,2\n"),
     ],
@@ -100,6 +101,7 @@ def test_quotes_in_a_tsv_with_no_header(text, inputs):
     [
         ("a.tsv", "a\t1\nb\n", "a.tsv:2: this row has 1 cell"),
         ("a.tsv", "a\t1\tx\n", "a.tsv:1: this row has 3 cells"),
+        ("a.csv", "My sums,\na,1\nb,2\n", "a.csv:1: the first row has only one value"),
         ("a.csv", "1,5;2\n2,5;3\n", "both ',' and ';' could be the separator"),
         ("a.jsonl", '{"input": "a"}', "`header` names the columns of a .csv or .tsv file only"),
     ],

@@ -161,10 +161,16 @@ def read_table_without_header(text: str, shown: str, header: Sequence[str], is_t
         rows = _tab_separated_rows(text, shown, len(names))
     else:
         rows = _filled_rows(_read_rows(text, shown, separator))
+        if len(names) > 1 and all(cell.startswith(" ") for _, cells in rows for cell in cells[1:]):
+            rows = _filled_rows(_read_rows(text, shown, separator, padded=True))
     keys = [column_key(name) for name in names]
     if rows and [column_key(cell) for cell in rows[0][1]] == keys:  # The file has that header after all.
         del rows[0]
     _check_rows(rows, names, set(keys), shown)
+    filled_counts = [_count_filled(cells) for _, cells in rows]
+    if len(rows) > 1 and filled_counts[0] == 1 and filled_counts.count(1) * 2 <= len(rows):
+        message = "the first row has only one value, so it may be a title and not a case"
+        raise EvalError(Problem(message, shown, rows[0][0], "Remove it, or move it down if it is a case."))
     return _build_table(rows[0][0] if rows else 1, names, rows)
 
 

@@ -86,6 +86,8 @@ def translate_provider(spec: Any, purpose: Purpose, place: Place, reader: Config
     provider_id, options = _id_and_options(spec, place)
     config = options.mapping("config")
     provider = ProviderId.parse(provider_id, config.get("model"))
+    if not provider_id:
+        raise Untranslatable("it has no `id`")
     if provider.vendor not in VENDORS:
         raise Untranslatable("there is no such kind of provider here")
     if provider.purpose != purpose:
@@ -127,6 +129,8 @@ def _langchain_model(
         prefix = "google_anthropic_vertex"
     elif provider.vendor == "vertex" and "gemini" not in provider.model:
         raise Untranslatable("of Vertex AI's models, only Gemini and Claude are carried over")
+    elif provider.model.startswith("arn:"):
+        raise Untranslatable("LangChain needs a model's id, not an ARN")
     fix = f"Install {vendor.package}."
     if prefix == "azure_openai":
         fix += " Set AZURE_OPENAI_ENDPOINT, AZURE_OPENAI_API_KEY and OPENAI_API_VERSION."

@@ -13,7 +13,8 @@ from ai_eval.util.template import placeholders
 _REASONING_MODEL = re.compile(r"(^|/)(o[1-9]|gpt-[5-9])")
 _CLAUDE_WITHOUT_SAMPLING = re.compile(r"claude-(opus-4-[7-9]|[a-z]+-[5-9])\b")
 _BEDROCK_MODEL_WITH_LIMIT = re.compile("claude|llama|mistral|cohere")
-_GROUPS_OF_OPTIONS = ("generationConfig", "interfaceConfig")
+_GROUPS_OF_OPTIONS = ("generationConfig", "interfaceConfig", "thinkingConfig")
+_THINKING_OPTIONS = ("thinking", "thinking_budget", "thinking_level")
 _RESPONSES_OPTIONS = {"max_output_tokens": "max_tokens", "instructions": "system"}
 
 
@@ -37,13 +38,16 @@ def request_defaults(
             if why := _why_withheld(key, provider, written):
                 raise Untranslatable(f"promptfoo does not send it {why}, so the module does not either")
             options[our_names[key]] = _resolved(our_names[key], value, config.place, reader)
-    options = _added_by_promptfoo(provider, written) | options
+    added = _added_by_promptfoo(provider, written)
+    if "max_completion_tokens" in options:
+        added.pop("max_tokens", None)
+    options = added | options
     if provider.kind == "responses":
         options = _from_responses_form(options)
     if _is_reasoning_model(provider, written) and "max_tokens" in options:
         options.setdefault("max_completion_tokens", options.pop("max_tokens"))
-    if "thinking" in options:
-        options["extra_body"] = {"thinking": options.pop("thinking")}
+    if thinking := {key: options.pop(key) for key in _THINKING_OPTIONS if key in options}:
+        options["extra_body"] = thinking
     if "tools" in options:
         message = (
             "a reply that calls tools is now the output {content, tool_calls}, with a name and args each"
@@ -56,19 +60,24 @@ def _flattened(config: ConfigNode) -> ConfigNode:
     """Returns the config with the options that some vendors nest at its top level."""
     flat = ConfigNode(config, config.place)
     for group in _GROUPS_OF_OPTIONS:
-        flat.update(config.mapping(group))
+        flat.update(flat.mapping(group))
         flat.pop(group, None)
     reasoning = flat.get("reasoning")
     if isinstance(reasoning, dict) and reasoning.keys() == {"effort"}:
         flat["reasoning_effort"] = flat.pop("reasoning")["effort"]
     if flat.get("showThinking") is False:  # An output never includes the thinking here.
         del flat["showThinking"]
+    flat.pop("stream", None)  # The answer is the same either way.
+    if isinstance(level := flat.get("thinkingLevel"), str):
+        flat["thinkingLevel"] = level.lower()
     return flat
 
 
 def _resolved(our_name: str, value: Any, place: Place, reader: ConfigReader) -> Any:
     """Returns an option's value with its files read, unless promptfoo would fill something into it."""
     value = map_texts(value, lambda text: reader.resolve(text, place))
+    if our_name == "system" and isinstance(value, dict):  # Google's form is {parts: [{text: ...}]}.
+        value = "\n".join(texts_in(value.get("parts"))) or None
     if our_name == "system" and not isinstance(value, str):
         raise Untranslatable("it is not text")
     if any("{{" in text for text in texts_in(value)) or (our_name == "system" and placeholders(value)):

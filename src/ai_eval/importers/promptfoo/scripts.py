@@ -57,11 +57,11 @@ sys.path.append(str(SCRIPT.parent))
 spec = importlib.util.spec_from_file_location(f"{{__name__}}_script", SCRIPT)
 script = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(script)
-call_api = script.$function
 
 {_FILL}
 
-def answer(variables, prompt, options, trial):
+# As a default value, the function counts as a part of the task, so reports show when it was edited.
+def answer(variables, prompt, options, trial, call_api=script.$function):
     options = {{**options, "config": {{"basePath": str(CONFIG_FOLDER), **options["config"]}}}}
     # Names such as `__prefix` and `user.name` were added by the import, to fill the prompt.
     own = {{name: value for name, value in variables.items() if not re.search(r"^__|\\.", name)}}

@@ -21,7 +21,10 @@ _GOOGLE_OPTIONS = _same("temperature top_p top_k max_tokens") | {
     "topK": "top_k",
     "stopSequences": "stop",
     "systemInstruction": "system",
+    "thinkingBudget": "thinking_budget",
+    "thinkingLevel": "thinking_level",
 }
+_VERTEX_OPTIONS = {key: name for key, name in _GOOGLE_OPTIONS.items() if not key.startswith("thinking")}
 _BEDROCK_OPTIONS = _same("temperature top_p max_tokens stop") | {
     "maxTokens": "max_tokens",
     "max_new_tokens": "max_tokens",
@@ -55,7 +58,7 @@ VENDORS = {
     "azureopenai": _AZURE,
     "anthropic": Vendor(None, "ANTHROPIC_API_KEY", "anthropic", "langchain-anthropic", _ANTHROPIC_OPTIONS),
     "google": Vendor(None, "GOOGLE_API_KEY", "google_genai", "langchain-google-genai", _GOOGLE_OPTIONS),
-    "vertex": Vendor(None, None, "google_vertexai", "langchain-google-vertexai", _GOOGLE_OPTIONS),
+    "vertex": Vendor(None, None, "google_vertexai", "langchain-google-vertexai", _VERTEX_OPTIONS),
     "bedrock": Vendor(None, None, "bedrock_converse", "langchain-aws", _BEDROCK_OPTIONS),
     "ollama": Vendor("http://localhost:11434/v1", options=_OPENAI_OPTIONS | {"num_predict": "max_tokens"}),
     "localai": Vendor("http://localhost:8080/v1"),
