@@ -64,6 +64,7 @@ evaluators = [
 suite = Suite("s", [Case("question", "answer")], task=command(program), evaluators=evaluators)
 ranking = [methods.mrr, methods.ndcg, methods.precision_at_k, methods.recall_at_k]
 retrieving = Suite("r", [Case("question")], task=str, evaluators=[each(["a"], k=3) for each in ranking])
+drawing = Suite("d", [Case("dot")], task=str, evaluators=[methods.image_similarity("dot.gif")])
 """
 
 RELEASED = {
@@ -101,12 +102,14 @@ RELEASED = {
     "ndcg": "3dea45facb59",
     "precision_at_k": "e918f0f2f71f",
     "recall_at_k": "c5b01477184a",
+    "image_similarity": "293ced27a779",
     "handed": "12f108c79299",
 }
 
 
 def test_every_evaluator_has_the_digest_that_baselines_store(project, server):
     project.write("a.eval.py", MODULE)
+    project.write("dot.gif", b"GIF87a\1\0\1\0\x80\0\0\0\0\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;")
     suites = project.run(env={"JUDGE_URL": server.url}).run["suites"]
     metrics = [metric for suite in suites for metric in suite["metrics"]]
     assert {metric["key"]: metric["evaluator_digest"] for metric in metrics} == RELEASED

@@ -12,7 +12,7 @@ from support.agents import agent, grades, judgement, only_trial, refusal
 
 from ai_eval import Case, Suite, chat, llm_judge, regrade, run, scorer
 from ai_eval.core.results import Step
-from ai_eval.evaluators import contains, only_changed, tool_calls
+from ai_eval.evaluators import contains, tool_calls
 from ai_eval.report.markdown import render_markdown
 from ai_eval.report.page import render_html
 
@@ -78,7 +78,9 @@ def test_steps_past_the_limit_are_cut_in_the_run_and_graded_whole():
 
 
 def test_each_step_is_refused_where_it_would_mislead():
-    assert "does not read" in refusal(agent("true", only_changed([], each_step=True)))
+    assert "does not read" in refusal(
+        agent("true", llm_judge("j", rubric="Good.", of="steps", each_step=True))
+    )
     assert "can't have `each_step`" in refusal(agent("true", scoring=[contains("a", each_step=True)]))
 
 

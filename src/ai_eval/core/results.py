@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from ai_eval.core.blobs import FINAL, Blobs, Checkpoint, StoredImage, blob_digest
+from ai_eval.core.blobs import FileKind as FileKind
 from ai_eval.core.classes import Classification
 from ai_eval.core.conversation import Turn
 from ai_eval.core.errors import ErrorKind, without_message
@@ -117,9 +119,6 @@ class Step(Struct, omit_defaults=True):
     result: Any = None
 
 
-FileKind = Literal["file", "executable", "link", "folder"]
-
-
 class FileChange(Struct, omit_defaults=True, gc=False):
     """A path that differs after a trial. Its content is in `text`, or in `data` if it is binary."""
 
@@ -130,6 +129,7 @@ class FileChange(Struct, omit_defaults=True, gc=False):
     lines_removed: Count = 0
     text: str = ""
     data: bytes = b""
+    blob: Annotated[str, Meta(description="Set if the content is one of the trial's `blobs`.")] = ""
 
 
 class Work(Struct, omit_defaults=True, gc=False):
@@ -221,6 +221,15 @@ class Trial(Struct, omit_defaults=True, gc=False):
     simulated_user_usage: Annotated[
         Public[Usage | None], Meta(description="The calls of the model that played the user.")
     ] = None
+    images: tuple[StoredImage, ...] = ()
+    checkpoints: tuple[Checkpoint, ...] = ()
+    blobs: Annotated[
+        Unsealed[Blobs], Meta(description="Contents by digest. One that is elsewhere in the run is empty.")
+    ] = {}
+
+    def image_at(self, step: int = FINAL) -> bytes:
+        """Returns the image file that is the output, or that of a step. It is empty if there is none."""
+        return next((self.blobs.get(image.blob, b"") for image in self.images if image.step == step), b"")
 
     @property
     def used(self) -> Usage:
@@ -367,12 +376,15 @@ class Finding(Struct, omit_defaults=True, gc=False):
     on_base: Annotated[Public[list[Share]], Meta(description="The grades of the base's code, now.")] = []
     retrievals_before: tuple[Retrieval, ...] = ()
     conversation_before: tuple[Turn, ...] = ()
+    image_before: Annotated[Unsealed[Blobs], Meta(description="The baseline's image, as in `blobs`.")] = {}
 
     def show_beside(self, baseline_trial: Trial) -> None:
         """Keeps what a report shows of the baseline's trial, beside this run's."""
         self.output_before = baseline_trial.output
         self.retrievals_before = baseline_trial.retrievals
         self.conversation_before = baseline_trial.conversation
+        if image := baseline_trial.image_at():
+            self.image_before = {blob_digest(image): image}
 
 
 class Comparison(Struct, omit_defaults=True):

@@ -1,6 +1,7 @@
 """A run, and the JSON document that holds it."""
 
 import os
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal, Protocol
@@ -9,9 +10,10 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from ai_eval.core.blobs import Blobs, fill_in_repeats, without_repeats
 from ai_eval.core.expenses import PriceTable
 from ai_eval.core.fields import Public, Unsealed, stored_fields
-from ai_eval.core.results import Amount, Count, Edit, SuiteResult, Usage
+from ai_eval.core.results import Amount, Count, Edit, SuiteResult, Trial, Usage
 from ai_eval.core.settings import GateSettings, ReportSettings
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.files import decode_document, read_file, write_file
@@ -176,8 +178,33 @@ def check_complete(run: Run, role: str) -> None:
         raise EvalError(Problem(f"{role} {run.id} is one shard of a run", fix=fix))
 
 
-def encode_run(run: Run) -> bytes:
-    """Returns the run document as JSON."""
+def blobs_in(run: Run) -> Iterator[Blobs]:
+    """Yields the blobs of each trial and each finding."""
+    for suite in run.suites:
+        yield from (trial.blobs for trial in suite.trials)
+        yield from (trial.blobs for trial in (suite.on_base.trials if suite.on_base else ()))
+        yield from (finding.image_before for finding in suite.findings)
+
+
+def _with_each_blob_once(suite: SuiteResult, held: set[str]) -> SuiteResult:
+    def shortened(trials: list[Trial]) -> list[Trial]:
+        return [replace(trial, blobs=without_repeats(trial.blobs, held)) for trial in trials]
+
+    return replace(
+        suite,
+        trials=shortened(suite.trials),
+        on_base=suite.on_base and replace(suite.on_base, trials=shortened(suite.on_base.trials)),
+        findings=[
+            replace(each, image_before=without_repeats(each.image_before, held)) for each in suite.findings
+        ],
+    )
+
+
+def encode_run(run: Run, held_elsewhere: Iterable[str] = ()) -> bytes:
+    """Returns the run document as JSON. It has each blob's bytes once, unless they are held elsewhere."""
+    if any(blobs_in(run)):
+        held = set(held_elsewhere)
+        run = replace(run, suites=[_with_each_blob_once(suite, held) for suite in run.suites])
     return msgspec.json.encode(replace(run, gate=_stored_table(run.gate), report=_stored_table(run.report)))
 
 
@@ -200,6 +227,7 @@ def decode_run(data: bytes, source: str) -> Run:
         run = decode_document(data, source, Run, FORMAT)
         for suite in run.suites:
             _check_references(suite)
+        fill_in_repeats(blobs_in(run))
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:
         fix = "Give a file that `ai-eval --json` wrote."
         raise EvalError(Problem(f"it is not a run document ({error})", source, fix=fix)) from None

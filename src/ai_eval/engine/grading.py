@@ -1,6 +1,7 @@
 """Has a suite's evaluators grade the output of a trial."""
 
 from collections.abc import Collection
+from contextlib import nullcontext
 from typing import Any
 
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from ai_eval.core.errors import CallError, ErrorKind
 from ai_eval.core.results import SCORE, Grade
 from ai_eval.engine.grades import error_grade, grades_of, weighted_score
+from ai_eval.engine.kept_files import output_of_step
 from ai_eval.engine.pool import TrialTask
 from ai_eval.engine.running import RunningTrial, TrialError
 from ai_eval.trial.plan import EvaluatorContext, Grader, PlannedCase, PlannedSuite
@@ -87,16 +89,24 @@ def _add_step_grades(
     trial: RunningTrial, grader: Grader, context: EvaluatorContext, final: Grade
 ) -> TrialTask[Grade]:
     step_grades: list[float | None] = []
+    workdir = trial.workdir
+    checkpoints = workdir.checkpoints.trees if workdir else {}
     for number, step in enumerate(trial.state.steps, 1):
-        if step.output is None:
+        output = output_of_step(step, number, context.output, workdir)
+        if grader.reads_files and (checkpoints or not grader.reads_output):
+            can_be_graded = number in checkpoints  # Any other step would get credit for the finished files.
+        else:
+            can_be_graded = output is not None
+        is_final_text = type(output) is str and type(context.output) is str and output == context.output
+        if not can_be_graded:
             step_grades.append(None)
-        elif type(step.output) is str and type(context.output) is str and step.output == context.output:
+        elif is_final_text and number not in checkpoints:
             # Grading the same text again would pay a judge twice, and let it differ from itself.
             step_grades.append(final.grade)
         else:
-            (grade,) = yield from run_grader(
-                trial, grader, trial.evaluator_context(step.output, actual=False)
-            )
+            step_context = trial.evaluator_context("" if output is None else output, actual=False)
+            with workdir.at_step(number) if workdir else nullcontext():
+                (grade,) = yield from run_grader(trial, grader, step_context)
             if grade.error:
                 return replace(grade, comment=f"step {number}: {grade.comment}")
             step_grades.append(grade.grade)

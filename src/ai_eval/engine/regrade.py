@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ai_eval.core.errors import CallError, ErrorKind
 from ai_eval.core.results import LOSSES, NOT_REGRADED, SCORE, Trial, Usage
 from ai_eval.engine.grading import error_grades, failed_answer_grades, grade_output
+from ai_eval.engine.kept_files import restored_outputs
 from ai_eval.engine.pool import TrialTask
 from ai_eval.engine.running import TrialError
 from ai_eval.engine.storing import end_of
@@ -72,19 +73,19 @@ def regrade_trial(runner: SuiteRunner, case: PlannedCase, job: RegradeJob) -> Tr
     state.recordings = dataclasses.replace(state.recordings, record=None)
     state.seconds = stored.seconds
     state.stated_usage = stored.usage
-    state.add_steps(stored.steps)
     state.spans += [RetrievalSpan(state.current_try, retrieval) for retrieval in stored.retrievals]
     if stored.conversation:
         state.conversation = Conversation(list(stored.conversation))
     state.spans.append(StoredCallsSpan(state.current_try, stored.unseen))
-    output = stored.output
     try:
+        output, steps = restored_outputs(stored)
+        state.add_steps(steps)
         if _answer_will_do(runner, case, job):
             output = [{"role": "assistant", "content": stored.answer}]
         elif stored.loss:
             raise CallError(LOSSES[stored.loss])
         if trial.workdir:
-            trial.workdir.restore(stored.work)
+            trial.workdir.restore(stored)
     except CallError as error:
         trial.errors.append(TrialError(ErrorKind.SCORER, error, NOT_REGRADED))
         scores = ungraded.scores

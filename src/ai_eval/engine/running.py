@@ -11,6 +11,7 @@ from ai_eval.core.failures import Failure
 from ai_eval.core.results import Grade, Trial
 from ai_eval.engine import failures, main_thread
 from ai_eval.engine.caller import Caller, Performer, call_once
+from ai_eval.engine.kept_files import KeptFiles
 from ai_eval.engine.late_secrets import mask_reply_again
 from ai_eval.engine.loops import OutOfTime
 from ai_eval.engine.pool import CallResult, TrialTask
@@ -100,6 +101,9 @@ class RunningTrial:
                 grade.label = mask(grade.label)
             if grade.details is not None:
                 grade.details = to_json(grade.details, mask)
+        kept_files = KeptFiles(self.workdir)
+        steps = kept_files.take_step_images(state.steps, output)
+        output = kept_files.take_image(output)
         stored_output = to_json(output, mask)
         trial = Trial(
             case=state.case,
@@ -124,6 +128,10 @@ class RunningTrial:
             trial.traceback = mask(failures.trace(self.errors[0].error))
         if state.spans:
             self._store_spans(trial)
+        if steps:
+            trial.steps, loss = stored_steps(steps, mask)
+            trial.loss = trial.loss or loss
+        kept_files.store_in(trial, mask)
         if state.conversation:
             trial.conversation, loss = stored_turns(state.conversation.turns, mask)
             trial.loss = trial.loss or loss
@@ -159,15 +167,12 @@ class RunningTrial:
             for reply in trial.replies:
                 mask_reply_again(reply, mask)
         note_reuse(trial, state)
-        if steps := state.steps:
-            trial.steps, loss = stored_steps(steps, mask)
-            trial.loss = trial.loss or loss
 
     def _store_work(self, trial: Trial, workdir: "TrialWorkdir") -> None:
         mask = self.caller.mask
         if self.subject_process:
             trial.exit_status = self.subject_process.status
             trial.stderr = end_of(mask(self.subject_process.stderr))
-        trial.work, loss = workdir.changes.stored(workdir.workdir.digest, mask)
+        trial.work, loss = workdir.changes.stored(workdir.workdir.digest, mask, trial.blobs)
         trial.loss = trial.loss or loss
         workdir.close()

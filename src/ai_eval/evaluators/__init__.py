@@ -5,6 +5,7 @@ from ai_eval.evaluators.classes import classify
 from ai_eval.evaluators.embedding import similarity
 from ai_eval.evaluators.files import file_contains, max_lines_changed, only_changed
 from ai_eval.evaluators.function import scorer
+from ai_eval.evaluators.images import image_similarity
 from ai_eval.evaluators.judge import llm_judge
 from ai_eval.evaluators.limits import max_cost, max_latency, max_tokens
 from ai_eval.evaluators.numeric import number
@@ -32,6 +33,7 @@ __all__ = [
     "contains_any",
     "exact_match",
     "file_contains",
+    "image_similarity",
     "is_json",
     "json_match",
     "json_schema",

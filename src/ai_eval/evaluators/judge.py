@@ -19,6 +19,7 @@ from ai_eval.trial.gaps import require_whole_path
 from ai_eval.trial.plan import EvaluatorContext
 from ai_eval.trial.state import current_conversation
 from ai_eval.workdirs import current_workdir
+from ai_eval.workdirs.images import image_to_grade
 from ai_eval.workdirs.program import Programs
 
 DISAGREEMENT = 0.3
@@ -128,6 +129,8 @@ def judge(
     subject: SubjectTraits,
 ) -> Score:
     """A model, or a panel of them, grades the output, the diff or the steps by a rubric or a prompt."""
+    if image := image_to_grade(context.output):
+        context = replace(context, output=image)
     if of == "diff":
         context = replace(context, output=current_workdir().changes.diff)
     elif of == "steps":

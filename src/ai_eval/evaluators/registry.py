@@ -5,6 +5,7 @@ from ai_eval.evaluators import (
     classes,
     embedding,
     files,
+    images,
     judge,
     limits,
     numeric,
@@ -18,6 +19,7 @@ from ai_eval.evaluators import (
 from ai_eval.evaluators.method import Method
 
 _MODULES = (
+    images,
     text,
     classes,
     structured,

@@ -9,6 +9,7 @@ from typing import Any
 from ai_eval.core.suite import Case, Evaluator, EvaluatorLike
 from ai_eval.evaluators import function as user_function
 from ai_eval.evaluators.answers import EXTRACT_OPTIONS, AnswerPicker
+from ai_eval.evaluators.images import image_similarity, reference_digest
 from ai_eval.evaluators.method import Method, without_addresses
 from ai_eval.evaluators.registry import METHODS
 from ai_eval.fingerprint.code import fingerprint
@@ -20,6 +21,8 @@ from ai_eval.util.signatures import Signature, name_of
 from ai_eval.util.values import quote_briefly, safe_copy
 
 _COMMON_OPTIONS = ("key", "threshold", "weight", "gate", "negate", "each_step")
+_FILE_METHODS = ("command", "changes_nothing", "file_contains", "only_changed", "max_lines_changed")
+_FILE_ARGUMENTS = frozenset(("workdir", "diff", "changed_files"))
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,7 @@ def _check_common_options(
     """Refuses an option of every method where it would do nothing."""
     reads_output = method.reads_output and options.get("of", "output") == "output"
     reads_expected = "value" in method.parameters or method.name in ("llm-judge", "command")
-    if each_step and not reads_output:
+    if each_step and not reads_output and not _reads_files(method, options):
         message = f"`each_step` grades each step's output, which this `{method.name}` does not read"
     elif picker.extract is not None and (not reads_output or method.name.startswith("max_")):
         message = f"`extract` picks from the output, which this `{method.name}` does not read"
@@ -116,6 +119,10 @@ def _check_common_options(
     else:
         return
     raise EvalError(Problem(message, fix="Remove it."))
+
+
+def _reads_files(method: Method, options: Mapping[str, Any]) -> bool:
+    return method.name in _FILE_METHODS or options.get("of") == "diff"
 
 
 def _with_picker(bound: BoundEvaluator, picker: AnswerPicker) -> BoundEvaluator:
@@ -152,7 +159,8 @@ def _as_function(target: Any) -> Callable[..., Any]:
 
 def _grader_of(key: str, function: Callable[..., Any], options: Mapping[str, Any]) -> Grader:
     digest = fingerprint([function, without_addresses(options)])
-    return Grader(key, user_function.bind(function, options), digest)
+    reads_files = not _FILE_ARGUMENTS.isdisjoint(Signature.of(function).names)
+    return Grader(key, user_function.bind(function, options), digest, reads_files=reads_files)
 
 
 def _bind_project_method(name: str, function: Callable[..., Any], options: dict[str, Any]) -> BoundEvaluator:
@@ -193,8 +201,16 @@ def _bind_built_in_method(
     if uses_expected:
         grade = _with_expected(grade)
     grader = Grader(
-        method.name, grade, digest, default_threshold=method.default_threshold, may_write=method.may_write
+        method.name,
+        grade,
+        digest,
+        default_threshold=method.default_threshold,
+        may_write=method.may_write,
+        reads_output=method.reads_output and options.get("of") != "diff",
+        reads_files=_reads_files(method, options),
     )
+    if uses_expected and method is image_similarity:
+        grader = replace(grader, reference_digest=partial(reference_digest, options["programs"]))
     return BoundEvaluator(grader, check_case)
 
 

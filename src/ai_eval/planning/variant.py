@@ -23,7 +23,7 @@ from ai_eval.subjects.kind import SubjectResources
 from ai_eval.subjects.registry import kind_of
 from ai_eval.subjects.users import user_of
 from ai_eval.trial.conversation import User
-from ai_eval.trial.plan import PlannedCase, PlannedSuite, Subject
+from ai_eval.trial.plan import Grader, PlannedCase, PlannedSuite, Subject
 from ai_eval.trial.snapshots import Snapshots
 from ai_eval.util.errors import EvalError, Problem, Problems
 from ai_eval.util.values import digest, pluralize
@@ -228,6 +228,7 @@ class VariantPlanner:
                 graders, scoring_digest = scoring.for_case(case, record.index)
                 if scoring_digest:
                     record = replace(record, scoring_digest=scoring_digest)
+                record = _with_references(record, case, (*graders, *scoring.graders))
                 params = {**self._params, **case.params} if case.params else self._params
                 planned_case = PlannedCase(case, record, params, graders)
                 planned_cases.append(planned_case)
@@ -272,6 +273,15 @@ class VariantPlanner:
         )
         has_critical = any(case.record.critical for case in cases)
         return settings.critical_repeats if is_baseline and has_critical and not overrides.controls else 0
+
+
+def _with_references(record: CaseRecord, case: Case[Any, Any], graders: tuple[Grader, ...]) -> CaseRecord:
+    """Adds the file that `expected` names to the expected digest, so that a changed file shows as an edit."""
+    for grader in graders:
+        if grader.reference_digest:
+            expected = digest([record.expected_digest, grader.reference_digest(case.expected)])
+            return replace(record, expected_digest=expected)
+    return record
 
 
 def _with_snapshot(case: PlannedCase, snapshots: Snapshots) -> PlannedCase:

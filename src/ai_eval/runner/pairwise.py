@@ -49,7 +49,8 @@ def _unjudged_pairs(suite: SuiteResult, first: SuiteResult) -> list[tuple[str, t
 def _first_outputs(suite: SuiteResult) -> dict[str, Any]:
     """Returns each case's output at its first attempt, followed by any changes to its workdir."""
     return {
-        trial.case: f"{text_of(trial.output)}\n\n{trial.work.diff}" if trial.work else trial.output
+        trial.case: trial.image_at()
+        or (f"{text_of(trial.output)}\n\n{trial.work.diff}" if trial.work else trial.output)
         for trial in suite.trials
         if trial.attempt == 1 and trial.answered
     }

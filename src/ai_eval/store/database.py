@@ -11,8 +11,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from ai_eval.core.blobs import fill_in_repeats
 from ai_eval.core.results import Trial
-from ai_eval.core.run import Run, decode_run, encode_run
+from ai_eval.core.run import Run, blobs_in, decode_run, encode_run
 from ai_eval.store.folder import make_data_folder
 from ai_eval.store.migrations import DELETE_RUN, MIGRATIONS
 from ai_eval.store.summaries import write_summaries
@@ -42,6 +43,8 @@ class Store:
         self._file = folder / "runs.db"
         self._connection: sqlite3.Connection | None = None
         self._claims: dict[str, sqlite3.Connection] = {}
+        self._blob_holders: dict[str, dict[str, tuple[int, str, int]]] = {}
+        """For each run being written, the suite, case and attempt of the trial that has each blob's bytes."""
 
     @property
     def exists(self) -> bool:
@@ -124,6 +127,7 @@ class Store:
     def put(self, run: Run, trials: Iterable[tuple[int, Trial]] = ()) -> None:
         """Writes the run, and of its trials only the given ones. A finished run is never changed."""
         without_trials = replace(run, suites=[replace(suite, trials=[]) for suite in run.suites])
+        in_trials = [digest for suite in run.suites for trial in suite.trials for digest in trial.blobs]
         names = msgspec.json.encode(list(dict.fromkeys(suite.name for suite in run.suites))).decode()
         started = run.started.astimezone(UTC).isoformat()
         with self.transaction() as database:
@@ -133,20 +137,40 @@ class Store:
                 ON CONFLICT (id) DO UPDATE SET
                     finished = excluded.finished, verdict = excluded.verdict, document = excluded.document
                 WHERE NOT finished""",
-                (run.id, started, run.finished, run.verdict, names, encode_run(without_trials)),
+                (run.id, started, run.finished, run.verdict, names, encode_run(without_trials, in_trials)),
             )
             if written.rowcount:
-                _write_trials(database, run.id, trials)
+                self._write_trials(database, run.id, trials)
                 write_summaries(database, _row_number(database, run.id), run)
 
     def put_trials(self, id: str, trials: Iterable[tuple[int, Trial]]) -> None:
         with self.transaction() as database:
-            _write_trials(database, id, trials)
+            self._write_trials(database, id, trials)
+
+    def _write_trials(
+        self, database: sqlite3.Connection, id: str, trials: Iterable[tuple[int, Trial]]
+    ) -> None:
+        number = _row_number(database, id)
+        holders = self._blob_holders.setdefault(id, {})
+
+        def row(suite: int, trial: Trial) -> tuple[Any, ...]:
+            key = (suite, trial.case, trial.attempt)
+            if trial.blobs:
+                blobs = {
+                    digest: data if data and holders.setdefault(digest, key) == key else b""
+                    for digest, data in trial.blobs.items()
+                }
+                trial = replace(trial, blobs=blobs)
+            return number, *key, msgspec.json.encode(trial)
+
+        rows = (row(suite, trial) for suite, trial in trials)
+        database.executemany("INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?)", rows)
 
     def delete(self, ids: Iterable[str]) -> None:
         """Removes these runs and the votes on them, and frees their space on disk."""
         with self.transaction() as database:
             for id in ids:
+                self._blob_holders.pop(id, None)
                 for (number,) in database.execute("SELECT number FROM runs WHERE id = ?", (id,)).fetchall():
                     for statement in DELETE_RUN:
                         database.execute(statement, {"number": number})
@@ -168,6 +192,10 @@ class Store:
                 suite.trials = [
                     decode(document) for (document,) in database.execute(query, (number, position))
                 ]
+            try:
+                fill_in_repeats(blobs_in(run))
+            except ValueError as error:
+                raise sqlite3.DatabaseError(error) from None
         for suite in run.suites:
             suite.sort_trials()
         return run
@@ -207,12 +235,6 @@ def run_state(finished: bool, verdict: str | None, is_running: bool) -> str:
 
 def _row_number(database: sqlite3.Connection, id: str) -> int:
     return int(database.execute("SELECT number FROM runs WHERE id = ?", (id,)).fetchone()[0])
-
-
-def _write_trials(database: sqlite3.Connection, id: str, trials: Iterable[tuple[int, Trial]]) -> None:
-    number = _row_number(database, id)
-    rows = ((number, suite, trial.case, trial.attempt, msgspec.json.encode(trial)) for suite, trial in trials)
-    database.executemany("INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?)", rows)
 
 
 def _try_lock(file: Path) -> sqlite3.Connection | None:

@@ -60,7 +60,9 @@ class CommandSubject:
 
 
 class _StepLine(Step, forbid_unknown_fields=True):
-    """One line of the file of steps."""
+    """One line of the file of steps. It is read when the command has ended, so `files` names a copy."""
+
+    files: str = ""
 
 
 def _report_steps(file: Path, trial: TrialContext) -> None:
@@ -72,9 +74,12 @@ def _report_steps(file: Path, trial: TrialContext) -> None:
             try:
                 step = msgspec.json.decode(line, type=_StepLine)
             except (msgspec.MsgspecError, RecursionError) as error:
-                shape = "a JSON object with any of output, tool, args and result"
+                shape = "a JSON object with any of output, tool, args, result and files (a folder's path)"
                 raise CallError(f"line {number} of its steps is not {shape} ({error})") from None
-            trial.step(step.output, tool=step.tool, args=step.args, result=step.result)
+            files = file.parent / "tmp" / step.files if step.files else None
+            if files and not files.resolve().is_relative_to(file.parent / "tmp"):
+                raise CallError(f"line {number} of its steps has `files` that are not a copy in $TMPDIR")
+            trial.step(step.output, tool=step.tool, args=step.args, result=step.result, files=files or False)
 
 
 class CommandKind(SubjectKind[Command]):

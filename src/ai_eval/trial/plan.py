@@ -54,6 +54,11 @@ class Grader:
     each_step: bool = False
     needs_only_the_answer: bool = False
     """Whether it reads nothing of a conversation but the last message."""
+    reads_output: bool = True
+    reads_files: bool = False
+    """Whether it looks at the workdir, so that with `each_step` it grades checkpoints."""
+    reference_digest: Callable[[Any], str | None] | None = None
+    """Returns a digest of the file that a case's `expected` names, if it grades against that file."""
 
 
 @dataclass(frozen=True, slots=True)

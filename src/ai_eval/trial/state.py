@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
 from ai_eval.core.errors import CallError
@@ -45,6 +46,9 @@ class TrialFolders(Protocol):
 
     def renew(self) -> None:
         """Gives the subject a fresh copy of the workdir."""
+
+    def keep_checkpoint(self, step: int, folder: Path | None) -> None:
+        """Keeps the files that are in the workdir now, or in another folder, as those of a step."""
 
     def end_process(self) -> None:
         """Ends the program that the last try started, if it still runs."""
@@ -259,9 +263,19 @@ class TrialContext:
         return [safe_copy(step) for step in self._state.steps]
 
     def step(
-        self, output: Any = None, *, tool: str | None = None, args: Any = None, result: Any = None
+        self,
+        output: Any = None,
+        *,
+        tool: str | None = None,
+        args: Any = None,
+        result: Any = None,
+        files: bool | str | Path = False,
     ) -> None:
-        """Reports a step of the subject: its answer so far, a tool that it called, or both."""
+        """Reports a step of the subject: its answer so far, a tool that it called, or both.
+
+        With `files=True` the step keeps the workdir's files as they are now. `files` may also name a folder
+        that holds a copy of them.
+        """
         current_try = self._state.current_try
         if current_try.role is not Role.SUBJECT:
             raise CallError("only the subject can report a step")
@@ -269,6 +283,11 @@ class TrialContext:
             raise CallError(f"it reported more than the limit of {MAX_STEPS:,} steps")
         if not isinstance(tool, str | None):
             raise CallError("a step's `tool` is the tool's name")
+        if files:
+            if self._state.folders is None:
+                raise CallError("a step can keep `files` only if the task names `workdir`")
+            folder = None if files is True else Path(files)
+            self._state.folders.keep_checkpoint(len(self._state.steps) + 1, folder)
         self._state.add_steps([Step(safe_copy(output), tool, safe_copy(args), safe_copy(result))])
 
     def retrieved(self, documents: Iterable[Any]) -> None:

@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import io
 import re
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +16,13 @@ _TYPE_BY_START = {
     "R0lGOD": "image/gif",
     "UklGR": "image/webp",
 }
+_FIRST_BYTES = {
+    "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/gif": re.compile(rb"GIF8[79]a"),
+    "image/webp": re.compile(rb"RIFF.{4}WEBP", re.DOTALL),
+}
+_PNG_MODES = ("1", "L", "LA", "I;16", "P", "RGB", "RGBA")
 _BASE64 = re.compile(r"[A-Za-z0-9+/\n]{40,}={0,2}\n?")
 _IMAGE_PARTS = ("image", "image_url", "input_image")
 
@@ -28,9 +37,35 @@ def _data_url_of(encoded: str) -> str | None:
     return f"data:{media_type};base64,{''.join(encoded.split())}"
 
 
+def image_type(data: bytes | bytearray) -> str | None:
+    """Returns the media type of a PNG, JPEG, GIF or WebP file, by its first bytes."""
+    return next((kind for kind, start in _FIRST_BYTES.items() if start.match(data)), None)
+
+
+def image_bytes(value: Any) -> bytes | None:
+    """Returns the bytes of an image file as they are, a Pillow image as PNG, and None for any other value."""
+    if isinstance(value, bytes | bytearray):
+        return bytes(value) if image_type(value) else None
+    pillow = sys.modules.get("PIL.Image")
+    if pillow is None or not isinstance(value, pillow.Image):
+        return None
+    file = io.BytesIO()
+    try:
+        (value if value.mode in _PNG_MODES else value.convert("RGBA")).save(file, "PNG")
+    except Exception:  # It is closed, empty or damaged.
+        return None
+    return file.getvalue()
+
+
 def image_as_data_url(value: Any) -> str | None:
-    """Returns the bytes of an image file as a data URL, and None for any other value."""
-    return _data_url_of(base64.b64encode(value).decode()) if isinstance(value, bytes | bytearray) else None
+    """Returns a Pillow image or the bytes of an image file as a data URL, and None for any other value."""
+    data = image_bytes(value)
+    return f"data:{image_type(data)};base64,{base64.b64encode(data).decode()}" if data else None
+
+
+def image_stand_in(data: bytes) -> str:
+    """Returns the short text that names an image file."""
+    return _stand_in("image", base64.b64encode(data).decode())
 
 
 @dataclass

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from ai_eval.core.blobs import Blobs, blob_digest
 from ai_eval.core.results import FileChange, Loss, Work
+from ai_eval.workdirs.checkpoints import content_of
 from ai_eval.workdirs.tree import FOLDER, Tree, TreeEntry, with_entries
 
 MAX_STORED_BYTES = 1024**2
@@ -54,22 +56,23 @@ class Changes:
         """The number of lines added plus the number removed."""
         return sum(diff.added + diff.removed for diff in self._diffs.values())
 
-    def stored(self, start: str, mask: Mask) -> tuple[Work, Loss | None]:
+    def stored(self, start: str, mask: Mask, blobs: Blobs) -> tuple[Work, Loss | None]:
         """Returns the changes as a run stores them, and why the files' contents are left out, if they are.
 
-        `start` is the digest of the suite's workdir.
+        `start` is the digest of the suite's workdir. A content that is among `blobs` is only named.
         """
-        loss = self._loss(mask)
+        loss = self._loss(mask, blobs)
         paths = self._paths[:MAX_STORED_FILES]
-        files = [self._file_change(path, mask, with_content=loss is None) for path in paths]
+        files = [self._file_change(path, mask, blobs, with_content=loss is None) for path in paths]
         diff = self.masked_diff(mask)
         if len(diff) > MAX_STORED_DIFF:
             diff = diff[:MAX_STORED_DIFF] + "\n… the rest is left out\n"
         return Work(start=start, changed=len(self.files), files=files, diff=diff), loss
 
-    def _loss(self, mask: Mask) -> Loss | None:
+    def _loss(self, mask: Mask, blobs: Blobs) -> Loss | None:
         """Returns why the contents can't all be stored exactly as they are, or None if they can."""
         contents = [self.after[path].data for path in self._paths if path in self.after]
+        contents = [content for content in contents if blob_digest(content) not in blobs]
         if len(self._paths) > MAX_STORED_FILES or sum(map(len, contents)) > MAX_STORED_BYTES:
             return "large"
         texts = self._paths + [content.decode(errors="replace") for content in contents]
@@ -91,7 +94,7 @@ class Changes:
             texts.append(diff.text)
         return mask("".join(texts))
 
-    def _file_change(self, path: str, mask: Mask, with_content: bool) -> FileChange:
+    def _file_change(self, path: str, mask: Mask, blobs: Blobs, with_content: bool) -> FileChange:
         diff = self._diffs.get(path, _FileDiff())
         change = FileChange(mask(path), "changed", lines_added=diff.added, lines_removed=diff.removed)
         if path not in self.after:
@@ -102,7 +105,9 @@ class Changes:
             change.change = "added"
         entry = self.after[path]
         change.kind = entry.kind
-        if with_content:
+        if (digest := blob_digest(entry.data)) in blobs:
+            change.blob = digest
+        elif with_content:
             text = _as_text(entry.data)
             if text is None:
                 change.data = entry.data
@@ -111,12 +116,12 @@ class Changes:
         return change
 
 
-def apply_changes(work: Work, start: Tree) -> Tree:
+def apply_changes(work: Work, start: Tree, blobs: Blobs) -> Tree:
     """Returns the workdir as a stored trial left it."""
     removed = {file.path for file in work.files if file.change == "removed"}
     remaining = {path: entry for path, entry in start.items() if path not in removed}
     written = [
-        (file.path, TreeEntry(file.kind, file.data or file.text.encode()))
+        (file.path, TreeEntry(file.kind, content_of(file.blob, blobs) or file.data or file.text.encode()))
         for file in work.files
         if file.change != "removed"
     ]

@@ -9,17 +9,19 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ai_eval.core.blobs import FINAL
 from ai_eval.core.errors import CallError
-from ai_eval.core.results import Work
+from ai_eval.core.results import Trial
 from ai_eval.trial.plan import StartingFiles
 from ai_eval.workdirs import janitor
 from ai_eval.workdirs.archive import WorkdirArchive
 from ai_eval.workdirs.changes import Changes, apply_changes
+from ai_eval.workdirs.checkpoints import Checkpoints, tree_at
 from ai_eval.workdirs.process import ProcessResult, run_group
 from ai_eval.workdirs.tree import Tree, Workdir, read_tree, with_files, write_tree
 
@@ -79,6 +81,7 @@ class TrialWorkdir:
         self._case_files = files
         self._tree = with_files(workdir.tree, files)
         self.changes = Changes({}, {})
+        self.checkpoints = Checkpoints()
         self._folder: Path | None = None
         self._temporary_folders: list[Path] = []
         self._process_lock = threading.Lock()
@@ -103,6 +106,7 @@ class TrialWorkdir:
         """Makes a fresh copy. It is called before each try of the subject, so that copying is not timed."""
         self._remove_folders()
         self.last = None
+        self.checkpoints = Checkpoints()
         with suppress(OSError):  # `folder` tries again inside the call, where a failure is the trial's error
             self._folder = self.copy()
 
@@ -115,6 +119,31 @@ class TrialWorkdir:
                 f"the finished workdir can't be read: {error.strerror}: {error.filename}"
             ) from None
 
+    def keep_checkpoint(self, step: int, folder: Path | None) -> None:
+        """Keeps the files that are in the workdir now, or in another folder, as those of a step."""
+        if folder and not folder.is_dir():
+            raise CallError(f"the `files` of step {step} are not a folder: {folder}")
+        self.checkpoints.add(step, self.read(folder or self.folder), self._tree)
+
+    def files_at(self, step: int) -> Tree:
+        """Returns the files that a step kept, or else those of the finished workdir."""
+        return self.checkpoints.trees.get(step, self._tree)
+
+    @contextmanager
+    def at_step(self, step: int) -> Iterator[None]:
+        """Has evaluators see the files that a step kept, if it did, in a copy of their own."""
+        if step not in self.checkpoints.trees:
+            yield
+            return
+        finished = self.changes, self._tree, self._folder, self._temporary_folders
+        self._set_changes(self.changes.before, self.checkpoints.trees[step])
+        self._folder, self._temporary_folders = None, []
+        try:
+            yield
+        finally:
+            self._remove_folders()
+            self.changes, self._tree, self._folder, self._temporary_folders = finished
+
     def finish(self) -> None:
         """Notes what the subject changed, and removes its folder.
 
@@ -124,9 +153,10 @@ class TrialWorkdir:
             self._set_changes(self._tree, self.read(self._folder))
         self._remove_folders()
 
-    def restore(self, work: Work | None) -> None:
+    def restore(self, trial: Trial) -> None:
         """Rebuilds the workdir that a stored trial left, for a regrade. Raises `CallError` if it can't."""
         archive = self._manager.archive
+        work = trial.work
         if work is None:
             if self.workdir.tree:
                 raise CallError("it was made without a workdir")
@@ -138,7 +168,12 @@ class TrialWorkdir:
                 raise CallError("it started from another workdir than the suite has now")
             self.workdir = Workdir(archived.tree, self.workdir.ignore)
         start = with_files(self.workdir.tree, self._case_files)
-        self._set_changes(start, apply_changes(work, start))
+        self._set_changes(start, apply_changes(work, start, trial.blobs))
+        for checkpoint in trial.checkpoints:
+            if checkpoint.step != FINAL:
+                self.checkpoints.add(
+                    checkpoint.step, tree_at(checkpoint, self.workdir.tree, trial.blobs), start
+                )
 
     def _set_changes(self, before: Tree, after: Tree) -> None:
         self.changes = Changes(before, after)
