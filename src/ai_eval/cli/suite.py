@@ -24,8 +24,11 @@ def main(argv: list[str]) -> int:
     with open_store() as store:
         if file := arguments.file:
             settings = open_project(Path.cwd(), os.environ).settings
+            names_in_use = {stored.name for stored in Suites(store).all()}
             suite = import_suite(store, settings, file.name, read_text(file, str(file)))
             say(f"Stored '{suite.name}', with {pluralize(suite.cases, 'case')}. Run it from `ai-eval serve`.")
+            if suite.name in names_in_use:
+                say("It replaced the stored suite of that name.")
             return 0
         suites = Suites(store).all()
     if not suites:

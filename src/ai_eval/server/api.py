@@ -16,13 +16,14 @@ from ai_eval.runner.persistence import reportable
 from ai_eval.server.ballots import Ballot, Reveal
 from ai_eval.server.comparison import Compared, compare
 from ai_eval.server.connection import Connection, try_endpoint
-from ai_eval.server.errors import NotFoundError, UnauthorizedError
-from ai_eval.server.guard import COOKIE, matches_secret, session_cookie_for
+from ai_eval.server.errors import ConflictError, NotFoundError, UnauthorizedError
+from ai_eval.server.guard import matches_secret
 from ai_eval.server.leaderboard import Leaderboard, leaderboard
 from ai_eval.server.listing import ListedRun, list_runs, listed_run
 from ai_eval.server.paging import Page
 from ai_eval.server.parameters import (
     InjectedServices,
+    MayReplace,
     PageNumber,
     RunCount,
     Search,
@@ -31,6 +32,7 @@ from ai_eval.server.parameters import (
     SuitePosition,
 )
 from ai_eval.server.run_view import ALL_SUITES, Cases
+from ai_eval.server.sessions import COOKIE, SESSION_SECONDS
 from ai_eval.server.sides import pair_sides
 from ai_eval.server.suites import import_suite
 from ai_eval.server.trends import Trend, trend
@@ -212,10 +214,10 @@ def list_suites(services: InjectedServices) -> list[StoredSuite]:
 
 
 @router.post("/suites")
-def store_suite(services: InjectedServices, body: NewSuite) -> StoredSuite:
+def store_suite(services: InjectedServices, body: NewSuite, may_replace: MayReplace = None) -> StoredSuite:
     """Check a data module and store it, in place of any suite of its name."""
     with services.workspace.store() as store:
-        return import_suite(store, services.workspace.settings, body.file_name, body.text)
+        return import_suite(store, services.workspace.settings, body.file_name, body.text, may_replace)
 
 
 @router.delete("/suites", status_code=204)
@@ -234,10 +236,16 @@ def list_endpoints(services: InjectedServices) -> list[ListedEndpoint]:
 
 
 @router.post("/endpoints")
-def store_endpoint(services: InjectedServices, body: NewEndpoint) -> ListedEndpoint:
+def store_endpoint(
+    services: InjectedServices, body: NewEndpoint, may_replace: MayReplace = None
+) -> ListedEndpoint:
     """Add an endpoint or change one. A new URL drops the stored key."""
     with services.workspace.store() as store:
-        return Endpoints(store, services.workspace.environ).put(body.name, body.base_url, body.key)
+        endpoints = Endpoints(store, services.workspace.environ)
+        if may_replace not in (None, body.name) and endpoints.get(body.name):
+            fix = "Choose another name, or press Change beside that endpoint."
+            raise ConflictError(Problem(f"an endpoint named '{body.name}' is stored already", fix=fix))
+        return endpoints.put(body.name, body.base_url, body.key)
 
 
 @router.delete("/endpoints/{name}", status_code=204)
@@ -284,11 +292,14 @@ def sign_in(services: InjectedServices, body: NewSession, request: Request, resp
     if not matches_secret(body.token.strip(), services.settings.token):
         raise UnauthorizedError("that is not this server's token")
     is_secure = request.headers.get("origin", "").startswith("https:")
-    session = session_cookie_for(services.settings.token)
-    response.set_cookie(COOKIE, session, max_age=30 * 86400, httponly=True, samesite="lax", secure=is_secure)
+    session = services.sessions.begin()
+    response.set_cookie(
+        COOKIE, session, max_age=SESSION_SECONDS, httponly=True, samesite="lax", secure=is_secure
+    )
 
 
 @router.delete("/session", status_code=204)
-def sign_out(response: Response) -> None:
-    """Drop that cookie."""
+def sign_out(services: InjectedServices, request: Request, response: Response) -> None:
+    """Drop that cookie. No copy of it works afterwards."""
+    services.sessions.end(request.cookies.get(COOKIE, ""))
     response.delete_cookie(COOKIE)

@@ -19,6 +19,7 @@ from ai_eval.server.guard import Guard
 from ai_eval.server.launcher import Launcher
 from ai_eval.server.parameters import Services
 from ai_eval.server.rendering import compile_templates, render
+from ai_eval.server.sessions import Sessions
 from ai_eval.server.settings import ServerSettings
 from ai_eval.server.workspace import Workspace
 from ai_eval.util.errors import EvalError, Problem
@@ -32,6 +33,7 @@ _SECURITY_SCHEMES = {
 
 def create_app(settings: ServerSettings, workspace: Workspace) -> FastAPI:
     launcher = Launcher(workspace)
+    sessions = Sessions(workspace.folder, settings.token)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -48,11 +50,11 @@ def create_app(settings: ServerSettings, workspace: Workspace) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.services = Services(settings, workspace, launcher, BallotBox(workspace))
+    app.state.services = Services(settings, workspace, launcher, BallotBox(workspace), sessions)
     app.add_exception_handler(EvalError, _answer_eval_error)
     app.add_exception_handler(HTTPException, _answer_http_error)
     app.add_exception_handler(RequestValidationError, _answer_invalid_request)
-    app.add_middleware(Guard, settings=settings, refuse=_answer_eval_error)
+    app.add_middleware(Guard, settings=settings, sessions=sessions, refuse=_answer_eval_error)
     app.include_router(api.router)
     app.include_router(pages.router)
     app.mount("/static", StaticFiles(packages=[("ai_eval.server", "static"), ("ai_eval.report", "assets")]))

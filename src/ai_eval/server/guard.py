@@ -11,10 +11,10 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ai_eval.server.errors import ForbiddenError, TooLargeError, UnauthorizedError
+from ai_eval.server.sessions import COOKIE, Sessions
 from ai_eval.server.settings import ServerSettings
 from ai_eval.util.errors import EvalError, Problem
 
-COOKIE = "ai-eval-session"
 _MIB = 1024**2
 _BODY_LIMITS = {"/api/uploads": 100 * _MIB, "/api/suites": 10 * _MIB}
 _USUAL_BODY_LIMIT = 64 * 1024
@@ -31,11 +31,6 @@ _SECURITY_HEADERS = {
 }
 
 
-def session_cookie_for(token: str) -> str:
-    """Returns what a browser keeps in place of the token. It lapses when the token changes."""
-    return hmac.digest(token.encode(), b"session", "sha256").hex()
-
-
 def matches_secret(given: str, secret: str) -> bool:
     """Compares in constant time, so that the time of an answer gives nothing away."""
     return hmac.compare_digest(given.encode(), secret.encode())
@@ -45,10 +40,15 @@ class Guard:
     """The middleware that stands before all routes. `refuse` makes the response to a refused request."""
 
     def __init__(
-        self, app: ASGIApp, settings: ServerSettings, refuse: Callable[[Request, EvalError], Response]
+        self,
+        app: ASGIApp,
+        settings: ServerSettings,
+        sessions: Sessions,
+        refuse: Callable[[Request, EvalError], Response],
     ) -> None:
         self._app = app
         self._settings = settings
+        self._sessions = sessions
         self._refuse = refuse
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -57,7 +57,10 @@ class Guard:
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_SECURITY_HEADERS)
+                headers = MutableHeaders(scope=message)
+                headers.update(_SECURITY_HEADERS)
+                if self._settings.token and not scope["path"].startswith("/static/"):
+                    headers["Cache-Control"] = "no-store"  # or Back would show it after signing out
             await send(message)
 
         request = Request(scope)
@@ -86,7 +89,7 @@ class Guard:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and matches_secret(given.strip(), token):
             return
-        if not matches_secret(request.cookies.get(COOKIE, ""), session_cookie_for(token)):
+        if not self._sessions.is_open(request.cookies.get(COOKIE, "")):
             fix = "Send it as `Authorization: Bearer TOKEN`."
             raise UnauthorizedError(Problem("this server needs its token", fix=fix))
 

@@ -22,6 +22,7 @@ from ai_eval.server.sides import contender, run_id_of
 from ai_eval.server.trends import FLAKY_WINDOW
 from ai_eval.store.archive import RunIndex
 from ai_eval.store.endpoints import KEY_VARIABLE
+from ai_eval.store.suites import Suites
 from ai_eval.store.summaries import SuiteSummary
 from ai_eval.store.votes import Votes
 
@@ -113,11 +114,24 @@ def start_page(
 
 
 @router.get("/suites")
-def suites_page(request: Request, services: InjectedServices) -> HTMLResponse:
+def suites_page(request: Request, services: InjectedServices, edit: str = "") -> HTMLResponse:
     with services.workspace.store() as store:
         latest = {summary.suite: (scores_of(summary), runs) for summary, runs in RunIndex(store).latest()}
+        source = Suites(store).source(edit) if edit else None
+    if edit and not source:
+        raise NotFoundError(f"there is no stored suite '{edit}'")
+    file_name, text = source or ("", "")
     stored = {suite.name: suite for suite in api.list_suites(services)}
-    return render(request, "suites.html", names=sorted({*latest, *stored}), latest=latest, stored=stored)
+    return render(
+        request,
+        "suites.html",
+        names=sorted({*latest, *stored}),
+        latest=latest,
+        stored=stored,
+        edit=edit,
+        file_name=file_name,
+        text=text,
+    )
 
 
 @router.get("/history")

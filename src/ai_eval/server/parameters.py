@@ -7,6 +7,7 @@ from fastapi import Depends, Query, Request
 
 from ai_eval.server.ballots import BallotBox
 from ai_eval.server.launcher import Launcher
+from ai_eval.server.sessions import Sessions
 from ai_eval.server.settings import ServerSettings
 from ai_eval.server.workspace import Workspace
 
@@ -19,6 +20,7 @@ class Services:
     workspace: Workspace
     launcher: Launcher
     ballots: BallotBox
+    sessions: Sessions
 
 
 async def _get_services(request: Request) -> Services:
@@ -27,6 +29,10 @@ async def _get_services(request: Request) -> Services:
 
 
 InjectedServices = Annotated[Services, Depends(_get_services)]
+MayReplace = Annotated[
+    str | None,
+    Query(description="The one name in use that may be replaced; empty for none. Left out, any may."),
+]
 PageNumber = Annotated[int, Query(ge=1, le=10**6)]
 Search = Annotated[str, Query(max_length=200, description="Words that must all occur.")]
 Side = Annotated[str, Query(description="A run's id, or one of its `side`s, such as `ID.0`.")]

@@ -19,6 +19,7 @@ from ai_eval.patches.import_path import Siblings
 from ai_eval.runner.entry import preview
 from ai_eval.runner.request import Confinement, RunRequest
 from ai_eval.server.confinement import check_confined
+from ai_eval.server.errors import ConflictError
 from ai_eval.store.database import Store
 from ai_eval.store.endpoints import stored_endpoints
 from ai_eval.store.suites import Launch, StoredSuite, Suites
@@ -34,8 +35,13 @@ class _NoSiblings(Siblings):
         """Nothing is imported, so the folder stays off the import path."""
 
 
-def import_suite(store: Store, settings: Settings, file_name: str, text: str) -> StoredSuite:
-    """Checks the suite as `--check` would, and stores it in place of any suite of its name."""
+def import_suite(
+    store: Store, settings: Settings, file_name: str, text: str, may_replace: str | None = None
+) -> StoredSuite:
+    """Checks the suite as `--check` would, and stores it in place of any suite of its name.
+
+    If `may_replace` is given, any other name that is in use is refused.
+    """
     file_name = _safe_name(file_name)
     mask = Masker({})
     with _loaded(file_name, text, settings) as (project, suite, module):
@@ -56,6 +62,9 @@ def import_suite(store: Store, settings: Settings, file_name: str, text: str) ->
         endpoint=None if "endpoint" in matrix else module.get("endpoint"),
         file_name=file_name,
     )
+    if may_replace not in (None, stored.name) and Suites(store).source(stored.name):
+        fix = "Give this one another `name`, or press Edit beside the stored one."
+        raise ConflictError(Problem(f"a suite named '{stored.name}' is stored already", fix=fix))
     Suites(store).put(stored, text)
     return stored
 

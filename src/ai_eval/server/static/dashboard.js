@@ -34,34 +34,56 @@
   }
 
   // A form's `data-api` is a method and a path. `data-then` is where to go next; `{id}` in it is the answer's `id`.
+  // Returns whether the browser is now on its way to another page.
   async function send(form, submitter) {
     const [method, path] = form.dataset.api.split(" ");
     const headers = { "Content-Type": "application/json" };
     const response = await fetch(path, { method, headers, body: bodyOf(form, submitter) });
     const answer = await response.json().catch(() => ({}));
+    const stays = !response.ok || "ok" in answer;
     if (!response.ok) showNotice(form, "fail", answer.problems?.map(describeProblem) ?? [`The server answered ${response.status}.`]);
-    else if ("ok" in answer) showNotice(form, answer.ok ? "pass" : "fail", [answer.message]);
+    else if (stays) showNotice(form, answer.ok ? "pass" : "fail", [answer.message]);
     else if (!form.dataset.then) location.reload();
     else location.assign(form.dataset.then.replace(/\{(\w+)\}/, (_, key) => encodeURIComponent(answer[key])));
+    return !stays;
+  }
+
+  // Returns what to ask before the form is sent, if sending it loses something.
+  function questionBefore(form) {
+    const url = form.querySelector("[data-has-key]");
+    const dropsKey = url && url.value !== url.defaultValue && !form.elements.key.value.trim();
+    return dropsKey ? "A new URL drops the stored key. Save the endpoint without a key?" : form.dataset.confirm;
   }
 
   document.addEventListener("submit", async (event) => {
     const form = event.target;
     if (!form.dataset.api) return;
     event.preventDefault();
-    if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
+    const question = questionBefore(form);
+    if (form.ariaBusy || (question && !confirm(question))) return;
     form.ariaBusy = "true";
-    await send(form, event.submitter).catch(() => showNotice(form, "fail", ["The server can't be reached. Is it running?"]));
-    form.ariaBusy = null;
+    const isLeaving = await send(form, event.submitter).catch(() => showNotice(form, "fail", ["The server can't be reached. Is it running?"]));
+    // The form stays busy while the next page loads, or a second click would send it again.
+    if (!isLeaving) form.ariaBusy = null;
   });
+
+  // A page that Back brings out of the browser's memory may have a busy form, or a session that has ended.
+  addEventListener("pageshow", (event) => event.persisted && location.reload());
 
   // A file input with `data-fills` copies the chosen file's text into the field of that name.
   for (const chooser of all("[data-fills]")) {
     const nameField = chooser.form.elements.file_name;
     const textField = chooser.form.elements[chooser.dataset.fills];
+    // Text that replaces all of the file's is no longer that file, and need not be in its format.
+    textField.addEventListener("beforeinput", () => {
+      const replacesAll = textField.selectionEnd - textField.selectionStart === textField.value.length;
+      if (!replacesAll || !chooser.files.length) return;
+      chooser.value = "";
+      nameField.value = nameField.defaultValue;
+    });
     chooser.addEventListener("change", async () => {
       const [file] = chooser.files;
-      nameField.value = file?.name ?? "";
+      nameField.value = file?.name ?? nameField.defaultValue;
       if (!file) return;
       try {
         textField.value = new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer());
