@@ -4,6 +4,7 @@ from ai_eval.cli.history import find_baseline, find_run
 from ai_eval.cli.options import RUN_HELP, Parser, RunOptions, add_verdict_arguments
 from ai_eval.cli.publishing import publish
 from ai_eval.core.privacy import as_private
+from ai_eval.gate.request_changes import note_request_changes
 from ai_eval.gate.verdict import Gate
 from ai_eval.integrity.sealing import find_alterations, seal
 from ai_eval.runner.exit_codes import verdict_exit_code
@@ -31,7 +32,9 @@ def main(argv: list[str]) -> int:
             "This run was altered before it was compared: `ai-eval verify` on its file says how."
         )
     run.excuse = options.request.excuse
-    Gate(baseline, recheck=False).assessment_of(run).apply_to(run)
+    gate = Gate(baseline, recheck=False)
+    gate.assessment_of(run).apply_to(run)
+    note_request_changes(run, gate.baseline_suites)
     if run.private:
         run = as_private(run)  # The new findings quote the baseline's outputs.
     seal(run)

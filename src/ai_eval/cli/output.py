@@ -2,14 +2,18 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from ai_eval.core.run import Run
 from ai_eval.report.words import for_log
 from ai_eval.util.errors import Problem
 from ai_eval.util.secrets import Masker
 from ai_eval.util.values import pluralize
+
+if TYPE_CHECKING:
+    from ai_eval.report.panels import Panel
 
 
 @contextmanager
@@ -48,3 +52,13 @@ def print_run(run: Run) -> None:
         print_report(run, console)
     with writing():
         sys.stdout.write(report.get())
+
+
+def print_panels(panels: Iterable["Panel"]) -> None:
+    from ai_eval.report import terminal
+
+    console = terminal.console_on(sys.stdout)
+    with console.capture() as text:
+        terminal.print_panels(panels, console)
+    with writing():
+        sys.stdout.write(text.get())

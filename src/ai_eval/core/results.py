@@ -18,6 +18,7 @@ from ai_eval.core.errors import ErrorKind, without_message
 from ai_eval.core.expenses import Expense
 from ai_eval.core.fields import Public, PublicPart, Unsealed
 from ai_eval.core.history import History
+from ai_eval.core.requests import RequestComparison, RequestPart
 from ai_eval.core.retrieval import Retrieval
 from ai_eval.core.rules import SuiteRules
 from ai_eval.core.settings import Share
@@ -230,6 +231,13 @@ class Trial(Struct, omit_defaults=True, gc=False):
     def image_at(self, step: int = FINAL) -> bytes:
         """Returns the image file that is the output, or that of a step. It is empty if there is none."""
         return next((self.blobs.get(image.blob, b"") for image in self.images if image.step == step), b"")
+
+    requests: Annotated[
+        str, Meta(description="With `[report] requests`, a digest of the text of the subject's requests.")
+    ] = ""
+    request_parts: Annotated[
+        Unsealed[tuple[RequestPart, ...]], Meta(description="That text, unless another trial holds it.")
+    ] = ()
 
     @property
     def used(self) -> Usage:
@@ -513,6 +521,10 @@ class SuiteResult(Struct, omit_defaults=True):
             case.id: max(self.rounds_of(case.id), self.critical_repeats if case.critical else 0)
             for case in self.cases
         }
+
+    request_comparison: Annotated[
+        RequestComparison | None, Meta(description="How the requests differ from the baseline's.")
+    ] = None
 
     def rounds_of(self, case: str) -> int:
         """Returns how many attempts of a case enter a mean. Any later attempts are rechecks."""

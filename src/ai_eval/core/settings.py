@@ -27,6 +27,9 @@ class ReportSettings(_Table, frozen=True):
     dumps: Annotated[Public[bool], Meta(description="Show the input and output of failing cases.")] = True
     logs: Annotated[Public[bool], Meta(description="Show in a dump what the trial printed or logged.")] = True
     max_dumps: Annotated[Public[int], Meta(ge=0, description="The most dumps shown for each suite.")] = 5
+    requests: Annotated[
+        Public[bool], Meta(description="Store the subject's requests, and show how they changed.")
+    ] = False
 
 
 class GateSettings(_Table, frozen=True):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ai_eval.core.errors import ErrorKind, TransientError
 from ai_eval.core.failures import Failure
+from ai_eval.core.request_store import MAX_TRANSCRIPT, text_digest
 from ai_eval.core.results import Grade, Trial
 from ai_eval.engine import failures, main_thread
 from ai_eval.engine.caller import Caller, Performer, call_once
@@ -23,6 +24,7 @@ from ai_eval.trial.retrieval import retrievals_in, stored_retrievals
 from ai_eval.trial.reuse_notes import note_reuse
 from ai_eval.trial.spans import Role, total_usage
 from ai_eval.trial.state import TrialContext, TrialState
+from ai_eval.trial.transcript import write_transcript
 from ai_eval.util.conversation import last_message
 from ai_eval.util.secrets import without_credentials
 from ai_eval.util.values import to_json
@@ -167,6 +169,10 @@ class RunningTrial:
             for reply in trial.replies:
                 mask_reply_again(reply, mask)
         note_reuse(trial, state)
+        transcript = write_transcript(state) if state.recordings.keeps_requests else ""
+        if 0 < len(transcript) <= MAX_TRANSCRIPT:
+            trial.requests = text_digest(transcript)
+            trial.request_parts = (transcript,)
 
     def _store_work(self, trial: Trial, workdir: "TrialWorkdir") -> None:
         mask = self.caller.mask

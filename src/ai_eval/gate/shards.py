@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
+from ai_eval.core.request_store import repacked
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.util.errors import EvalError, Problem
@@ -48,10 +49,11 @@ def check_baseline(shards: Sequence[Run], baseline: Run | None) -> None:
 
 
 def _join_suite(parts: Sequence[SuiteResult]) -> SuiteResult:
+    trials = [trial for part in parts for trial in part.trials]
     return replace(
         parts[0],
         cases=sorted((case for part in parts for case in part.cases), key=lambda case: case.index),
-        trials=[trial for part in parts for trial in part.trials],
+        trials=repacked(trials, among=trials),
         replayed={case: attempts for part in parts for case, attempts in part.replayed.items()},
     )
 

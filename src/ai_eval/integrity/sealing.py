@@ -17,6 +17,7 @@ from msgspec import to_builtins
 
 from ai_eval.core.errors import without_message
 from ai_eval.core.privacy import as_private, without_private_fields
+from ai_eval.core.request_store import has_altered_transcript
 from ai_eval.core.results import SuiteResult, Usage
 from ai_eval.core.run import Run
 from ai_eval.integrity.canonical import canonical_json
@@ -62,6 +63,9 @@ def find_alterations(run: Run) -> Iterator[str]:
         except RecordError as error:
             yield f"{suite.title}: {error}"
             continue
+        # A record covers the digests of the requests, as the layout of their text depends on timing.
+        if has_altered_transcript(suite.trials):
+            yield f"{suite.title}: the text of a request differs from the record"
         actual = _parts(fields)
         recorded = _parts(suite.record)
         if without_text and actual["textDigest"] == _parts(without_text[index])["textDigest"]:

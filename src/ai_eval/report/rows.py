@@ -189,13 +189,16 @@ def _result(
 
 def _metric_row(run: Run, suite: SuiteResult, metric: Metric, result: Result, has_worse_cases: bool) -> Row:
     change = metric.change
+    change_cell = _change_cell(change, metric, has_worse_cases and run.rechecked) if change else "new"
+    if change_cell == points(0) and suite.request_comparison and suite.request_comparison.all_same:
+        change_cell = "same requests"
     return Row(
         result=result,
         suite=name(suite.title, quiet=True),
         metric=name(metric.key, quiet=True),
         before=_mean_text(change.before, metric.threshold, change.under_before) if change else "–",
         now=_mean_text(metric.mean, metric.threshold, metric.under),
-        change=_change_cell(change, metric, has_worse_cases and run.rechecked) if change else "new",
+        change=change_cell,
         direction=_direction(change, has_worse_cases) if change else 0,
         needs=f"≥ {bar(metric.threshold)}" if suite.gate and metric.gate else "no gate",
         scored=f"{metric.n:,}/{len(suite.cases):,}",

@@ -1,7 +1,7 @@
 """Draws the view on a terminal or in a log."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 import rich.table
@@ -54,7 +54,17 @@ def console_on(stream: TextIO) -> Console:
 def print_report(run: Run, console: Console) -> None:
     """Prints the report. The verdict comes last, where the reader of a terminal looks first."""
     view = view_of(run)
-    for printable in (*_body(view), *_notes(view), _verdict_line(run, view)):
+    _print([*_body(view), *_notes(view), _verdict_line(run, view)], console)
+
+
+def print_panels(panels: Iterable[Panel], console: Console) -> None:
+    """Prints panels that are no part of a report."""
+    for panel in panels:
+        _print(_panel(panel), console)
+
+
+def _print(printables: Iterable[_Printable], console: Console) -> None:
+    for printable in printables:
         if isinstance(printable, _Prose):
             console.print(printable, soft_wrap=not console.is_terminal)
         else:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ai_eval.core.classes import EXPECTED_CLASS
+from ai_eval.core.requests import RequestComparison
 from ai_eval.core.results import CaseRecord, Finding, SuiteResult, Trial, Work, is_below
 from ai_eval.core.run import Run
 from ai_eval.report import paths
@@ -28,6 +29,7 @@ class TrialSections:
         self._baseline = baseline
         self._room = room
         self._has_conversations = bool(suite.conversation_digest)
+        self._requests = suite.request_comparison or RequestComparison()
         self._thresholds = {metric.key: metric.threshold for metric in suite.metrics}
         self._suite_changes_files = any(trial.work and trial.work.changed for trial in suite.trials)
 
@@ -44,9 +46,10 @@ class TrialSections:
             sections.append(self._output(trial, finding))
         if trial.thinking:
             sections.append(self.text("Thinking", trial.thinking))
-        sections += self._files(trial)
+        sections += self.files(trial)
         sections += self._steps(trial)
         sections += self._grades(trial, finding)
+        sections += self._against_baseline(trial)
         sections += self._logs(trial)
         return sections[:_MAX_SECTIONS]
 
@@ -86,7 +89,7 @@ class TrialSections:
 
     def _retrieved(self, trial: Trial, finding: Finding | None) -> Section:
         before = finding.retrievals_before if finding else ()
-        section = retrieved_section(trial.retrievals, before, self._baseline, False)
+        section = retrieved_section(trial.retrievals, before, self._baseline, self._run.report.requests)
         return replace(section, body=self.cut(section.body))
 
     def _output(self, trial: Trial, finding: Finding | None) -> Section:
@@ -99,7 +102,7 @@ class TrialSections:
             return Section(say("Output (the same on {})", self._baseline), self.cut(now))
         return Section(say("Output (− {}, + here)", self._baseline), self.cut(_diff(before, now)), "diff")
 
-    def _files(self, trial: Trial) -> Iterator[Section]:
+    def files(self, trial: Trial) -> Iterator[Section]:
         """Yields what the trial changed in its workdir. No change is worth saying where one was likely."""
         work = trial.work
         if work and (work.changed or trial.exit_status is not None or self._suite_changes_files):
@@ -134,6 +137,16 @@ class TrialSections:
             if isinstance(grade.details, dict) and list(grade.details) == [EXPECTED_CLASS]:
                 body = grade.comment or body  # The comment of `classify` names both classes.
             yield Section(say(f"{{}} {action}", grade.key), self.cut(body))
+
+    def _against_baseline(self, trial: Trial) -> Iterator[Section]:
+        """Yields where the trial left the baseline's path, and changes of request that no panel shows."""
+        if parting := self._requests.partings.get(trial.case):
+            is_shown = parting.attempt == trial.attempt
+            which = "The trials part" if is_shown else f"Trial {parting.attempt} parts"
+            title = say(f"{which} at step {parting.step} (− {{}}, + here)", self._baseline)
+            yield Section(title, self.cut(parting.diff), "diff")
+        if diff := self._requests.other_changes.get(trial.case):
+            yield Section(say("Request (− {}, + here)", self._baseline), self.cut(diff), "diff")
 
     def _logs(self, trial: Trial) -> Iterator[Section]:
         for title, log in (("Standard error", trial.stderr), ("Logs", trial.logs)):

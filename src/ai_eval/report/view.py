@@ -10,6 +10,7 @@ from ai_eval.report.errors import error_groups
 from ai_eval.report.expense_cases import expense_panels
 from ai_eval.report.headline import headline
 from ai_eval.report.panels import Panel
+from ai_eval.report.requests import request_panels
 from ai_eval.report.rows import Result, Row, rows
 from ai_eval.report.variants import variant_panels
 from ai_eval.report.words import Name, Sentence, age, from_prose, name
@@ -66,7 +67,12 @@ def view_of(run: Run) -> View:
         baseline_heading=baseline_name if branch else name("Baseline", quiet=True),
         run_heading=this_run if run.baseline else "Mean",
         rows=rows(run),
-        panels=[*class_panels(run, baseline_name), *expense_panels(run), *variant_panels(run)],
+        panels=[
+            *request_panels(run, baseline_name),
+            *class_panels(run, baseline_name),
+            *expense_panels(run),
+            *variant_panels(run),
+        ],
         dumps=dumps,
         dumps_left_out=dumps_left_out,
         groups=remarks.case_groups(run, baseline_name),

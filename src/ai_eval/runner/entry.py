@@ -86,6 +86,8 @@ def prepare_run(request: RunRequest, warn: Callable[[str], None] = _ignore) -> I
             raise EvalError(Problem(f"run {run.id} had a baseline", fix="Give the same --baseline again."))
         if run.selection.shard and request.baseline:
             run.shard_baseline = request.baseline.id
+        if request.private:  # Not even the local database is to hold the requests.
+            run.report = msgspec.structs.replace(run.report, requests=False)
         run.excuse = request.excuse or run.excuse
         run.origin = request.origin or run.origin
         run.notes = [*run.notes, *request.notes]

@@ -7,6 +7,7 @@ from contextlib import closing
 
 from ai_eval.core.run import Run
 from ai_eval.gate.rechecks import TrialsNeeded
+from ai_eval.gate.request_changes import note_request_changes
 from ai_eval.gate.verdict import Gate
 from ai_eval.integrity.sealing import seal
 from ai_eval.recording.modes import RecordingMode
@@ -47,6 +48,7 @@ def complete(
         make_trials_until_settled(run, gate, scheduler, mode, make_base_trials)
     scheduler.mask_late_secrets()
     scheduler.note_unmetered_subjects()
+    note_request_changes(run, gate.baseline_suites)
     run.seconds = round(time.monotonic() - started, 3)
     seal(run)
     for observer in observers:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ai_eval.core.request_store import repacked
 from ai_eval.core.results import SuiteResult, Trial, Usage
 from ai_eval.core.run import Run, Selection, check_complete
 from ai_eval.engine.regrade import RegradeJob, regrade_trial
@@ -134,8 +135,11 @@ def _new_regrade(source: Run, plan: RunPlan) -> Run:
 def _with_stored_outputs(suite: PlannedSuite, stored: SuiteResult, source_id: str) -> PlannedSuite:
     """Narrows the suite to the cases whose input is unchanged, and gives it their stored trials."""
     inputs = {case.id: case.input_digest for case in stored.cases}
-    trials = {(trial.case, trial.attempt): trial for trial in stored.trials}
     cases = [case for case in suite.cases if inputs.get(case.record.id) == case.record.input_digest]
+    rounds = {case.record.id: stored.rounds_of(case.record.id) for case in cases}
+    # Only these are graded again, and a trial that is left out may hold text of their requests.
+    kept = [trial for trial in stored.trials if trial.attempt <= rounds.get(trial.case, 0)]
+    trials = {(trial.case, trial.attempt): trial for trial in repacked(kept, among=stored.trials)}
     for case in cases:
         case_id = case.record.id
         if any((case_id, attempt) not in trials for attempt in range(1, stored.rounds_of(case_id) + 1)):

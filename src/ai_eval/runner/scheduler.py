@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
+from ai_eval.core.request_store import TranscriptPacker, rewrite_transcripts
 from ai_eval.core.results import SuiteResult, Trial, Usage
 from ai_eval.core.run import Run
 from ai_eval.engine.caller import Caller
@@ -26,8 +27,10 @@ from ai_eval.recording.watching import watched
 from ai_eval.runner.observer import FinishedTrial, Observer
 from ai_eval.runner.plan import RunPlan, check_unchanged
 from ai_eval.subjects.function import FunctionSubject
-from ai_eval.trial.plan import PlannedCase
+from ai_eval.trial.plan import PlannedCase, PlannedSuite
+from ai_eval.trial.recordings import Recordings
 from ai_eval.trial.state import TrialState
+from ai_eval.trial.transcript import mask_transcript
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.tracebacks import shorten_traceback, with_relative_paths
 
@@ -110,12 +113,21 @@ class Scheduler:
                 suite,
                 Caller(suite.timeout, settings.retries, plan.mask, wrap, limiter, self._outages),
                 context,
-                partial(TrialState, plan.mask, prices, self.mode.recordings(suite, settings.recording)),
+                partial(TrialState, plan.mask, prices, self._recordings(suite)),
                 plan.originals,
                 self._workdirs,
             )
             for suite in plan.suites
         ]
+
+    def _recordings(self, suite: PlannedSuite) -> Recordings:
+        recordings = self.mode.recordings(suite, self._plan.settings.recording)
+        recordings.keeps_requests = self.run.report.requests
+        return recordings
+
+    @cached_property
+    def _packers(self) -> list[TranscriptPacker]:
+        return [TranscriptPacker(suite.trials) for suite in self.run.suites]
 
     def make_trials(self, needed: Mapping[int, TrialsNeeded], rechecking: bool) -> bool:
         """Makes the trials that each suite, by position, lacks. Returns False if the run was cut off."""
@@ -130,6 +142,8 @@ class Scheduler:
                     trial.error = with_relative_paths(trial.error, self._plan.root)
                 if trial.traceback:
                     trial.traceback = shorten_traceback(trial.traceback, self._plan.root)
+                if trial.requests and not self.run.source:  # A regrade's trials are packed already.
+                    self._packers[index].pack(trial)
                 suites[index].trials.append(trial)
             for observer in self.observers:
                 observer.finished(trials)
@@ -152,7 +166,8 @@ class Scheduler:
         self.mode.mask_again(mask)
         changed = []
         for index, suite in enumerate(self.run.suites):
-            changed += [(index, trial) for trial in suite.trials if mask_again(trial, mask)]
+            repacked = rewrite_transcripts(suite.trials, partial(mask_transcript, mask=mask))
+            changed += [(index, trial) for trial in suite.trials if mask_again(trial, mask) or repacked]
             for preference in suite.preferences:
                 mask_again(preference, mask)
         for observer in self.observers:

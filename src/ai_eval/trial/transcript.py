@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -70,8 +70,16 @@ def write_transcript(state: TrialState) -> str:
     if not transcript.requests:
         return ""
     # Masked once more, as a secret may have been escaped within the arguments of a tool call.
-    document = to_json(msgspec.to_builtins(transcript), state.mask)
-    return json.dumps(document, ensure_ascii=False, separators=(",", ":"))
+    return _masked_json(msgspec.to_builtins(transcript), state.mask)
+
+
+def mask_transcript(text: str, mask: Callable[[str], str]) -> str:
+    """Returns a written transcript without the secrets that were learnt since."""
+    return _masked_json(json.loads(text), mask)
+
+
+def _masked_json(document: Any, mask: Callable[[str], str]) -> str:
+    return json.dumps(to_json(document, mask), ensure_ascii=False, separators=(",", ":"))
 
 
 def read_transcript(text: str | None) -> Transcript | None:

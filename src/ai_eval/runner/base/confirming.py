@@ -223,4 +223,5 @@ def _ids_on_base(suite: SuiteResult, theirs: SuiteResult) -> dict[str, str]:
 
 def _without_bulk(trial: Trial) -> Trial:
     """The base's trials are never reused or regraded, so they keep only what explains their grades."""
+    trial = replace(trial, requests="", request_parts=())
     return replace(trial, replies=(), steps=(), work=None, logs="", stderr="", traceback="", fields=None)
