@@ -78,12 +78,12 @@ def _heading(call: Call) -> str:
 def _exchange(call: Call, in_full: bool) -> Iterator[tuple[str, str]]:
     """Yields a label and a text for the request's messages, or only for its last one, and for the reply."""
     messages = call.request.get("messages")
+    first_shown = 0 if in_full else -1
     if wire_call := wire_call_of(call.request):
-        asked = wire_call.read_request().messages
-        for each in asked if in_full else asked[-1:]:
-            yield each.role, text_with_tool_calls(each.text, each.tool_requests)
+        for sent in wire_call.read_request().messages[first_shown:]:
+            yield sent.role, text_with_tool_calls(sent.text, sent.tool_requests)
     elif isinstance(messages, list):
-        for message in messages if in_full else messages[-1:]:
+        for message in messages[first_shown:]:
             role = message.get("role", "") if isinstance(message, dict) else ""
             yield text_of(role), Call(request={}, reply=message).text
     else:

@@ -1,5 +1,6 @@
-"""The flags of a run. Each one sets the field of `RunRequest` or `RunOptions` that is named as its `dest`.
+"""Defines the flags of a run.
 
+Each flag sets the field of `RunRequest` or `RunOptions` whose name is the flag's `dest`.
 A `dest` of the form `settings.NAME` replaces that setting of the config, and needs no field.
 """
 
@@ -50,7 +51,7 @@ def bounded(kind: Callable[[str], float], low: float, high: float) -> Callable[[
     return parse
 
 
-def _shard(text: str) -> tuple[int, int]:
+def _parse_shard(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"(\d{1,3})/(\d{1,3})", text.strip())
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise argparse.ArgumentTypeError(f"'{text}' is not I/N with I from 1 to N, such as 2/4")
@@ -58,6 +59,7 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the flags that choose what to run, how to run it, and how to judge it."""
     add = parser.add_argument_group("what to run").add_argument
     add("selectors", nargs="*", metavar="SELECTOR", help="a path, or a case-sensitive part of one")
     add("-a", "--all", action="store_true", help="every module")
@@ -65,7 +67,7 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--tag", dest="tags", action="append", metavar="TAG", help="only cases with this tag; may be repeated"
     )
-    add("--shard", type=_shard, metavar="I/N", help="one of N even parts, for `ai-eval merge` to join")
+    add("--shard", type=_parse_shard, metavar="I/N", help="one of N even parts, for `ai-eval merge` to join")
     add("--update-snapshots", action="store_true", help="approve this run's outputs as the snapshots")
     add("--repeats", type=bounded(int, 1, MAX_REPEATS), metavar="N", help="trials a case")
     add("-t", "--threshold", type=bounded(float, 0, 1), metavar="X", help="the mean that every metric needs")
@@ -74,6 +76,7 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_pace_arguments(group: argparse._ArgumentGroup) -> None:
+    """Adds the flags that limit a run's speed and cost, and the one that turns off the live display."""
     add = group.add_argument
     limit = bounded(int, 1, MAX_CONCURRENCY)
     add(
@@ -103,6 +106,7 @@ def add_pace_arguments(group: argparse._ArgumentGroup) -> None:
 
 
 def add_execution_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the flags that say how trials are made, and whether model calls are recorded or replayed."""
     group = parser.add_argument_group("how to run it")
     add_pace_arguments(group)
     add = group.add_argument
@@ -129,6 +133,7 @@ def add_execution_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the flags that name the baseline, excuse a failure, and say where the results go."""
     add = parser.add_argument_group("the verdict").add_argument
     add("--baseline", dest="baseline_name", metavar="RUN", help=f"compare with {RUN_HELP}")
     add("--accept", dest="excuse", action="store_const", const="accepted", help="let a regression pass")
@@ -156,7 +161,7 @@ class RunOptions:
 
     @classmethod
     def from_arguments(cls, arguments: argparse.Namespace, **request_fields: Any) -> "RunOptions":
-        """`request_fields` are the fields of the request that no flag sets."""
+        """Builds the options from parsed flags. `request_fields` are those fields that no flag sets."""
         flags = _given_flags(arguments)
         settings = {
             name.removeprefix("settings."): flags[name] for name in flags if name.startswith("settings.")
@@ -167,13 +172,14 @@ class RunOptions:
 
 
 def from_flags(kind: type[_Dataclass], arguments: argparse.Namespace, **others: Any) -> _Dataclass:
-    """Builds a dataclass from the flags that are named as its fields, and from `others`."""
+    """Builds a dataclass from `others` and from the flags that have the same names as its fields."""
     flags = _given_flags(arguments)
     names = [member.name for member in fields(kind)]  # type: ignore[arg-type]
     return kind(**{name: flags[name] for name in names if name in flags}, **others)
 
 
 def _given_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Returns the flags that have a value, with lists as tuples."""
     return {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in vars(arguments).items()

@@ -1,4 +1,4 @@
-"""`ai-eval run`, and the run that `merge` and `github` make too."""
+"""The command `ai-eval run`. Other commands, such as `merge`, make and report their runs with it too."""
 
 import os
 import sys
@@ -30,51 +30,14 @@ from ai_eval.util.files import write_file
 
 
 def main(argv: list[str]) -> int:
-    commands = "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
-    parser = Parser(
-        "", "Run evals, compare them with a baseline, and give a verdict.", f"commands:\n{commands}"
-    )
-    add_run_arguments(parser)
-    add = parser.add_argument_group("mending a case").add_argument
-    add(
-        "--failed",
-        dest="only_failed",
-        action="store_true",
-        help="only the cases that failed in the latest run",
-    )
-    add("-s", "--show-output", action="store_true", help="show what trials print and log as it comes")
-    add("--pdb", action="store_true", help="open the debugger at an exception; makes one trial at a time")
-    add = parser.add_argument_group("in place of a stored baseline").add_argument
-    add("--against", metavar="REV", help="measure this git commit too, and compare the working tree with it")
-    add = parser.add_argument_group("in place of a new run").add_argument
-    add("--controls", action="store_true", help="test the evaluators on known-good and known-bad work")
-    add("--resume", dest="resume_latest", action="store_true", help="finish the latest interrupted run")
-    add("--check", action="store_true", help="load and validate everything; call no model")
-    add("--no-import", action="store_true", help="with --check: only the schema and Python's syntax")
-    add("--list", action="store_true", help="list the modules and their suites")
-    add("--plan", action="store_true", help="list the trials; with a baseline, estimate the bill")
-    add("--version", action="store_true", help="print the version")
+    """Runs evals, or does what a flag such as --check or --list asks instead. Returns the exit code."""
+    parser = _build_parser()
     arguments = parser.parse_intermixed_args(argv)
     options = RunOptions.from_arguments(arguments)
     request = options.request
     if arguments.no_import and not arguments.check:
         parser.error("--no-import goes with --check")
-    if request.against is not None and (
-        options.baseline_name or request.shard or request.controls or request.replay
-    ):
-        parser.error("--against takes no --baseline, --shard, --controls or --replay")
-    if request.reuse and options.baseline_name is None and request.against is None:
-        parser.error("--reuse needs a --baseline to take replies from")
-    if request.refresh_days is not None and not request.reuse:
-        parser.error("--refresh-days goes with --reuse")
-    if request.controls and (
-        options.baseline_name or request.record or request.shard or request.update_snapshots
-    ):
-        parser.error("--controls takes no --baseline, --record, --shard or --update-snapshots")
-    if options.only_failed and (
-        request.cases or request.tags or request.shard or request.controls or options.resume_latest
-    ):
-        parser.error("--failed takes no --case, --tag, --shard, --controls or --resume")
+    _refuse_conflicting_flags(parser, options)
     if options.only_failed:
         with _replacing_stale_reports(options.files):
             narrowed = only_failed(request)
@@ -101,6 +64,54 @@ def main(argv: list[str]) -> int:
     return 0
 
 
+def _build_parser() -> Parser:
+    commands = "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
+    parser = Parser(
+        "", "Run evals, compare them with a baseline, and give a verdict.", f"commands:\n{commands}"
+    )
+    add_run_arguments(parser)
+    add = parser.add_argument_group("mending a case").add_argument
+    add(
+        "--failed",
+        dest="only_failed",
+        action="store_true",
+        help="only the cases that failed in the latest run",
+    )
+    add("-s", "--show-output", action="store_true", help="show what trials print and log as it comes")
+    add("--pdb", action="store_true", help="open the debugger at an exception; makes one trial at a time")
+    add = parser.add_argument_group("in place of a stored baseline").add_argument
+    add("--against", metavar="REV", help="measure this git commit too, and compare the working tree with it")
+    add = parser.add_argument_group("in place of a new run").add_argument
+    add("--controls", action="store_true", help="test the evaluators on known-good and known-bad work")
+    add("--resume", dest="resume_latest", action="store_true", help="finish the latest interrupted run")
+    add("--check", action="store_true", help="load and validate everything; call no model")
+    add("--no-import", action="store_true", help="with --check: only the schema and Python's syntax")
+    add("--list", action="store_true", help="list the modules and their suites")
+    add("--plan", action="store_true", help="list the trials; with a baseline, estimate the bill")
+    add("--version", action="store_true", help="print the version")
+    return parser
+
+
+def _refuse_conflicting_flags(parser: Parser, options: RunOptions) -> None:
+    request = options.request
+    if request.against is not None and (
+        options.baseline_name or request.shard or request.controls or request.replay
+    ):
+        parser.error("--against takes no --baseline, --shard, --controls or --replay")
+    if request.reuse and options.baseline_name is None and request.against is None:
+        parser.error("--reuse needs a --baseline to take replies from")
+    if request.refresh_days is not None and not request.reuse:
+        parser.error("--refresh-days goes with --reuse")
+    if request.controls and (
+        options.baseline_name or request.record or request.shard or request.update_snapshots
+    ):
+        parser.error("--controls takes no --baseline, --record, --shard or --update-snapshots")
+    if options.only_failed and (
+        request.cases or request.tags or request.shard or request.controls or options.resume_latest
+    ):
+        parser.error("--failed takes no --case, --tag, --shard, --controls or --resume")
+
+
 def run_command(options: RunOptions) -> int:
     """Makes the run that the flags ask for, and returns the exit code."""
     with _replacing_stale_reports(options.files):
@@ -120,8 +131,9 @@ def with_baseline(options: RunOptions) -> RunRequest:
 
 def _modules_of(request: RunRequest) -> set[str | None]:
     """Returns the eval modules that the request will run, named as a stored run names them."""
-    if earlier_runs := request.merge or ([request.regrade] if request.regrade else []):
-        return {suite.module for suite in earlier_runs[0].suites}
+    earlier_run = request.merge[0] if request.merge else request.regrade
+    if earlier_run:
+        return {suite.module for suite in earlier_run.suites}
     project = open_project(Path.cwd(), os.environ)
     modules = (
         project.select(request.selectors) if request.selectors and not request.all else project.modules()
@@ -130,7 +142,7 @@ def _modules_of(request: RunRequest) -> set[str | None]:
 
 
 def run_and_report(request: RunRequest, options: RunOptions) -> tuple[Run, int]:
-    """Makes, stores, prints and writes the request's run. Returns that and the exit code."""
+    """Makes, stores, prints and writes the request's run. Returns the run and the exit code."""
     for file in options.files.values():
         _check_writable(file)
     if options.pdb:  # One at a time, sync code runs on the main thread, where the debugger works best.
@@ -148,11 +160,13 @@ def run_and_report(request: RunRequest, options: RunOptions) -> tuple[Run, int]:
             run = prepared.complete([Recorder(store, warn), progress], stop)
     publish(run, options)
     if not run.finished:
-        flag = (
+        advice = (
             "Put --resume in place of --failed" if options.only_failed else "Add --resume to the same command"
         )
-        warn(f"Finished trials are kept. {flag} to run the rest.")
-    return run, INTERRUPTED if was_interrupted(run) else verdict_exit_code(run, no_fail=options.no_fail)
+        warn(f"Finished trials are kept. {advice} to run the rest.")
+    if was_interrupted(run):
+        return run, INTERRUPTED
+    return run, verdict_exit_code(run, no_fail=options.no_fail)
 
 
 def _show_line(case_id: str, line: str) -> None:
@@ -161,6 +175,7 @@ def _show_line(case_id: str, line: str) -> None:
 
 @contextmanager
 def _replacing_stale_reports(files: dict[str, Path]) -> Iterator[None]:
+    """Replaces the reports of an earlier run if the `with` block raises `EvalError`."""
     try:
         yield
     except EvalError as error:
@@ -190,8 +205,9 @@ def _progress(no_tui: bool) -> Progress:
 
 def _check_writable(file: Path) -> None:
     """Checks an output file before the run, so that no model call is paid for in vain."""
+    # `Path.exists` may raise for a path that can't be looked at, where `os.path.exists` returns False.
     nearest = next(path for path in (file, *file.absolute().parents) if os.path.exists(path))  # noqa: PTH110
-    is_right_kind = not nearest.is_dir() if nearest == file else nearest.is_dir()
-    if not is_right_kind or not os.access(nearest, os.W_OK):
+    must_be_folder = nearest != file
+    if nearest.is_dir() != must_be_folder or not os.access(nearest, os.W_OK):
         fix = "Name a file in a folder you can write to."
         raise EvalError(Problem("can't be written", str(file), fix=fix))

@@ -19,15 +19,18 @@ def grades_of(returned: Any, grader: Grader) -> list[Grade]:
     results = returned if isinstance(returned, list | tuple) else [returned]
     if len(results) > 1 and not grader.bare:
         raise CallError("it returned several scores; only a bare function in `evaluators` may")
-    grades = [_read_grade(result, grader) for result in results or [None]]
+    if not results:  # An empty list skips the case, as None does.
+        results = [None]
+    grades = [_read_grade(result, grader) for result in results]
     if len(grades) > 1 and len({grade.key for grade in grades}) < len(grades):
         raise CallError("it returned several scores with one key; give each its own: Score(key, grade)")
     return grades
 
 
 def _read_grade(result: Any, grader: Grader) -> Grade:
+    """Returns the grade in one result: a `Score`, a mapping, a number, a boolean or None."""
     if isinstance(result, Mapping):
-        result = _from_openevals(result)
+        result = _score_from_mapping(result)
     if isinstance(result, Score):
         if not isinstance(result.key, str):
             raise CallError(f"a score's key must be text, not {quote_briefly(result.key)}: Score(key, grade)")
@@ -44,13 +47,15 @@ def _read_grade(result: Any, grader: Grader) -> Grade:
         grade = Grade(grader.key, _checked_number(result), None)
     if grader.bare:
         grade.by = grader.key
-        grade.unkeyed = grade.grade is None and not (isinstance(result, Score) and result.key)
+        names_its_metric = isinstance(result, Score) and bool(result.key)
+        grade.unkeyed = grade.grade is None and not names_its_metric
     if grader.negate and grade.grade is not None:
         _negate(grade, grade.grade)
     return grade
 
 
-def _from_openevals(result: Mapping[str, Any]) -> Score:
+def _score_from_mapping(result: Mapping[str, Any]) -> Score:
+    """Reads a result that is a mapping, as the evaluators of the openevals package return."""
     value = result.get("score", result.get("grade"))
     if value is None:  # A judge's `null` is a malformed reply, not a skip.
         raise CallError(f"it returned {quote_briefly(result)}, which has no score")
@@ -65,6 +70,7 @@ def _from_openevals(result: Mapping[str, Any]) -> Score:
 
 
 def _checked_number(value: Any) -> float | None:
+    """Returns the value as a number from 0 to 1, or None for a skip. NumPy's scalars are accepted too."""
     if value is None:
         return None
     if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
@@ -92,15 +98,18 @@ def error_grade(grader: Grader, comment: str | None = None) -> Grade:
 
 def weighted_score(entries: list[tuple[Grader, Grade]]) -> Grade:
     """Returns the one `score` metric of a `scoring` list, as the weighted mean of its entries."""
-    total = total_weight = 0.0
+    weighted_sum = 0.0
+    total_weight = 0.0
     flagged = False
     lines = []
     for grader, grade in entries:
         if grade.grade is None:
             continue
         missed = grader.threshold is not None and is_below(grade.grade, grader.threshold)
-        flagged |= missed
-        total += 0 if missed else grader.weight * grade.grade
+        if missed:  # An entry under its own threshold counts as 0.
+            flagged = True
+        else:
+            weighted_sum += grader.weight * grade.grade
         total_weight += grader.weight
         threshold_note = f", under its threshold of {grader.threshold:g}" if missed else ""
         remark = ": ".join(filter(None, (grade.label, grade.comment)))
@@ -109,6 +118,6 @@ def weighted_score(entries: list[tuple[Grader, Grade]]) -> Grade:
     comment = "\n".join(lines) or None
     if any(grade.error for _, grade in entries):
         return Grade(SCORE, 0.0, comment, error=True)
-    mean = min(total / total_weight, 1.0) if total_weight else None
+    mean = min(weighted_sum / total_weight, 1.0) if total_weight else None
     details = [{grader.key: grade.details} for grader, grade in entries if grade.details is not None]
     return Grade(SCORE, mean, comment, details=details or None, flagged=flagged)

@@ -54,7 +54,9 @@ def _group(records: list[CaseRecord], among: set[str]) -> Iterator[tuple[SliceNa
     names: dict[tuple[str, str], SliceName] = {}
     members = defaultdict(list)
     for case in records:
-        for name in case.slices if case.id in among else ():
+        if case.id not in among:
+            continue
+        for name in case.slices:
             names.setdefault(name.identity, name)
             members[name.identity].append(case.id)
     return ((names[identity], case_ids) for identity, case_ids in members.items())

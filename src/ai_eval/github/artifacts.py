@@ -6,6 +6,7 @@ import re
 import zipfile
 import zlib
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 
 import msgspec
@@ -45,12 +46,13 @@ class ArtifactNames:
         Different names have different suffixes.
         """
         slug = "-".join(re.findall(r"[a-z0-9_.]+", self.name_input.lower()))[:60]
-        if slug != self.name_input:
+        if slug != self.name_input:  # Two names may have one slug, so a hash tells them apart.
             slug += "." + hashlib.sha256(self.name_input.encode(errors="replace")).hexdigest()[:8]
         return f"-{slug}" if slug else ""
 
     @property
     def baseline(self) -> str:
+        """The name of the artifact that later runs are compared with."""
         return f"ai-eval-baseline{self.suffix}"
 
     @property
@@ -58,6 +60,7 @@ class ArtifactNames:
         return f"ai-eval-run{self.suffix}"
 
     def shard(self, index: int, count: int) -> str:
+        """Returns the name of the artifact that holds one part of a run that is split over jobs."""
         return f"ai-eval-shard-{index}of{count}{self.suffix}"
 
     def is_shard(self, name: str) -> bool:
@@ -102,7 +105,7 @@ def fetch_contents(repository: Repository, artifact: Artifact) -> ArtifactConten
     except DownloadTooLargeError:
         raise too_large from None
     except ApiError as error:
-        if error.status == 410:
+        if error.status == HTTPStatus.GONE:
             raise ArtifactExpiredError from None
         raise
     return _unpack(archive)
@@ -117,6 +120,7 @@ def fetch_run(repository: Repository, artifact: Artifact) -> tuple[Run, JobRecor
 
 
 def _unpack(data: bytes) -> ArtifactContents:
+    """Reads an artifact's zip file, which must hold a run or the reasons why there is none."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             run_json = _read_member(archive, RUN_FILE, MAX_DOCUMENT_BYTES)
@@ -140,7 +144,7 @@ def _read_member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes | Non
     entry = archive.getinfo(name)
     if entry.file_size > limit:
         raise ArtifactTooLargeError(f"its {name} unpacks to over {limit // 1024**2} MiB")
-    # With any other method, zipfile does not limit how much it unpacks at once.
+    # For bzip2 and LZMA, zipfile does not limit how much it unpacks at once.
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError("unexpected compression")
     with archive.open(entry) as file:

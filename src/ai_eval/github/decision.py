@@ -18,8 +18,9 @@ class BaselineDecision:
     """The baseline that a job compares with, and how it treats a drop against that baseline."""
 
     baseline: Run | None
+    """The run to compare with, or None if there is none."""
     excuse: Literal["accepted", "baseline"] | None
-    """Why a drop does not fail the job: the label accepts it, or this run records the next baseline."""
+    """Why a drop does not fail the job: a label accepts it, or this run is the next baseline."""
     notes: tuple[str, ...]
     """Sentences about the baseline and the label, for the report."""
 
@@ -33,25 +34,28 @@ def decide_baseline(
     required: bool,
     log: Callable[[str], None],
 ) -> BaselineDecision:
-    """Looks up the job's baseline and the label that accepts a drop.
+    """Looks up the job's baseline and whether a label on the pull request accepts a drop in scores.
 
     A `given` baseline is used without a lookup. With `required`, a missing baseline raises `EvalError`.
     """
     if context.records_baseline and branch_matches(context.branch, query.branches):
         previous = BaselineLookup(given) if given else previous_baseline(context, repository, query, log)
         return BaselineDecision(previous.run, excuse="baseline", notes=tuple(previous.notes))
-    found = BaselineLookup(given) if given else find_baseline(context, repository, query, log)
-    if found.run is None:
-        fix = f"A run of this workflow on `{context.target_branch or query.branches[0]}` records one."
+    lookup = BaselineLookup(given) if given else find_baseline(context, repository, query, log)
+    if lookup.run is None:
+        branch = context.target_branch or query.branches[0]
+        fix = f"A run of this workflow on `{branch}` records one."
         if required:
-            message = f"{found.why_missing}, and one is required"
-            raise EvalError(Problem(message, fix=" ".join([*found.notes, fix])))
-        return BaselineDecision(None, excuse=None, notes=(f"{found.why_missing}. {fix}", *found.notes))
-    acceptance = read_acceptance(context, repository, found.commits_since)
-    notes = list(found.notes)
+            message = f"{lookup.why_missing}, and one is required"
+            raise EvalError(Problem(message, fix=" ".join([*lookup.notes, fix])))
+        return BaselineDecision(None, excuse=None, notes=(f"{lookup.why_missing}. {fix}", *lookup.notes))
+    acceptance = read_acceptance(context, repository, lookup.commits_since)
+    notes = list(lookup.notes)
     if acceptance.note:
         notes.append(acceptance.note)
-    return BaselineDecision(found.run, excuse="accepted" if acceptance.accepted else None, notes=tuple(notes))
+    return BaselineDecision(
+        lookup.run, excuse="accepted" if acceptance.accepted else None, notes=tuple(notes)
+    )
 
 
 def previous_baseline(

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
-from functools import reduce
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -37,7 +37,10 @@ def user_code(project: Project, place: Place, headline: str) -> Iterator[None]:
 
 
 def _as_problem(error: BaseException, project: Project, place: Place, headline: str) -> Problem:
-    """Returns the error as a problem, at the last line of `place`'s file that its traceback passes."""
+    """Returns the error as a problem, placed at the traceback's last frame in `place`'s file.
+
+    If the error was raised in another of the project's files, the message names that line too.
+    """
     frames = [Place(frame.filename, frame.lineno) for frame in user_frames(error)]
     cause = describe(error)
     if isinstance(error, SyntaxError) and error.filename:
@@ -55,6 +58,7 @@ def _as_problem(error: BaseException, project: Project, place: Place, headline: 
 
 
 def _likely_fix(error: BaseException) -> str | None:
+    """Returns advice for the errors whose usual cause is known."""
     if isinstance(error, ModuleNotFoundError):
         return "Install it in this environment, or add its folder to `pythonpath` in the config."
     if isinstance(error, SystemExit):
@@ -78,6 +82,7 @@ def import_file(path: Path, project: Project) -> ModuleType:
     register_module(module)
     # The file is compiled each time, because cached bytecode misses a quick edit of the same size.
     code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
+    # A client that is built on import may fail for want of an API key, and then gets a placeholder.
     retrying_with_placeholders(lambda: exec(code, vars(module)))
     return module
 
@@ -96,7 +101,7 @@ def resolve(reference: str) -> Any:
     module_name, _, attribute = reference.partition(":")
     module = retrying_with_placeholders(lambda: importlib.import_module(module_name))
     try:
-        return reduce(getattr, attribute.split("."), module)
+        return attrgetter(attribute)(module)
     except AttributeError:
         fix = did_you_mean(attribute, vars(module))
         raise EvalError(Problem(f"{module_name} has no '{attribute}'", fix=fix)) from None

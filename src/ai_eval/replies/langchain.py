@@ -25,7 +25,8 @@ def read_chunks(chunks: list[Any], tool_calls: Any, metadata: Json | None = None
         extras = as_object(getattr(chunk, "additional_kwargs", None))
         thoughts.append(as_text(extras.get("reasoning_content")))
         refusals.append(as_text(extras.get("refusal")))
-        for block in chunk.content if isinstance(chunk.content, list) else [chunk.content]:
+        blocks = chunk.content if isinstance(chunk.content, list) else [chunk.content]
+        for block in blocks:
             texts.append(as_text(block.get("text") if dig(block, "type") == "text" else block))
             thoughts.append(_thinking_in(as_object(block)))
             refusals.append(as_text(dig(block, "refusal")))

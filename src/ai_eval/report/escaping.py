@@ -7,8 +7,11 @@ from ai_eval.report.words import Name, Sentence
 
 # Words that GitHub leaves alone: no markup, and nothing like a URL, an issue, an emoji or a commit.
 _ORDINARY = re.compile(r"(?:[^\W_]|(?<=[^\W_])[_-](?=[^\W_])|[ ,;'\"?%=()]|[.:](?= |$))+")
+# Ordinary words that GitHub would still link or format: a commit, an issue, a list's number, an underline.
 _LINKED = re.compile(r"\b[0-9a-f]{7,}\b|\bgh-\d|^\d+[.)]|^=", re.IGNORECASE)
+# The places where GitHub finds a mention, an issue, an emoji, a URL or a commit, even inside HTML.
 _ACTIVE_IN_HTML = re.compile(r"[@#:]|(?<=\bGH)-|(?<=\bwww)\.|\b[0-9a-f]{6}(?=[0-9a-f])", re.IGNORECASE)
+_WORD_JOINER = "\u2060"  # an invisible character
 
 
 def _is_ordinary(name: Name) -> bool:
@@ -25,7 +28,8 @@ def _backticks(text: str, at_least: int) -> str:
 def code(text: str) -> str:
     """Returns the text as a code span that it can't close."""
     ticks = _backticks(text, at_least=1)
-    return f"{ticks} {text} {ticks}" if "`" in text or not text else f"{ticks}{text}{ticks}"
+    padding = " " if "`" in text or not text else ""
+    return f"{ticks}{padding}{text}{padding}{ticks}"
 
 
 def fenced(text: str, language: str = "text") -> str:
@@ -35,7 +39,7 @@ def fenced(text: str, language: str = "text") -> str:
 
 
 def inline(sentence: Sentence) -> str:
-    """Returns a sentence as Markdown, with each name in a code span unless it is quiet and harmless."""
+    """Returns a sentence as Markdown, with each name in a code span unless it may stand as plain words."""
     pieces: list[str] = []
     for part in sentence:
         if isinstance(part, str):
@@ -55,14 +59,16 @@ def inline(sentence: Sentence) -> str:
 def in_table(name: Name) -> str:
     """Returns a name as the cell of a table."""
     # A table splits at `|` before code spans are read, and a backslash before the escape would undo it.
-    return inline([Name(name.text.replace("\\|", "\\ |"), name.quiet)]).replace("|", "\\|")
+    text = name.text.replace("\\|", "\\ |")
+    return inline([Name(text, name.quiet)]).replace("|", "\\|")
 
 
 def in_html(sentence: Sentence) -> str:
     """Returns a sentence as HTML, for a `<summary>`. Word joiners break up what GitHub would link."""
 
     def escaped(part: Name) -> str:
-        text = html.escape(_ACTIVE_IN_HTML.sub(lambda match: match[0] + "\u2060", part.text), quote=False)
+        unlinked = _ACTIVE_IN_HTML.sub(lambda match: match[0] + _WORD_JOINER, part.text)
+        text = html.escape(unlinked, quote=False)
         return text if part.quiet else f"<code>{text}</code>"
 
     return "".join(

@@ -143,7 +143,9 @@ def _filled_groups(run: Run, suite: SuiteResult) -> Iterator[Sentence]:
 def _group(cases: list[CaseRecord], by: str) -> dict[str, set[str]]:
     members = defaultdict(set)
     for case in cases:
-        expected = () if case.expected is None else [text_of(case.expected)]
-        for value in case.tags if by == "tags" else expected:
-            members[value].add(case.id)
+        if by == "tags":
+            for tag in case.tags:
+                members[tag].add(case.id)
+        elif case.expected is not None:
+            members[text_of(case.expected)].add(case.id)
     return members

@@ -1,7 +1,8 @@
-"""Notes the model calls that a trial may have made without our seeing them, so that none is taken for zero.
+"""Notes the model calls that a trial may have made unseen, so that it is not reported as making none.
 
 A thread or task inherits the trial that started it. That is right until it works for another trial, as a
-long-lived worker does. From then on its calls are nobody's, and each subject that is running may own them.
+long-lived worker does. From then on its calls belong to no trial. Such a call has "escaped", and every
+subject that is running at the time is a "suspect": the call may have been made for it.
 """
 
 import threading
@@ -12,12 +13,13 @@ from ai_eval.core.unseen import Escape
 from ai_eval.trial.spans import Span, Try
 from ai_eval.trial.state import TrialState, current_trial
 
-_SECONDS_TO_END = 0.2
+_THREAD_END_SECONDS = 0.2
+"""How long a subject's thread gets to end after the subject, before it counts as a long-lived worker."""
 
 
 @dataclass(slots=True, eq=False)
 class EscapeSpan(Span):
-    """A sign that a model call may have been made which has no span."""
+    """A mark in a trial's trace, which says that a model call may be missing from it."""
 
     where: Escape
 
@@ -27,23 +29,24 @@ class _SubjectCall:
     """One try at a subject that is the project's own code."""
 
     trial: TrialState
-    during: Try
+    current_try: Try
     has_returned: bool = False
-    busy_threads: dict[threading.Thread, set["_SubjectCall"]] = field(default_factory=dict)
-    """Its threads that called a model, each with the subjects that were running at the time."""
+    suspects_by_thread: dict[threading.Thread, set["_SubjectCall"]] = field(default_factory=dict)
+    """For each thread that it started and that called a model, the subjects running at the time."""
 
-    def note(self, where: Escape) -> None:
-        self.trial.spans.append(EscapeSpan(self.during, where))
+    def note_escape(self, where: Escape) -> None:
+        self.trial.spans.append(EscapeSpan(self.current_try, where))
 
     def end(self, timed_out: bool) -> None:
+        """Ends the try, and marks every suspect of a thread that outlives it."""
         _running.discard(self)
         self.has_returned = not timed_out  # What a call does after its time limit is still its own.
-        for thread, suspects in self.busy_threads.copy().items():
+        for thread, suspects in self.suspects_by_thread.copy().items():
             if len(suspects) > 1 and not timed_out:
-                thread.join(_SECONDS_TO_END)
+                thread.join(_THREAD_END_SECONDS)
                 if thread.is_alive():  # It is a worker, so its calls may have been any suspect's.
                     for suspect in suspects.copy():
-                        suspect.note(Escape.THREAD)
+                        suspect.note_escape(Escape.THREAD)
 
 
 _running: set[_SubjectCall] = set()
@@ -58,7 +61,7 @@ def watch_for_escapes() -> None:
         call = _SubjectCall(trial, trial.current_try)
         _subject_call.set(call)
         _running.add(call)
-        call.during.on_end.append(call.end)
+        call.current_try.on_end.append(call.end)
 
 
 def forget_subjects() -> None:
@@ -73,7 +76,10 @@ def leave_trial() -> None:
 
 
 def calling_trial() -> TrialState | None:
-    """Returns the trial that a model call made here would belong to, if any."""
+    """Returns the trial that a model call made here would belong to, if any.
+
+    A thread or task whose subject has already returned leaves its trial here.
+    """
     call = _subject_call.get()
     if call and call.has_returned:
         leave_trial()
@@ -90,15 +96,15 @@ def may_concern_a_trial() -> bool:
 
 
 def note_model_call() -> None:
-    """Notes that a model call is made here, in a trial or outside all."""
+    """Notes that a model call is made here, in a trial or outside any trial."""
     if current_trial.get() is None:
         for suspect in _running.copy():
-            suspect.note(Escape.THREAD)
+            suspect.note_escape(Escape.THREAD)
     elif (call := _subject_call.get()) and (thread := started_thread.get()):
-        call.busy_threads.setdefault(thread, set()).update(_running.copy())
+        call.suspects_by_thread.setdefault(thread, set()).update(_running.copy())
 
 
 def note_child_process() -> None:
     """Notes that the current subject has handed work to another process."""
     if call := _subject_call.get():
-        call.note(Escape.PROCESS)
+        call.note_escape(Escape.PROCESS)

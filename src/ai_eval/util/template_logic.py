@@ -43,8 +43,10 @@ def refuse_template_logic(template: Any, values: Collection[str]) -> None:
 def _texts_in(template: Any) -> Iterator[str]:
     if isinstance(template, str):
         yield template
-    elif isinstance(template, Mapping | list | tuple):
-        for item in template.values() if isinstance(template, Mapping) else template:
+    elif isinstance(template, Mapping):
+        yield from _texts_in(list(template.values()))
+    elif isinstance(template, list | tuple):
+        for item in template:
             yield from _texts_in(item)
 
 

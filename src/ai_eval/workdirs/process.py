@@ -15,7 +15,8 @@ from typing import IO
 from ai_eval.workdirs.janitor import GRACE_SECONDS, signal_group
 
 MAX_OUTPUT = 16 * 1024**2
-_MAX_STDERR = 200_000
+"""The most bytes that a program may print to stdout before it is stopped."""
+_KEPT_STDERR_BYTES = 200_000
 _POLL_SECONDS = 0.02
 _READ_SIZE = 1024**2  # the most that a pipe can hold
 
@@ -35,7 +36,7 @@ class ProcessResult:
     def how(self) -> str:
         """How the program ended, as words that follow its name in a message."""
         if self.overflowed:
-            return f"printed more than the limit of {MAX_OUTPUT >> 20} MiB"
+            return f"printed more than the limit of {MAX_OUTPUT // 1024**2} MiB"
         return f"was ended by signal {-self.status}" if self.status < 0 else f"exited with {self.status}"
 
 
@@ -50,6 +51,7 @@ def run_group(
     """Runs a program until it exits or `stop` is set.
 
     Whatever the program started is then killed too, even if it still holds the pipes open.
+    `tell_janitor` sends a line to the process that cleans up if this one is killed; see `janitor.py`.
     """
     pipe = subprocess.PIPE
     with subprocess.Popen(
@@ -60,9 +62,13 @@ def run_group(
         stdout = bytearray()
         stderr = bytearray()
         pipes = {process.stdout.fileno(): stdout, process.stderr.fileno(): stderr}
+
+        def must_stop() -> bool:
+            return stop.is_set() or len(stdout) > MAX_OUTPUT
+
         try:
             tell_janitor(f"+{process.pid}")
-            _read_until_done(process, pipes, lambda: stop.is_set() or len(stdout) > MAX_OUTPUT, stderr)
+            _read_until_done(process, pipes, must_stop, stderr)
         finally:
             signal_group(process.pid, signal.SIGKILL)
             tell_janitor(f"-{process.pid}")
@@ -103,4 +109,4 @@ def _read_until_done(
                     selector.unregister(key.fd)
                 elif len(pipes[key.fd]) <= MAX_OUTPUT:
                     pipes[key.fd] += chunk
-            del stderr[:-_MAX_STDERR]  # only its end is kept
+            del stderr[:-_KEPT_STDERR_BYTES]  # only its end is kept

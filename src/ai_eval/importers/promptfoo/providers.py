@@ -30,10 +30,12 @@ def read_providers(reader: ConfigReader) -> list[Provider | ScriptProvider]:
     """Returns the config's distinct providers, except those that can't be translated."""
     config = reader.config
     providers = []
-    for item in config.as_list("providers" if "providers" in config else "targets"):
+    key = "providers" if "providers" in config else "targets"
+    for item in config.as_list(key):
         place = item.place if isinstance(item, ConfigNode) else Place(config.place.file)
         with reader.translating(_describe(item, place), place):
-            for spec in as_list(item if is_script(item) else reader.resolve(item, place)):
+            resolved = item if is_script(item) else reader.resolve(item, place)
+            for spec in as_list(resolved):
                 with reader.translating(_describe(spec, place), place):
                     provider = _translate_subject(spec, place, reader)
                     if provider not in providers:

@@ -1,4 +1,7 @@
-"""The seam in `http.client`. urllib3 is built on it, so its live responses are watched here too."""
+"""Patches `http.client`, so that model calls made through it can be counted, recorded and replayed.
+
+urllib3 is built on `http.client`, so its live responses are watched here too.
+"""
 
 import functools
 import io
@@ -17,14 +20,15 @@ from ai_eval.trial.unseen import may_concern_a_trial
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _PENDING = "_ai_eval_pending"
-"""The attribute in which a connection holds its exchange, and any reply of ours, until it is asked for."""
+"""The attribute in which a connection keeps its exchange and our own reply, if any, for `getresponse`."""
 
 sent_by_urllib3: ContextVar[Exchange | None] = ContextVar("ai_eval_sent_by_urllib3", default=None)
+"""The exchange that urllib3 has begun for the request being sent, so that no second one is begun here."""
 
 
 @contextmanager
 def sending_through_urllib3(exchange: Exchange) -> Iterator[None]:
-    """Has the response that `http.client` gets within the `with` block shown to this exchange."""
+    """Passes to this exchange the response that `http.client` receives within the `with` block."""
     token = sent_by_urllib3.set(exchange)
     try:
         with exchange.watching_for_errors():
@@ -34,7 +38,7 @@ def sending_through_urllib3(exchange: Exchange) -> Iterator[None]:
 
 
 def patch_http_client(undo: ExitStack, client: Any) -> None:
-    """Wraps a connection's `request` and `getresponse` until `undo` is closed."""
+    """Wraps a connection's `request` and `getresponse` in the module `client`, until `undo` is closed."""
     send = client.HTTPConnection.request
     receive = client.HTTPConnection.getresponse
 
@@ -61,7 +65,11 @@ def patch_http_client(undo: ExitStack, client: Any) -> None:
 
     @functools.wraps(receive)
     def getresponse(connection: Any) -> Any:
-        exchange, reply = vars(connection).pop(_PENDING, (sent_by_urllib3.get(), None))
+        if _PENDING in vars(connection):
+            exchange, reply = vars(connection).pop(_PENDING)
+        else:
+            exchange = sent_by_urllib3.get()
+            reply = None
         if exchange is None:
             return receive(connection)
         if reply:
@@ -106,11 +114,12 @@ def _as_text(value: Any) -> str:
 
 
 def own_response(client: Any, reply: HttpReply, exchange: Exchange) -> Any:
-    """Returns our own reply as `http.client` would have read it from a socket."""
+    """Returns a reply that no server sent, such as a recorded one, as if it had been read from a socket."""
     lines = [f"HTTP/1.1 {reply.status} {HTTPStatus(reply.status).phrase}"]
     lines += [f"{name}: {value}" for name, value in reply.headers.items()]
     body = reply.body
     if exchange.is_partial_replay:
+        # The chunk that would end the body is left out, as the recording stops before the end.
         lines.append("transfer-encoding: chunked")
         body = b"%x\r\n%b\r\n" % (len(body), body) if body else b""
     else:
@@ -137,16 +146,19 @@ class _RecordedBytes(io.BytesIO):
 
 
 class _WatchedFile:
-    """Stands in for the file of a response's socket, which is closed when the body ends or is dropped."""
+    """Wraps the file of a response's socket, and passes the body to the exchange as it is read.
+
+    `http.client` closes that file when the body ends or is dropped.
+    """
 
     def __init__(self, response: Any, exchange: Exchange) -> None:
         self._file = response.fp
         self._exchange = exchange
-        self._length: int | None = response.length
+        self._left_in_body: int | None = response.length
         self._is_chunked: bool = response.chunked
         self._size_line = bytearray()
         self._left_in_chunk = 0
-        self._has_ended = self._length == 0
+        self._has_ended = self._left_in_body == 0
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._file, name)
@@ -154,17 +166,17 @@ class _WatchedFile:
     def read(self, size: int | None = -1) -> bytes:
         with self._exchange.watching_for_errors():
             data: bytes = self._file.read(size)
-        return self._take(data, is_last=size is None or size < 0 or len(data) < size)
+        return self._pass_on(data, is_last=size is None or size < 0 or len(data) < size)
 
     def read1(self, size: int = -1) -> bytes:
         with self._exchange.watching_for_errors():
             data: bytes = self._file.read1(size)
-        return self._take(data, is_last=size != 0 and not data)
+        return self._pass_on(data, is_last=size != 0 and not data)
 
     def readline(self, size: int = -1) -> bytes:
         with self._exchange.watching_for_errors():
             data: bytes = self._file.readline(size)
-        return self._take(data, is_last=size != 0 and not data)
+        return self._pass_on(data, is_last=size != 0 and not data)
 
     def readinto(self, buffer: Any) -> int:
         data = self.read(len(buffer))
@@ -175,22 +187,25 @@ class _WatchedFile:
         self._exchange.close()
         self._file.close()
 
-    def _take(self, data: bytes, is_last: bool) -> bytes:
-        """Shows the exchange the body in the data. `is_last` says that the socket has no more."""
+    def _pass_on(self, data: bytes, is_last: bool) -> bytes:
+        """Gives the exchange the part of the body in `data`. `is_last` says that the socket has no more."""
         if self._is_chunked:
-            self._take_chunks(data)
+            self._pass_on_chunks(data)
         else:
             self._exchange.feed(data)
-            if self._length is not None:
-                self._length -= len(data)
-            self._has_ended = is_last if self._length is None else self._length <= 0
+            if self._left_in_body is None:
+                self._has_ended = is_last
+            else:
+                self._left_in_body -= len(data)
+                self._has_ended = self._left_in_body <= 0
         if self._has_ended:
             self._exchange.end()
         elif is_last:
             self._exchange.fail()
         return data
 
-    def _take_chunks(self, data: bytes) -> None:
+    def _pass_on_chunks(self, data: bytes) -> None:
+        """Decodes a chunked body: a line gives each chunk's size in hexadecimal, and size 0 ends it."""
         while data and not self._has_ended:
             if self._left_in_chunk:
                 piece, data = data[: self._left_in_chunk], data[self._left_in_chunk :]

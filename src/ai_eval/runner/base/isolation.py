@@ -134,8 +134,9 @@ class Isolation:
         if event in ("open", "sqlite3.connect", "ctypes.dlopen", "os.chdir"):
             self._note_use(arguments[0])
         elif event == "subprocess.Popen":
-            _, words, folder, _ = arguments
-            for word in [folder, *(words if isinstance(words, list | tuple) else [words])]:
+            _, command, folder, _ = arguments
+            words = command if isinstance(command, list | tuple) else [command]
+            for word in [folder, *words]:
                 self._note_use(word)
         elif event == "socket.connect" and _is_this_machine(arguments[1]):
             self.called_this_machine = True
