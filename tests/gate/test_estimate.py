@@ -61,3 +61,16 @@ def test_the_estimate_follows_the_flags_and_names_what_it_leaves_out(project, pl
     project.write("new.eval.yaml", MODULE.replace("name: s", "name: new"))
     assert "Not estimated, as the baseline lacks them: new." in plan()
     assert "Least" not in project.cli("--plan").out
+
+
+def test_the_trials_of_a_critical_case_are_counted(project, server):
+    project.write("s.eval.yaml", "name: s\nmodel: small\ncases: [{input: '1', expected: ok, tags: [safety]}]")
+    project.write("ai-eval.toml", "[gate]\ncritical_tags = ['safety']\n")
+    model(server, lambda _: False)
+    project.write("main.json", json.dumps(project.run("--repeats", 5, env=server.environ).run))
+    text = project.cli("--plan", "--baseline", "main.json").out
+    assert "Least: 8 live trials" in text
+    assert int(re.search(r"Worst: (\d+) live", text)[1]) >= 48
+    assert len(project.run("--baseline", "main.json", env=server.environ).trials) == 8
+    assert "Least: 0 live trials" in project.cli("--plan", "--baseline", "main.json", "--reuse").out
+    assert "Least: 1 live trial" in project.cli("--plan", "--baseline", "main.json", "--no-recheck").out

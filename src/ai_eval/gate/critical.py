@@ -18,7 +18,7 @@ from ai_eval.gate.statistics import mean
 
 _LEVEL_BY_TRIALS = {8: 0.0005, 16: 0.0005, 28: 0.001, 48: 0.003}
 """The looks at a case, each with its chance of a false alarm. All critical cases of a run share these."""
-_FIRST_LOOK = min(_LEVEL_BY_TRIALS)
+FIRST_LOOK = min(_LEVEL_BY_TRIALS)
 LAST_LOOK = max(_LEVEL_BY_TRIALS)
 _CHANCE_WORTH_A_LOOK = {8: 1.0, 16: 0.25, 28: 0.05}
 """After each look but the last, how likely luck may make a fall that is still followed."""
@@ -36,7 +36,7 @@ def read_fall(
     """Tests the grades of the latest look that `attempts` reach. `tests` share the false alarms."""
     look = latest_look(attempts)
     if not look:
-        return cases.CaseAssessment(None, _FIRST_LOOK - attempts)
+        return cases.CaseAssessment(None, FIRST_LOOK - attempts)
     if not after or not is_below(mean(after) - mean(before), tolerance):
         return cases.CaseAssessment(None)
     chance = permutation_p([(before, after)])
@@ -108,7 +108,7 @@ class CriticalCases:
             return known if known.ungraded else replace(known, before=before)
         old_grades, new_grades = pairing.pairs[key][case_id]
         # Main's own replies got main's own grades. Further trials would be live, and show only drift.
-        if old_grades is new_grades and len(old_trials) < _FIRST_LOOK:
+        if old_grades is new_grades and len(old_trials) < FIRST_LOOK:
             return None
         attempts = self._attempts(case_id)
         look = latest_look(attempts)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ai_eval.core.results import SuiteResult, Trial
 from ai_eval.core.settings import GateSettings
-from ai_eval.gate import cases, means, thresholds
+from ai_eval.gate import cases, critical, means, thresholds
 from ai_eval.gate.renames import with_ids_of
 from ai_eval.gate.reuse import reusable_trials
 
@@ -76,9 +76,12 @@ class Estimate:
 
         reusable = reusable_trials(baseline)
         planned = suite.planned_attempts()
+        compared = _compared_critical_ids(suite, baseline) if recheck and suite.gate else set()
         for case_id, of_case in bills.items():
             free = sum(map(is_reused, reusable.get(case_id, ()))) if is_reused else 0
-            self.least += _least(of_case) * max(0, planned[case_id] - free)
+            # A critical case whose few old replies all answer it gets no live trial besides.
+            first_look = critical.FIRST_LOOK if case_id in compared and not free else 0
+            self.least += _least(of_case) * max(0, planned[case_id] - free, first_look)
         dearest = {case_id: _most(of_case) for case_id, of_case in bills.items()}
         attempts = planned
         if recheck and suite.gate:
@@ -99,11 +102,22 @@ def _most_attempts(
         rounds = max(rounds, _MOST_ROUNDS_WITH_BASE)
     suspects = cases.allowed_breaks(settings, len(bills)) + 1 + len(bills) // 50
     dearest_first = sorted(bills, key=lambda case_id: (-bills[case_id].dollars, -bills[case_id].calls))
-    rechecked = {*dearest_first[:suspects], *(case.id for case in suite.cases if case.critical)}
+    rechecks = dict.fromkeys(dearest_first[:suspects], _MOST_ATTEMPTS)
+    rechecks |= dict.fromkeys(_compared_critical_ids(suite, baseline), critical.LAST_LOOK)
     sides = 2 if settings.confirm_on_base else 1
     return {
-        case_id: sides * max(planned, rounds, _MOST_ATTEMPTS if case_id in rechecked else 0)
+        case_id: sides * max(planned, rounds, rechecks.get(case_id, 0))
         for case_id, planned in suite.planned_attempts().items()
+    }
+
+
+def _compared_critical_ids(suite: SuiteResult, baseline: SuiteResult) -> set[str]:
+    """Returns the unchanged cases that are critical on either side. The gate asks for more trials of them."""
+    old_cases = {case.id: case for case in baseline.cases}
+    return {
+        case.id
+        for case in suite.cases
+        if (old := old_cases.get(case.id)) and old.is_same_as(case) and (case.critical or old.critical)
     }
 
 
