@@ -47,9 +47,11 @@ class BaseEvidence:
 
     def can_check(self, key: str, case_id: str) -> bool:
         """Tells whether the base grades the case alike, and whether drift could have reached it here."""
-        if case_id in self._reused:
-            return False
-        return not self._is_started or (case_id in self._same_cases and key in self._same_metrics)
+        return self.can_measure(case_id) and (not self._is_started or key in self._same_metrics)
+
+    def can_measure(self, case_id: str) -> bool:
+        """Tells the same of the case's cost and latency, for which it does not matter how it is graded."""
+        return case_id not in self._reused and (not self._is_started or case_id in self._same_cases)
 
     def attempts(self, case_id: str) -> int:
         return self._attempts[case_id]

@@ -152,8 +152,7 @@ class ExpenseCheck:
     def _confirm_on_base(self, expense: Expense, meter: Meter, pairs: dict[str, Pair], limit: float) -> None:
         """Excuses the rise if the base has risen too, and this run is within the limit of the base."""
         base = BaseEvidence(self._pairing)
-        keys = [metric.key for metric in self._suite.metrics]
-        checked = [case_id for case_id in pairs if any(base.can_check(key, case_id) for key in keys)]
+        checked = list(filter(base.can_measure, pairs))
         if base.problem or not checked:
             return
         rounds_made = min(map(base.attempts, checked))

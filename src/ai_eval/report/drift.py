@@ -52,35 +52,23 @@ def base_remarks(run: Run) -> Iterator[Sentence]:
         return
     base = say("the base commit {}", run.base_commit[:7]) if run.base_commit else say("the base commit")
     this = "this PR" if run.origin.pull_request else "this change"
-    for suite in run.suites:
-        if suite.drifted:
-            fail = pluralize(len(suite.drifted), "case of {} does", "cases of {} do")
-            yield say(
-                f"{fail} worse on {{}} too, which was run just now: drift, not {this}.", suite.title, base
-            )
-        for metric in suite.metrics:
-            if metric.drift:
-                share = (
-                    f"drift, not {this}"
-                    if metric.drift.excuses_something
-                    else "drift explains only that part"
-                )
-                template = f"{{}} in {{}} is down to {percent(metric.drift.on_base)} on {{}} too: {share}."
-                yield say(template, metric.key, suite.title, base)
-
+    red_suites = _red_suites(run)
     unchecked: dict[tuple[str, str], list[Sentence]] = {}
-    for suite in _red_suites(run):
+    for suite in run.suites:
         on_base = suite.on_base
         problem = suite.comparison.base_problem if suite.comparison else ""
-        if on_base and problem:
+        is_red = any(suite is each for each in red_suites)
+        if drift := _what_drifted(suite, base, this):
+            rest = " For what is still red, the base shows no drift that explains it."
+            yield say("{}" + rest, drift) if is_red and not problem else drift
+        if not on_base or not is_red:
+            continue
+        if problem:
             unchecked.setdefault((problem, on_base.detail), []).append([name(suite.title)])
-        elif on_base and on_base.trials:
-            yield say(
-                "What is red in {} was checked on {}, which shows no drift that explains it.",
-                suite.title,
-                base,
-            )
-        elif on_base and _has_edits(run, suite):
+        elif on_base.trials and not drift:
+            template = "What is red in {} was checked on {}, which shows no drift that explains it."
+            yield say(template, suite.title, base)
+        elif not on_base.trials and _has_edits(run, suite):
             reason = "the base lacks those cases, or grades them in another way"
             unchecked.setdefault((reason, ""), []).append([name(suite.title)])
     for (problem, detail), titles in unchecked.items():
@@ -90,6 +78,21 @@ def base_remarks(run: Run) -> Iterator[Sentence]:
             from_prose(problem),
         )
         yield say("{} ({}).", sentence, name(detail, limit=300)) if detail else say("{}.", sentence)
+
+
+def _what_drifted(suite: SuiteResult, base: Sentence, this: str) -> Sentence:
+    """Returns one sentence on the cases and means that are worse on the base too. It is empty if none is."""
+    facts = [
+        say(f"{{}} is down to {percent(metric.drift.on_base)}", metric.key)
+        for metric in suite.metrics
+        if metric.drift
+    ]
+    if suite.drifted:
+        facts.insert(0, say(pluralize(len(suite.drifted), "case does worse", "cases do worse")))
+    if not facts:
+        return []
+    template = f"In {{}}, {{}} on {{}} too, which was run just now: that much is drift, not {this}."
+    return say(template, suite.title, joined(facts, " and "), base)
 
 
 def _has_edits(run: Run, suite: SuiteResult) -> bool:

@@ -46,6 +46,21 @@ def test_drift_is_named_and_a_break_beside_it_stays_red(project, server):
     result = repository.check()
     assert (result.code, result.suite["drifted"], result.suite["regressed"]) == (1, ["n1", "n2"], ["n7"])
     assert result.markdown.count("<summary>❌") == 1, "only the broken case is marked as a failure"
+    [remark] = [line for line in result.markdown.splitlines() if "base commit" in line]
+    assert "2 cases do worse" in remark and "For what is still red, the base shows no drift" in remark
+
+
+def test_a_drifted_cost_is_excused_beside_a_changed_evaluator(repository, server):
+    def suite(method):
+        return {"s.eval.yaml": module(extra=f"evaluators: [{{method: {method}, key: right}}]\n")}
+
+    repository.start_with(
+        files(**{"ai-eval.toml": CONFIRMING + "max_cost_rise = 0.25\n"}, **suite("exact_match"))
+    )
+    server.answer = lambda _: Says("ok", output=30)
+    repository.write(suite("contains"))
+    result = repository.check()
+    assert result.code == 0 and result.suite["cost"]["drifted"]
 
 
 def test_a_missed_threshold_is_excused_only_as_far_as_drift_explains_it(repository, server):
