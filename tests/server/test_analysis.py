@@ -79,7 +79,7 @@ def test_the_largest_fall_comes_first_and_a_slight_one_is_none(dashboard):
 def test_a_case_is_compared_by_the_mean_of_its_trials(dashboard):
     a = dashboard.upload(run_of({"level": ["yes", "no", "no"], "up": ["yes", "no", "no"]}, repeats=3))
     b = dashboard.upload(run_of({"level": ["no", "no", "yes"], "up": ["no", "yes", "yes"]}, repeats=3))
-    assert outcomes(dashboard.get("/comparison", a=a, b=b)) == {"up": "better", "level": "other output"}
+    assert outcomes(dashboard.get("/comparison", a=a, b=b)) == {"up": "better", "level": "same output"}
 
 
 def test_the_words_that_differ_are_marked(dashboard):
@@ -148,7 +148,8 @@ def test_history_has_whole_runs_in_order_and_by_branch(dashboard):
 
     assert points() == list(zip(ids, (1, 0.5, 1), strict=True))
     assert points(branch="main") == points()[::2] and points(runs=2) == points()[1:]
-    assert 'points="0.00,0.00 50.00,83.33 100.00,0.00"' in dashboard.page("/history", suite="quiz")
+    page = dashboard.page("/history", suite="quiz")
+    assert 'points="0.00,0.00 100.00,0.00"' in page and 'points="50.00,83.33"' in page
     dashboard.get("/history", 404, suite="other")
 
 

@@ -6,13 +6,15 @@ from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
+import msgspec
+
 from ai_eval.core.results import SCORE, CaseRecord, Metric, Trial, is_below
 from ai_eval.core.rules import settings_with
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.levels import Levels, share_false_alarms
 from ai_eval.gate.pairing import Pairing
 from ai_eval.gate.renames import with_ids_of
-from ai_eval.gate.statistics import case_means
+from ai_eval.gate.statistics import case_means, mean
 from ai_eval.gate.variants import level_between
 from ai_eval.report.dumps import case_name
 from ai_eval.report.rows import Result, change_text
@@ -48,6 +50,9 @@ class MetricPair:
     better: int
     same: int
     worse: int
+    compared_a: float | None
+    """A's mean over the compared cases, without errors. The change is from this to `compared_b`."""
+    compared_b: float | None
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,8 @@ class CasePair:
     """Its input and expected value, where both sides have the same."""
     a: Column
     b: Column
+    errors: int
+    """The number of its trials that errored, on both sides together."""
 
 
 @dataclass(frozen=True)
@@ -164,7 +171,8 @@ class _ComparedSuite:
     def _compare_metric(self, key: str, in_a: Metric | None, in_b: Metric | None) -> MetricPair:
         """Returns a metric's row, and notes the cases that moved far on it."""
         pairs = self._pairing.pairs.get(key, {})
-        means = zip(pairs, *case_means(list(pairs.values())), strict=True)
+        means_a, means_b = case_means(list(pairs.values()))
+        means = zip(pairs, means_a, means_b, strict=True)
         moves = {case_id: after - before for case_id, before, after in means if after != before}
         better = 0
         worse = 0
@@ -186,6 +194,8 @@ class _ComparedSuite:
             better=better,
             same=len(pairs) - better - worse,
             worse=worse,
+            compared_a=mean(means_a) if pairs else None,
+            compared_b=mean(means_b) if pairs else None,
         )
 
     def _describe_change(self, key: str, metric: Metric | None) -> tuple[str, int]:
@@ -206,8 +216,8 @@ class _ComparedSuite:
     def _group_by_outcome(self) -> dict[str, list[_ComparedCase]]:
         """Groups the cases. Among the better and the worse, those that moved furthest come first."""
         pairing = self._pairing
-        first_in_a = {trial.case: trial for trial in reversed(self._suite_a.trials)}
-        first_in_b = {trial.case: trial for trial in reversed(self._b.suite.trials)}
+        in_a = pairing.before.trials_by_case
+        in_b = pairing.after.trials_by_case
         errored = {
             trial.case for suite in (self._suite_a, self._b.suite) for trial in suite.trials if trial.error
         }
@@ -220,17 +230,19 @@ class _ComparedSuite:
         worst_move = {case_id: min(moves.values()) for case_id, moves in self._large_moves.items()}
 
         def outcome_of(case_id: str) -> str:
-            if case_id not in first_in_b:
-                return "only in A" if case_id in first_in_a else "not run"
-            if case_id not in first_in_a:
+            if case_id not in in_b:
+                return "only in A" if case_id in in_a else "not run"
+            if case_id not in in_a:
                 return "only in B"
+            if case_id not in changed and worst_move.get(case_id, 0) < 0:
+                return "worse"  # by the trials that did not error
             if case_id in errored:
                 return "error"
             if case_id in changed:
                 return "changed"
             if case_id in worst_move:
-                return "better" if worst_move[case_id] > 0 else "worse"
-            if output_and_diff(first_in_a[case_id]) == output_and_diff(first_in_b[case_id]):
+                return "better"
+            if _distinct_outputs(in_a[case_id]) == _distinct_outputs(in_b[case_id]):
                 return "same output"
             return "other output"
 
@@ -265,6 +277,9 @@ class _ComparedSuite:
     ) -> CasePair:
         a = _column(self._a, self._cases_a.get(case.id), trials_a)
         b = _column(self._b, self._cases_b.get(case.id), trials_b)
+        for key, pairs in self._pairing.pairs.items():
+            if case.id in pairs:  # An error counts as 0 in a run's own means, but is not compared.
+                a.means[key], b.means[key] = map(mean, pairs[case.id])
         shared = [block for block in a.blocks if block.title in ("Input", "Expected") and block in b.blocks]
         return CasePair(
             suite=self._title,
@@ -276,7 +291,13 @@ class _ComparedSuite:
             shared=shared,
             a=_without(a, shared),
             b=_without(b, shared),
+            errors=sum(trial.case == case.id and bool(trial.error) for trial in (*trials_a, *trials_b)),
         )
+
+
+def _distinct_outputs(trials: list[Trial]) -> set[bytes]:
+    """Returns what the trials produced, whatever their order and number."""
+    return {msgspec.json.encode(output_and_diff(trial), order="sorted") for trial in trials}
 
 
 def _column(variant: StoredVariant, case: CaseRecord | None, page_trials: list[Trial]) -> Column:

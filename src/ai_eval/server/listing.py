@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from ai_eval.core.results import is_below
 from ai_eval.server.paging import PAGE_SIZE, Page, page_of
 from ai_eval.server.workspace import Workspace
 from ai_eval.store.archive import RunIndex, RunListing
@@ -24,9 +25,32 @@ class Scores:
     models: list[str]
     means: dict[str, float | None]
     thresholds: dict[str, float]
+    own_verdict: str | None
+    """The verdict on this suite alone, where `verdict` is that on the whole run."""
+    blamed: list[str]
+    """The keys of the metrics that made the run red."""
+    altered: bool
+    """True if the run was uploaded and failed `ai-eval verify`."""
+
+    def standing(self) -> str | None:
+        """Returns the word that pages mark this suite with. An altered run's verdict is not to be trusted."""
+        return "altered" if self.altered else self.own_verdict
+
+    def failing_metrics(self) -> list[str]:
+        """Returns the keys of the metrics that are blamed, or under their thresholds."""
+        return [
+            key
+            for key, mean in self.means.items()
+            if key in self.blamed or (mean is not None and is_below(mean, self.thresholds[key]))
+        ]
+
+    def needs_a_look(self) -> bool:
+        return self.own_verdict in ("fail", "error") or bool(self.failing_metrics())
 
     def worst_metric(self) -> str | None:
-        """Returns the key of the metric that is least above its threshold, or None if none has a mean."""
+        """Returns the key of a blamed metric, or else of that which is least above its threshold."""
+        if self.blamed:
+            return self.blamed[0]
         margins = {key: mean - self.thresholds[key] for key, mean in self.means.items() if mean is not None}
         return min(margins, key=lambda key: margins[key], default=None)
 
@@ -46,6 +70,8 @@ class ListedRun:
     planned: int
     """The number of trials that it will have, not counting rechecks."""
     suites: list[Scores]
+    altered: bool
+    """True if it was uploaded and failed `ai-eval verify`."""
 
 
 def scores_of(summary: SuiteSummary) -> Scores:
@@ -61,6 +87,9 @@ def scores_of(summary: SuiteSummary) -> Scores:
         models=summary.served,
         means={metric.key: metric.mean for metric in summary.means},
         thresholds={metric.key: metric.threshold for metric in summary.means},
+        own_verdict=summary.own_verdict or summary.verdict,
+        blamed=summary.blamed,
+        altered=summary.altered,
     )
 
 
@@ -76,6 +105,7 @@ def listed_run(entry: RunListing) -> ListedRun:
         trials=entry.trials,
         planned=sum(suite.planned for suite in suites),
         suites=list(map(scores_of, suites)),
+        altered=any(suite.altered for suite in suites),
     )
 
 

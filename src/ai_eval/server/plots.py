@@ -27,9 +27,10 @@ class Dot:
 
 @dataclass(frozen=True)
 class Series:
-    """One variant's line through its runs."""
+    """One variant's line through its runs on one branch."""
 
     variant: str | None
+    branch: str | None
     colour: int
     path: str
     """The `points` of an SVG polyline."""
@@ -87,13 +88,17 @@ def _plot(key: str, points: list[Scores], x_by_run: dict[str, float], ticks: lis
         for point, mean in scored
     ]
     series = []
-    # Variants are numbered over all metrics, so that each has the same colour in every chart.
-    for index, variant in enumerate(dict.fromkeys(point.variant for point in points)):
-        own_dots = [dot for dot in dots if dot.scores.variant == variant]
+    # Lines are numbered over all metrics, so that each has the same colour in every chart.
+    dots_by_line: dict[tuple[str | None, str | None], list[Dot]] = {
+        (point.variant, point.branch): [] for point in points
+    }
+    for dot in dots:
+        dots_by_line[dot.scores.variant, dot.scores.branch].append(dot)
+    for index, ((variant, branch), own_dots) in enumerate(dots_by_line.items()):
         if own_dots:
             path = _polyline([(dot.x, dot.y) for dot in own_dots])
             series.append(
-                Series(variant, index % COLOURS, path, dots=own_dots[-_MOST_DOTS:], last=own_dots[-1])
+                Series(variant, branch, index % COLOURS, path, dots=own_dots[-_MOST_DOTS:], last=own_dots[-1])
             )
     bands = 2 if floor in (0.4, 0.9) else 4  # so that the lines fall on round figures
     return Plot(

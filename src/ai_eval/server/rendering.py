@@ -15,7 +15,7 @@ from ai_eval.report.hypertext import mark
 from ai_eval.report.words import bar, duration, grade_text, name, percent, visible
 from ai_eval.util.values import pluralize
 
-_TONE_BY_STATE = {"pass": "pass", "fail": "fail", "error": "error", "interrupted": "warn"}
+_TONE_BY_STATE = {"pass": "pass", "fail": "fail", "error": "error", "interrupted": "warn", "altered": "error"}
 _MOST_WORDS_TO_DIFF = 300
 
 _MarkedText = list[tuple[bool, str]]

@@ -20,6 +20,7 @@ from ai_eval.report.rows import Result
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import plain
 from ai_eval.server.paging import Page, on_page, page_of
+from ai_eval.util.values import text_of
 
 MAX_BLOCK_LENGTH = 20_000
 """The most characters that are shown of each part of a case. An export has the rest."""
@@ -253,12 +254,13 @@ def blocks_of(dump: Dump) -> list[Block]:
 
 
 def _trial_text(trial: Trial) -> str:
-    output = trial.output if trial.answered else ""
+    output = text_of(trial.output) if trial.answered else ""
     return f"{trial.error or ''}\n{output}".lower()
 
 
 def _case_text(case: CaseRecord) -> str:
-    return f"{case.id}\n{case.label or ''}\n{case.input}\n{case.expected or ''}".lower()
+    parts = (case.id, case.label, case.input, case.expected)
+    return "\n".join(text_of(part) for part in parts if part is not None).lower()
 
 
 def _grades_on_metric(outcome: CaseOutcome, key: str, threshold: float) -> Graded:

@@ -16,12 +16,12 @@ from ai_eval.server.errors import ConflictError, NotFoundError
 from ai_eval.server.run_view import RunView
 from ai_eval.store.archive import RunIndex, RunListing
 from ai_eval.store.database import Store
+from ai_eval.store.summaries import ALTERED
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import MAX_DEPTH
 
 _RUNS_KEPT_IN_MEMORY = 6
 _MAX_NESTING = 2 * MAX_DEPTH
-_ALTERED = "This run was altered before it was uploaded: `ai-eval verify` on its file says how."
 
 
 class Workspace:
@@ -73,8 +73,8 @@ class Workspace:
         _check_depth(run)
         _check_upload(run)
         is_sealed = any(suite.record for suite in run.suites)
-        if is_sealed and any(find_alterations(run)) and _ALTERED not in run.notes:
-            run.notes.append(_ALTERED)
+        if is_sealed and any(find_alterations(run)) and ALTERED not in run.notes:
+            run.notes.append(ALTERED)
         for suite in run.suites:
             suite.sort_trials()
         with self.store() as store:

@@ -11,6 +11,7 @@ from ai_eval.store.database import Store, run_state
 from ai_eval.store.summaries import SuiteSummary, Tally, write_summaries
 
 _SUMMARY = msgspec.json.Decoder(SuiteSummary)
+_IS_REGRADE = "json_extract(CAST(summary AS TEXT), '$.kind') = 'regrade'"
 _MATCHING = """FROM runs WHERE (:state IS NULL OR :state = iif(finished, verdict, 'unfinished'))
     AND (:suite IS NULL OR number IN (SELECT run FROM summaries WHERE suite = :suite))
     AND (:text IS NULL OR instr(id, :text) OR number IN (
@@ -35,8 +36,9 @@ class RunIndex:
     store: Store
 
     def catch_up(self) -> None:
-        """Summarises the runs that were stored by version 1 of the database, which had no summaries."""
-        query = "SELECT number, id FROM runs WHERE number NOT IN (SELECT run FROM summaries)"
+        """Summarises the runs that an older release stored with no summary, or without a suite's verdict."""
+        query = """SELECT number, id FROM runs WHERE NOT EXISTS (SELECT 1 FROM summaries WHERE run = number
+            AND (NOT finished OR json_type(CAST(summary AS TEXT), '$.own_verdict') NOT NULL))"""
         for number, id in self.store.rows(query):
             if run := self.store.get(id):
                 with self.store.transaction() as database:
@@ -73,7 +75,7 @@ class RunIndex:
         rows = self.store.rows(
             "SELECT suite, count(DISTINCT run) FROM summaries GROUP BY suite ORDER BY suite"
         )
-        newest = "suite = ? ORDER BY whole DESC, started DESC, position LIMIT 1"
+        newest = f"suite = ? ORDER BY whole DESC, {_IS_REGRADE}, started DESC, position LIMIT 1"
         return [(summary, runs) for suite, runs in rows for summary in self._summaries(newest, (suite,))]
 
     def recent(self, limit: int) -> list[SuiteSummary]:
@@ -93,16 +95,17 @@ class RunIndex:
         return [branch for (branch,) in rows]
 
     def history(
-        self, suite: str, runs: int, branch: str | None = None, judged: bool = False
+        self, suite: str, runs: int, branch: str | None = None, judged: bool = False, regrades: bool = True
     ) -> list[SuiteSummary]:
         """Returns the summaries of a suite's newest runs of all its cases, the oldest first."""
         return self._summaries(
-            """suite = :suite AND run IN (
+            f"""suite = :suite AND run IN (
                 SELECT run FROM summaries JOIN runs ON run = number
                 WHERE suite = :suite AND whole AND judged >= :judged AND (:branch IS NULL OR branch = :branch)
+                    AND (:regrades OR NOT {_IS_REGRADE})
                 GROUP BY run ORDER BY started DESC, run DESC LIMIT :runs)
             ORDER BY started, run, position""",
-            {"suite": suite, "runs": runs, "branch": branch, "judged": judged},
+            {"suite": suite, "runs": runs, "branch": branch, "judged": judged, "regrades": regrades},
         )
 
     def tally(self, summary: SuiteSummary) -> Tally:

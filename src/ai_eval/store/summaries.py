@@ -9,9 +9,12 @@ import msgspec
 from msgspec import Struct
 
 from ai_eval.core.results import SuiteResult, is_below
-from ai_eval.core.run import Run
+from ai_eval.core.run import Run, Verdict
+from ai_eval.gate.causes import Cause, causes, verdict_of
 
 Kind = Literal["run", "controls", "regrade"]
+ALTERED = "This run was altered before it was uploaded: `ai-eval verify` on its file says how."
+"""The note that a run gets when its upload does not match its records."""
 
 
 class Mean(Struct, frozen=True):
@@ -43,6 +46,11 @@ class SuiteSummary(Struct, frozen=True):
     """Up to three of the models that the provider said had answered."""
     means: list[Mean]
     kind: Kind = "run"
+    own_verdict: str | None = None
+    """The verdict on this suite alone, where `verdict` is that on the whole run."""
+    blamed: list[str] = []
+    """The keys of the metrics that made the run red."""
+    altered: bool = False
 
     @property
     def side(self) -> str:
@@ -64,9 +72,10 @@ class Tally(Struct, frozen=True, omit_defaults=True):
 def write_summaries(database: sqlite3.Connection, number: int, run: Run) -> None:
     """Stores a summary and a tally for each suite of the run, whose row has this number."""
     whole = run.finished and not run.selection.some_cases and not run.controls
+    deciding = [cause for cause in causes(run) if not cause.excused] if run.verdict else []
     for position, suite in enumerate(run.suites):
         tally = _tally(suite) if run.finished else Tally()
-        summary = _summary(run, position, suite)
+        summary = _summary(run, position, suite, deciding)
         row = (
             number,
             position,
@@ -81,7 +90,9 @@ def write_summaries(database: sqlite3.Connection, number: int, run: Run) -> None
         database.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
 
-def _summary(run: Run, position: int, suite: SuiteResult) -> SuiteSummary:
+def _summary(run: Run, position: int, suite: SuiteResult, deciding: list[Cause]) -> SuiteSummary:
+    own_causes = [cause for cause in deciding if _concerns(cause, suite)]
+    own_verdict: Verdict | None = verdict_of(own_causes) if deciding else run.verdict
     return SuiteSummary(
         run=run.id,
         position=position,
@@ -99,7 +110,19 @@ def _summary(run: Run, position: int, suite: SuiteResult) -> SuiteSummary:
         served=sorted({model for trial in suite.trials for model in trial.served})[:3],
         means=[Mean(metric.key, metric.mean, metric.threshold) for metric in suite.metrics],
         kind=_kind(run),
+        own_verdict=own_verdict,
+        blamed=[cause.metric.key for cause in own_causes if cause.metric],
+        altered=ALTERED in run.notes,
     )
+
+
+def _concerns(cause: Cause, suite: SuiteResult) -> bool:
+    """Tells whether the suite has a part in one cause of its run's verdict."""
+    if cause.suite:
+        return cause.suite is suite
+    if cause.kind in ("errors", "mostly_errors"):
+        return suite.gate and any(trial.error for trial in suite.trials)
+    return cause.kind != "gone"
 
 
 def _kind(run: Run) -> Kind:

@@ -1,0 +1,96 @@
+"""What the pages show, in a browser, is right and complete."""
+
+import re
+import sqlite3
+from contextlib import closing
+
+import pytest
+from playwright.sync_api import expect
+from support.dashboard import run_of
+
+from ai_eval import Case, Suite, run, scorer
+from ai_eval.integrity.sealing import seal
+from ai_eval.store.archive import RunIndex
+from ai_eval.store.database import Store
+
+
+@pytest.fixture
+def tab(browser):
+    with closing(browser.new_page()) as page:
+        yield page
+
+
+def test_compare_shows_a_worse_case_despite_an_error_and_its_figures_add_up(tab, dashboard):
+    def task(id, trial):
+        if id == "worse" and trial.attempt == 1:
+            raise OSError("down")
+        return {"worse": "no", "later": "yes" + "!" * (trial.attempt - 1)}.get(id, "yes")
+
+    a = dashboard.upload(run_of({"worse": "yes", "later": "yes", "old": "no"}, repeats=2))
+    cases = [Case(id, "yes", id=id) for id in ("worse", "later", "new")]
+    b = dashboard.upload(run(Suite("quiz", cases, task=task, repeats=2)))
+    tab.goto(f"{dashboard.url}/compare?a={a}&b={b}")
+    figures = [re.compile(text) for text in (r"^100.0%66.7% in its run", r"^50.0%", r"^−50.0 ", r"^0–1–1")]
+    expect(tab.locator("td.number")).to_have_text(figures)
+    expect(tab.locator(".case .fate")).to_have_text(["worse", "other output", "only in A", "only in B"])
+    expect(tab.locator(".case summary").first).to_contain_text("1 trial errored")
+    tab.get_by_role("link", name="worse 1").click()
+    tab.get_by_role("searchbox").fill("yes")
+    tab.get_by_role("button", name="Filter").click()
+    tab.wait_for_url(re.compile("search=yes"))
+    expect(tab.locator(".case .fate")).to_have_text(["worse"])
+
+
+def test_history_keeps_branches_apart_and_says_what_it_counted(tab, dashboard):
+    ids = []
+    for number, branch in enumerate(("main", "trial", "main")):
+        stored = run_of({"flips": "no" if number % 2 else "yes"}, branch=branch, subject=str(number))
+        ids.append(dashboard.upload(stored))
+    regrade = run_of({"flips": "no"}, branch="main")
+    regrade.source = ids[0]
+    seal(regrade)
+    dashboard.upload(regrade)
+    tab.goto(f"{dashboard.url}/history?suite=quiz")
+    expect(tab.locator(".dot")).to_have_count(3)
+    expect(tab.locator(".key.series")).to_have_text(["main, last 100.0%", "trial, last 0.0%"])
+    expect(tab.get_by_role("link", name="What changed")).to_have_attribute(
+        "href", f"/compare?a={ids[0]}.0&b={ids[2]}.0"
+    )
+    expect(tab.locator(".empty h3")).to_have_text("None found in the last 3 runs")
+    expect(tab.locator("h2:text('Back and forth') ~ .list b")).to_have_text("flips")
+
+    answers = {"a-rarely": ["no", "yes", "yes", "yes"], "b-often": ["no", "yes"]}
+    dashboard.upload(run_of(answers, repeats=4))
+    flakiest = dashboard.get("/history", suite="quiz")["flakiest"]
+    assert [(case["id"], case["rate"]) for case in flakiest] == [("b-often", 0.5), ("a-rarely", 0.25)]
+
+
+def test_lists_show_what_fails_and_blame_nothing_else(tab, dashboard, tmp_path):
+    metrics = [scorer(f"m{number}", lambda output: 1) for number in range(3)]
+    dashboard.upload(run_of({"a": "yes"}, evaluators=[*metrics, scorer("last", lambda output: 0)]))
+    answers = {"s1": "yes", "s2": "yes", "s3": "yes", "s4": "yes", "s5": "no"}
+    dashboard.upload(
+        run([Suite(name, [Case(says, "yes")], task=lambda said: said) for name, says in answers.items()])
+    )
+    forged = run_of({"a": "no"}, name="forged").to_dict()
+    dashboard.post("/uploads", **{**forged, "verdict": "pass"})
+
+    def check(url):
+        tab.goto(url)
+        expect(tab.locator(".entry .fate")).to_have_text(["altered", "fail", "fail"])
+        expect(tab.locator(".entry .grade.fail")).to_have_text(["score 0.0%", "s5 0.0%", "last 0.0%"])
+        for suite, mark in (("s1", "pass"), ("s5", "fail"), ("forged", "error")):
+            tab.goto(f"{url}/history?suite={suite}")
+            expect(tab.locator("td .mark")).to_have_class(f"mark {mark}")
+            expect(tab.locator(".dot.red")).to_have_count(int(mark != "pass"))
+
+    check(dashboard.url)
+    file = tmp_path / ".ai-eval" / "runs.db"
+    with closing(sqlite3.connect(file)) as database, database:  # as the first release wrote its summaries
+        database.execute(
+            """UPDATE summaries SET summary =
+            CAST(json_remove(CAST(summary AS TEXT), '$.own_verdict', '$.blamed', '$.altered') AS BLOB)"""
+        )
+    with closing(Store(file.parent)) as store:
+        RunIndex(store).catch_up()
+    check(dashboard.url)
