@@ -12,6 +12,7 @@ from ai_eval.core.run import Run
 from ai_eval.gate.causes import has_too_many_errors
 from ai_eval.gate.statistics import mean
 from ai_eval.report.dumps import Dump, SuiteDumps, error_summary, trial_counts, worst_findings
+from ai_eval.report.images import image_sections
 from ai_eval.report.panels import Section
 from ai_eval.report.rows import GOT_WORSE, Result, suite_rows
 from ai_eval.report.view import View
@@ -146,6 +147,7 @@ class SuiteCases(SuiteDumps):
             trial = min(outcome.trials, key=lambda trial: _trial_order(trial, outcome.finding))
             if trial.error:
                 sections.append(self._sections.error(trial))
+            sections += image_sections(trial, outcome.finding, self._baseline)
             sections += self._sections.of_trial(outcome.case, trial, None if trial.error else outcome.finding)
             sections += self._other_comments(trial, [section.title for section in sections])
             sections += self._other_outputs(outcome.trials, trial)

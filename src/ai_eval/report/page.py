@@ -8,6 +8,7 @@ from typing import Any
 from markupsafe import Markup
 from msgspec.structs import replace
 
+from ai_eval.core.blobs import blob_digest
 from ai_eval.core.results import Grade, SuiteResult, is_below
 from ai_eval.core.run import Run
 from ai_eval.report.cases import FATES, CaseOutcome, SuiteCases
@@ -15,13 +16,17 @@ from ai_eval.report.chart import chart
 from ai_eval.report.dumps import case_name, drop_of
 from ai_eval.report.hypertext import asset, macros, templates
 from ai_eval.report.layout import panels_above_dumps, panels_below_dumps
+from ai_eval.report.panels import Section
 from ai_eval.report.rows import Result
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import grade_text, name, plain, visible
+from ai_eval.util.images import image_as_data_url
 
 _MAX_SECTION_CHARACTERS = 20_000
 _CASE_ORDER = ("error", "fail", "warn", "info", "pass")
 
+_ImageUrls = dict[str, str | None]
+"""The data URL of each image by its digest, so that the page holds it once."""
 _ShownGrade = tuple[str, Result]
 """The text of a grade, and the result that gives its colour."""
 
@@ -73,12 +78,17 @@ def _policy_hash(source: str) -> str:
 def _case_data(run: Run, view: View) -> dict[str, Any]:
     """Returns every case, worst first, as the data that `cases.js` draws a screenful at a time."""
     fate_ranks = {fate: rank for rank, fate in enumerate(FATES.values())}
-    cases = [case for index, suite in enumerate(run.suites) for case in _cases(run, suite, index, view)]
+    images: _ImageUrls = {}
+    cases = [
+        case for index, suite in enumerate(run.suites) for case in _cases(run, suite, index, view, images)
+    ]
     cases.sort(key=lambda case: (_CASE_ORDER.index(case["result"]), fate_ranks[case["fate"]]))
-    return {"suites": [name(suite.title).text for suite in run.suites], "cases": cases}
+    return {"suites": [name(suite.title).text for suite in run.suites], "cases": cases, "images": images}
 
 
-def _cases(run: Run, suite: SuiteResult, suite_index: int, view: View) -> Iterator[dict[str, Any]]:
+def _cases(
+    run: Run, suite: SuiteResult, suite_index: int, view: View, images: _ImageUrls
+) -> Iterator[dict[str, Any]]:
     cases = SuiteCases(run, suite, view, _MAX_SECTION_CHARACTERS)
     thresholds = {metric.key: metric.threshold for metric in suite.metrics}
     tags = {id: tag for tag in ("new", "changed", "renamed") for id in getattr(suite.comparison, tag, ())}
@@ -97,13 +107,21 @@ def _cases(run: Run, suite: SuiteResult, suite_index: int, view: View) -> Iterat
                 for key, mean in outcome.means.items()
             ],
             "trials": list(_grades_by_trial(outcome, thresholds)),
-            "sections": [
-                [plain(section.title), section.body, section.language]
-                for section in dump.sections
-                if section.body
-            ],
+            "sections": [_section_data(section, images) for section in dump.sections if section.body],
             "command": dump.command,
         }
+
+
+def _section_data(section: Section, images: _ImageUrls) -> list[Any]:
+    """Returns the arguments of `block` in cases.js, and adds the section's images to `images`."""
+    figures = []
+    for figure in section.figures:
+        digest = blob_digest(figure.image)
+        if digest not in images:
+            images[digest] = image_as_data_url(figure.image)
+        figures.append([figure.caption, digest])
+    text = [plain(section.title), section.body, section.language]
+    return [*text, figures] if figures else text
 
 
 def _grades_by_trial(

@@ -92,6 +92,14 @@ class TitledBullets:
 
 
 @dataclass(frozen=True)
+class Figure:
+    """An image file with its caption."""
+
+    caption: str
+    image: bytes
+
+
+@dataclass(frozen=True)
 class Section:
     """A titled piece of text that is shown exactly as it is, such as an output or a diff."""
 
@@ -99,6 +107,8 @@ class Section:
     body: str
     language: str = "text"
     """With "diff", the lines that start with `-` and `+` are coloured."""
+    figures: tuple[Figure, ...] = ()
+    """Images that a page's list of cases draws side by side, in place of the body."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 {
   const SCREENFUL = 100;
   const root = document.getElementById("cases");
-  const { suites, cases } = JSON.parse(document.getElementById("case-data").textContent);
+  const { suites, cases, images } = JSON.parse(document.getElementById("case-data").textContent);
   const [search, suiteChoice, chips, count, list, more] =
     ["input", "select", ".chips", ".count", ".list", ".more"].map((selector) => root.querySelector(selector));
   const chosen = new Set();
@@ -18,7 +18,13 @@
   const number = (value) => value.toLocaleString("en");
   const labels = (item) => (item.tag ? [item.fate, item.tag] : [item.fate]);
 
-  function block(title, body, language) {
+  function figure([caption, digest]) {
+    const image = Object.assign(make("img"), { src: images[digest], alt: `Image: ${caption}` });
+    return make("figure", "", make("figcaption", "", caption), image);
+  }
+
+  function block(title, body, language, figures) {
+    if (figures) return make("div", "block wide", make("h3", "", title), make("div", "figures", ...figures.map(figure)));
     const text = make("pre");
     if (language !== "diff") text.append(body);
     else {
