@@ -305,7 +305,7 @@ def _column(variant: StoredVariant, case: CaseRecord | None, page_trials: list[T
         return Column({}, [])
     trials = [trial for trial in page_trials if trial.case == case.id]
     outcome, dump = variant.run_view.without_findings(variant.position, case, trials)
-    return Column(outcome.means, blocks_of(dump))
+    return Column(outcome.means, blocks_of(dump, variant.run.id))
 
 
 def _without(column: Column, blocks: list[Block]) -> Column:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from itertools import dropwhile, groupby
 
 from fastapi import APIRouter, Request
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, Response
 from markupsafe import Markup
 
+from ai_eval.core.run import blobs_in
 from ai_eval.report.formats import FORMATS
 from ai_eval.report.page import banner
 from ai_eval.server import api
@@ -25,6 +26,7 @@ from ai_eval.store.endpoints import KEY_VARIABLE
 from ai_eval.store.suites import Suites
 from ai_eval.store.summaries import SuiteSummary
 from ai_eval.store.votes import Votes
+from ai_eval.util.images import image_type
 
 _MOST_OPTIONS = 1000
 
@@ -84,6 +86,16 @@ def run_page(
         can_cancel=services.launcher.is_running(id),
         formats=FORMATS,
     )
+
+
+@router.get("/runs/{id}/images/{digest}")
+def image(services: InjectedServices, id: str, digest: str) -> Response:
+    """Serves an image of a run. Its other files, such as HTML and SVG, could run scripts, and are refused."""
+    run = services.workspace.run_view(id).run
+    content = next((blobs[digest] for blobs in blobs_in(run) if digest in blobs), b"")
+    if not (media_type := image_type(content)):
+        raise NotFoundError("the run has no such image")
+    return Response(content, media_type=media_type)
 
 
 @router.get("/start")

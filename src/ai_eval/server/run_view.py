@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from ai_eval.core.blobs import blob_digest
 from ai_eval.core.results import CaseRecord, Grade, Trial, is_below
 from ai_eval.core.run import Run
 from ai_eval.report.cases import FATES, CaseOutcome, SuiteCases
@@ -16,6 +17,7 @@ from ai_eval.report.chart import chart
 from ai_eval.report.dumps import Dump, case_name, drop_of, worst_findings
 from ai_eval.report.headline import headline
 from ai_eval.report.page import report_html
+from ai_eval.report.panels import Figure
 from ai_eval.report.rows import Result
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import plain
@@ -32,12 +34,21 @@ OutputAndDiff = tuple[Any, str]
 
 
 @dataclass(frozen=True)
+class ImageLink:
+    """An image's caption, and where the dashboard serves it."""
+
+    caption: str
+    url: str
+
+
+@dataclass(frozen=True)
 class Block:
     """One part of a case, such as its input or its output."""
 
     title: str
     body: str
     language: str
+    images: tuple[ImageLink, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -240,7 +251,7 @@ class RunView:
             outcome=FATES[outcome.fate],
             summary=" · ".join(filter(None, summary)),
             grades=[_grades_on_metric(outcome, key, thresholds.get(key, 0)) for key in outcome.means],
-            blocks=blocks_of(dump),
+            blocks=blocks_of(dump, self.run.id),
             command=dump.command,
         )
 
@@ -249,8 +260,15 @@ def output_and_diff(trial: Trial) -> OutputAndDiff:
     return trial.output, trial.work.diff if trial.work else ""
 
 
-def blocks_of(dump: Dump) -> list[Block]:
-    return [Block(plain(part.title), part.body, part.language) for part in dump.sections if part.body]
+def blocks_of(dump: Dump, run_id: str) -> list[Block]:
+    def link(figure: Figure) -> ImageLink:
+        return ImageLink(figure.caption, f"/runs/{run_id}/images/{blob_digest(figure.image)}")
+
+    return [
+        Block(plain(part.title), part.body, part.language, tuple(map(link, part.figures)))
+        for part in dump.sections
+        if part.body
+    ]
 
 
 def _trial_text(trial: Trial) -> str:
