@@ -5,13 +5,13 @@ from urllib.parse import quote
 
 from ai_eval.github.client import Client, DeniedError
 from ai_eval.github.resources import (
+    Account,
     Artifact,
     Comment,
     Commit,
     CommitComparison,
     IssueEvent,
     Pull,
-    User,
     WorkflowRun,
 )
 
@@ -87,6 +87,6 @@ class Repository:
     def token_owner(self) -> str | None:
         """Returns the login of a personal token's owner, or None for a workflow's or an app's token."""
         try:
-            return self._client.request("GET", "/user", User).login
+            return self._client.request("GET", "/user", Account).login
         except DeniedError:
             return None

@@ -12,7 +12,7 @@ LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 """Stands in for a missing time, so that the object sorts as the oldest."""
 
 
-class User(Struct, frozen=True):
+class Account(Struct, frozen=True):
     """A GitHub account. Its `type` is "Bot" for an app."""
 
     login: str
@@ -56,14 +56,14 @@ class IssueEvent(Struct, frozen=True):
     event: str = ""
     created_at: Moment = LONG_AGO
     label: Label | None = None
-    actor: User | None = None
+    actor: Account | None = None
 
 
 class Comment(Struct, frozen=True):
     """A comment in a pull request's conversation."""
 
     id: int
-    user: User | None = None
+    user: Account | None = None
     body: str = ""
 
 
@@ -79,7 +79,7 @@ class WorkflowRun(Struct, frozen=True):
     path: str = ""
     created_at: Moment = LONG_AGO
     run_started_at: Moment | None = None
-    actor: User | None = None
+    actor: Account | None = None
     repository: RepositoryRef | None = None
     head_repository: RepositoryRef | None = None
 

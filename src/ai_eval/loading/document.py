@@ -23,7 +23,7 @@ _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 @dataclass(frozen=True)
-class Document:
+class ParsedDocument:
     """A parsed file."""
 
     value: Any
@@ -97,7 +97,7 @@ def read_data(path: Path, shown: str) -> str:
     return text
 
 
-def read_document(path: Path, shown: str, text_keys: Collection[str] = ()) -> Document:
+def read_document(path: Path, shown: str, text_keys: Collection[str] = ()) -> ParsedDocument:
     """Parses a file by its extension. `text_keys` are further keys under which YAML likely holds prose."""
     text = read_data(path, shown)
     try:
@@ -116,18 +116,18 @@ def _with_no_break_space_advice(problem: Problem, text: str) -> Problem:
     return problem
 
 
-def _parse(text: str, suffix: str, shown: str, text_keys: Collection[str]) -> Document:
+def _parse(text: str, suffix: str, shown: str, text_keys: Collection[str]) -> ParsedDocument:
     match suffix:
         case ".toml":
             return _read_toml(text, shown)
         case ".json" if text.strip():
-            return Document(parse_json(text, shown), _json_line_finder(text))
+            return ParsedDocument(parse_json(text, shown), _json_line_finder(text))
         case ".json":
-            return Document(None, lambda path: 1)
+            return ParsedDocument(None, lambda path: 1)
         case _:
             from ai_eval.loading.yaml import read_yaml
 
-            return Document(*read_yaml(text, shown, text_keys))
+            return ParsedDocument(*read_yaml(text, shown, text_keys))
 
 
 def _parse_float(spelling: str) -> float | str:
@@ -149,7 +149,8 @@ def _check_depth(value: Any, shown: str, line: int | None = None) -> None:
             return
         level = []
         for container in containers:
-            level.extend(container.values() if isinstance(container, dict) else container)
+            children = container.values() if isinstance(container, dict) else container
+            level.extend(children)
     raise _too_deep(shown, line)
 
 
@@ -284,7 +285,7 @@ def _json_line_finder(text: str) -> Callable[[KeyPath], int | None]:
     return line_of
 
 
-def _read_toml(text: str, shown: str) -> Document:
+def _read_toml(text: str, shown: str) -> ParsedDocument:
     import tomli
 
     try:
@@ -303,7 +304,7 @@ def _read_toml(text: str, shown: str) -> Document:
             path = path[:-1]
         return lines().get(path)
 
-    return Document(_dates_as_text(value), line_of)
+    return ParsedDocument(_dates_as_text(value), line_of)
 
 
 def _dates_as_text(value: Any) -> Any:

@@ -8,7 +8,7 @@ from ai_eval.core.suite import Place, Suite
 from ai_eval.loading.cases import case_from
 from ai_eval.loading.code import import_file, resolve, user_code
 from ai_eval.loading.describe import SUITE_OPTIONS
-from ai_eval.loading.document import Document, read_document
+from ai_eval.loading.document import ParsedDocument, read_document
 from ai_eval.loading.project import Project
 from ai_eval.loading.schema import Locate, problems_in
 from ai_eval.patches.import_path import Siblings
@@ -60,7 +60,7 @@ def _python_suites(path: Path, project: Project) -> list[Suite[Any, Any]]:
     return suites
 
 
-def _read_data_module(path: Path, project: Project) -> Document:
+def _read_data_module(path: Path, project: Project) -> ParsedDocument:
     """Parses and validates a YAML, TOML or JSON module, and imports nothing."""
     shown = project.shown(path)
     document = read_document(path, shown)
@@ -113,7 +113,7 @@ def _unless_exactly_one(keys: list[str], choices: Iterable[str], what: str, loca
     return []
 
 
-def _import_references(path: Path, document: Document, project: Project) -> None:
+def _import_references(path: Path, document: ParsedDocument, project: Project) -> None:
     """Replaces each `package.module:name` that gives a subject, in the matrix too, by what it names."""
     module = document.value
     matrix = module.get("matrix", {})
@@ -139,7 +139,7 @@ def _import_references(path: Path, document: Document, project: Project) -> None
     problems.raise_any()
 
 
-def _data_suite(path: Path, document: Document, project: Project) -> Suite[Any, Any]:
+def _data_suite(path: Path, document: ParsedDocument, project: Project) -> Suite[Any, Any]:
     """Returns the suite that a valid data module describes."""
     _import_references(path, document, project)
     module = document.value

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from ai_eval.core.errors import RequestError, TransientError
 from ai_eval.core.failures import Remedy
 from ai_eval.models.http import error_for
-from ai_eval.models.reply import Answer, Messages
+from ai_eval.models.reply import ChatAnswer, Messages
 from ai_eval.replies.formats import guess_reply
 from ai_eval.replies.loose import as_objects, dig
 from ai_eval.replies.openai_chat import read_tool_requests
@@ -16,7 +16,7 @@ from ai_eval.trial.calls import Codec, ModelCall, is_outermost_call
 from ai_eval.util.values import quote_briefly
 
 
-class Client(Protocol):
+class EndpointClient(Protocol):
     """Sends a request to one address, and returns the reply's JSON."""
 
     address: str
@@ -24,7 +24,9 @@ class Client(Protocol):
     def send(self, request: Any, /) -> Any: ...
 
 
-def call_endpoint(client: Client, request: dict[str, Any], keep: Callable[[Any, ModelReply], Any]) -> Any:
+def call_endpoint(
+    client: EndpointClient, request: dict[str, Any], keep: Callable[[Any, ModelReply], Any]
+) -> Any:
     """Sends the request as a model call. What `keep` takes from the reply is returned and recorded."""
     reply = ModelReply()
 
@@ -39,7 +41,7 @@ def call_endpoint(client: Client, request: dict[str, Any], keep: Callable[[Any, 
     return ModelCall({**request, "endpoint": client.address}, codec).make(live)
 
 
-def _send(client: Client, request: dict[str, Any]) -> tuple[Any, ModelReply]:
+def _send(client: EndpointClient, request: dict[str, Any]) -> tuple[Any, ModelReply]:
     """Returns the reply's body and its reading. An error that comes with the status 200 is raised too."""
     try:
         body = client.send(request)
@@ -57,15 +59,15 @@ def _send(client: Client, request: dict[str, Any]) -> tuple[Any, ModelReply]:
 class EndpointModel:
     """Our own client for chat completions."""
 
-    def __init__(self, client: Client, model: str) -> None:
+    def __init__(self, client: EndpointClient, model: str) -> None:
         self._client = client
         self.model = model
 
-    def complete(self, messages: Messages, options: dict[str, Any]) -> Answer:
+    def complete(self, messages: Messages, options: dict[str, Any]) -> ChatAnswer:
         stored = call_endpoint(
             self._client, {"model": self.model, "messages": messages, **options}, _to_stored
         )
-        return Answer.of(_from_stored(stored), stored.get("tool_calls", []))
+        return ChatAnswer.of(_from_stored(stored), stored.get("tool_calls", []))
 
 
 def _to_stored(body: Any, reply: ModelReply) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from langchain_core.runnables.config import (
 )
 
 from ai_eval.models.provider_settings import ProviderSettings, check_all_were_taken
-from ai_eval.models.reply import Answer, ChatModel, Messages
+from ai_eval.models.reply import ChatAnswer, ChatModel, Messages
 from ai_eval.replies.langchain import read_message
 from ai_eval.trial.plan import OnOurLoop
 from ai_eval.trial.state import current_trial
@@ -35,10 +35,10 @@ class ProviderModel:
         self._with_tools = self.chat_model.bind_tools(**tools) if tools else self.chat_model
         self._call_options = settings.for_each_call
 
-    def complete(self, messages: Messages, options: dict[str, Any]) -> Answer:
+    def complete(self, messages: Messages, options: dict[str, Any]) -> ChatAnswer:
         # The options were given when the model was built.
         message = self._with_tools.invoke(messages, **self._call_options)
-        return Answer.of(read_message(message), [dict(call) for call in message.tool_calls])
+        return ChatAnswer.of(read_message(message), [dict(call) for call in message.tool_calls])
 
 
 def traced(callbacks: list[Any], name: str, input: Any, call: Callable[[], Any]) -> Any:
@@ -76,7 +76,7 @@ class TracedModel:
         self._model = model
         self._name = name
 
-    def complete(self, messages: Messages, options: dict[str, Any]) -> Answer:
+    def complete(self, messages: Messages, options: dict[str, Any]) -> ChatAnswer:
         manager = get_callback_manager_for_config(ensure_config())
         (run,) = manager.on_chat_model_start(
             {"name": self._name},

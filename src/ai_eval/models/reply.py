@@ -10,7 +10,7 @@ Messages = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Answer:
+class ChatAnswer:
     """A chat model's reply, as a subject or a judge needs it."""
 
     text: str
@@ -24,7 +24,7 @@ class Answer:
     """Why this is a failed answer, if it is one."""
 
     @classmethod
-    def of(cls, reply: ModelReply, tool_calls: list[dict[str, Any]]) -> "Answer":
+    def of(cls, reply: ModelReply, tool_calls: list[dict[str, Any]]) -> "ChatAnswer":
         """Makes the answer from a reply's reading. A provider's error is raised, so that it is retried."""
         if reply.error:
             raise TransientError(f"the reply holds an error: {reply.error.message}")
@@ -35,7 +35,7 @@ class Answer:
 class ChatModel(Protocol):
     """What each client in `clients.py` builds."""
 
-    def complete(self, messages: Messages, options: dict[str, Any]) -> Answer: ...
+    def complete(self, messages: Messages, options: dict[str, Any]) -> ChatAnswer: ...
 
 
 def with_system(messages: Messages, system: str) -> Messages:

@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any
 
 from ai_eval.core.errors import CallError
-from ai_eval.patches.debugger import Debugger
+from ai_eval.patches.shared_terminal import Debugger
 from ai_eval.trial.state import TrialState, current_trial
 
 _SECONDS_TO_BE_ENDED = 2

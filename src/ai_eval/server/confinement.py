@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from ai_eval.loading.document import Document
+from ai_eval.loading.document import ParsedDocument
 from ai_eval.loading.schema import MAX_PROBLEMS
 from ai_eval.store.endpoints import NAME_PATTERN
 from ai_eval.util.errors import EvalError, Problem, choose_from, did_you_mean
@@ -145,7 +145,7 @@ _SUITE = {
 }
 
 
-def check_confined(document: Document, file_name: str) -> None:
+def check_confined(document: ParsedDocument, file_name: str) -> None:
     """Raises if the document holds what a stored suite may not. Call it before acting on any of it."""
     module = document.value
     if refusals := list(islice(_mapping(_SUITE)(module, ()), MAX_PROBLEMS)):

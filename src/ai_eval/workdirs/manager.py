@@ -5,8 +5,6 @@ therefore watched by a thread that is never interrupted, and the engine stops it
 """
 
 import os
-import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,6 +21,7 @@ from ai_eval.workdirs.archive import WorkdirArchive
 from ai_eval.workdirs.changes import Changes, apply_changes
 from ai_eval.workdirs.checkpoints import Checkpoints, tree_at
 from ai_eval.workdirs.process import ProcessResult, run_group
+from ai_eval.workdirs.temporary import TemporaryFolder
 from ai_eval.workdirs.tree import Tree, Workdir, read_tree, with_files, write_tree
 
 
@@ -33,27 +32,14 @@ class WorkdirManager:
         self.archive = archive
         self.open_workdirs: set[TrialWorkdir] = set()
         self.closed = False
-        self.root = Path(tempfile.mkdtemp(prefix="ai-eval-")).resolve()
-        self._janitor = subprocess.Popen(
-            [sys.executable, "-I", "-S", janitor.__file__, self.root],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self.temporary = TemporaryFolder(prefix="ai-eval-")
+        self.root = self.temporary.path
 
     def open_for_trial(self, workdir: StartingFiles, files: Mapping[str, str] | None) -> "TrialWorkdir":
         """Returns a new workdir for one trial: the suite's workdir, plus the case's own files."""
         trial_workdir = TrialWorkdir(self, workdir, files)
         self.open_workdirs.add(trial_workdir)
         return trial_workdir
-
-    def tell_janitor(self, line: str) -> None:
-        """Sends the janitor process a line about a process group that started or ended."""
-        assert self._janitor.stdin
-        with suppress(OSError, ValueError):
-            self._janitor.stdin.write(f"{line}\n".encode())
 
     def close(self) -> None:
         self.closed = True
@@ -62,9 +48,7 @@ class WorkdirManager:
             workdir.stop.set()
         for workdir in workdirs:
             workdir.end_process()
-        janitor.remove(self.root)
-        self._janitor.kill()
-        self._janitor.communicate()
+        self.temporary.close()
 
 
 class TrialWorkdir:
@@ -193,7 +177,8 @@ class TrialWorkdir:
                         raise CallError("the trial is over")
                     file.write(stdin.encode(errors="backslashreplace"))
                     file.seek(0, os.SEEK_SET)
-                    result = run_group(arguments, folder, environ, file, stop, self._manager.tell_janitor)
+                    tell_janitor = self._manager.temporary.tell_janitor
+                    result = run_group(arguments, folder, environ, file, stop, tell_janitor)
                     self.last = result
                 future.set_result(result)
             except BaseException as error:

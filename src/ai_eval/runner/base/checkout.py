@@ -1,16 +1,12 @@
 """A temporary checkout of the base commit. It is a repository of its own, so the user's is only read."""
 
 import os
-import subprocess
-import sys
-import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ai_eval.util.git import Git, GitError
-from ai_eval.workdirs import janitor
+from ai_eval.workdirs.temporary import TemporaryFolder
 
 _GIT_TIMEOUT = 600
 # Git sets these for a hook. They would point a command in the checkout at the user's repository.
@@ -52,16 +48,9 @@ class Checkout:
     def __init__(self, tree: WorkingTree, commit: str) -> None:
         self.tree = tree
         self.commit = commit
-        self.folder = Path(tempfile.mkdtemp(prefix="ai-eval-base-")).resolve()
+        self.temporary = TemporaryFolder(prefix="ai-eval-base-")
+        self.folder = self.temporary.path
         self.top = self.folder / "checkout" / (tree.top.name or "repository")
-        self._janitor = subprocess.Popen(
-            [sys.executable, "-I", "-S", janitor.__file__, self.folder],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
 
     def fill(self, fetch_config: Mapping[str, str]) -> None:
         """Writes the commit's files. `fetch_config` has git's settings for a fetch, which no file gets."""
@@ -138,16 +127,8 @@ class Checkout:
                 texts.append(file.read_text("latin-1"))
         return texts
 
-    def tell_janitor(self, line: str) -> None:
-        """Sends the janitor process a line about a process group that started or ended."""
-        assert self._janitor.stdin
-        with suppress(OSError, ValueError):
-            self._janitor.stdin.write(f"{line}\n".encode())
-
     def close(self) -> None:
-        janitor.remove(self.folder)
-        self._janitor.kill()
-        self._janitor.communicate()
+        self.temporary.close()
 
 
 def _paths(listing: bytes) -> set[str]:

@@ -72,7 +72,7 @@ class BaseProcess:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        checkout.tell_janitor(f"+{self._process.pid}")
+        checkout.temporary.tell_janitor(f"+{self._process.pid}")
 
     def start(
         self,
@@ -134,4 +134,4 @@ class BaseProcess:
         finally:
             signal_group(group, signal.SIGKILL)
             self._process.wait()
-            self._checkout.tell_janitor(f"-{group}")
+            self._checkout.temporary.tell_janitor(f"-{group}")
