@@ -20,6 +20,8 @@ from functools import cache
 from pathlib import Path
 
 HERE = Path(__file__).parent
+# Read on import, as the test that first needs a server may have pointed `tempfile` at a folder of its own.
+TEMPORARY_FOLDER = tempfile.gettempdir()
 # LangChain is left out, as ai-eval behaves differently once it has been imported.
 ALWAYS_PRELOADED = (
     "ai_eval.cli.github",
@@ -55,7 +57,7 @@ def warm_scripts(*preloaded):
 
 @cache
 def _start_server(modules, turn):
-    folder = Path(tempfile.mkdtemp(prefix="fork-"))
+    folder = Path(tempfile.mkdtemp(prefix="fork-", dir=TEMPORARY_FOLDER))
     address = str(folder / "socket")
     environment = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
     with socket.socket(socket.AF_UNIX) as listener:
