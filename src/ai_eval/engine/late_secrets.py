@@ -1,39 +1,40 @@
-"""Masks a secret in the trials that had ended before it was learnt."""
+"""Masks a secret in the trials that had ended before it was learnt.
 
-from collections.abc import Sequence
+Every text in a field that is not `Public` is masked, so a new field needs no step here. Until it is listed
+in `_ONLY_SHOWN`, a secret in it keeps the trial from being regraded.
+"""
+
+from collections.abc import Collection
 from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ai_eval.core.fields import stored_fields
 from ai_eval.core.results import Reply, Trial
 from ai_eval.engine.kept_files import holds_secret
 from ai_eval.trial.retrieval import stored_retrievals
 from ai_eval.util.secrets import Masker
-from ai_eval.util.values import to_json
 
-_REGRADED_FROM = ("output", "answer", "fields")
-_ONLY_SHOWN = ("error", "traceback", "logs", "stderr", "thinking", "failed_answer")
+_ONLY_SHOWN = set("error traceback logs stderr thinking failed_answer scores volatile".split())
+_MASKED_APART = {"replies", "retrievals", "blobs", "checkpoints", "requests", "request_parts"}
+"""The first four are masked below. A suite's trials share their requests: see `rewrite_transcripts`."""
 
 
 def mask_again(trial: Trial, mask: Masker) -> bool:
     """Masks the trial in place, and returns whether that changed it."""
-    files = trial.work.files if trial.work else []
-    regraded_from = [
-        _drop_blobs_with_secret(trial, mask),
-        _mask_fields(trial, _REGRADED_FROM, mask),
-        *(_mask_fields(step, ("output", "args", "result"), mask) for step in trial.steps),
-        *(_mask_fields(turn, ("user", "answer"), mask) for turn in trial.conversation),
-        *(_mask_fields(file, ("path", "text"), mask) for file in files),
-    ]
-    if any(regraded_from):
+    work = trial.work
+    changed = _mask_in_place(trial, mask, skipped=_MASKED_APART)
+    regraded_from = changed - _ONLY_SHOWN
+    if work and trial.work and work.files == trial.work.files:
+        regraded_from.discard("work")  # Only its diff changed.
+    lost_blobs = _drop_blobs_with_secret(trial, mask)
+    if regraded_from or lost_blobs:
         trial.loss = trial.loss or "masked"
-    only_shown = [
-        _mask_fields(trial, _ONLY_SHOWN, mask),
-        _mask_fields(trial.work, ("diff",), mask) if trial.work else False,
-        *(_mask_fields(grade, ("comment", "label", "details"), mask) for grade in trial.scores),
-        *(mask_reply_again(reply, mask) for reply in trial.replies),
-    ]
+    changed_replies = [mask_reply_again(reply, mask) for reply in trial.replies]
     retrievals = trial.retrievals
     trial.retrievals = stored_retrievals(retrievals, mask)  # Each keeps its own note of what was lost.
-    return any(regraded_from) or any(only_shown) or trial.retrievals != retrievals
+    return bool(changed) or lost_blobs or any(changed_replies) or trial.retrievals != retrievals
 
 
 def _drop_blobs_with_secret(trial: Trial, mask: Masker) -> bool:
@@ -49,16 +50,39 @@ def _drop_blobs_with_secret(trial: Trial, mask: Masker) -> bool:
 
 def mask_reply_again(reply: Reply, mask: Masker) -> bool:
     """Masks a reply in place, and returns whether that changed it. Such a reply is never reused."""
-    changed = _mask_fields(reply, ("value", "failed_answer"), mask)
+    changed = bool(_mask_in_place(reply, mask))
     reply.masked |= changed
     return changed
 
 
-def _mask_fields(part: Any, names: Sequence[str], mask: Masker) -> bool:
-    changed = False
-    for name in names:
-        value = getattr(part, name)
-        if value and (masked := to_json(value, mask)) != value:
-            setattr(part, name, masked)
-            changed = True
-    return changed
+def _mask_in_place(part: Struct, mask: Masker, skipped: Collection[str] = ()) -> set[str]:
+    """Returns the names of the fields that changed."""
+    changes = _masked_fields(part, mask, skipped)
+    for name, value in changes.items():
+        setattr(part, name, value)
+    return set(changes)
+
+
+def _masked_fields(part: Struct, mask: Masker, skipped: Collection[str] = ()) -> dict[str, Any]:
+    """Returns the new value of each field that holds a secret. A public struct may have private fields."""
+    changes = {}
+    for field in stored_fields(type(part)):
+        value = getattr(part, field.name)
+        may_hold_text = field.name not in skipped and (field.structs or not field.is_public)
+        if may_hold_text and (masked := _masked(value, mask)) != value:
+            changes[field.name] = masked
+    return changes
+
+
+def _masked(value: Any, mask: Masker) -> Any:
+    if isinstance(value, str):
+        return mask(value)
+    if isinstance(value, Struct):
+        return replace(value, **_masked_fields(value, mask))
+    if isinstance(value, dict):
+        return {_masked(key, mask): _masked(item, mask) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, mask) for item in value]
+    if isinstance(value, tuple):
+        return tuple(_masked(item, mask) for item in value)
+    return value

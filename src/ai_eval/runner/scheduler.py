@@ -1,5 +1,6 @@
 """Makes the trials that a run lacks, a batch at a time."""
 
+import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -160,16 +161,19 @@ class Scheduler:
 
     def mask_late_secrets(self) -> None:
         """Masks in every trial the secrets that were learnt while the trials ran."""
-        if self._secrets_at_first_trial is None or self._secrets_at_first_trial == self._plan.mask.count:
+        if self._secrets_at_first_trial is None:
             return
         mask = self._plan.mask
+        mask.add_environment(os.environ)  # A trial may have set a key that we never saw being sent.
+        if self._secrets_at_first_trial == mask.count:
+            return
         self.mode.mask_again(mask)
         changed = []
         for index, suite in enumerate(self.run.suites):
             repacked = rewrite_transcripts(suite.trials, partial(mask_transcript, mask=mask))
             changed += [(index, trial) for trial in suite.trials if mask_again(trial, mask) or repacked]
-            for preference in suite.preferences:
-                mask_again(preference, mask)
+            for trial in (*suite.preferences, *(suite.on_base.trials if suite.on_base else ())):
+                mask_again(trial, mask)
         for observer in self.observers:
             observer.revised(changed)
 
