@@ -312,6 +312,10 @@ class Change(Struct, omit_defaults=True):
     visible_drop: Annotated[
         Public[Share | None], Meta(description="The smallest drop that would show, if mean_drop would not.")
     ] = None
+    uncompared_before: Annotated[
+        Public[Unsealed[Share | None]],
+        Meta(description="If no case can be compared, the baseline's mean over the unchanged cases."),
+    ] = None
 
 
 class Drift(Struct, omit_defaults=True):

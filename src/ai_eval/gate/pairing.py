@@ -75,8 +75,16 @@ class Pairing:
         """Returns how a metric changed. `means.measure_change` explains `level` and `mean_drop`."""
         pairs = list(self.pairs.get(metric.key, {}).values())
         if not pairs:
-            return Change(compared=0, baseline_cases=0)
+            return Change(compared=0, baseline_cases=0, uncompared_before=self._old_mean(metric))
         return means.measure_change(pairs, level, threshold=metric.threshold, mean_drop=mean_drop)
+
+    def _old_mean(self, metric: Metric) -> float | None:
+        """Returns the baseline's mean over the unchanged cases, if the same evaluator graded them."""
+        if not self.has_same_evaluator(metric):
+            return None
+        grades = self.before.for_comparing[metric.key]
+        case_means = [mean(grades[case_id]) for case_id in self.unchanged(metric.key) if case_id in grades]
+        return mean(case_means) if case_means else None
 
     def unchanged(self, key: str) -> list[str]:
         """Returns the cases that this metric grades by the same input, expected value and `scoring`."""

@@ -74,7 +74,10 @@ def _panels(figures: Classification, place: Sentence, baseline_name: Name, is_to
     grown = [confusion for confusion in figures.grown if confusion.beyond_noise]
     if is_to_blame and not grown:
         grown = figures.grown
-    is_open = (is_to_blame or bool(grown)) and len(figures.classes) <= _MAX_UNFOLDED_CLASSES
+    changes = [scores.f1_change for scores in figures.classes]
+    is_unmoved = all(change and change[0] == change[1] for change in changes)
+    is_worth_a_look = bool(grown) or (is_to_blame and not is_unmoved)
+    is_open = is_worth_a_look and len(figures.classes) <= _MAX_UNFOLDED_CLASSES
     count = pluralize(len(figures.classes), "class", "classes")
     return [
         Panel(

@@ -87,8 +87,9 @@ def _lacks_a_limit(expense: Expense) -> bool:
 def expense_remarks(run: Run, baseline: Name) -> Iterator[Sentence]:
     """Yields what a reader must know to judge the rows for cost and latency."""
     expenses = [(suite, expense) for suite in run.suites for expense in suite.expenses]
-    for suite, expense in expenses:
-        yield from _remarks_on(suite, expense)
+    if run.verdict != "error":  # The errors are then the news, and explain what could not be measured.
+        for suite, expense in expenses:
+            yield from _remarks_on(suite, expense)
     if any(expense.prices_changed for _, expense in expenses):
         template = (
             "{} differs from what {} recorded. Both sides are costed alike where the model is the same."
@@ -102,8 +103,9 @@ def expense_remarks(run: Run, baseline: Name) -> Iterator[Sentence]:
     unlimited = [
         each for suite, each in expenses if suite.gate and each.beyond_noise and _lacks_a_limit(each)
     ]
-    for setting in dict.fromkeys(expense.setting for expense in unlimited):
-        yield say("To make such a rise red, set {} under {}.", setting, "[gate]")
+    if run.verdict == "pass":
+        for setting in dict.fromkeys(expense.setting for expense in unlimited):
+            yield say("To make such a rise red, set {} under {}.", setting, "[gate]")
 
 
 def _remarks_on(suite: SuiteResult, expense: Expense) -> Iterator[Sentence]:

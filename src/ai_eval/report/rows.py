@@ -196,13 +196,18 @@ def _metric_row(run: Run, suite: SuiteResult, metric: Metric, result: Result, ha
         result=result,
         suite=name(suite.title, quiet=True),
         metric=name(metric.key, quiet=True),
-        before=_mean_text(change.before, metric.threshold, change.under_before) if change else "–",
+        before=_baseline_mean_text(change, metric.threshold) if change else "–",
         now=_mean_text(metric.mean, metric.threshold, metric.under),
         change=change_cell,
         direction=_direction(change, has_worse_cases) if change else 0,
         needs=f"≥ {bar(metric.threshold)}" if suite.gate and metric.gate else "no gate",
         scored=f"{metric.n:,}/{len(suite.cases):,}",
     )
+
+
+def _baseline_mean_text(change: Change, threshold: float) -> str:
+    mean = change.before if change.compared else change.uncompared_before
+    return _mean_text(mean, threshold, change.under_before)
 
 
 def _mean_text(mean: float | None, threshold: float, is_under: bool) -> str:
