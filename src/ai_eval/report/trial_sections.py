@@ -1,7 +1,6 @@
 """The sections of a dump: what is shown of one trial, such as its input, output, steps and grades."""
 
-import difflib
-import textwrap
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,12 +9,15 @@ from ai_eval.core.requests import RequestComparison
 from ai_eval.core.results import CaseRecord, Finding, SuiteResult, Trial, Work, is_below
 from ai_eval.core.run import Run
 from ai_eval.report import paths
+from ai_eval.report.output_diff import output_diff
 from ai_eval.report.panels import Section
 from ai_eval.report.retrieved import retrieved_section
 from ai_eval.report.turns import conversation_section, texts_in
 from ai_eval.report.words import Name, grade_text, say, value_text, visible
 from ai_eval.trial.steps import peak_of
 
+UNCUT = sys.maxsize // 4
+"""The room in which nothing is cut."""
 _MAX_SECTIONS = 16
 _CHARACTERS_PER_LINE = 40
 """When a text is cut, each line counts as at least this long, so that short lines can't fill a screen."""
@@ -51,7 +53,7 @@ class TrialSections:
         sections += self._grades(trial, finding)
         sections += self._against_baseline(trial)
         sections += self._logs(trial)
-        return sections[:_MAX_SECTIONS]
+        return sections if self._room == UNCUT else sections[:_MAX_SECTIONS]
 
     def error(self, trial: Trial) -> Section:
         """Returns the section with a trial's error and its traceback."""
@@ -100,7 +102,9 @@ class TrialSections:
         before = value_text(finding.output_before)
         if before == now:
             return Section(say("Output (the same on {})", self._baseline), self.cut(now))
-        return Section(say("Output (− {}, + here)", self._baseline), self.cut(_diff(before, now)), "diff")
+        return Section(
+            say("Output (− {}, + here)", self._baseline), self.cut(output_diff(before, now)), "diff"
+        )
 
     def files(self, trial: Trial) -> Iterator[Section]:
         """Yields what the trial changed in its workdir. No change is worth saying where one was likely."""
@@ -152,23 +156,6 @@ class TrialSections:
         for title, log in (("Standard error", trial.stderr), ("Logs", trial.logs)):
             if log and self._run.report.logs:
                 yield self.text(title, log)
-
-
-def _diff(before: str, now: str) -> str:
-    """Returns the lines that differ, marked with `-` and `+`, and two lines on each side of them."""
-    diff = list(difflib.unified_diff(_lines_to_compare(before), _lines_to_compare(now), n=2, lineterm=""))
-    if not diff:  # the texts differ only past the part that is compared
-        return textwrap.indent(now, "  ")
-    without_header = diff[3:]
-    return "\n".join("…" if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in without_header)
-
-
-def _lines_to_compare(text: str) -> list[str]:
-    """Returns the first lines of a text. Long ones are wrapped, so that a diff shows where they differ."""
-    lines: list[str] = []
-    for line in visible(text[:50_000]).split("\n")[:500]:
-        lines += textwrap.wrap(line, 100) if len(line) > 200 else [line]
-    return lines
 
 
 def _changed_files(work: Work) -> str:
