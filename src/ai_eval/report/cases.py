@@ -15,6 +15,8 @@ from ai_eval.report.dumps import Dump, SuiteDumps, error_summary, trial_counts, 
 from ai_eval.report.images import image_sections
 from ai_eval.report.panels import Section
 from ai_eval.report.rows import GOT_WORSE, Result, suite_rows
+from ai_eval.report.trial_sections import UNCUT
+from ai_eval.report.uncut import uncut_sections
 from ai_eval.report.view import View
 from ai_eval.report.words import Sentence, name, say
 from ai_eval.util.images import without_base64
@@ -61,6 +63,7 @@ class SuiteCases(SuiteDumps):
 
     def __init__(self, run: Run, suite: SuiteResult, view: View, room: int | None = None) -> None:
         super().__init__(run, suite, view.baseline_name, room)
+        self._is_uncut = room == UNCUT
         self.rows = suite_rows(run, suite)
         self._gating = {metric.key for metric in suite.metrics if metric.gate and suite.gate}
         self._failed_metrics = {
@@ -147,10 +150,13 @@ class SuiteCases(SuiteDumps):
             trial = min(outcome.trials, key=lambda trial: _trial_order(trial, outcome.finding))
             if trial.error:
                 sections.append(self._sections.error(trial))
+            finding = None if trial.error else outcome.finding
             sections += image_sections(trial, outcome.finding, self._baseline)
-            sections += self._sections.of_trial(outcome.case, trial, None if trial.error else outcome.finding)
+            sections += self._sections.of_trial(outcome.case, trial, finding)
             sections += self._other_comments(trial, [section.title for section in sections])
             sections += self._other_outputs(outcome.trials, trial)
+            if self._is_uncut:
+                sections += uncut_sections(self._run, trial, outcome.trials, finding, self._baseline)
         return self._dump(
             outcome.case, result=outcome.result, rank=0, summary=outcome.summary, sections=sections
         )

@@ -10,7 +10,7 @@ _CONTEXT_LINES = 2
 _MAX_COMPARED_LINES = 500
 _LONG_LINE = 200
 _WRAPPED_WIDTH = 100
-_SIGNS = {" ": "·", "\t": "→"}
+_SIGNS = {" ": "·", "\t": "→", "\n": "↵\n"}
 
 
 def output_diff(before: str, now: str) -> str:
@@ -59,12 +59,16 @@ def _gap(lines: int) -> list[str]:
 
 def _changed(mark: str, lines: list[str], others: list[str]) -> list[str]:
     """Marks changed lines. Whitespace is spelt out where nothing else differs from the other side."""
-    without_space = {"".join(line.split()) for line in others}
+    without_space = {"", *("".join(line.split()) for line in others)}
     return [
-        f"{mark} {_with_signs(line) if ''.join(line.split()) in without_space or not line.strip() else line}"
-        for line in lines
+        f"{mark} {_spelt_out(line) if ''.join(line.split()) in without_space else line}" for line in lines
     ]
 
 
-def _with_signs(line: str) -> str:
-    return re.sub(r"\s", lambda match: _SIGNS.get(match[0]) or ascii(match[0])[1:-1], line) or "↵"
+def _spelt_out(line: str) -> str:
+    return with_signs(line) or "↵"
+
+
+def with_signs(text: str) -> str:
+    """Returns the text with a sign for each character of whitespace."""
+    return re.sub(r"\s", lambda match: _SIGNS.get(match[0]) or ascii(match[0])[1:-1], text)

@@ -18,11 +18,11 @@ from ai_eval.report.hypertext import asset, macros, templates
 from ai_eval.report.layout import panels_above_dumps, panels_below_dumps
 from ai_eval.report.panels import Section
 from ai_eval.report.rows import Result
+from ai_eval.report.trial_sections import UNCUT
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import grade_text, name, plain, visible
 from ai_eval.util.images import image_as_data_url
 
-_MAX_SECTION_CHARACTERS = 20_000
 _CASE_ORDER = ("error", "fail", "warn", "info", "pass")
 
 _ImageUrls = dict[str, str | None]
@@ -89,7 +89,7 @@ def _case_data(run: Run, view: View) -> dict[str, Any]:
 def _cases(
     run: Run, suite: SuiteResult, suite_index: int, view: View, images: _ImageUrls
 ) -> Iterator[dict[str, Any]]:
-    cases = SuiteCases(run, suite, view, _MAX_SECTION_CHARACTERS)
+    cases = SuiteCases(run, suite, view, UNCUT)
     thresholds = {metric.key: metric.threshold for metric in suite.metrics}
     tags = {id: tag for tag in ("new", "changed", "renamed") for id in getattr(suite.comparison, tag, ())}
     for outcome in sorted(cases.outcomes(), key=lambda outcome: -drop_of(outcome.finding)):

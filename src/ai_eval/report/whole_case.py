@@ -1,14 +1,14 @@
 """Shows one case with nothing cut: each of its trials, with the requests and the steps."""
 
-import sys
 from collections.abc import Iterator
 
 from ai_eval.core.request_store import TranscriptReader
-from ai_eval.core.results import CaseRecord, Step, SuiteResult, Trial
+from ai_eval.core.results import CaseRecord, SuiteResult, Trial
 from ai_eval.core.run import Run
 from ai_eval.report.dumps import case_name
 from ai_eval.report.panels import Panel, Paragraphs, Section, Sections
-from ai_eval.report.trial_sections import TrialSections
+from ai_eval.report.trial_sections import UNCUT, TrialSections
+from ai_eval.report.uncut import passage, step_text
 from ai_eval.report.words import grade_text, name, say, value_text, visible
 from ai_eval.trial.transcript import ShownRequest, read_transcript, shared_messages
 from ai_eval.util.values import pluralize
@@ -25,7 +25,7 @@ def case_panels(run: Run, suite: SuiteResult, case: CaseRecord) -> Iterator[Pane
         if case.expected is not None:
             given.append(_section("Expected", value_text(case.expected)))
         yield Panel(Sections(given), title)
-    sections = TrialSections(run, suite, name("the baseline"), room=sys.maxsize // 2)
+    sections = TrialSections(run, suite, name("the baseline"), room=UNCUT)
     reader = TranscriptReader(suite.trials)
     first_attempts: dict[str, int] = {}
     for trial in trials:
@@ -35,7 +35,7 @@ def case_panels(run: Run, suite: SuiteResult, case: CaseRecord) -> Iterator[Pane
         else:
             transcript = read_transcript(reader.read(trial.requests))
             shown = list(_requests(transcript.requests if transcript else []))
-        shown += [_section(f"Step {number}", _step_text(step)) for number, step in enumerate(trial.steps, 1)]
+        shown += [_section(f"Step {number}", step_text(step)) for number, step in enumerate(trial.steps, 1)]
         shown += _outcome(run, trial, sections)
         yield Panel(Sections(shown), [f"Trial {trial.attempt}"])
     if not run.private and not run.report.requests and any(trial.usage for trial in trials):
@@ -54,21 +54,12 @@ def _requests(requests: list[ShownRequest]) -> Iterator[Section]:
         if number > 1 and request.options == previous.options:
             lines = [f"(the model, settings and tools of request {number - 1})"]
         else:
-            lines = [_passage(*option) for option in request.options]
+            lines = [passage(*option) for option in request.options]
         if repeated := shared_messages(request, previous):
             lines.append(f"({pluralize(repeated, 'message')} as in request {number - 1})")
-        lines += [_passage(*message) for message in request.messages[repeated:]]
+        lines += [passage(*message) for message in request.messages[repeated:]]
         yield _section(f"Request {number}", "\n".join(lines))
         previous = request
-
-
-def _passage(label: str, text: str) -> str:
-    return f"{label}:\n  " + text.replace("\n", "\n  ") if "\n" in text else f"{label}: {text}"
-
-
-def _step_text(step: Step) -> str:
-    parts = (("tool", step.tool), ("arguments", step.args), ("result", step.result), ("output", step.output))
-    return "\n".join(_passage(label, value_text(value)) for label, value in parts if value is not None)
 
 
 def _outcome(run: Run, trial: Trial, sections: TrialSections) -> Iterator[Section]:

@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from ai_eval.core.results import is_below
 from ai_eval.report.hypertext import mark
+from ai_eval.report.output_diff import with_signs
 from ai_eval.report.words import bar, duration, grade_text, name, percent, visible
 from ai_eval.util.values import pluralize
 
@@ -38,6 +39,8 @@ def _score(mean: float | None, threshold: float = 0) -> str:
 def _mark_differences(text_a: str, text_b: str) -> tuple[_MarkedText, _MarkedText]:
     """Marks in each text the words that the other lacks. Long or unrelated texts get no marks."""
     unmarked = [(False, text_a)], [(False, text_b)]
+    if text_a != text_b and text_a.split() == text_b.split():
+        return _mark_whitespace(text_a, text_b), _mark_whitespace(text_b, text_a)
     words_a = _words_with_spaces(text_a)
     words_b = _words_with_spaces(text_b)
     if text_a == text_b or max(len(words_a), len(words_b)) > _MOST_WORDS_TO_DIFF:
@@ -54,6 +57,12 @@ def _mark_differences(text_a: str, text_b: str) -> tuple[_MarkedText, _MarkedTex
         marked_a += _pieces(words_a[start_a:end_a], differs)
         marked_b += _pieces(words_b[start_b:end_b], differs)
     return marked_a, marked_b
+
+
+def _mark_whitespace(text: str, other: str) -> _MarkedText:
+    """Marks and spells out the whitespace by which a text differs from another of the same words."""
+    pieces = zip(re.split(r"(\S+)", text), re.split(r"(\S+)", other), strict=True)
+    return [(False, own) if own == theirs else (True, with_signs(own)) for own, theirs in pieces]
 
 
 def _words_with_spaces(text: str) -> list[str]:

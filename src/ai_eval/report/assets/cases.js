@@ -25,11 +25,11 @@
 
   function block(title, body, language, figures) {
     if (figures) return make("div", "block wide", make("h3", "", title), make("div", "figures", ...figures.map(figure)));
-    const text = make("pre");
+    const text = make("pre", language === "diff" ? "" : "prose");
     if (language !== "diff") text.append(body);
     else {
       for (const line of body.split("\n")) {
-        text.append(make({ "-": "del", "+": "ins" }[line[0]] ?? "span", "", `${line}\n`));
+        text.append(make({ "-": "del", "+": "ins" }[line[0]] ?? "span", "", line.slice(0, 1), make("bdi", "", line.slice(1)), "\n"));
       }
     }
     const isWide = language !== "text" || body.length > 600 || title === "Error";
@@ -47,7 +47,7 @@
 
   function row(item) {
     const about = [suites.length > 1 && suites[item.suite], item.tag, item.summary].filter(Boolean).join(" · ");
-    const means = item.means.map(([metric, grade, result]) => make("span", `grade ${result}`, `${metric} `, make("b", "", grade)));
+    const means = item.means.map(([metric, grade, result]) => make("span", `grade ${result}`, make("bdi", "", metric), " ", make("b", "", grade)));
     const summary = make(
       "summary", "",
       make("span", `fate ${item.result}`, item.fate),
