@@ -1,5 +1,6 @@
 """What the pages show, in a browser, is right and complete."""
 
+import json
 import re
 import sqlite3
 from contextlib import closing
@@ -10,8 +11,16 @@ from support.dashboard import run_of
 
 from ai_eval import Case, Suite, run, scorer
 from ai_eval.integrity.sealing import seal
+from ai_eval.report.page import render_html
 from ai_eval.store.archive import RunIndex
 from ai_eval.store.database import Store
+
+LEFT_EDGE = """(element, index) => {
+  const range = new Range();
+  range.setStart(element.firstChild, index);
+  range.setEnd(element.firstChild, index + 1);
+  return range.getBoundingClientRect().left;
+}"""
 
 
 @pytest.fixture
@@ -94,3 +103,52 @@ def test_lists_show_what_fails_and_blame_nothing_else(tab, dashboard, tmp_path):
     with closing(Store(file.parent)) as store:
         RunIndex(store).catch_up()
     check(dashboard.url)
+
+
+def test_a_long_output_can_be_found_and_read_whole(tab, dashboard, tmp_path):
+    def rows(changed):
+        return {"rows": [{"id": n, "status": "ok", "seen": n == changed} for n in range(600)]}
+
+    def answers(changed, spaced):
+        return {"long": rows(changed), "spaced": spaced, "hebrew": "שלום!", "fine": {"status": "ok"}}
+
+    evaluators = [scorer("unseen", lambda output: "True" not in str(output))]
+    before = run_of(answers(None, "a b"), evaluators=evaluators)
+    after = run_of(answers(300, "a\tb"), evaluators=evaluators, baseline=before)
+    a, b = dashboard.upload(before), dashboard.upload(after)
+
+    def check_whole():
+        expect(tab.locator(".case[open] pre:has(ins)")).to_contain_text("unchanged lines …")
+        whole = tab.locator(".case[open] .block:has(h3:has-text('Whole output')) pre")
+        expect(whole).to_have_count(2)
+        assert list(map(json.loads, whole.all_text_contents())) == [rows(None), rows(300)]
+
+    def check_right_to_left():
+        tab.locator("summary", has_text="hebrew").click()
+        text = tab.locator("pre", has_text="שלום")
+        first_letter, mark = (text.evaluate(LEFT_EDGE, index) for index in (0, 4))
+        assert mark < first_letter
+
+    tab.goto(f"{dashboard.url}/runs/{b}")
+    check_right_to_left()
+    tab.get_by_role("link", name="broke 1").click()
+    for words in ('"status": "ok"', '"seen": true'):
+        tab.get_by_role("searchbox").fill(words)
+        with tab.expect_navigation():
+            tab.get_by_role("button", name="Filter").click()
+        expect(tab.locator(".case .name b")).to_have_text(["long"])
+    tab.get_by_role("link", name="All of this case").click()
+    check_whole()
+
+    tab.goto(f"{dashboard.url}/compare?a={a}&b={b}")
+    expect(tab.locator(".case:has(b:text-is('spaced')) mark")).to_have_text(["·", "→"])
+    tab.get_by_role("link", name="All of this case in B").first.click()
+    check_whole()
+
+    file = tmp_path / "report.html"
+    file.write_text(render_html(after), encoding="utf-8")
+    tab.goto(file.as_uri())
+    check_whole()
+    check_right_to_left()
+    tab.get_by_role("searchbox").fill("417,")
+    expect(tab.locator(".case .name b")).to_have_text(["long"])

@@ -1,7 +1,7 @@
 """Shows two runs or variants, A and B, side by side. The pairing and the figures are the gate's."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from ai_eval.gate.variants import level_between
 from ai_eval.report.dumps import case_name
 from ai_eval.report.rows import Result, change_text
 from ai_eval.server.paging import Page, on_page, page_of
+from ai_eval.server.rendering import link
 from ai_eval.server.run_view import Block, Tallied, blocks_of, output_and_diff
 from ai_eval.server.sides import Contender, StoredVariant, VariantPairs, contender
 
@@ -61,6 +62,8 @@ class Column:
 
     means: dict[str, float]
     blocks: list[Block]
+    url: str = ""
+    """The page that shows all of the case on this side."""
 
 
 @dataclass(frozen=True)
@@ -158,6 +161,12 @@ class _ComparedSuite:
         self._suite_a = pairing.before.suite
         """A's suite, with each renamed case under the id that it has in B."""
         self._cases_a = {case.id: case for case in self._suite_a.cases}
+        self._ids_in_a = {
+            case.id: stored.id
+            for stored, case in zip(a.suite.cases, self._suite_a.cases, strict=True)
+            if stored.id != case.id
+        }
+        """The id that each renamed case has in A's run, by that in B's."""
         self._cases_b = {case.id: case for case in b.suite.cases}
         self._large_moves: dict[str, dict[str, float]] = defaultdict(dict)
         """The changes in grade that are past `regression_threshold`, by case id and metric key."""
@@ -257,11 +266,7 @@ class _ComparedSuite:
     def search(self, text: str) -> set[str]:
         """Returns the ids of the cases that match on either side."""
         in_b = self._b.run_view.search(self._b.position, text)
-        new_ids = {
-            stored.id: case.id
-            for stored, case in zip(self._a.suite.cases, self._suite_a.cases, strict=True)
-            if stored.id != case.id
-        }
+        new_ids = {old: new for new, old in self._ids_in_a.items()}
         in_a = self._a.run_view.search(self._a.position, text, besides=in_b.difference(new_ids))
         return in_b | {new_ids.get(case_id, case_id) for case_id in in_a}
 
@@ -275,8 +280,8 @@ class _ComparedSuite:
     def _case_pair(
         self, case: CaseRecord, outcome: str, trials_a: list[Trial], trials_b: list[Trial]
     ) -> CasePair:
-        a = _column(self._a, self._cases_a.get(case.id), trials_a)
-        b = _column(self._b, self._cases_b.get(case.id), trials_b)
+        a = _column(self._a, self._cases_a.get(case.id), trials_a, self._ids_in_a.get(case.id, case.id))
+        b = _column(self._b, self._cases_b.get(case.id), trials_b, case.id)
         for key, pairs in self._pairing.pairs.items():
             if case.id in pairs:  # An error counts as 0 in a run's own means, but is not compared.
                 a.means[key], b.means[key] = map(mean, pairs[case.id])
@@ -300,13 +305,16 @@ def _distinct_outputs(trials: list[Trial]) -> set[bytes]:
     return {msgspec.json.encode(output_and_diff(trial), order="sorted") for trial in trials}
 
 
-def _column(variant: StoredVariant, case: CaseRecord | None, page_trials: list[Trial]) -> Column:
+def _column(
+    variant: StoredVariant, case: CaseRecord | None, page_trials: list[Trial], stored_id: str
+) -> Column:
     if not case:
         return Column({}, [])
     trials = [trial for trial in page_trials if trial.case == case.id]
     outcome, dump = variant.run_view.without_findings(variant.position, case, trials)
-    return Column(outcome.means, blocks_of(dump, variant.run.id))
+    url = link(f"/runs/{variant.run.id}", suite=variant.position, case=stored_id)
+    return Column(outcome.means, blocks_of(dump, variant.run.id), f"{url}#cases")
 
 
 def _without(column: Column, blocks: list[Block]) -> Column:
-    return Column(column.means, [block for block in column.blocks if block not in blocks])
+    return replace(column, blocks=[block for block in column.blocks if block not in blocks])

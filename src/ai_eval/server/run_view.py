@@ -19,13 +19,14 @@ from ai_eval.report.headline import headline
 from ai_eval.report.page import report_html
 from ai_eval.report.panels import Figure
 from ai_eval.report.rows import Result
+from ai_eval.report.trial_sections import UNCUT
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import plain
 from ai_eval.server.paging import Page, on_page, page_of
 from ai_eval.util.values import text_of
 
 MAX_BLOCK_LENGTH = 20_000
-"""The most characters that are shown of each part of a case. An export has the rest."""
+"""The most characters that are shown of each part of a case in a list. A case asked for by id is whole."""
 ALL_SUITES = -1
 _MOST_LISTED_IN_REPORT = 100
 
@@ -77,6 +78,8 @@ class ShownCase:
     blocks: list[Block]
     command: str
     """The command that runs this case alone."""
+    position: int
+    """The position of its suite in the run."""
 
 
 @dataclass(frozen=True)
@@ -170,7 +173,8 @@ class RunView:
         needed: dict[int, list[CaseRecord]] = defaultdict(list)
         for row in (*first_by_fate.values(), *shown_rows):
             needed[row.suite_position].append(row.case)
-        by_suite = {position: self._some_cases(position, cases) for position, cases in needed.items()}
+        room = UNCUT if case else MAX_BLOCK_LENGTH
+        by_suite = {position: self._some_cases(position, cases, room) for position, cases in needed.items()}
 
         tallies = []
         for fate, count in counts.items():
@@ -226,9 +230,9 @@ class RunView:
                 fates[case_id] = outcome.fate
         return fates
 
-    def _some_cases(self, position: int, cases: list[CaseRecord]) -> _SomeCases:
+    def _some_cases(self, position: int, cases: list[CaseRecord], room: int = MAX_BLOCK_LENGTH) -> _SomeCases:
         suite = replace(self.run.suites[position], cases=cases)
-        return _SomeCases(SuiteCases(self.run, suite, self.view, MAX_BLOCK_LENGTH))
+        return _SomeCases(SuiteCases(self.run, suite, self.view, room))
 
     def _shown_case(self, row: _CaseRow, cases: _SomeCases) -> ShownCase:
         suite = self.run.suites[row.suite_position]
@@ -253,6 +257,7 @@ class RunView:
             grades=[_grades_on_metric(outcome, key, thresholds.get(key, 0)) for key in outcome.means],
             blocks=blocks_of(dump, self.run.id),
             command=dump.command,
+            position=row.suite_position,
         )
 
 
