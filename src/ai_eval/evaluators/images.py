@@ -89,7 +89,8 @@ def _ssim(output: "Image", reference: "Image") -> float:
     is_opaque = all(image.getchannel("A").getextrema()[0] == 255 for image in pair)
     compare: Any = structural_similarity
     results = []
-    for colour in ("white",) if is_opaque else ("white", "black"):
+    backgrounds = ("white",) if is_opaque else ("white", "black")
+    for colour in backgrounds:
         ground = Image.new("RGBA", (width, height), colour)
         arrays = [numpy.asarray(Image.alpha_composite(ground, image).convert("RGB")) for image in pair]
         results.append(float(compare(*arrays, channel_axis=2, data_range=255)))

@@ -32,7 +32,8 @@ def worse_cases(suite: SuiteResult) -> dict[str, str]:
     for finding in suite.findings:
         if finding.status in ("broke", "unconfirmed"):
             worse.setdefault(finding.case, finding.metric)
-    for key, case_ids in (suite.comparison.fall_carried_by if suite.comparison else {}).items():
+    fall_carried_by = suite.comparison.fall_carried_by if suite.comparison else {}
+    for key, case_ids in fall_carried_by.items():
         for case_id in case_ids:
             worse.setdefault(case_id, key)
     return worse
