@@ -1,11 +1,13 @@
 """The dashboard's forms lose no key, suite or run, and signing out ends a session."""
 
 import json
+import threading
 
 import pytest
 import requests
 from playwright.sync_api import expect
-from support.dashboard import GEOGRAPHY, TOKEN, in_process, run_of
+from support import Response, wait_until
+from support.dashboard import ENCRYPTION, GEOGRAPHY, TOKEN, geographer, in_process, run_of
 
 expect.set_options(timeout=30_000)
 
@@ -67,6 +69,68 @@ def test_a_name_in_use_is_refused_and_what_is_stored_can_be_edited(tab, stocked,
     press(tab, "Save")
     tab.wait_for_url("**/start?*")
     assert [suite["model"] for suite in stocked.get("/suites")] == ["mended", "good"]
+
+
+def test_a_run_outlasts_its_server_its_endpoint_and_a_new_comment(tab, stocked, server, tmp_path):
+    turns = threading.Semaphore(1)
+    server.answer = lambda request: turns.acquire(timeout=60) and geographer(request)
+    stocked.post("/suites", text=json.dumps(GEOGRAPHY))
+    with in_process(tmp_path / ".ai-eval", **ENCRYPTION) as first:
+        id = first.post("/runs", suite="geography")["id"]
+        wait_until(lambda: first.get(f"/runs/{id}")["trials"])
+        tab.goto(f"{first.url}/runs/{id}")
+        expect(tab.get_by_text("The server does not answer")).to_be_hidden()
+    expect(tab.get_by_text("The server does not answer")).to_be_visible()
+    turns.release(10)
+
+    stocked.post("/suites", text="# A new comment.\n" + json.dumps(GEOGRAPHY, indent=2))
+    tab.goto(f"{stocked.url}/runs/{id}")
+    with pytest.MonkeyPatch.context() as patch:
+        handler = server.RequestHandlerClass
+        patch.setattr(handler, "do_GET", lambda request: request.send_error(503), raising=False)
+        press(tab, "Resume")
+        expect(tab.get_by_role("alert")).to_contain_text("'staging' is down")
+    assert stocked.get(f"/runs/{id}")["state"] == "interrupted"
+    press(tab, "Resume")
+    expect(tab.get_by_text("AI eval · pass")).to_be_visible()
+
+
+def test_a_wrong_key_fails_the_test_though_the_list_of_models_is_public(tab, dashboard, server, monkeypatch):
+    def list_models(request):
+        listed = b'{"data": [{"id": "small"}]}'
+        request.send_response(200 if request.path == "/v1/models" else 404)
+        request.send_header("Content-Length", str(len(listed)))
+        request.end_headers()
+        request.wfile.write(listed)
+
+    monkeypatch.setattr(server.RequestHandlerClass, "do_GET", list_models, raising=False)
+    dashboard.post("/endpoints", name="a", base_url=server.url + "/chat/completions", key="a-mistaken-key")
+    tab.goto(dashboard.url + "/settings")
+    for status, role, shown in ((401, "alert", "Check the key"), (400, "status", "1 model: small")):
+        server.answer = lambda request, status=status: Response(status, {"error": {"message": "No"}})
+        press(tab, "Test a")
+        expect(tab.get_by_role(role)).to_contain_text(shown)
+    assert server.requests == [{"model": "small"}] * 2
+
+
+def test_no_page_scrolls_sideways_on_a_phone_with_text_twice_as_large(tab, stocked):
+    a, b = stocked.run()["id"], stocked.run(model="poor")["id"]
+    ballot = stocked.post("/ballots", a=a, b=b)["id"]
+    stocked.post(f"/ballots/{ballot}/vote", choice="right")
+    tab.set_viewport_size({"width": 360, "height": 700})
+    too_wide = {}
+    for path in (
+        *("/", "/suites", "/start", "/votes", "/settings", "/api", "/history?suite=geography"),
+        *(f"/runs/{b}", f"/compare?a={a}&b={b}", f"/vote?a={a}&b={b}&last={ballot}"),
+    ):
+        tab.goto(stocked.url + path)
+        tab.evaluate("document.documentElement.style.fontSize = '200%'")
+        if tab.evaluate("document.documentElement.scrollWidth > innerWidth"):
+            too_wide[path] = tab.evaluate("""() => [...document.querySelectorAll("body *:not(.scroll *)")]
+                .filter((each) => each.getBoundingClientRect().right > innerWidth)
+                .map((each) => each.outerHTML.slice(0, 50)).slice(0, 6)""")
+    assert not too_wide, json.dumps(too_wide, indent=1)
+    expect(tab.get_by_label("Your last vote")).to_contain_text("you chose the output on the right")
 
 
 def test_signing_out_ends_that_session_alone(tab, tmp_path, library):

@@ -118,7 +118,8 @@ def list_stored_runs(
 @router.post("/runs", status_code=202)
 def start_run(services: InjectedServices, body: NewRun) -> ListedRun:
     """Start a run of a stored suite."""
-    run_id = services.launcher.start(Launch(**body.model_dump()))
+    model = (body.model or "").strip() or None
+    run_id = services.launcher.start(Launch(**body.model_dump(exclude={"model"}), model=model))
     return get_run(services, run_id)
 
 
@@ -258,7 +259,7 @@ def remove_endpoint(services: InjectedServices, name: str) -> None:
 
 @router.post("/endpoints/{name}/test")
 def test_endpoint(services: InjectedServices, name: str) -> Connection:
-    """Ask an endpoint for its models, with its key."""
+    """Ask an endpoint for its models, and whether it takes its key."""
     _require_endpoint(services, name)
     return try_endpoint(services.workspace, name)
 

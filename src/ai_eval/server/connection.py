@@ -3,7 +3,8 @@
 import time
 from dataclasses import dataclass
 
-from ai_eval.core.errors import CallError
+from ai_eval.core.errors import CallError, RequestError
+from ai_eval.core.failures import Remedy
 from ai_eval.models.catalog import Models
 from ai_eval.report.words import duration, name
 from ai_eval.server.workspace import Workspace
@@ -26,13 +27,14 @@ class Connection:
 
 
 def try_endpoint(workspace: Workspace, endpoint: str) -> Connection:
-    """Asks the endpoint for its list of models, which costs nothing."""
+    """Asks the endpoint for its list of models, and whether it takes the key. Neither costs anything."""
     mask = Masker(workspace.environ)
-    stored = stored_endpoints(workspace.folder, workspace.environ, mask, only=True)
-    client = Models({}, {}, _TIMEOUT_SECONDS, stored=stored).client(endpoint, "models")
+    catalog = _catalog(workspace, mask)
     began = time.monotonic()
     try:
-        models = [name(mask(model["id"])).text for model in client.send(None, "GET")["data"]]
+        ids = [model["id"] for model in catalog.client(endpoint, "models").send(None, "GET")["data"]]
+        models = [name(mask(id)).text for id in ids]
+        _check_key(catalog, endpoint, ids[0] if ids else "")
     except CallError as error:
         return Connection(ok=False, message=name(mask(str(error)), limit=400).text, models=[])
     except (LookupError, TypeError, AttributeError):
@@ -45,3 +47,31 @@ def try_endpoint(workspace: Workspace, endpoint: str) -> Connection:
         message += ": " + ", ".join(models[:_MOST_MODELS_IN_MESSAGE])
     message += ", …" if len(models) > _MOST_MODELS_IN_MESSAGE else "."
     return Connection(ok=True, message=message, models=models[:_MOST_MODELS])
+
+
+def why_down(workspace: Workspace, endpoint: str) -> str:
+    """Returns why the endpoint seems to be down, or "" if it is up, even if it lists no models."""
+    mask = Masker(workspace.environ)
+    try:
+        _catalog(workspace, mask).client(endpoint, "models").send(None, "GET")
+    except CallError as error:
+        if error.failure.remedy in (Remedy.RECONNECT, Remedy.WAIT):
+            return name(mask(str(error)), limit=400).text
+    return ""
+
+
+def _catalog(workspace: Workspace, mask: Masker) -> Models:
+    stored = stored_endpoints(workspace.folder, workspace.environ, mask, only=True)
+    return Models({}, {}, _TIMEOUT_SECONDS, stored=stored)
+
+
+def _check_key(catalog: Models, endpoint: str, model: str) -> None:
+    """Raises if a chat request is turned away for its key, which a list of models may not ask for.
+
+    The request has no messages, so it is refused in any case, and no model runs.
+    """
+    try:
+        catalog.client(endpoint, "chat/completions").send({"model": model})
+    except CallError as error:
+        if isinstance(error, RequestError) and error.status in (401, 403):
+            raise

@@ -7,14 +7,19 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from ai_eval.core.run import Run
+from ai_eval.models.catalog import StoredEndpoints
 from ai_eval.runner.entry import PreparedRun, prepare_run
 from ai_eval.runner.persistence import Recorder
+from ai_eval.server.connection import why_down
 from ai_eval.server.errors import ConflictError, NotFoundError
-from ai_eval.server.suites import launch_request
+from ai_eval.server.launch_details import LaunchDetails
+from ai_eval.server.suites import launch_request, named_in, parsed
 from ai_eval.server.workspace import Workspace
 from ai_eval.store.database import Store
+from ai_eval.store.endpoints import stored_endpoints
 from ai_eval.store.suites import Launch, Suites
 from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.secrets import Masker
 
 MAX_RUNS_AT_ONCE = 8
 MAX_TRIALS = 1_000_000
@@ -25,6 +30,8 @@ _log = logging.getLogger(__name__)
 class _Job:
     """A run in progress, as the threads of requests and its own thread share it."""
 
+    launch: Launch
+    details: LaunchDetails
     stop: threading.Event = field(default_factory=threading.Event)
     stored: Future[None] = field(default_factory=Future)
     """Completes once the run is in the store, or fails with the reason why it is not."""
@@ -35,22 +42,24 @@ class _Job:
 class _JobRecorder(Recorder):
     """Stores the run with its launch, and refuses one that another process is running."""
 
-    def __init__(self, store: Store, job: _Job, launch: Launch) -> None:
+    def __init__(self, store: Store, job: _Job) -> None:
         super().__init__(store, _log.warning)
         self._job = job
-        self._launch = launch
 
     def began(self, run: Run) -> None:
         if not self._store.claim(run.id):
             raise ConflictError(f"run {run.id} is running already")
+        self._job.details.save(self._store.folder, run.id)
         super().began(run)
-        Suites(self._store).put_launch(run.id, self._launch)
+        Suites(self._store).put_launch(run.id, self._job.launch)
         self._job.stored.set_result(None)
 
     def ended(self, run: Run) -> None:
         if self._job.cancelled and not run.finished:
             run.stopped = "it was cancelled"
         super().ended(run)
+        if run.finished:
+            replace(self._job.details, source=None).save(self._store.folder, run.id)
 
 
 class Launcher:
@@ -99,43 +108,81 @@ class Launcher:
 
     def _launch(self, launch: Launch, resume: Run | None = None) -> str:
         with ExitStack() as session:
-            prepared = self._prepare(launch, resume, session)
+            source = self._source(launch, resume)
+            prepared = self._prepare(launch, source, resume, session)
             run = prepared.run
             if sum(len(suite.cases) * suite.repeats for suite in run.suites) > MAX_TRIALS:
                 raise EvalError(f"the run is over the limit of {MAX_TRIALS:,} trials")
-            job = self._register(run.id)
+            job = _Job(launch, self._details(launch, source))
+            self._register(run.id, job)
             # From here on, the run's own thread closes the session.
-            arguments = (prepared, session.pop_all(), job, launch)
+            arguments = (prepared, session.pop_all(), job)
             threading.Thread(target=self._work, args=arguments, name=f"run {run.id}", daemon=True).start()
         job.stored.result()
         return run.id
 
-    def _prepare(self, launch: Launch, resume: Run | None, session: ExitStack) -> PreparedRun:
+    def _source(self, launch: Launch, resume: Run | None) -> tuple[str, str]:
+        """Returns the suite's file name and text. A run resumes with its own if they still mean the same."""
         workspace = self._workspace
         with workspace.store() as store:
             source = Suites(store).source(launch.suite)
         if not source:
             raise NotFoundError(Problem(f"there is no stored suite '{launch.suite}'", fix="Import it first."))
-        baseline = workspace.run(launch.baseline) if launch.baseline else None
-        with launch_request(
-            launch, source, workspace.folder, workspace.settings, workspace.environ
-        ) as request:
-            return session.enter_context(prepare_run(replace(request, baseline=baseline, resume=resume)))
+        details = LaunchDetails.load(workspace.folder, resume.id) if resume else None
+        # Unlike `==`, `repr` tells 1 from true, and sees the order of keys.
+        if details and details.source and repr(parsed(details.source)) == repr(parsed(source)):
+            return details.source
+        return source
 
-    def _register(self, id: str) -> _Job:
+    def _details(self, launch: Launch, source: tuple[str, str]) -> LaunchDetails:
+        mask = Masker(self._workspace.environ)
+        models = [launch.model] if launch.model else named_in(parsed(source), "model")
+        endpoints = [launch.endpoint] if launch.endpoint else named_in(parsed(source), "endpoint")
+        return LaunchDetails([mask(model) for model in models], endpoints, source)
+
+    def _prepare(
+        self, launch: Launch, source: tuple[str, str], resume: Run | None, session: ExitStack
+    ) -> PreparedRun:
+        workspace = self._workspace
+        baseline = workspace.run(launch.baseline) if launch.baseline else None
+        mask = Masker(workspace.environ)
+        stored = stored_endpoints(workspace.folder, workspace.environ, mask, only=True)
+        needed: set[str] = set()
+
+        def find(name: str) -> tuple[str, str] | None:
+            needed.add(name)
+            return stored.find(name)
+
+        with launch_request(
+            launch, source, workspace.settings, mask, StoredEndpoints(find, only=True)
+        ) as request:
+            prepared = session.enter_context(prepare_run(replace(request, baseline=baseline, resume=resume)))
+        if resume:
+            self._check_none_is_down(sorted(needed))
+        return prepared
+
+    def _check_none_is_down(self, endpoints: list[str]) -> None:
+        """Refuses to resume where every remaining trial would error, which would finish the run for good."""
+        for endpoint in endpoints:
+            if cause := why_down(self._workspace, endpoint):
+                message = f"the endpoint '{endpoint}' is down, so the run was left as it is"
+                raise ConflictError(
+                    Problem(message, fix=f"Resume it once the endpoint is back. The cause: {cause}")
+                )
+
+    def _register(self, id: str, job: _Job) -> None:
         with self._lock:
             if id in self._jobs:
                 raise ConflictError(f"run {id} is running already")
             if len(self._jobs) >= MAX_RUNS_AT_ONCE:
                 message = f"{MAX_RUNS_AT_ONCE} runs are in progress, which is the limit"
                 raise ConflictError(Problem(message, fix="Wait for one, or cancel one."))
-            job = self._jobs[id] = _Job()
-        return job
+            self._jobs[id] = job
 
-    def _work(self, prepared: PreparedRun, session: ExitStack, job: _Job, launch: Launch) -> None:
+    def _work(self, prepared: PreparedRun, session: ExitStack, job: _Job) -> None:
         try:
             with session, self._workspace.store() as store:
-                prepared.complete([_JobRecorder(store, job, launch)], job.stop)
+                prepared.complete([_JobRecorder(store, job)], job.stop)
         except Exception as error:
             if job.stored.done():
                 _log.exception("Run %s was cut off", prepared.run.id)

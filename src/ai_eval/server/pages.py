@@ -9,17 +9,19 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse, Response
 from markupsafe import Markup
 
-from ai_eval.core.run import blobs_in
+from ai_eval.core.run import Run, blobs_in
 from ai_eval.report.formats import FORMATS
 from ai_eval.report.page import banner
 from ai_eval.server import api
 from ai_eval.server.errors import NotFoundError
+from ai_eval.server.launch_details import LaunchDetails
 from ai_eval.server.listing import scores_of
 from ai_eval.server.parameters import InjectedServices, PageNumber, RunCount, Search, State, SuitePosition
 from ai_eval.server.plots import plots
 from ai_eval.server.rendering import render
 from ai_eval.server.run_view import ALL_SUITES
 from ai_eval.server.sides import contender, run_id_of
+from ai_eval.server.suites import named_in, parsed
 from ai_eval.server.trends import FLAKY_WINDOW
 from ai_eval.store.archive import RunIndex
 from ai_eval.store.endpoints import KEY_VARIABLE
@@ -27,6 +29,7 @@ from ai_eval.store.suites import Suites
 from ai_eval.store.summaries import SuiteSummary
 from ai_eval.store.votes import Votes
 from ai_eval.util.images import image_type
+from ai_eval.util.secrets import Masker
 
 _MOST_OPTIONS = 1000
 
@@ -83,6 +86,9 @@ def run_page(
         filters={"suite": suite, "outcome": outcome, "search": search, "case": case},
         baseline=baseline,
         launch=services.launcher.launch_of(id),
+        details=LaunchDetails.load(services.workspace.folder, id),
+        served=sorted({model for summary in services.workspace.entry(id).suites for model in summary.served}),
+        commonest_error=_commonest_error(run_view.run) if listed.state == "error" else None,
         can_cancel=services.launcher.is_running(id),
         formats=FORMATS,
     )
@@ -106,22 +112,28 @@ def start_page(
     model: str = "",
     endpoint: str = "",
     baseline: str = "",
+    repeats: str = "",
 ) -> HTMLResponse:
     suites = api.list_suites(services)
     chosen = None
+    source = None
     newest_first: list[SuiteSummary] = []
     if suites:
         chosen = next((stored for stored in suites if stored.name == suite), suites[0])
         with services.workspace.store() as store:
             newest_first = RunIndex(store).history(chosen.name, _MOST_OPTIONS)[::-1]
+            source = Suites(store).source(chosen.name)
+    module = parsed(source) if source else {}
     return render(
         request,
         "start.html",
         suites=suites,
         chosen=chosen,
+        own_models=[Masker(services.workspace.environ)(model) for model in named_in(module, "model")],
+        own_endpoints=named_in(module, "endpoint"),
         endpoints=api.list_endpoints(services),
         baselines=_run_options(newest_first, with_variants=False),
-        prefilled={"model": model, "endpoint": endpoint, "baseline": baseline},
+        prefilled={"model": model, "endpoint": endpoint, "baseline": baseline, "repeats": repeats},
     )
 
 
@@ -225,6 +237,14 @@ def settings_page(request: Request, services: InjectedServices, edit: str = "") 
 @router.get("/api")
 def api_page(request: Request) -> HTMLResponse:
     return render(request, "api.html", paths=request.app.openapi()["paths"], address=str(request.base_url))
+
+
+def _commonest_error(run: Run) -> tuple[str, int] | None:
+    """Returns the message that the most trials errored with, and how many did."""
+    messages = Counter(
+        trial.error_message for suite in run.suites for trial in suite.trials if trial.error_message
+    )
+    return messages.most_common(1)[0] if messages else None
 
 
 def _selected_sides(summaries: list[SuiteSummary], a: str, b: str) -> list[str]:

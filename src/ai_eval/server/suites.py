@@ -1,8 +1,9 @@
 """Turns a stored suite into a request. It loads as a module does, but can reach no code, file or variable."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,7 +22,6 @@ from ai_eval.runner.request import Confinement, RunRequest
 from ai_eval.server.confinement import check_confined
 from ai_eval.server.errors import ConflictError
 from ai_eval.store.database import Store
-from ai_eval.store.endpoints import stored_endpoints
 from ai_eval.store.suites import Launch, StoredSuite, Suites
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.secrets import Masker
@@ -69,13 +69,32 @@ def import_suite(
     return stored
 
 
+@lru_cache(2)
+def parsed(source: tuple[str, str]) -> dict[str, Any]:
+    """Returns the values in a stored suite's text. They are shared, so they must not be changed."""
+    file_name, text = source
+    with TemporaryDirectory() as folder:
+        path = Path(folder, file_name)
+        path.write_bytes(text.encode())
+        module: dict[str, Any] = read_document(path, file_name).value
+    return module
+
+
+def named_in(module: dict[str, Any], key: str) -> list[str]:
+    """Returns the subject's own values of `model` or `endpoint`, wherever in the suite they are set."""
+    if axis := module.get("matrix", {}).get(key):
+        for_suite = list(axis.values() if isinstance(axis, dict) else axis)
+    else:
+        for_suite = [module.get("params", {}).get(key, module.get(key))]
+    for_cases = [case.get("params", {}).get(key) for case in module.get("cases", ())]
+    return list(dict.fromkeys(str(name) for name in (*for_suite, *for_cases) if name))
+
+
 @contextmanager
 def launch_request(
-    launch: Launch, source: tuple[str, str], folder: Path, settings: Settings, environ: Mapping[str, str]
+    launch: Launch, source: tuple[str, str], settings: Settings, mask: Masker, endpoints: StoredEndpoints
 ) -> Iterator[RunRequest]:
     """Yields the request that runs a stored suite. Its files exist only inside the `with` block."""
-    mask = Masker(environ)
-    endpoints = stored_endpoints(folder, environ, mask, only=True)
     with _loaded(*source, settings) as (project, suite, _):
         yield RunRequest(
             suites=[suite],

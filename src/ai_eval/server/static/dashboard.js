@@ -3,6 +3,7 @@
 "use strict";
 {
   const POLL_MS = 700;
+  const PATIENCE_MS = 10_000;
   const formatNumber = (value) => value.toLocaleString("en");
   const all = (selector) => document.querySelectorAll(selector);
 
@@ -94,10 +95,13 @@
     });
   }
 
-  // Updates a progress bar until its run ends, and then reloads the page.
+  // Updates a progress bar until its run ends, and then reloads the page. It says so while the server is away.
   async function follow(live) {
-    const run = await fetch(live.dataset.live).then((response) => response.json()).catch(() => ({}));
-    if (run.state && run.state !== "running") return location.reload();
+    const response = await fetch(live.dataset.live, { signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => null);
+    const run = (await response?.json().catch(() => null)) ?? {};
+    const isShutOut = [401, 404].includes(response?.status) && run.problems;
+    if (isShutOut || (run.state && run.state !== "running")) return location.reload();
+    document.querySelector("#away").hidden = Boolean(run.state);
     if (run.state) {
       live.firstElementChild.value = run.trials;
       live.lastElementChild.textContent =
