@@ -19,7 +19,7 @@ def add(project, url, key, env=ENCRYPTION):
 
 
 def stored_bytes(project):
-    return b"".join(file.read_bytes() for file in (project.root / ".ai-eval").iterdir())
+    return b"".join(file.read_bytes() for file in (project.root / ".ai-eval").rglob("*") if file.is_file())
 
 
 @pytest.mark.slow

@@ -71,6 +71,30 @@ def test_a_name_in_use_is_refused_and_what_is_stored_can_be_edited(tab, stocked,
     assert [suite["model"] for suite in stocked.get("/suites")] == ["mended", "good"]
 
 
+def test_a_run_starts_once_at_the_suites_endpoint_and_says_what_went_wrong(tab, stocked, server):
+    stocked.post("/endpoints", name="a-first", base_url=server.url + "/first")
+    plain = {key: value for key, value in GEOGRAPHY.items() if key != "endpoint"}
+    for own in ({"matrix": {"endpoint": ["staging"]}}, {"params": {"endpoint": "staging"}}):
+        stocked.store({**plain, **own})
+        tab.goto(stocked.url + "/start")
+        expect(tab.locator("[name=endpoint] :checked")).to_have_text("staging (the suite's own)")
+    server.answer = lambda request: Response(401, {"error": {"message": "The key has lapsed"}})
+    tab.get_by_role("textbox", name="Model").fill("poor ")
+    tab.get_by_label("Trials a case").fill("2")
+    # The form is sent again at the moment that its answer has come, and the next page has not.
+    tab.evaluate("""() => navigation.addEventListener("navigate", () => setTimeout(
+        () => document.querySelector("main form").requestSubmit()), { once: true })""")
+    tab.route("**/runs/*", lambda route: (tab.wait_for_timeout(300), route.continue_()), times=1)
+    press(tab, "Start the run")
+    expect(tab.locator(".cause", has_text="The key has lapsed")).to_be_in_viewport()
+    expect(tab.locator(".subject")).to_have_text("Model poor at the endpoint staging.")
+    assert stocked.get("/runs")["total"] == 1
+    assert set(server.paths) == {"/v1/chat/completions"} and server.requests[0]["model"] == "poor"
+    follow(tab, "Run again")
+    expect(tab.get_by_role("textbox", name="Model")).to_have_value("poor")
+    expect(tab.get_by_label("Trials a case")).to_have_value("2")
+
+
 def test_a_run_outlasts_its_server_its_endpoint_and_a_new_comment(tab, stocked, server, tmp_path):
     turns = threading.Semaphore(1)
     server.answer = lambda request: turns.acquire(timeout=60) and geographer(request)
