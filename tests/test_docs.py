@@ -16,8 +16,11 @@ import pytest
 from markdown_it import MarkdownIt
 from support import REPOSITORY, clean_environment
 from support.forking import warm_scripts
+from support.langfuse import langfuse
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
+RECIPES = REPOSITORY / "docs/recipes.md"
+TESTED_APART = (RECIPES,)
 PATH = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
 
 
@@ -35,21 +38,48 @@ def judge_or_echo(request):
     )
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-@pytest.mark.slow
-def test_the_examples_run(page, project, server):
-    server.answer = judge_or_echo
+def follow(page, project, server, **variables):
+    """Writes a page's files and runs its commands, in order. Returns what each block of commands printed."""
+    path = warm_scripts() + os.pathsep + PATH
+    env = clean_environment(PATH=path, OPENAI_BASE_URL=server.url, OPENAI_API_KEY="stand-in", **variables)
+    env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # or an example's pytest takes seconds to start
+    printed = []
     for language, mark, text in examples(page):
         if mark.startswith("file="):
             project.write(mark.removeprefix("file="), text.encode())
             continue
         assert mark == "run"
-        path = warm_scripts() + os.pathsep + PATH
-        env = clean_environment(PATH=path, OPENAI_BASE_URL=server.url, OPENAI_API_KEY="stand-in")
-        env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # or an example's pytest takes seconds to start
         command = ["sh", "-ec", text] if language == "sh" else [sys.executable, "-c", text]
         done = subprocess.run(command, cwd=project.root, env=env, capture_output=True, text=True, timeout=300)
         assert done.returncode == 0, f"{text}\n{done.stdout}\n{done.stderr}"
+        printed.append(done.stdout)
+    return printed
+
+
+@pytest.mark.slow
+def test_the_recipes_run(project, server):
+    server.answer = judge_or_echo
+    with langfuse() as variables:
+        follow(RECIPES, project, server, **variables)
+    pulled = (project.root / "capitals.jsonl").read_text().splitlines()
+    assert [json.loads(line)["id"] for line in pulled] == ["peru", "chad"]
+
+
+def test_each_recipe_is_under_30_lines():
+    for recipe in RECIPES.read_text().split("\n## ")[1:]:
+        code = "".join(re.findall(r"(?ms)^```[^\n]+\n(.*?)^```", recipe))
+        assert 0 < len(code.splitlines()) < 30, recipe
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if examples(page) and page not in TESTED_APART],
+    ids=lambda page: page.name,
+)
+@pytest.mark.slow
+def test_the_examples_run(page, project, server):
+    server.answer = judge_or_echo
+    follow(page, project, server)
     if any(project.root.rglob("*.eval.*")):
         checked = project.cli("--check", env={"OPENAI_BASE_URL": server.url})
         assert checked.code == 0, checked.err
