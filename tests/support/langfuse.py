@@ -20,9 +20,11 @@ class _Handler(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         query = dict(parse_qsl(url.query))
         if self.headers["Authorization"] != "Basic " + base64.b64encode(b"public:secret").decode():
-            return self.send_error(401)
+            self.send_error(401)
+            return
         if url.path != "/api/public/dataset-items" or query.get("datasetName") != "capitals":
-            return self.send_error(404)
+            self.send_error(404)
+            return
         page = int(query.get("page", 1))
         meta = {"page": page, "limit": PAGE_SIZE, "totalItems": len(ITEMS), "totalPages": 2}
         self.send_response(200)
