@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from ai_eval import Case, Suite, llm_judge, run
+from ai_eval import Case, Suite, llm_judge, run, scorer
 from ai_eval.report.markdown import render_markdown
 from ai_eval.report.page import render_html
 
@@ -35,7 +35,7 @@ def test_a_page_shows_the_image_beside_the_baselines(browser, tmp_path):
     (tmp_path / "page.html").write_text(html)
     page = browser.new_page()
     page.goto((tmp_path / "page.html").as_uri())
-    images = page.locator(".figures img")
+    images = page.locator(".images img")
     images.last.wait_for()
     assert images.evaluate_all(WIDTHS) == [120, 70]
     page.close()
@@ -65,3 +65,22 @@ def test_a_judge_gets_an_image(server, monkeypatch, form):
     assert run(Suite("s", [Case("a")], task=task, evaluators=[judge])).verdict == "pass"
     (messages,) = sent
     assert f'"url": "data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"' in messages
+
+
+def test_another_image_under_the_same_name_is_not_called_the_same_output():
+    def saving(width):
+        def task(input, workdir, trial):
+            drawing(width).save(workdir / "out.png")
+            trial.step(files=True)
+            return "out.png"
+
+        return Suite(
+            "s",
+            [Case("a")],
+            task=task,
+            evaluators=[scorer("wide", lambda output, workdir: (workdir / output).read_bytes()[19] == 120)],
+        )
+
+    comment = render_markdown(run(saving(70), baseline=run(saving(120))))
+    assert "- out.png [image " in comment and "+ out.png [image " in comment
+    assert "1. (checkpoint)" in comment

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ai_eval.core.results import CaseRecord, Grade, Step, SuiteResult, Trial
@@ -45,12 +45,14 @@ def peak_summary(grade: Grade, peak: Peak) -> str:
     return f"{_sparkline(grade)}  final {peak.final:.3g}, best {peak.best:.3g} {when}"
 
 
-def numbered_steps(steps: Sequence[Step]) -> str:
+def numbered_steps(trial: Trial) -> str:
     """Returns a numbered line for each step."""
-    return "\n".join(f"{number}. {_step_line(step)}" for number, step in enumerate(steps, 1))
+    checkpoints = {checkpoint.step for checkpoint in trial.checkpoints}
+    lines = enumerate(trial.steps, 1)
+    return "\n".join(f"{number}. {_step_line(step, number in checkpoints)}" for number, step in lines)
 
 
-def _step_line(step: Step) -> str:
+def _step_line(step: Step, kept_files: bool) -> str:
     parts = []
     if step.tool is not None:
         arguments = "" if step.args is None else quote_briefly(step.args)
@@ -59,6 +61,8 @@ def _step_line(step: Step) -> str:
         parts.append(f"→ {quote_briefly(step.result)}")
     if step.output is not None:
         parts.append(quote_briefly(step.output))
+    if kept_files:
+        parts.append("(checkpoint)")
     return " ".join(parts)
 
 

@@ -15,6 +15,7 @@ from ai_eval.report.retrieved import retrieved_section
 from ai_eval.report.turns import conversation_section, texts_in
 from ai_eval.report.words import Name, grade_text, say, value_text, visible
 from ai_eval.trial.steps import peak_of
+from ai_eval.util.images import with_image_named
 
 UNCUT = sys.maxsize // 4
 """The room in which nothing is cut."""
@@ -96,10 +97,11 @@ class TrialSections:
 
     def _output(self, trial: Trial, finding: Finding | None) -> Section:
         """Returns the output, as a diff against the baseline's where that is known and differs."""
-        now = value_text(trial.output)
+        now = value_text(with_image_named(trial.output, trial.image_at()))
         if not finding or finding.output_before is None:
             return self.text("Output", now)
-        before = value_text(finding.output_before)
+        image_before = next(iter(finding.image_before.values()), b"")
+        before = value_text(with_image_named(finding.output_before, image_before))
         if before == now:
             return Section(say("Output (the same on {})", self._baseline), self.cut(now))
         return Section(
@@ -117,14 +119,15 @@ class TrialSections:
     def _steps(self, trial: Trial) -> Iterator[Section]:
         """Yields the list of steps, and a chart for each metric that graded every step."""
         if trial.steps:
-            yield self.text("Steps", paths.numbered_steps(trial.steps))
+            yield self.text("Steps", paths.numbered_steps(trial))
         for grade in trial.scores:
             if peak := peak_of(grade):
                 title = say("{} by step", grade.key)
                 body = paths.peak_summary(grade, peak)
                 if peak.was_lost:
                     title.append(": it ended below its own peak")
-                    body += f"\n{value_text(peak.output_of(trial))}"
+                    if (best := peak.output_of(trial)) is not None:
+                        body += f"\n{value_text(best)}"
                 yield Section(title, self.cut(body))
 
     def _grades(self, trial: Trial, finding: Finding | None) -> Iterator[Section]:

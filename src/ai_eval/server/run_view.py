@@ -23,6 +23,7 @@ from ai_eval.report.trial_sections import UNCUT
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import plain
 from ai_eval.server.paging import Page, on_page, page_of
+from ai_eval.util.images import with_image_named
 from ai_eval.util.values import text_of
 
 MAX_BLOCK_LENGTH = 20_000
@@ -262,7 +263,7 @@ class RunView:
 
 
 def output_and_diff(trial: Trial) -> OutputAndDiff:
-    return trial.output, trial.work.diff if trial.work else ""
+    return with_image_named(trial.output, trial.image_at()), trial.work.diff if trial.work else ""
 
 
 def blocks_of(dump: Dump, run_id: str) -> list[Block]:

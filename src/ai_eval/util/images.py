@@ -127,3 +127,10 @@ def without_base64(value: Any) -> Any:
     if len(text) > 1000 and text.startswith(("JVBERi0", "UklGR", "SUQz")) and _BASE64.fullmatch(text):
         return _stand_in("file", text)  # a PDF, a WAV or an MP3
     return _DATA_URL.sub(lambda match: _stand_in(match[1], match[2]), text)
+
+
+def with_image_named(output: Any, image: bytes) -> Any:
+    """Returns a stored output, followed by its image's stand-in if it is only the path of that image."""
+    if not image or output == (stand_in := image_stand_in(image)):
+        return output
+    return f"{output} {stand_in}"

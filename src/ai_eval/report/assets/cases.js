@@ -24,7 +24,7 @@
   }
 
   function block(title, body, language, figures) {
-    if (figures) return make("div", "block wide", make("h3", "", title), make("div", "figures", ...figures.map(figure)));
+    if (figures) return make("div", "block wide", make("h3", "", title), make("div", "images", ...figures.map(figure)));
     const text = make("pre", language === "diff" ? "" : "prose");
     if (language !== "diff") text.append(body);
     else {
