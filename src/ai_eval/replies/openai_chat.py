@@ -15,7 +15,14 @@ from ai_eval.replies.loose import (
     without,
 )
 from ai_eval.replies.reply import ModelReply, Tokens, ToolRequest, build_reply, read_error, with_other_choices
-from ai_eval.replies.request import ModelRequest, RequestMessage, content_text, prompt_messages, read_tool
+from ai_eval.replies.request import (
+    ModelRequest,
+    RequestMessage,
+    content_text,
+    prompt_messages,
+    read_tool,
+    schema_settings,
+)
 from ai_eval.replies.streams import DONE
 from ai_eval.replies.wire_format import WireFormat, names_model
 
@@ -148,7 +155,7 @@ def _read_chat_request(body: Json) -> ModelRequest:
     schema = dig(body, "response_format", "json_schema", "schema")
     settings = without(body, "model", "messages", "tools")
     if schema is not None:
-        del settings["response_format"]
+        settings |= schema_settings("json_schema", settings.pop("response_format")["json_schema"])
     return ModelRequest(
         as_text(body.get("model")),
         [read_message(message) for message in as_objects(body.get("messages"))],

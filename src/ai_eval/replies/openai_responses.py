@@ -22,6 +22,7 @@ from ai_eval.replies.request import (
     content_text,
     prompt_messages,
     read_tool,
+    schema_settings,
     system_messages,
 )
 from ai_eval.replies.wire_format import WireFormat, names_model
@@ -105,7 +106,8 @@ def _read_request(body: Json) -> ModelRequest:
     schema = dig(body, "text", "format", "schema")
     settings = without(body, "model", "input", "instructions", "tools")
     if schema is not None:
-        settings |= without(settings.pop("text"), "format")
+        text = settings.pop("text")
+        settings |= without(text, "format") | schema_settings("text.format", text["format"])
     return ModelRequest(
         as_text(body.get("model")),
         [*system_messages(body.get("instructions")), *messages],

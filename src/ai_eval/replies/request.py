@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ai_eval.replies.loose import Json, as_object, as_text
+from ai_eval.replies.loose import Json, as_object, as_text, without
 from ai_eval.replies.reply import ToolRequest
 
 
@@ -29,6 +29,8 @@ class ToolDefinition:
     name: str
     description: str = ""
     parameters: Any = None
+    is_strict: bool = False
+    """Whether the provider is asked to hold the model's arguments to the parameters."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +111,13 @@ def read_tool(tool: Json) -> ToolDefinition:
     parameters = next((tool[key] for key in schema_keys if key in tool), options or None)
     if "inputSchema" in tool:  # Bedrock wraps the schema once more.
         parameters = as_object(parameters).get("json", parameters)
-    return ToolDefinition(name, as_text(tool.get("description")), parameters)
+    return ToolDefinition(name, as_text(tool.get("description")), parameters, tool.get("strict") is True)
+
+
+def schema_settings(prefix: str, wrapper: Any) -> Json:
+    """Returns what stands beside an output schema, such as `strict`, each named by its path."""
+    beside = without(as_object(wrapper), "type", "schema")
+    return {f"{prefix}.{name}": value for name, value in beside.items()}
 
 
 def number_requests(requests: Iterable[ToolRequest], earlier_count: int) -> tuple[ToolRequest, ...]:

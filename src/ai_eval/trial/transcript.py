@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ai_eval.replies.formats import FORMATS
 from ai_eval.replies.request import ModelRequest, RequestMessage
 from ai_eval.trial.http_request import reads_provider_state, wire_call_of
-from ai_eval.trial.recordings import Request, request_digest, set_aside
+from ai_eval.trial.recordings import Request, request_digest, set_aside, url_of
 from ai_eval.trial.spans import Role
 from ai_eval.trial.state import TrialState
 from ai_eval.util.images import without_base64
@@ -120,7 +120,10 @@ def _plain_form(request: Request) -> ModelRequest:
     if call := wire_call_of(request):
         plain = call.read_request()
         headers = (line.partition(": ") for line in request.get("header_lines", ()))
-        route = {"url": request.get("url")} | {f"header {name}": value for name, _, value in headers}
+        url = url_of(request)
+        if call.model and not call.body.get("model"):  # Another model is to show as one change, not two.
+            url = url.replace(f"/models/{call.model}:", "/models/{model}:")
+        route = {"url": url} | {f"header {name}": value for name, _, value in headers}
         return dataclasses.replace(plain, settings=plain.settings | route)
     messages = request.get("messages")
     if isinstance(messages, list) and all(isinstance(item, dict) and "role" in item for item in messages):
@@ -135,7 +138,8 @@ def _options(request: ModelRequest) -> Iterator[Passage]:
         yield name, _text(value)
     for tool in request.tools:
         parameters = "" if tool.parameters is None else _text(tool.parameters)
-        yield f"tool {tool.name}", "\n".join(filter(None, [tool.description, parameters]))
+        strictness = "strict: true" if tool.is_strict else ""
+        yield f"tool {tool.name}", "\n".join(filter(None, [tool.description, parameters, strictness]))
     if request.output_schema is not None:
         yield "output schema", _text(request.output_schema)
 
