@@ -249,6 +249,8 @@ class SuiteDumps:
         arguments += [f"--case={case.id}"] if case.id.startswith("-") else ["--case", case.id]
         if self._run.controls:
             arguments.append("--controls")
+        if self._run.answers == "replay":
+            arguments.append("--replay")
         return visible(shlex.join(arguments))
 
 
