@@ -1,10 +1,15 @@
 """Checks the URLs of endpoints, and removes credentials from them."""
 
+import re
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from ai_eval.util.errors import EvalError, Problem
 
 _CREDENTIAL_SUFFIXES = ("key", "token", "secret", "sig", "signature", "password", "auth", "code")
+_KNOWN_KEY_OR_CODE = re.compile(
+    r"(^|^x|api|access|auth|authorization|subscription|secret|private|app|client|license|functions?)"
+    r"[-_.]?(key|code)$"
+)
 
 
 def check_url(url: str) -> None:
@@ -29,3 +34,12 @@ def url_without_credentials(url: str) -> str:
         if not name.lower().endswith(_CREDENTIAL_SUFFIXES)
     ]
     return f"{address}?{urlencode(query)}" if query else address
+
+
+def doubtful_parameters(url: str) -> list[tuple[str, str]]:
+    """Returns the query parameters that are removed as credentials but may be settings, like `lang_code`."""
+    return [
+        (name, value)
+        for name, value in parse_qsl(urlsplit(url).query)
+        if name.lower().endswith(("key", "code")) and not _KNOWN_KEY_OR_CODE.search(name.lower())
+    ]

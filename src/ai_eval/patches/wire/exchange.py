@@ -225,13 +225,17 @@ class Exchange:
     def _await_resend(self) -> None:
         self._try.to_resend[self._url, self._body] = self
 
-    def _take_response(self) -> HttpReply:
+    def _take_response(self) -> HttpReply | None:
+        """Returns the response so far, or None if it is a success whose body can't be decompressed."""
         headers = self._response_headers
         try:
             body = decompress(b"".join(self._pieces), headers.get("content-encoding", ""))
         except ValueError:
-            body = b""
-        self._pieces.clear()
+            if self._status < 400:
+                return None
+            body = b""  # An error's status says enough.
+        finally:
+            self._pieces.clear()
         return HttpReply(headers, body, self._status if self._status >= 400 else 200)
 
     def _read_error(self) -> None:
@@ -239,6 +243,7 @@ class Exchange:
         if not self._pieces or self._call is None:
             return
         response = self._take_response()
+        assert response
         failure = note_response(self._url, response.status, response.headers, response.body)
         if failure and failure.remedy is Remedy.FAILED_ANSWER:
             self._try.to_resend.pop((self._url, self._body), None)
@@ -250,6 +255,10 @@ class Exchange:
     def _finish(self, was_read_to_end: bool) -> None:
         assert self._call
         response = self._take_response()
+        if response is None:
+            self._call.count_lost_reply()
+            self._await_resend()
+            return
         reply = self._reader.read(response)
         # Bedrock states the tokens even of a model whose format we can't read.
         if reply.is_whole or (reply.ending is Ending.UNREADABLE and reply.tokens and was_read_to_end):
