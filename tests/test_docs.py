@@ -20,7 +20,8 @@ from support.langfuse import langfuse
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 RECIPES = REPOSITORY / "docs/recipes.md"
-TESTED_APART = (RECIPES,)
+TUTORIAL = REPOSITORY / "docs/start/tutorial.md"
+TESTED_APART = (RECIPES, TUTORIAL)
 PATH = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
 
 
@@ -38,9 +39,9 @@ def judge_or_echo(request):
     )
 
 
-def follow(page, project, server, **variables):
+def follow(page, project, server, *preloaded, **variables):
     """Writes a page's files and runs its commands, in order. Returns what each block of commands printed."""
-    path = warm_scripts() + os.pathsep + PATH
+    path = warm_scripts(*preloaded) + os.pathsep + PATH
     env = clean_environment(PATH=path, OPENAI_BASE_URL=server.url, OPENAI_API_KEY="stand-in", **variables)
     env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # or an example's pytest takes seconds to start
     printed = []
@@ -54,6 +55,27 @@ def follow(page, project, server, **variables):
         assert done.returncode == 0, f"{text}\n{done.stdout}\n{done.stderr}"
         printed.append(done.stdout)
     return printed
+
+
+def choose_a_listed_queue(request):
+    prompt, message = (each["content"] for each in request["messages"])
+    if "stolen" in message and "fraud" in prompt:
+        return "fraud"
+    return "shipping" if "parcel" in message else "billing"
+
+
+@pytest.mark.slow
+def test_the_tutorial_goes_red_and_then_green_as_it_shows(project, server):
+    server.answer = choose_a_listed_queue
+    author = {
+        f"GIT_{role}_{field}": "test" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")
+    }
+    printed = follow(TUTORIAL, project, server, "openai.resources.chat", **author)
+    first, _, broken, _, fixed = printed
+    shown = re.findall(r"(?s)```text\n(.*?)```", TUTORIAL.read_text())
+    for excerpt, output in zip(shown, (first, broken, fixed), strict=True):
+        for line in excerpt.splitlines():
+            assert " ".join(line.split()) in " ".join(output.split()), output
 
 
 @pytest.mark.slow
