@@ -56,3 +56,14 @@ def test_a_stored_run_is_still_a_baseline_with_the_same_digests(old_project):
     assert [suite["comparison"]["compared"] for suite in result.run["suites"]] == [2, 1]
     reused = old_project.run("code.eval.py", "--reuse", "--baseline", SAMPLES / "run-1.json")
     assert "no model call · 2 calls reused" in reused.out
+
+
+def test_a_run_of_format_2_still_answers_as_a_baseline_and_keeps_its_requests(project):
+    shutil.copytree(SAMPLES / "project-2", project.root, dirs_exist_ok=True)
+    result = project.run("--reuse", "--baseline", SAMPLES / "run-2.json")
+    assert (result.code, result.run.get("edits")) == (0, None)
+    assert "no model call · 6 calls reused" in result.out
+    assert [suite["comparison"]["compared"] for suite in result.run["suites"]] == [2, 1, 1]
+    report = project.cli("show", SAMPLES / "failed-run-2.json").out
+    assert "- Name the queue." in report
+    assert "+ Say billing." in report
