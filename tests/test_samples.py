@@ -62,7 +62,8 @@ def test_a_run_of_format_2_still_answers_as_a_baseline_and_keeps_its_requests(pr
     shutil.copytree(SAMPLES / "project-2", project.root, dirs_exist_ok=True)
     result = project.run("--reuse", "--baseline", SAMPLES / "run-2.json")
     assert (result.code, result.run.get("edits")) == (0, None)
-    assert "no model call · 6 calls reused" in result.out
+    assert "6 calls reused" in result.out
+    assert [trial["paid"] for trial in result.trials] == [{}] * 6
     assert [suite["comparison"]["compared"] for suite in result.run["suites"]] == [2, 1, 1]
     report = project.cli("show", SAMPLES / "failed-run-2.json").out
     assert "- Name the queue." in report
