@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from ai_eval.evaluators.numerals import EXACT
 from ai_eval.util.jsonpath import KeyPath, follow, show_path
 from ai_eval.util.unicode import canonical_json
 from ai_eval.util.values import quote_briefly
@@ -67,6 +66,8 @@ def _is_number(value: Any) -> bool:
 
 def _same_leaf(actual: Any, wanted: Any, tolerance: float) -> bool:
     if tolerance and _is_number(actual) and _is_number(wanted):
+        from ai_eval.evaluators.numerals import EXACT  # Its patterns are slow to compile.
+
         # In decimal, so that 3.15 is within 0.01 of 3.14.
         gap = EXACT.subtract(Decimal(str(actual)), Decimal(str(wanted)))
         return gap.copy_abs() <= Decimal(str(tolerance))

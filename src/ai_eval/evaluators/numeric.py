@@ -7,7 +7,6 @@ from msgspec import Meta
 
 from ai_eval.core.suite import Score
 from ai_eval.evaluators.method import NonEmpty, failure, method, pass_or_fail, refusal
-from ai_eval.evaluators.numerals import EXACT, number_in, number_text
 from ai_eval.evaluators.structured import Path, check_path, field_at
 from ai_eval.trial.plan import EvaluatorContext
 from ai_eval.util.values import text_of
@@ -15,6 +14,8 @@ from ai_eval.util.values import text_of
 
 def _number_in(value: Any) -> Decimal:
     """Returns the one number in a value. Several raise `ValueError`, since a wrong answer could pass."""
+    from ai_eval.evaluators.numerals import number_in  # Its patterns are slow to compile.
+
     return number_in(f"{value:.15g}" if isinstance(value, float) else text_of(value))  # 0.1 + 0.2 is 0.3
 
 
@@ -35,6 +36,8 @@ def number(
     path: Path | None = None,
 ) -> Score:
     """The one number in the output is within `tolerance` of the value."""
+    from ai_eval.evaluators.numerals import EXACT, number_text
+
     try:
         found = _number_in(context.output if path is None else field_at(context.output, path))
     except ValueError as error:

@@ -53,15 +53,16 @@ def without_later_fields(value: Any) -> Any:
 
 def _visit(found: LaterFields, stored: StoredField, value: Any, path: _Path, is_reachable: bool) -> None:
     """Adds one field to `found`. `is_reachable` is false inside a field that a private run drops."""
-    if value is stored.default:
+    is_left_empty = isinstance(value, list | dict) and not value and value == stored.default
+    if value is stored.default or (is_left_empty and not stored.public_part):
         return
     if not stored.is_later:
+        is_inside_reachable = is_reachable and stored.is_public
         for inner_path, struct in _structs_with_paths(value, path):
             for inner in _fields_to_visit(type(struct)):
                 inner_value = getattr(struct, inner.name)
-                _visit(
-                    found, inner, inner_value, (*inner_path, inner.name), is_reachable and stored.is_public
-                )
+                if inner_value is not inner.default:  # Most are unset, and a call for each is slow.
+                    _visit(found, inner, inner_value, (*inner_path, inner.name), is_inside_reachable)
         return
     default = _comparable(stored.default)
     public = _comparable(public_value(stored, value)) if is_reachable else default

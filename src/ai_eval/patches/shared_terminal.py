@@ -44,6 +44,8 @@ class Debugger:
 
     def release(self, trial: TrialState) -> None:
         """Lets the clock run again, if this trial has the terminal."""
+        if self._holder is not trial:  # Every call ends here, and the workers would contend for the lock.
+            return
         with self._is_free:
             earlier_seconds, opened_at = self._visits
             if self._holder is trial and opened_at is not None:
