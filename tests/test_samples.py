@@ -8,6 +8,7 @@ import pytest
 from support import REPOSITORY, SAMPLES
 
 from ai_eval import Run, replay
+from ai_eval.server.launch_details import LaunchDetails
 
 
 def schema(name):
@@ -68,3 +69,13 @@ def test_a_run_of_format_2_still_answers_as_a_baseline_and_keeps_its_requests(pr
     report = project.cli("show", SAMPLES / "failed-run-2.json").out
     assert "- Name the queue." in report
     assert "+ Say billing." in report
+
+
+def test_stored_launch_details_open_and_are_pruned_with_their_run(project):
+    project.module("suite = Suite('s', [Case('a', 'a')], task=str)")
+    run_id = project.run().run["id"]
+    file = project.write(f".ai-eval/launches/{run_id}.json", (SAMPLES / "launch-1.json").read_bytes())
+    details = LaunchDetails.load(project.root / ".ai-eval", run_id)
+    assert details == LaunchDetails(["m"], ["local"], ("s.yaml", "name: s\n"))
+    assert project.cli("prune", "--keep", 0).code == 0
+    assert not file.exists()

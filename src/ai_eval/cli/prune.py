@@ -10,7 +10,7 @@ from ai_eval.cli.history import open_store
 from ai_eval.cli.options import Parser, bounded
 from ai_eval.cli.output import say
 from ai_eval.store.database import Listed, Store
-from ai_eval.store.folder import archive_folder
+from ai_eval.store.folder import archive_folder, launch_file
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import pluralize
 from ai_eval.workdirs.archive import WorkdirArchive
@@ -52,7 +52,7 @@ def main(argv: list[str]) -> int:
         if old:
             store.delete(old)
     try:
-        for file in unused:
+        for file in [*unused, *(launch_file(store.folder, id) for id in old)]:
             file.unlink(missing_ok=True)
     except OSError as error:
         raise EvalError(Problem(f"can't be removed: {error.strerror}", error.filename)) from None

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
+from ai_eval.store.folder import launch_file
 from ai_eval.util.files import write_file
 
 
@@ -16,18 +18,15 @@ class LaunchDetails:
     endpoints: list[str]
     source: tuple[str, str] | None = None
     """The suite's file name and text, which are kept until the run finishes."""
+    format: Literal[1] = 1
 
     def save(self, data_folder: Path, run_id: str) -> None:
-        write_file(_file_of(data_folder, run_id), msgspec.json.encode(self))
+        write_file(launch_file(data_folder, run_id), msgspec.json.encode(self))
 
     @classmethod
     def load(cls, data_folder: Path, run_id: str) -> "LaunchDetails | None":
         """Returns None for a run that was started elsewhere, or by a release that kept no details."""
         try:
-            return msgspec.json.decode(_file_of(data_folder, run_id).read_bytes(), type=cls)
+            return msgspec.json.decode(launch_file(data_folder, run_id).read_bytes(), type=cls)
         except (OSError, msgspec.MsgspecError):
             return None
-
-
-def _file_of(data_folder: Path, run_id: str) -> Path:
-    return data_folder / "launches" / f"{run_id}.json"

@@ -24,3 +24,8 @@ def configured_data_folder() -> Path | None:
 def archive_folder(data: Path) -> Path:
     """Returns the folder that keeps the workdirs which trials started from."""
     return data / "workdirs"
+
+
+def launch_file(data: Path, run_id: str) -> Path:
+    """Returns the file in which the dashboard keeps what it started a run with."""
+    return data / "launches" / f"{run_id}.json"
