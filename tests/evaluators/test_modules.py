@@ -12,6 +12,7 @@ CHECKS = """
 def echo(input, trial):
     trial.set_usage(input_tokens=5, cost=0.01)
     trial.step(tool="look")
+    trial.retrieved([{"id": "manual", "text": "Version 1.10"}])
     return input
 
 def short(output, limit=3):
@@ -40,6 +41,11 @@ evaluators:
   - {method: object_exact_match}
   - {method: object_fuzzy_match}
   - {method: is_json}
+  - {method: classify, value: '{"version": 1.10, "error": null}'}
+  - {method: recall_at_k, value: [manual], k: 1}
+  - {method: precision_at_k, value: [manual], k: 1}
+  - {method: mrr, value: [manual], k: 1}
+  - {method: ndcg, value: [manual], k: 1}
   - {method: command, command: [grep, -q, version]}
   - {method: tool_calls, value: [look]}
   - {method: json_schema, schema: {type: object, required: [version]}}
@@ -75,7 +81,7 @@ def test_every_method_runs_from_yaml(project, server):
     project.write("all.eval.yaml", EVERY_METHOD)
     result = project.run(env={"OPENAI_BASE_URL": server.url})
     assert result.code == 0, result.out + result.err
-    on_files = {"file_contains", "only_changed", "max_lines_changed", "changes_nothing"}
+    on_files = {"file_contains", "only_changed", "max_lines_changed", "changes_nothing", "image_similarity"}
     assert result.metrics.keys() == methods_in_schema() - {"python", "snapshot", *on_files} | {"short"}
     assert [key for key, metric in result.metrics.items() if metric["mean"] != 1] == ["string_fuzzy_match"]
 
