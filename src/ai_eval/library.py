@@ -14,7 +14,7 @@ from ai_eval.engine import threads
 from ai_eval.engine.loops import LoopHost
 from ai_eval.loading.schema import validate
 from ai_eval.recording.cassette import Cassette
-from ai_eval.runner.entry import prepare_run, preview
+from ai_eval.runner.preview import preview
 from ai_eval.runner.request import RunRequest
 from ai_eval.util.errors import EvalError
 from ai_eval.util.values import quote_briefly, to_json
@@ -123,6 +123,8 @@ def plan(suites: Suites, *, repeats: int | None = None) -> list[PlannedTrial]:
 
 
 def _execute(request: RunRequest, stop: threading.Event | None = None) -> Run:
+    from ai_eval.runner.entry import prepare_run  # Every module imports this file, also under --check.
+
     with prepare_run(request) as prepared:
         return prepared.complete(stop=stop)
 

@@ -7,7 +7,7 @@ from ai_eval.cli.options import RunOptions
 from ai_eval.cli.output import say, warn
 from ai_eval.loading.modules import check_without_importing
 from ai_eval.loading.project import open_project
-from ai_eval.runner.entry import preview
+from ai_eval.runner.preview import preview
 from ai_eval.runner.request import RunRequest
 from ai_eval.runner.session import chosen_modules
 from ai_eval.trial.plan import PlannedSuite

@@ -6,27 +6,24 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ai_eval.cli import inspecting
-from ai_eval.cli.failed import only_failed
-from ai_eval.cli.history import find_baseline, latest_interrupted, open_store
 from ai_eval.cli.main import COMMANDS
 from ai_eval.cli.options import Parser, RunOptions, add_run_arguments
 from ai_eval.cli.output import say, warn
-from ai_eval.cli.progress import PlainProgress, Progress
-from ai_eval.cli.publishing import publish
 from ai_eval.core.run import Run
 from ai_eval.loading.project import open_project
-from ai_eval.patches.debugger import debugging
 from ai_eval.patches.echo import echoed_output
 from ai_eval.patches.signals import stop_on_signal
 from ai_eval.report import words
-from ai_eval.runner.entry import prepare_run
 from ai_eval.runner.exit_codes import INTERRUPTED, verdict_exit_code, was_interrupted
-from ai_eval.runner.persistence import Recorder
 from ai_eval.runner.request import RunRequest
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.files import write_file
+
+if TYPE_CHECKING:
+    from ai_eval.cli.progress import Progress
 
 
 def main(argv: list[str]) -> int:
@@ -39,6 +36,8 @@ def main(argv: list[str]) -> int:
         parser.error("--no-import goes with --check")
     _refuse_conflicting_flags(parser, options)
     if options.only_failed:
+        from ai_eval.cli.failed import only_failed
+
         with _replacing_stale_reports(options.files):
             narrowed = only_failed(request)
         if narrowed is None:
@@ -125,6 +124,8 @@ def with_baseline(options: RunOptions) -> RunRequest:
     """Returns the request, with the run that --baseline names."""
     if options.baseline_name is None:
         return options.request
+    from ai_eval.cli.history import find_baseline
+
     baseline, notes = find_baseline(options.baseline_name, lambda: _modules_of(options.request))
     return replace(options.request, baseline=baseline, notes=[*options.request.notes, *notes])
 
@@ -143,6 +144,13 @@ def _modules_of(request: RunRequest) -> set[str | None]:
 
 def run_and_report(request: RunRequest, options: RunOptions) -> tuple[Run, int]:
     """Makes, stores, prints and writes the request's run. Returns the run and the exit code."""
+    # --check runs on every commit, and needs none of these.
+    from ai_eval.cli.history import latest_interrupted, open_store
+    from ai_eval.cli.publishing import publish
+    from ai_eval.patches.debugger import debugging
+    from ai_eval.runner.entry import prepare_run
+    from ai_eval.runner.persistence import Recorder
+
     for file in options.files.values():
         _check_writable(file)
     if options.pdb:  # One at a time, sync code runs on the main thread, where the debugger works best.
@@ -195,7 +203,9 @@ def _replace_stale_reports(files: dict[str, Path], error: EvalError) -> None:
                 file.unlink()
 
 
-def _progress(no_tui: bool) -> Progress:
+def _progress(no_tui: bool) -> "Progress":
+    from ai_eval.cli.progress import PlainProgress
+
     if no_tui or not sys.stdout.isatty():
         return PlainProgress()
     from ai_eval.cli.live import LiveProgress

@@ -9,7 +9,7 @@ from ai_eval.core.suite import Chat, Suite
 from ai_eval.loading.modules import check_without_importing, load_module
 from ai_eval.loading.project import open_project
 from ai_eval.patches.import_path import Siblings
-from ai_eval.runner.entry import preview
+from ai_eval.runner.preview import preview
 from ai_eval.runner.request import RunRequest
 
 

@@ -1,4 +1,4 @@
-"""The runner's entry points: `prepare_run` to make a run, and `preview` to see what it would do."""
+"""The runner's entry point, `prepare_run`, to which every caller hands its request for a run."""
 
 import os
 import threading
@@ -15,7 +15,6 @@ from ai_eval.core.run import Origin, Run
 from ai_eval.gate.renames import baseline_with_ids_of
 from ai_eval.gate.shards import check_baseline, join
 from ai_eval.gate.verdict import Gate
-from ai_eval.planning.selection import shard_of
 from ai_eval.recording.modes import Record, RecordingMode, Replay
 from ai_eval.runner import loop, regrading
 from ai_eval.runner.observer import Observer
@@ -23,8 +22,7 @@ from ai_eval.runner.plan import RunPlan, check_same_thresholds, check_unchanged,
 from ai_eval.runner.request import RunRequest
 from ai_eval.runner.reuse import reuse_mode
 from ai_eval.runner.scheduler import Scheduler
-from ai_eval.runner.session import Session, chosen_modules
-from ai_eval.trial.plan import PlannedSuite
+from ai_eval.runner.session import Session, chosen_modules, ignore_warning
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.git import Git
 
@@ -53,20 +51,8 @@ class PreparedRun:
         return Scheduler(self.run, self.get_plan, self._mode, (), stop)
 
 
-@dataclass(frozen=True)
-class RunPreview:
-    """The modules that a request would load, and the suites that it would run."""
-
-    modules: list[Path]
-    suites: list[PlannedSuite]
-
-
-def _ignore(warning: str) -> None:
-    """Drops a warning, for callers that print nothing."""
-
-
 @contextmanager
-def prepare_run(request: RunRequest, warn: Callable[[str], None] = _ignore) -> Iterator[PreparedRun]:
+def prepare_run(request: RunRequest, warn: Callable[[str], None] = ignore_warning) -> Iterator[PreparedRun]:
     """Sets the project up and plans the run; tears down on leaving. Raises `EvalError` if it can't start."""
     # The base must not inherit what the project's code does to these.
     environ = dict(os.environ)
@@ -102,14 +88,6 @@ def prepare_run(request: RunRequest, warn: Callable[[str], None] = _ignore) -> I
             base = session.enter_context(BaseRunner(request, session.project, environ, working_folder))
             make_base_trials = base.make_trials
         yield PreparedRun(run, get_plan, gate, mode, request.private, make_base_trials)
-
-
-def preview(request: RunRequest, warn: Callable[[str], None] = _ignore) -> RunPreview:
-    """Validates and plans the request's suites. It needs no key, and calls no model."""
-    with Session(request, warn, live=False) as session:
-        modules = chosen_modules(session.project, request.selectors) if request.suites is None else []
-        suites = session.plan(request.selection, lambda: modules).suites
-    return RunPreview(modules, shard_of(suites, *request.shard) if request.shard else suites)
 
 
 def _starting_point(session: Session) -> tuple[Run, Callable[[], RunPlan]]:

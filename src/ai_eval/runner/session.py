@@ -31,6 +31,10 @@ from ai_eval.util.errors import EvalError, Problem, Problems
 from ai_eval.util.secrets import Masker
 
 
+def ignore_warning(warning: str) -> None:
+    """Drops a warning, for callers that print nothing."""
+
+
 def chosen_modules(project: Project, selectors: Sequence[str]) -> list[Path]:
     """Returns the modules that the selectors match, or all modules if there is no selector."""
     modules = project.select(selectors) if selectors else project.modules()

@@ -17,7 +17,7 @@ from ai_eval.loading.modules import load_module
 from ai_eval.loading.project import Project
 from ai_eval.models.catalog import StoredEndpoints
 from ai_eval.patches.import_path import Siblings
-from ai_eval.runner.entry import preview
+from ai_eval.runner.preview import preview
 from ai_eval.runner.request import Confinement, RunRequest
 from ai_eval.server.confinement import check_confined
 from ai_eval.server.errors import ConflictError

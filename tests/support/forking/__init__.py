@@ -26,7 +26,11 @@ TEMPORARY_FOLDER = tempfile.gettempdir()
 ALWAYS_PRELOADED = (
     "ai_eval.cli.github",
     "ai_eval.cli.main",
+    "ai_eval.cli.progress",
+    "ai_eval.cli.publishing",
     "ai_eval.cli.run",
+    "ai_eval.runner.entry",
+    "ai_eval.runner.persistence",
     "asyncio",
     "genai_prices.data",
     "jsonschema",

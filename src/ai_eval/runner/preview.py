@@ -1,0 +1,26 @@
+"""Shows what a request would run. `--check` needs only this, and so loads neither the engine nor the gate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ai_eval.planning.selection import shard_of
+from ai_eval.runner.request import RunRequest
+from ai_eval.runner.session import Session, chosen_modules, ignore_warning
+from ai_eval.trial.plan import PlannedSuite
+
+
+@dataclass(frozen=True)
+class RunPreview:
+    """The modules that a request would load, and the suites that it would run."""
+
+    modules: list[Path]
+    suites: list[PlannedSuite]
+
+
+def preview(request: RunRequest, warn: Callable[[str], None] = ignore_warning) -> RunPreview:
+    """Validates and plans the request's suites. It needs no key, and calls no model."""
+    with Session(request, warn, live=False) as session:
+        modules = chosen_modules(session.project, request.selectors) if request.suites is None else []
+        suites = session.plan(request.selection, lambda: modules).suites
+    return RunPreview(modules, shard_of(suites, *request.shard) if request.shard else suites)
