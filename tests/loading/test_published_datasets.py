@@ -43,7 +43,11 @@ def test_the_size_limit_holds_for_the_unpacked_bytes():
 PACKED = gzip.compress(FORMATS["a.jsonl"].encode())
 
 
-@pytest.mark.parametrize("content", [PACKED[:-9], PACKED[:12] + b"\xff" * 9 + PACKED[21:], b"{}"])
+@pytest.mark.parametrize(
+    "content",
+    [PACKED[:-9], PACKED[:12] + b"\xff" * 9 + PACKED[21:], b"{}"],
+    ids=["cut short", "garbled", "not packed"],
+)
 def test_a_damaged_archive_gives_no_cases(content):
     assert "a.jsonl.gz: the file is not a whole gzip file" in refusal("a.jsonl.gz", content)
 
