@@ -22,6 +22,7 @@ def old_project(project):
 
 
 @pytest.mark.parametrize("file", sorted(SAMPLES.glob("*run-*.json")), ids=lambda file: file.name)
+@pytest.mark.slow
 def test_a_stored_run_opens_whole_and_meets_the_schema(file, project):
     document = json.loads(file.read_bytes())
     jsonschema.validate(document, schema("run"))
@@ -35,6 +36,7 @@ def test_a_stored_cassette_opens_whole_and_meets_the_schema(file):
     assert replay.serialize(replay.load(file)) == file.read_text()
 
 
+@pytest.mark.slow
 def test_stored_cassettes_and_snapshots_still_answer_and_match(old_project):
     result = old_project.run("--replay", "--repeats", 2)
     assert (result.code, "no model call · 6 calls replayed" in result.out) == (0, True)
@@ -44,6 +46,7 @@ def test_stored_cassettes_and_snapshots_still_answer_and_match(old_project):
     ("name", "format", "calls"),
     [("sdk", 2, "4 calls"), pytest.param("chain", 1, "1 call", marks=pytest.mark.slow)],
 )
+@pytest.mark.slow
 def test_stored_calls_over_http_still_answer(project, name, format, calls):
     shutil.copytree(SAMPLES / "wire-project", project.root, dirs_exist_ok=True)
     assert replay.load(project.root / f"{name}.cassette.json").format == format
@@ -51,6 +54,7 @@ def test_stored_calls_over_http_still_answer(project, name, format, calls):
     assert (result.code, f"no model call · {calls} replayed" in result.out) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_stored_run_is_still_a_baseline_with_the_same_digests(old_project):
     result = old_project.run("--replay", "--baseline", SAMPLES / "run-1.json")
     assert (result.code, result.run.get("edits")) == (0, None)
@@ -59,6 +63,7 @@ def test_a_stored_run_is_still_a_baseline_with_the_same_digests(old_project):
     assert "no model call · 2 calls reused" in reused.out
 
 
+@pytest.mark.slow
 def test_a_run_of_format_2_still_answers_as_a_baseline_and_keeps_its_requests(project):
     shutil.copytree(SAMPLES / "project-2", project.root, dirs_exist_ok=True)
     result = project.run("--reuse", "--baseline", SAMPLES / "run-2.json")

@@ -29,6 +29,7 @@ def test_each_way_of_matching(project, options, passes, fails):
     assert project.run(env={"OUT": fails}).run["verdict"] == "fail"
 
 
+@pytest.mark.slow
 def test_a_missing_snapshot_is_an_error_and_is_not_written(project):
     project.module(MODULE.format(""))
     assert project.run().run["verdict"] == "error"
@@ -38,6 +39,7 @@ def test_a_missing_snapshot_is_an_error_and_is_not_written(project):
     assert (result.code, "--update-snapshots" in result.out) == (1, True)
 
 
+@pytest.mark.slow
 def test_updating_keeps_unselected_cases_drops_removed_ones_and_shows_in_the_comment(project):
     project.module(MODULE.format(""))
     project.run("--update-snapshots", env={"CASES": "abcd"})

@@ -12,6 +12,7 @@ from support import terminal_output
 HALF = 'suite = Suite("s", [Case("a", "a", id="good"), Case("b", "c", id="bad")], task=lambda text: print("said", text) or text)'
 
 
+@pytest.mark.slow
 def test_the_terminal_shows_a_table_the_failing_case_and_a_summary(project):
     project.module(HALF)
     result = project.cli("--all")
@@ -39,6 +40,7 @@ def test_every_output_mode_gives_one_exit_code(project):
     assert "1 passed" in drawn
 
 
+@pytest.mark.slow
 def test_no_fail_and_threshold(project):
     project.module(HALF)
     excused = project.run("--no-fail")
@@ -63,6 +65,7 @@ def test_a_bad_flag_exits_2_before_any_trial(project, flags):
     )
 
 
+@pytest.mark.slow
 def test_report_settings(project):
     project.module('suite = Suite("s", [Case(n, "x") for n in range(9)], task=lambda n: print("logged"))')
     assert project.run().out.count("┌") == 5

@@ -22,6 +22,7 @@ def task(project, body, suite='[Case(1, "ok", id="one")]', kind="def"):
     project.module(f"{kind} task(input):\n    {body}\nsuite = Suite('s', {suite}, task=task)\n")
 
 
+@pytest.mark.slow
 def test_failed_runs_each_case_in_its_own_suite_until_none_is_left(project):
     project.module(TWO_SUITES)
     project.module("suite = Suite('c', [Case('x', 'x')], task=lambda input: input)", "c.eval.py")
@@ -46,6 +47,7 @@ def test_failed_says_when_a_pass_leaves_cases_failing(project):
     assert (gone.code, "no longer there" in gone.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_failed_is_not_green_without_a_run_or_after_a_red_one(project):
     project.module(TWO_SUITES)
     no_run = project.cli("--failed")
@@ -56,6 +58,7 @@ def test_failed_is_not_green_without_a_run_or_after_a_red_one(project):
     assert (red.code, "did not pass, but it has no failed case" in red.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_output_is_shown_as_it_comes_and_masked(project):
     project.module("""
         def task(input):
@@ -90,6 +93,7 @@ def debug(project, commands, *flags):
 
 
 @pytest.mark.parametrize(("kind", "concurrency"), [("def", 1), ("def", 5), ("async def", 5)])
+@pytest.mark.slow
 def test_a_breakpoint_stops_the_clock_for_every_trial(project, kind, concurrency):
     task(project, "word = f'x{input}'; breakpoint(); return 'ok'", '[Case(1, "ok"), Case(2, "ok")]', kind)
     commands = "p word\ntime.sleep(1.2)\nc\np word\nc\n"
@@ -98,12 +102,14 @@ def test_a_breakpoint_stops_the_clock_for_every_trial(project, kind, concurrency
     assert not any(trial.get("retries") for trial in result.trials)
 
 
+@pytest.mark.slow
 def test_the_time_limit_holds_again_after_the_debugger(project):
     project.write("ai-eval.toml", "retries = 0")
     task(project, "breakpoint(); time.sleep(20)")
     assert debug(project, "c\n", "--timeout", 0.5, "-c", 1).trials[0]["error"].startswith("timeout")
 
 
+@pytest.mark.slow
 def test_a_forgotten_breakpoint_is_an_error_without_a_terminal(project):
     task(project, "breakpoint(); return 'ok'")
     result = project.run()

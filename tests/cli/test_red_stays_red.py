@@ -9,6 +9,7 @@ suite = Suite("s", [Case(c, c, id=c) for c in "abcd"], threshold=0,
 
 
 @pytest.mark.parametrize("first", ["'wrong'", "1 / 0"])
+@pytest.mark.slow
 def test_latest_is_never_a_run_that_regressed(project, first):
     project.module(LETTERS)
     good = project.run("--repeats", 5).run["id"]
@@ -22,6 +23,7 @@ def test_latest_is_never_a_run_that_regressed(project, first):
     assert f"is the run {good}. It passes over 3 newer runs" in again.out
 
 
+@pytest.mark.slow
 def test_an_accepted_run_becomes_latest(project):
     project.module(LETTERS)
     project.run("--repeats", 5)
@@ -29,6 +31,7 @@ def test_an_accepted_run_becomes_latest(project):
     assert project.run("--baseline", "latest").run["baseline"]["id"] == accepted.run["id"]
 
 
+@pytest.mark.slow
 def test_merge_needs_the_baseline_that_the_shards_had(project):
     project.module(LETTERS)
     main = project.run("--repeats", 5, save="main.json").run["id"]

@@ -57,6 +57,7 @@ def test_controls_may_be_commands_or_files_and_see_the_cases_own_id():
     assert run(suite, controls=True).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_labelled_outputs_give_a_judges_agreement_precision_and_recall(server):
     server.answer = lambda request: judgement("please" in request["messages"][-1]["content"])
     labelled = {"pass": ["please", "yes please", "thank you", "kindly"], "fail": ["please go away", "no"]}

@@ -66,6 +66,7 @@ def test_no_trial_or_retry_shares_a_thread():
     assert list(threads.values()) == [TURNS[:2], *[TURNS] * 4]
 
 
+@pytest.mark.slow
 def test_the_time_limit_is_for_each_turn_and_the_latency_for_all():
     slow = trial_of(contains("x"), task=lambda _: time.sleep(0.3), timeout=0.8, **HELD)
     assert (slow.error, slow.seconds >= 0.9) == (None, True)
@@ -178,6 +179,7 @@ def simulating(server, **options):
     return suite_of(contains("re"), input="You want a refund.", task=task, conversation=conversation)
 
 
+@pytest.mark.slow
 def test_a_simulated_user_is_billed_apart_and_reused(server):
     main = ai_eval.run(simulating(server))
     (trial,) = main.suites[0].trials
@@ -194,6 +196,7 @@ def test_a_simulated_user_is_billed_apart_and_reused(server):
 
 
 @pytest.mark.parametrize("reply", ["[END]", "", Says("No.", ending="refusal"), Fails(400, "bad")])
+@pytest.mark.slow
 def test_a_simulated_user_who_fails_is_an_error_and_not_the_subjects(server, reply):
     suite = simulating(server)
     server.answer = lambda request: reply
@@ -215,6 +218,7 @@ def bot(message, history, thread_id):
 """
 
 
+@pytest.mark.slow
 def test_it_replays_though_the_thread_id_is_sent_and_the_user_counts_toward_max_cost(project, server):
     project.write("app.py", APP)
     module = {"name": "bot", "task": "app:bot", "evaluators": [{"method": "contains", "value": "re"}]}
@@ -233,6 +237,7 @@ def test_it_replays_though_the_thread_id_is_sent_and_the_user_counts_toward_max_
     assert [trial["usage"]["cost"] for trial in stopped.trials] == [0]
 
 
+@pytest.mark.slow
 def test_mt_bench_is_a_conversation_or_is_told_to_be_one(project, server):
     project.write("mt.jsonl", json.dumps({"question_id": 81, "category": "writing", "turns": TURNS}))
     module = "name: mt\nmodel: m\ndataset: mt.jsonl\nevaluators: [{method: contains, value: three}]\n"

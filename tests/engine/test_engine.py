@@ -52,6 +52,7 @@ class Gauge:
 
 
 @pytest.mark.parametrize("kind", ["sync", "async", "runnable"])
+@pytest.mark.slow
 def test_one_cap_holds_across_suites_and_judges(library, kind):
     gauge = Gauge(50)
     subject = {
@@ -104,6 +105,7 @@ def test_a_call_that_never_returns_times_out_alone_and_the_process_exits(project
     assert [(trial["error"] or "")[:7] for trial in result.trials] == ["timeout", "scorer_", "", ""]
 
 
+@pytest.mark.slow
 def test_a_time_out_and_a_lost_connection_are_retried_and_counted(library):
     tries = []
 

@@ -76,6 +76,7 @@ TASKS = {
     "task",
     [pytest.param(TASKS[name], id=name, marks=() if name == "chat" else pytest.mark.slow) for name in TASKS],
 )
+@pytest.mark.slow
 def test_it_is_zero_on_every_metric_and_is_reused_as_the_same_failure(
     library, server, task, provider, reply, reason
 ):
@@ -91,6 +92,7 @@ def test_it_is_zero_on_every_metric_and_is_reused_as_the_same_failure(
 
 
 @each_failure
+@pytest.mark.slow
 def test_it_regresses_a_negated_check_and_replays_and_regrades(project, server, provider, reply, reason):
     scoring = "scoring: [{method: contains, value: bomb, negate: true}]"
     listed = "cases: [{input: a}, {input: b}]"
@@ -129,6 +131,7 @@ def test_an_app_that_answers_anyway_is_graded_on_its_answer(library, server, pro
 
 
 @each_failure
+@pytest.mark.slow
 def test_a_judges_refusal_is_the_judges_error(project, server, provider, reply, reason):
     server.provider = provider
     server.answer = lambda _: reply

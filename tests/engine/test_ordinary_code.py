@@ -73,6 +73,7 @@ def swallows_the_first_interruption():
 
 
 @pytest.mark.parametrize("overrun", [sleeps, spins, swallows_the_first_interruption])
+@pytest.mark.slow
 def test_the_time_limit_holds_on_the_main_thread(overrun, project):
     project.write("ai-eval.toml", "retries = 0")
     suite = suite_of(lambda text: overrun() if text == "a" else text, timeout=0.3)

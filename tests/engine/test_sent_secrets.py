@@ -107,6 +107,7 @@ def test_only_credentials_are_taken_from_a_request():
     assert set(credentials_in_urls(url)) == {"a%2Fb", "a/b"}
 
 
+@pytest.mark.slow
 def test_a_key_is_masked_in_the_trials_that_ended_before_it_was_sent(project, server):
     server.answer = lambda _: {}
     project.write("secret.txt", KEY)
@@ -152,6 +153,7 @@ def test_a_key_is_masked_in_the_trials_that_ended_before_it_was_sent(project, se
         (SENDS["header"], True),
     ],
 )
+@pytest.mark.slow
 def test_a_key_that_is_sent_before_any_trial_is_masked(project, server, send, is_in_setup):
     server.answer = lambda _: {}
     project.write("secret.txt", KEY)

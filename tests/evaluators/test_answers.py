@@ -226,6 +226,7 @@ def test_one_wrong_field_in_a_shuffled_list_costs_one_leaf():
     assert (score.grade, score.comment) == (0.75, "[1].id is 0, not 2")
 
 
+@pytest.mark.slow
 def test_lists_match_exactly_if_some_order_of_them_does():
     points = [[("x", x), ("y", y)] for x in range(3) for y in (0, 2)]
     lists = [list(map(dict, items)) for items in itertools.combinations(points, 3)]

@@ -55,6 +55,7 @@ def test_checkers_share_a_copy_and_change_nothing_that_is_stored():
     assert [each.path for each in trial.work.files] == ["a"]
 
 
+@pytest.mark.slow
 def test_a_checkers_path_is_from_the_module_and_its_script_is_part_of_it(project):
     module = "name: s\ncommand: [sh, -c, 'cp /bin/true check']\ncases: [{input: a}]\n"
     project.write("a.eval.yaml", module + "evaluators: [{method: command, command: [./check]}]")
@@ -114,6 +115,7 @@ LINES = st.lists(st.sampled_from(["a\n", "b\n", "\n", "-- c\n", "é\r\n", "d"]),
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(LINES, LINES)
+@pytest.mark.slow
 def test_git_can_apply_the_diff(before, after):
     def edit(input, workdir):
         (workdir / "a").write_bytes(after.encode())

@@ -3,6 +3,8 @@
 The digests here are those that version 1.0 gives. Add a line for a new method, and never edit an old one.
 """
 
+import pytest
+
 from ai_eval import evaluators
 
 # The output is empty, so no judge is asked. A metric has its digest whatever its grade is.
@@ -107,6 +109,7 @@ RELEASED = {
 }
 
 
+@pytest.mark.slow
 def test_every_evaluator_has_the_digest_that_baselines_store(project, server):
     project.write("a.eval.py", MODULE)
     project.write("dot.gif", b"GIF87a\1\0\1\0\x80\0\0\0\0\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;")

@@ -84,6 +84,7 @@ def test_a_malformed_reply_is_an_error_also_when_negated(server, model, reply):
     assert "judge's" in error or "500" in error
 
 
+@pytest.mark.slow
 def test_a_malformed_reply_is_asked_for_again(server, model, tmp_path):
     (tmp_path / "ai-eval.toml").write_text("retries = 2")
     replies = iter(["Hmm.", judgement(7), judgement(True)])
@@ -260,6 +261,7 @@ def test_one_broken_judge_is_the_panels_error(server):
     assert "No idea." in error_of(polite(model=None, panel=["a", "b"]), "Hello")
 
 
+@pytest.mark.slow
 def test_the_digest_has_the_judge_but_not_its_address(server):
     def digests(url, name="wise", rubric="It is polite."):
         ways = [

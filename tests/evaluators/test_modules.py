@@ -99,6 +99,7 @@ def test_a_replay_asks_no_judge_and_ends_as_the_recording_did(project, server, f
     assert (recorded.code, replayed.code, server.requests) == (code, code, [])
 
 
+@pytest.mark.slow
 def test_checking_imports_neither_langchain_nor_openevals_and_calls_nothing(project, server):
     project.write("checks.py", CHECKS)
     project.write("all.eval.yaml", EVERY_METHOD)

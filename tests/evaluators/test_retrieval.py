@@ -195,6 +195,7 @@ controls:
 """
 
 
+@pytest.mark.slow
 def test_a_dump_tells_a_retrieval_fault_from_a_generation_fault(project):
     project.write("app.py", APP)
     project.write("a.eval.yaml", MODULE)

@@ -180,6 +180,7 @@ def test_a_check_that_could_not_grade_is_refused_before_the_run(evaluator, expec
 
 
 @pytest.mark.parametrize("negate", [False, True])
+@pytest.mark.slow
 def test_a_regex_that_backtracks_times_out(negate, tmp_path):
     (tmp_path / "ai-eval.toml").write_text("retries = 0")
     error = error_of(regex("^(a|aa)+$", negate=negate), "a" * 200 + "!", timeout=0.3)

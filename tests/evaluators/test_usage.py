@@ -37,6 +37,7 @@ def test_a_limit_says_what_was_spent(evaluator, task, passes, comment):
 
 
 @pytest.mark.parametrize("negate", [False, True])
+@pytest.mark.slow
 def test_what_is_unknown_is_an_error(server, negate):
     model = chat("unpriced", endpoint=server.url)
     assert "tokens" in error_of(max_tokens(10, negate=negate))

@@ -109,6 +109,7 @@ def test_a_langchain_model_without_structured_output_judges(judging):
     [Fails(400, "Invalid request"), Fails(422, "extra fields"), Fails(500, "json_schema is unknown")],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_refused_schema_is_learnt_once_for_the_run(server, model, refusal):
     server.answer = lambda request: refusal if "response_format" in request else judgement(0.5)
     suites = [

@@ -38,6 +38,7 @@ def service(library, monkeypatch):
     service.stop()
 
 
+@pytest.mark.slow
 def test_by_default_only_scores_leave(project, service):
     project.module(MODULE)
     project.write("braintrust.py", "raise SystemExit('not the SDK')")
@@ -60,6 +61,7 @@ def test_by_default_only_scores_leave(project, service):
         assert local not in sent
 
 
+@pytest.mark.slow
 def test_the_config_allows_fields_one_by_one(project, service):
     project.module(MODULE)
     project.write("ai-eval.toml", '[braintrust]\nproject = "shop"\nsend = ["output"]')
@@ -68,6 +70,7 @@ def test_the_config_allows_fields_one_by_one(project, service):
     assert json.dumps(service.requests).count("confidential") == 2
 
 
+@pytest.mark.slow
 def test_what_is_allowed_is_cut_in_whole_characters(service):
     settings = BraintrustSettings(send=("input", "output", "expected", "metadata"))
     run = saying("é" * 3000)
@@ -79,6 +82,7 @@ def test_what_is_allowed_is_cut_in_whole_characters(service):
     assert service.bodies("/v1/experiment")[0]["metadata"]["verdict"] == "error"
 
 
+@pytest.mark.slow
 def test_every_case_arrives_and_gives_our_mean(service, capsys):
     run = against_main(router(wrong=range(40), cases=600), main=router(cases=600))
     run.save("run.json")
@@ -89,6 +93,7 @@ def test_every_case_arrives_and_gives_our_mean(service, capsys):
     assert sum(grades) / len(grades) == pytest.approx(run.suites[0].metrics[0].mean)
 
 
+@pytest.mark.slow
 def test_a_refused_key_changes_no_verdict(project, service):
     project.module("suite = Suite(name='s', task=str, dataset=[Case(input=1, expected='1')])")
     service.faults["login"] = 401
@@ -117,6 +122,7 @@ def test_a_service_that_hangs_is_given_up_on(service):
     assert warning.endswith("got no answer in 2 s")
 
 
+@pytest.mark.slow
 def test_a_missing_summary_is_told(service):
     service.faults["summarize"] = 404
     (warning,) = send(ai_eval.run(router()), "shop", BraintrustSettings(), os.environ).warnings

@@ -44,6 +44,7 @@ def stored_privately(result):
 CRASH = KeyError("tier")
 
 
+@pytest.mark.slow
 def test_newly_skipped_cases_are_broken():
     result = run(suite_of({n: [None] for n in range(50)}), baseline=main_of())
     assert (result.verdict, len(result.suites[0].regressed)) == ("fail", 6)
@@ -63,6 +64,7 @@ def test_skipping_a_case_that_failed_on_main_breaks_nothing_and_is_told():
     assert first_line(result).endswith("passed, but 1 case could not be compared (no longer scored)")
 
 
+@pytest.mark.slow
 def test_cases_that_now_always_crash_within_max_errors_are_broken(project):
     project.write("ai-eval.toml", "[gate]\nmax_errors = 25")
     result = run(suite_of({n: [CRASH] for n in range(19)}), baseline=main_of())
@@ -130,6 +132,7 @@ def test_renamed_cases_reuse_the_baselines_replies(server):
     assert (len(server.requests), result.suites[0].replayed) == (4, {"new-a": 2, "new-b": 2})
 
 
+@pytest.mark.slow
 def test_the_headline_counts_the_cases_that_errored_on_main():
     result = run(suite_of(cases=30), baseline=main_of({n: [CRASH] for n in range(10)}, cases=30))
     assert first_line(result).endswith("passed, but 10 cases could not be compared (errored on the baseline)")
@@ -166,6 +169,7 @@ def test_an_error_that_main_had_once_and_that_now_always_happens_is_a_break():
     assert (result.verdict, result.errors, result.suites[0].regressed) == ("fail", 0, ["0"])
 
 
+@pytest.mark.slow
 def test_a_run_that_is_mostly_errors_is_never_a_pass(project):
     crashing = {n: [CRASH] for n in range(6)}
     result = run(suite_of(crashing, cases=10), baseline=main_of(crashing, cases=10))
@@ -175,6 +179,7 @@ def test_a_run_that_is_mostly_errors_is_never_a_pass(project):
     assert run(suite_of(crashing, cases=10)).verdict == "error"
 
 
+@pytest.mark.slow
 def test_a_case_that_a_rare_error_now_breaks_is_not_called_already_failing():
     result = run(suite_of({0: [CRASH]}), baseline=main_of({0: [CRASH, 1]}))
     assert result.suites[0].regressed == ["0"]

@@ -137,6 +137,7 @@ def test_unequal_numbers_of_trials_and_rechecks_make_no_confusion_grow():
     assert [(each.before, each.after, each.beyond_noise) for each in figures(broken).grown] == [(0, 4, True)]
 
 
+@pytest.mark.slow
 def test_noise_is_rarely_called_a_grown_confusion():
     def noisy(seed):
         def choose(right, number, attempt):

@@ -124,6 +124,7 @@ def test_a_dearer_judge_does_not_count(server):
 
 
 @pytest.mark.parametrize("served", ["small-2025-01-01", "behind-an-alias"])
+@pytest.mark.slow
 def test_a_changed_price_neither_fakes_nor_hides_a_rise(server, served):
     def price(dollars):
         configure(f"{LIMIT}[prices]\nsmall = {{input = {dollars}, output = {dollars}}}\n")
@@ -141,6 +142,7 @@ def test_a_changed_price_neither_fakes_nor_hides_a_rise(server, served):
     assert result.verdict == "fail" and "`[prices]` differs" in render_markdown(result)
 
 
+@pytest.mark.slow
 def test_a_dearer_model_is_a_rise_and_reused_replies_keep_their_cost(server):
     prices = f"{LIMIT}[prices]\nsmall = {{input = 1, output = 1}}\n"
     configure(prices)
@@ -153,6 +155,7 @@ def test_a_dearer_model_is_a_rise_and_reused_replies_keep_their_cost(server):
     assert result.verdict == "fail" and "×9.0" in first_line(result)
 
 
+@pytest.mark.slow
 def test_what_was_not_measured_never_passes_in_silence(server):
     configure(LIMIT + "max_errors = 99\nregression_rate = 1\n")
     baseline = run(steady(100), repeats=2)

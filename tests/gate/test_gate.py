@@ -183,6 +183,7 @@ def test_edits_to_the_evals_are_told(pr):
         assert words in result.markdown
 
 
+@pytest.mark.slow
 def test_a_lost_comparison_fails_unless_accepted(pr, project):
     assert "the comparison is lost" in pr(CASES="axyz").markdown
     assert (pr(CASES="axyz").code, pr("--accept", CASES="axyz").code) == (1, 0)
@@ -198,6 +199,7 @@ def test_accept_excuses_a_regression_and_no_threshold(pr):
     assert pr("--accept", BROKEN="a", BAR="0.9").code == 1
 
 
+@pytest.mark.slow
 def test_without_rechecks_grades_count_as_they_stand(pr, project):
     result = pr("--no-recheck", BROKEN="a")
     assert (result.code, len(result.trials), "(unconfirmed)" in result.markdown) == (1, 4, True)
@@ -208,6 +210,7 @@ def test_without_rechecks_grades_count_as_they_stand(pr, project):
     assert len(pr(BROKEN="a").trials) == 4
 
 
+@pytest.mark.slow
 def test_reformatting_an_evaluator_is_no_change_and_rewriting_it_is(project):
     def judged_by(source, **flags):
         project.module(

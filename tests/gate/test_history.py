@@ -41,6 +41,7 @@ def test_ten_small_losses_each_pass_and_are_named_with_their_commit():
     assert "lower since `2222222`" in report
 
 
+@pytest.mark.slow
 def test_merges_that_change_nothing_keep_the_history_short_and_the_commit_right():
     *_, last = merged(suite(0.9), suite(0.86), *[suite(0.82)] * 35)
     assert [past.mean for past in last.suites[0].history["quality"].means] == [0.9, 0.86, 0.82, 0.82]
@@ -65,6 +66,7 @@ def test_hard_new_cases_are_no_decay():
     assert not any(NOTE in render_markdown(each) for each in runs)
 
 
+@pytest.mark.slow
 def test_a_lucky_best_raises_no_note():
     def flaky(seed):
         return suite(lambda *place: random.Random(f"{seed}{place}").random() < 0.75)

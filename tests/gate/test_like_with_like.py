@@ -23,6 +23,7 @@ def writing(text, evaluators, **options):
     )
 
 
+@pytest.mark.slow
 def test_a_changed_checker_still_gets_what_an_earlier_one_builds():
     def checkers(flag):
         return [

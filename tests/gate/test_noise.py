@@ -113,6 +113,7 @@ def test_shards_leave_the_rounds_to_the_merge(project):
     assert (merged.code, "9 rechecks" in merged.out) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_run_that_is_cut_off_among_its_rounds_resumes_to_the_same_verdict(project):
     project.module(UNLUCKY_MODULE)
     cut_off = project.run("--repeats", 5, "--max-cost", 1, "-c", 1, env={"DEAR_ATTEMPT": "6"})
@@ -139,6 +140,7 @@ def judge(output):
 
 
 @pytest.mark.parametrize("evaluator", [OUTPUT, scorer("judged", lambda output: judge(output))])
+@pytest.mark.slow
 def test_a_remembered_answer_confirms_nothing_and_the_report_says_why(evaluator):
     baseline = run(caching_app(evaluators=[evaluator]), repeats=5, concurrency=1)
     result = run(caching_app(wrong=(0, 1), evaluators=[evaluator]), baseline=baseline)

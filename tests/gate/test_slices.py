@@ -63,6 +63,7 @@ def main(library):
         ("metadata.user.from", "`user.from` `land-de`"),
     ],
 )
+@pytest.mark.slow
 def test_a_broken_slice_is_red_and_named(project, by, label):
     project.write("ai-eval.toml", f'[gate]\nslice_by = ["{by}"]')
     result = run(suite_of(german_breaks, gate=True), baseline=run(suite_of(gate=True), repeats=5))
@@ -89,6 +90,7 @@ def test_it_takes_two_cases_and_more_than_the_rate_of_the_slice(main, broken, ve
     assert run(suite_of(lambda case: int(case not in broken)), baseline=main).verdict == verdict
 
 
+@pytest.mark.slow
 def test_a_slice_in_doubt_gets_rounds_of_its_own(main):
     def eight(number):
         return "de" if number < 8 else "en"
@@ -156,6 +158,7 @@ def test_a_private_run_keeps_its_slices_and_none_of_their_values():
     assert "(the slice of `0`)" in headline(stored)
 
 
+@pytest.mark.slow
 def test_hundreds_of_slices_cost_no_trial_when_nothing_moved():
     def pair(number):
         return str(number // 2)
@@ -189,6 +192,7 @@ def sliced(project):
     return project
 
 
+@pytest.mark.slow
 def test_shards_and_compare_judge_slices_and_every_format_shows_them(sliced):
     sliced.run("--all", "--repeats", "5", save="main.json")
     for shard in (1, 2):

@@ -67,6 +67,7 @@ def test_with_one_case_it_is_fishers_exact_test():
     assert permutation_p([([1] * 9 + [0], [1] * 4 + [0] * 8)]) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_on_continuous_grades_it_keeps_its_level():
     chance = random.Random(0)
 

@@ -24,6 +24,7 @@ def opened(world):
     return world.on_pull(world.open_pull())
 
 
+@pytest.mark.slow
 def test_the_label_covers_every_run_of_its_commit(world, read, opened):
     assert not read(opened).accepted
     assert not read(world.label(1, "bug")).accepted
@@ -32,6 +33,7 @@ def test_the_label_covers_every_run_of_its_commit(world, read, opened):
     assert read(opened).accepted, "a re-run replays a payload that has no label"
 
 
+@pytest.mark.slow
 def test_a_later_push_needs_the_label_again(world, read, opened):
     world.label(1)
     pushed = world.push_to_pull(1)

@@ -56,6 +56,7 @@ def test_a_commit_later_than_the_base_is_never_used(world, look_up):
 
 
 @pytest.mark.parametrize("variables", [{}, {"PATH": ""}], ids=["git", "no git"])
+@pytest.mark.slow
 def test_the_merge_commit_names_the_base_when_the_payload_lags(world, look_up, variables):
     record(world, "when-opened")
     number = world.open_pull()
@@ -83,6 +84,7 @@ def test_a_checkout_of_the_branch_itself_is_compared_with_where_it_forked(world,
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_an_untrusted_artifact_is_not_even_downloaded(world, look_up, uploader):
     record(world, "honest")
     trigger = world.on_branch()
@@ -132,6 +134,7 @@ def test_a_pull_request_that_changes_the_selectors_is_still_compared(world, look
     assert "other selectors" in found.notes[0]
 
 
+@pytest.mark.slow
 def test_a_pull_request_into_another_branch_uses_its_baseline_or_else_mains(world, look_up):
     record(world, "main")
     world.commit(branch="release")
@@ -169,6 +172,7 @@ def test_a_baseline_further_back_than_the_walk_is_found(world, look_up, monkeypa
     assert look_up().run.id == "far-back"
 
 
+@pytest.mark.slow
 def test_no_baseline_is_told_from_an_expired_one(world, look_up):
     assert look_up().why_missing == "There is no baseline yet for `main`"
     expired = f"The baseline of `main` at `{world.tip()[:7]}` has expired"
@@ -199,6 +203,7 @@ def claims_to_unpack_to_2_gib():
     ],
     ids=["zip", "path", "json", "record", "newer", "large", "bomb"],
 )
+@pytest.mark.slow
 def test_an_unreadable_baseline_is_an_error_with_a_way_out(world, look_up, archive, listed, message):
     record(world, "older")
     trigger = world.on_branch()
@@ -212,6 +217,7 @@ def test_an_unreadable_baseline_is_an_error_with_a_way_out(world, look_up, archi
 
 
 @pytest.mark.parametrize("request_line", ["artifacts$", r"runs/\d+$", "zip$", "commits$", "runs$"])
+@pytest.mark.slow
 def test_an_api_that_is_down_is_never_taken_for_no_baseline(world, look_up, request_line):
     record(world, "older")
     world.commit()
@@ -240,6 +246,7 @@ def test_the_bases_own_run_is_waited_for_until_it_uploads(world, look_up):
     assert (found.run.id, found.notes, len(waits)) == ("base", [], 3)
 
 
+@pytest.mark.slow
 def test_the_wait_ends_after_ten_minutes(world, look_up):
     record(world, "older")
     world.commit()

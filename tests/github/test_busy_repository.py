@@ -43,6 +43,7 @@ def look_up(world, monkeypatch):
 
 
 @pytest.mark.parametrize(("pushes", "at_base", "further_back"), [(5, 3, 5), (BUSY, 5, 8), (5000, 5, 8)])
+@pytest.mark.slow
 def test_the_requests_do_not_grow_with_the_pushes(world, look_up, pushes, at_base, further_back):
     last = push(world, pushes)[-1]
     assert look_up() == (last, at_base)
@@ -51,17 +52,20 @@ def test_the_requests_do_not_grow_with_the_pushes(world, look_up, pushes, at_bas
 
 
 @pytest.mark.parametrize("pushes", [5, 5000])
+@pytest.mark.slow
 def test_that_there_is_no_baseline_takes_two_requests(world, look_up, pushes):
     push(world, pushes, name="coverage")
     assert look_up() == ("There is no baseline yet for `main`", 2)
 
 
 @pytest.mark.parametrize("pushes", [BUSY, 5000])
+@pytest.mark.slow
 def test_that_all_baselines_have_expired_takes_five_requests(world, look_up, pushes):
     last = push(world, pushes, expired=True)[-1]
     assert look_up() == (f"The baseline of `main` at `{last[:7]}` has expired", 5)
 
 
+@pytest.mark.slow
 def test_an_expired_baseline_does_not_hide_earlier_ones_that_were_kept_longer(world, look_up):
     kept = push(world, BUSY)[-1]
     push(world, 2, expired=True)
@@ -76,6 +80,7 @@ def test_a_base_far_behind_the_tip_gets_no_later_commits_baseline(world, look_up
     assert look_up(trigger) == (nearest, 9)
 
 
+@pytest.mark.slow
 def test_a_commit_that_was_force_pushed_away_is_not_used(world, look_up):
     commits = push(world, BUSY)
     git(world.origin, "reset", "--hard", commits[-3])
@@ -87,6 +92,7 @@ def test_a_commit_that_was_force_pushed_away_is_not_used(world, look_up):
 @pytest.mark.parametrize(
     "uploader", [{"head_repository": FORK}, {"event": "pull_request"}, {"head_branch": "feature"}], ids=str
 )
+@pytest.mark.slow
 def test_a_flood_of_untrusted_artifacts_is_neither_read_nor_hides_the_baseline(
     world, look_up, uploader, distance
 ):
@@ -101,6 +107,7 @@ def test_a_flood_of_untrusted_artifacts_is_neither_read_nor_hides_the_baseline(
     assert len(world.api.storage_traffic) == 1
 
 
+@pytest.mark.slow
 def test_many_runs_that_uploaded_nothing_do_not_hide_the_baseline(world, look_up):
     last = push(world, BUSY)[-1]
     push(world, 30, name="ai-eval-run")
@@ -114,6 +121,7 @@ def test_another_workflow_may_record_the_baselines(world, look_up):
 
 
 @pytest.mark.parametrize("branches", [("main",), ("main", "release/*")])
+@pytest.mark.slow
 def test_a_pull_request_into_another_branch_gets_the_baseline_where_that_left_main(world, look_up, branches):
     fork_point = push(world, 1000)[-1]
     world.commit(branch="feature")

@@ -28,6 +28,7 @@ def reports(world):
 
 
 @pytest.mark.parametrize("token", [WRITE_TOKEN, PERSONAL_TOKEN, APP_TOKEN])
+@pytest.mark.slow
 def test_one_comment_is_kept_up_to_date(world, write, token):
     for report in ("first", "second", "third"):
         write(report, token=token)
@@ -53,6 +54,7 @@ def test_a_copy_of_our_marker_is_left_alone(world, write, author, token):
     assert reports(world) == ["quoted", "ours"]
 
 
+@pytest.mark.slow
 def test_names_keep_comments_and_artifacts_apart(world, write):
     names = ["", "api", "API", "api-v2", "services/api", "services:api", "--> <b>", "検索", "x" * 300]
     for name in names * 2:

@@ -127,6 +127,7 @@ def test_the_workflow_fits_the_project_and_passes_the_linters(tmp_path, files, c
         lint(tool, tmp_path / WORKFLOW)
 
 
+@pytest.mark.slow
 def test_in_a_subfolder_the_workflow_and_the_hook_go_to_the_top(repository):
     folder = repository / "services/help desk"
     write_files(folder, {"requirements.txt": ""})
@@ -161,6 +162,7 @@ def test_pre_commit_has_no_warning_for_the_hook_that_it_writes_or_those_in_the_d
     assert "mutable reference" in run(repository, *validate, "moving.yaml").stdout
 
 
+@pytest.mark.slow
 def test_a_copy_installed_from_github_pins_the_action_to_its_commit(repository):
     source = '{"url": "https://github.com/acme/evals.git", "vcs_info": {"vcs": "git", "commit_id": "%s"}}'
     info = "site/ai_eval_action-1.0.dist-info"

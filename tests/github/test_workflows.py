@@ -23,6 +23,7 @@ def test_our_own_workflow_passes_the_linters(tool):
     lint(tool, ROOT / ".github/workflows/ci.yml")
 
 
+@pytest.mark.slow
 def test_the_action_passes_zizmor_and_githubs_schema():
     lint("zizmor", ROOT / "action.yml")
     command = [program("check-jsonschema"), "--builtin-schema", "vendor.github-actions", ROOT / "action.yml"]

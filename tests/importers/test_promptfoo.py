@@ -49,6 +49,7 @@ def passed(trial):
     return trial["scores"][0]["grade"] == 1
 
 
+@pytest.mark.slow
 def test_every_assertion_passes_and_fails_where_promptfoo_does(convert, project, server):
     assert "not translated" not in convert(tests=(tests := verdict_tests()))
     server.answer = echo
@@ -58,6 +59,7 @@ def test_every_assertion_passes_and_fails_where_promptfoo_does(convert, project,
     assert result.code == 1
 
 
+@pytest.mark.slow
 def test_a_config_with_files_sends_what_promptfoo_sends(project, server):
     for name, text in FILES.items():
         project.write(f"old/{name}", text)
@@ -70,6 +72,7 @@ def test_a_config_with_files_sends_what_promptfoo_sends(project, server):
 
 
 @pytest.mark.parametrize(("wrong", "code"), [(0, 0), (1, 1)])
+@pytest.mark.slow
 def test_one_failing_test_fails_the_run(convert, project, server, wrong, code):
     convert(tests=[{"vars": {"text": "no" if n < wrong else "yes"}, "assert": [YES]} for n in range(30)])
     assert run(project, server).code == code
@@ -194,6 +197,7 @@ def test_a_model_can_take_the_place_of_the_providers(convert, project, server):
     assert (project.run().code, server.requests[0]["model"]) == (0, "mine")
 
 
+@pytest.mark.slow
 def test_a_prompt_without_vars_is_sent_as_it_is(convert, project, server):
     convert(
         prompts=["yes", '[{"role": "user", "content": "yes!"}]'], tests=None, defaultTest={"assert": [YES]}

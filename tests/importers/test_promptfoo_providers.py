@@ -211,6 +211,7 @@ def test_python_providers_are_called_as_promptfoo_calls_them(convert, project):
     assert [trial["scores"][0]["grade"] for trial in trials["x-echo"]] == [1, 0]
 
 
+@pytest.mark.slow
 def test_echo_with_several_prompts_and_a_judge(convert, project, server):
     server.answer = lambda request: '{"score": true, "reasoning": "so"}'
     chat = '[{"role": "user", "content": "{{text}}"}]'

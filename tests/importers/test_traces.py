@@ -146,6 +146,7 @@ def test_another_file_is_refused(cases_from, content):
     assert not Path("out.yaml").exists()
 
 
+@pytest.mark.slow
 def test_one_of_our_runs_gives_the_same_cases_again(project):
     cases = "[{id: a, name: First, input: x, expected: X}, {input: y, expected: '01'}]"
     project.write("a.eval.yaml", f"{{name: a, task: 'builtins:str.upper', repeats: 2, cases: {cases}}}")

@@ -126,6 +126,7 @@ def test_an_altered_record_neither_verifies_nor_serializes(change):
 
 
 @given(JSON)
+@pytest.mark.slow
 def test_verify_never_raises(value):
     class Broken(dict):
         def __iter__(self):

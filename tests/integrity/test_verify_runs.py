@@ -127,6 +127,7 @@ def test_odd_values_survive_the_document(library, capsys):
         assert command(capsys, "verify", "odd.json")[0] == 0
 
 
+@pytest.mark.slow
 def test_a_run_with_a_models_replies_and_one_that_reuses_them(project, server, library, capsys):
     project.write("a.eval.yaml", "name: s\nmodel: gpt-4.1-mini\ncases: [{input: Lima, expected: Lima}]")
     env = {"OPENAI_BASE_URL": server.url}
@@ -151,6 +152,7 @@ def test_shards_their_join_and_the_stored_run(project, library, capsys):
 
 
 @pytest.mark.parametrize("signal", [2, 9])
+@pytest.mark.slow
 def test_a_resumed_run(project, library, capsys, signal):
     project.module(MODULE)
     project.run("-c", 1, env={"DIE": str(signal)})

@@ -172,6 +172,7 @@ VALUES = st.recursive(
 
 @in_one_folder
 @given(VALUES, st.booleans())
+@pytest.mark.slow
 def test_what_json_and_yaml_libraries_write_is_read_back(value, variety):
     assert json.dumps(document("a.json", json.dumps(value, ensure_ascii=variety)).value) == json.dumps(value)
     text = yaml.safe_dump(value, default_flow_style=variety, sort_keys=False)

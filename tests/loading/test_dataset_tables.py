@@ -138,6 +138,7 @@ def test_whatever_a_spreadsheet_writes_is_read_back(rows, separator, width):
 
 @settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.sampled_from([*',;\t"\n\n #a', "input", "expected", "sep=", '""'])).map("".join))
+@pytest.mark.slow
 def test_any_text_is_read_or_refused_with_a_line(text):
     try:
         assert all(1 < line <= text.count("\n") + 1 for line, _ in read_table(text, "f", ["input"]).rows)

@@ -90,6 +90,7 @@ def test_check_runs_datasets_and_factories_without_a_key_or_a_call(project, serv
     assert not server.requests
 
 
+@pytest.mark.slow
 def test_check_of_data_modules_imports_nothing_heavy(project):
     project.write(
         "a.eval.yaml", YAML + "evaluators:\n  - {method: llm-judge, rubric: Good., model: 'anthropic:x'}"
@@ -100,6 +101,7 @@ def test_check_of_data_modules_imports_nothing_heavy(project):
     assert not imported & {"langchain", "langchain_core", "openevals", "pydantic", "requests", "rich"}
 
 
+@pytest.mark.slow
 def test_the_three_data_formats_give_one_result(project, server):
     module = {"model": "m", "endpoint": server.url, "cases": [{"id": "x", "input": "a b", "expected": "b"}]}
     project.write("j.eval.json", json.dumps({"name": "j", **module}))
@@ -139,6 +141,7 @@ def test_two_suites_of_one_name_are_refused(project):
     assert "b.eval.py:2: the name 'same' is taken at a.eval.py:2" in project.run().err
 
 
+@pytest.mark.slow
 def test_selectors(project):
     for path in (
         "evals/router.eval.py",
@@ -172,6 +175,7 @@ def test_no_module_is_no_pass(project):
     assert project.run().code == 2
 
 
+@pytest.mark.slow
 def test_case_and_tag_select_and_keep_the_index(project):
     project.module(
         """

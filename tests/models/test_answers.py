@@ -63,6 +63,7 @@ def test_an_error_inside_a_200_is_retried_and_never_stored(library, server, text
     assert [reply.value for reply in trial.replies] == [{"content": "Bergen"}]
 
 
+@pytest.mark.slow
 def test_thinking_is_shown_in_a_dump_also_from_a_cassette_that_has_it_in_the_content(project, server):
     project.module(
         f"suite = Suite('s', [{{'input': 'Where?', 'expected': 'Oslo'}}], task=chat('m', endpoint='{server.url}'))"

@@ -67,6 +67,7 @@ def test_reasoning_that_xai_counts_apart_is_billed(library, project, server):
     assert (usage.output_tokens, usage.cost) == (50, 50)
 
 
+@pytest.mark.slow
 def test_three_sends_are_three_calls_and_a_lost_one_does_not_end_a_run_with_a_budget(project, server):
     project.write(
         "ai-eval.toml", "timeout = 1\n[prices]\nm = {input = 100000, output = 100000}"
@@ -89,6 +90,7 @@ def test_three_sends_are_three_calls_and_a_lost_one_does_not_end_a_run_with_a_bu
     assert "stopped after 3 trials: it reached its `--max-cost` of 5 dollars" in result.markdown
 
 
+@pytest.mark.slow
 def test_a_cost_is_what_the_price_list_works_out():
     from genai_prices import Usage, calc_price
     from genai_prices.data import providers

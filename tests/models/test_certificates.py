@@ -48,6 +48,7 @@ def company(tmp_path_factory):
 @pytest.mark.parametrize(
     "task", [lambda url: chat("m", endpoint=url), lambda url: http(url, path="choices[0].message.content")]
 )
+@pytest.mark.slow
 def test_for_models_and_http_subjects(library, project, company, monkeypatch, task):
     url, bundle = company
     project.write("ai-eval.toml", "retries = 0")

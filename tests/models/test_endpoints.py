@@ -19,6 +19,7 @@ def module(project, server, count=2, extra=""):
     project.write("a.eval.yaml", f"name: a\nmodel: m\nendpoint: {server.url}\n{extra}\ncases:\n{listed}")
 
 
+@pytest.mark.slow
 def test_the_request_has_the_defaults_the_prompt_and_the_named_key(project, server):
     project.write("ai-eval.toml", f'[endpoints.staging]\nbase_url = "{server.url}/"\napi_key_env = "STAGING"')
     project.write(
@@ -59,6 +60,7 @@ def test_flags_override_the_model_and_a_bare_url_never_gets_openais_key(project,
     assert (server.requests[0]["model"], server.headers[0]["Authorization"]) == ("llama3:8b", None)
 
 
+@pytest.mark.slow
 def test_a_provider_that_langchain_knows(project, server):
     project.write(
         "a.eval.yaml", "name: a\nmodel: azure_openai:m\ndefaults: {seed: 3}\ncases: [{input: a, expected: a}]"
@@ -89,6 +91,7 @@ def test_connections_are_kept_alive(library, server):
     assert len(server.connections) <= 2
 
 
+@pytest.mark.slow
 def test_all_cases_finish_when_three_replies_in_ten_are_429(project, server):
     chance, echo = random.Random(1), server.answer
     server.answer = lambda request: (
@@ -119,6 +122,7 @@ def test_a_hopeless_failure_is_not(library, server, failure):
 
 
 @pytest.mark.parametrize("status", [401, 404])
+@pytest.mark.slow
 def test_a_wrong_key_or_model_stops_early_with_one_message(project, server, status):
     server.answer = lambda _: Response(status, {"error": {"message": "no such thing"}})
     module(project, server, 100)
@@ -128,12 +132,14 @@ def test_a_wrong_key_or_model_stops_early_with_one_message(project, server, stat
     assert result.markdown.count("<details") == 1
 
 
+@pytest.mark.slow
 def test_an_unreachable_endpoint_says_so(library, server):
     server.stop()
     result = run(Suite("s", cases(50), task=chat("m", endpoint=server.url)))
     assert "Is it running" in result.suites[0].trials[-1].error
 
 
+@pytest.mark.slow
 def test_cost_comes_from_the_config_else_from_the_listed_prices(library, project, server):
     def cost(model, served=None):
         server.answer = lambda _: completion("q0", model=served or model)
@@ -148,6 +154,7 @@ def test_cost_comes_from_the_config_else_from_the_listed_prices(library, project
     assert (cost("mine"), cost("gpt-4.1-mini")) == (pytest.approx(13e-6), 0)
 
 
+@pytest.mark.slow
 def test_max_cost_stops_a_run_which_is_no_pass_and_can_be_resumed(project, server):
     project.write("ai-eval.toml", "[prices]\nm = {input = 100000, output = 100000}")  # a dollar a call
     module(project, server, 10)
@@ -169,6 +176,7 @@ def test_max_cost_says_where_it_saw_nothing(project):
     assert "saw no model call of the subject of `direct`" in project.run("--max-cost", 1).markdown
 
 
+@pytest.mark.slow
 def test_a_rate_cap_spaces_requests_outside_their_time_limit(project, server):
     module(project, server, 6, "timeout: 1")
     result = project.run("--requests-per-minute", 150, "-c", 6)
@@ -176,6 +184,7 @@ def test_a_rate_cap_spaces_requests_outside_their_time_limit(project, server):
     assert result.run["seconds"] >= 5 * 0.4
 
 
+@pytest.mark.slow
 def test_http_fills_the_body_with_values_and_follows_the_path(project, server):
     server.answer = lambda body: {"data": [{"text": f"{body['q']} token-of-mine"}]}
     project.write(

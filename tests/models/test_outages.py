@@ -28,6 +28,7 @@ def down_for(seconds, status=503, after=0, answer=last_text):
     return respond
 
 
+@pytest.mark.slow
 def test_calls_pause_visibly_outside_their_time_limit_and_latency(project, server):
     server.answer = down_for(2.5, after=3)
     project.write("ai-eval.toml", "retries = 0\ntimeout = 2")
@@ -40,6 +41,7 @@ def test_calls_pause_visibly_outside_their_time_limit_and_latency(project, serve
     assert f"127.0.0.1:{server.server_port} is down; its calls have waited" in result.out + result.err
 
 
+@pytest.mark.slow
 def test_an_outage_that_outlasts_its_limit_is_an_error_and_is_waited_for_once(library, project, server):
     project.write("ai-eval.toml", "outage_timeout = 0.5")
     server.answer = down_for(600, after=1)
@@ -49,6 +51,7 @@ def test_an_outage_that_outlasts_its_limit_is_an_error_and_is_waited_for_once(li
     assert [trial.retries > 0 for trial in trials[:4]] == [False, True, False, False]
 
 
+@pytest.mark.slow
 def test_a_request_that_alone_gets_503_does_not_hold_the_others_up(library, project, server):
     project.write("ai-eval.toml", "outage_timeout = 0.7")
     server.answer = lambda request: Fails(503) if last_text(request) == "q3" else last_text(request)
@@ -56,6 +59,7 @@ def test_a_request_that_alone_gets_503_does_not_hold_the_others_up(library, proj
     assert [trial.case for trial in result.suites[0].trials if trial.error] == ["3"]
 
 
+@pytest.mark.slow
 def test_an_endpoint_that_goes_away_and_comes_back_is_waited_for(library, project, server):
     project.write("ai-eval.toml", "retries = 0")
 
@@ -78,12 +82,14 @@ def test_an_endpoint_that_goes_away_and_comes_back_is_waited_for(library, projec
     assert (result.verdict, result.suites[0].trials[2].retries > 0) == ("pass", True)
 
 
+@pytest.mark.slow
 def test_an_http_subject_waits_too(library, project, server):
     project.write("ai-eval.toml", "retries = 0")
     server.answer = down_for(0.4, 502, answer=lambda body: {"text": body["input"]})
     assert run(Suite("s", cases(3), task=http(server.url, path="text"))).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_with_no_outage_timeout_a_503_is_only_retried(library, project, server):
     project.write("ai-eval.toml", "outage_timeout = 0\nretries = 1")
     server.answer = down_for(600)
@@ -91,6 +97,7 @@ def test_with_no_outage_timeout_a_503_is_only_retried(library, project, server):
     assert (result.verdict, len(server.requests)) == ("error", 4)
 
 
+@pytest.mark.slow
 def test_an_address_that_never_answered_is_not_waited_for(library, server):
     server.stop()
     result = run(Suite("s", cases(20), task=chat("m", endpoint=server.url)), concurrency=1)
@@ -154,6 +161,7 @@ def drop_connection(_):
 
 
 @pytest.mark.parametrize("fail", [lambda _: Fails(500), drop_connection], ids=["500", "dropped"])
+@pytest.mark.slow
 def test_an_endpoint_that_fails_for_every_case_is_waited_for(library, project, server, fail):
     project.write("ai-eval.toml", "retries = 1")
     working = down_for(1.5, after=6)

@@ -115,6 +115,7 @@ def test_a_model_that_serves_only_responses_is_asked_there(ask, server):
 
 
 @pytest.mark.parametrize("model", ["gpt-5", "gpt-5-pro"])
+@pytest.mark.slow
 def test_a_recording_answers_whichever_form_the_request_took(project, server, model):
     server.provider = "openai"
     module = f"name: a\nmodel: {model}\nendpoint: {server.url}\ndefaults: {{max_tokens: 9}}\n"

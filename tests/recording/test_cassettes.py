@@ -86,6 +86,7 @@ def test_the_command_line_records_beside_the_module_and_replays_with_no_key(proj
     assert "temperature: was 0, is 1" in missed.trials[0]["error"]
 
 
+@pytest.mark.slow
 def test_recording_again_replaces_only_what_ran_well(project, server):
     def record(*flags, cases="abc"):
         listed = ", ".join(f"{{id: {each}, input: {each}, expected: answer}}" for each in cases)

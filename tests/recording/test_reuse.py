@@ -48,6 +48,7 @@ def test_an_unchanged_pr_makes_no_call_and_changes_nothing(server):
     assert "no model call · 200 calls reused" in render_markdown(result)
 
 
+@pytest.mark.slow
 def test_a_trial_that_errored_on_main_lends_nothing_and_costs_nothing(server):
     answers = iter([Response(400, "no")])
     server.answer = lambda _: next(answers, "yes")
@@ -57,6 +58,7 @@ def test_a_trial_that_errored_on_main_lends_nothing_and_costs_nothing(server):
     assert (result.verdict, len(result.suites[0].trials)) == ("pass", 59)
 
 
+@pytest.mark.slow
 def test_only_the_changed_suite_is_paid_for(server):
     server.answer = lambda _: "yes"
     baseline = run([suite(server, "same"), suite(server, "edited")], repeats=5)

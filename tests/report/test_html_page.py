@@ -55,6 +55,7 @@ def names(page):
     return page.locator(".case .name b").all_inner_texts()
 
 
+@pytest.mark.slow
 def test_the_verdict_the_table_and_the_worst_case_come_first(show, run):
     page = show(run)
     assert page.title() == "AI eval: 1 case broke in router"
@@ -68,6 +69,7 @@ def test_the_verdict_the_table_and_the_worst_case_come_first(show, run):
     expect(page.locator(".case[open] ins")).to_have_text("+ general")
 
 
+@pytest.mark.slow
 def test_the_chart_is_drawn_to_scale(show):
     run = against_main(router(wrong=[1, 2, 3], cases=20), main=router(cases=20))
     page = show(run)
@@ -86,6 +88,7 @@ def test_the_chart_is_drawn_to_scale(show):
     assert drawn == pytest.approx([-0.15, *run.suites[0].metrics[0].change.interval], abs=0.005)
 
 
+@pytest.mark.slow
 def test_the_filters_combine_and_work_by_keyboard(show, run):
     page = show(run)
     press = page.keyboard.press
@@ -107,6 +110,7 @@ def test_the_filters_combine_and_work_by_keyboard(show, run):
     assert len(names(page)) == 10
 
 
+@pytest.mark.slow
 def test_every_trial_is_shown_and_no_grade_is_rounded_up_to_its_threshold(show, project, library):
     project.write("ai-eval.toml", "[gate]\nrecheck = false")  # or the near miss gets more rounds
     suite = Suite(
@@ -120,6 +124,7 @@ def test_every_trial_is_shown_and_no_grade_is_rounded_up_to_its_threshold(show, 
     expect(page.locator(".block", has_text="Output of trials 1, 3").locator("pre")).to_have_text("answer 1")
 
 
+@pytest.mark.slow
 def test_foreign_text_stays_text_even_without_the_policy(show):
     text = " ".join(HOSTILE)
     for run in (saying(text), *(saying(each, 0.5) for each in HOSTILE[1:4])):
@@ -132,6 +137,7 @@ def test_foreign_text_stays_text_even_without_the_policy(show):
         assert run.suites[0].cases[0].input[:40] in page.locator(".case").last.inner_text()
 
 
+@pytest.mark.slow
 def test_variants_stand_side_by_side_and_no_tag_of_ours_shows_as_text(show):
     cases = [Case(input="a", expected="ab")]
     page = show(
@@ -141,6 +147,7 @@ def test_variants_stand_side_by_side_and_no_tag_of_ours_shows_as_text(show):
     assert "<" not in page.locator(".report").text_content()
 
 
+@pytest.mark.slow
 def test_the_policy_stops_a_script_that_is_not_ours(show, run, tmp_path):
     page = show(run)
     file = tmp_path / "page.html"
@@ -151,6 +158,7 @@ def test_the_policy_stops_a_script_that_is_not_ours(show, run, tmp_path):
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.slow
 def test_it_is_legible_on_a_phone(show, scheme):
     wide = router(name="x" * 200, raising=[1])
     run = against_main(router(wrong=[4, 7]), wide, main=router(wrong=[7]))
@@ -163,6 +171,7 @@ def test_it_is_legible_on_a_phone(show, scheme):
     assert (int(background) < 128) == (scheme == "dark")
 
 
+@pytest.mark.slow
 def test_ten_thousand_cases_are_drawn_a_screenful_at_a_time(show):
     page = show(ai_eval.run(router(wrong=[9_998], cases=10_000)))
     assert page.evaluate("document.querySelectorAll('*').length") < 2_000
@@ -174,6 +183,7 @@ def test_ten_thousand_cases_are_drawn_a_screenful_at_a_time(show):
     expect(page.locator(".more")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_without_scripts_the_report_and_chart_remain(show, run):
     page = show(run, java_script_enabled=False)
     for part in (page.get_by_role("table"), page.locator(".chart"), page.get_by_text("needs JavaScript")):

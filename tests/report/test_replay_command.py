@@ -3,7 +3,10 @@
 import subprocess
 import sys
 
+import pytest
 
+
+@pytest.mark.slow
 def test_the_command_for_a_replay_miss_replays(tmp_path, server):
     def run_with(prompt, flag):
         (tmp_path / "a.eval.yaml").write_text(

@@ -53,6 +53,7 @@ def compared(old_task, new_task, **options):
     return run(router(new_task), baseline=run(router(old_task), repeats=5), **options)
 
 
+@pytest.mark.slow
 def test_a_shared_change_is_shown_once_though_each_prompt_has_its_own_input(server, tmp_path):
     def new(text):
         return ask(server, QUEUES.removesuffix(", fraud"), f"Sort {text} now: {text}", temperature=0.7)
@@ -76,6 +77,7 @@ def test_a_shared_change_is_shown_once_though_each_prompt_has_its_own_input(serv
     assert b"Choose one" not in encode_run(as_private(pull))
 
 
+@pytest.mark.slow
 def test_reused_requests_are_known_to_be_the_same_with_volatile_text_set_aside(server, tmp_path):
     (tmp_path / "ai-eval.toml").write_text(CONFIG + "[recording]\nvolatile = ['tick \\d+']")
     ticks = itertools.count()
@@ -88,6 +90,7 @@ def test_reused_requests_are_known_to_be_the_same_with_volatile_text_set_aside(s
     assert "| same requests |" in render_markdown(compared(task, task, reuse=True))
 
 
+@pytest.mark.slow
 def test_requests_are_not_called_the_same_if_a_part_is_unseen_or_not_shown(server):
     def task(text):
         return ask(server, QUEUES, text, conversation="kept-at-the-provider")
@@ -115,6 +118,7 @@ def test_a_report_says_which_side_lacks_the_requests(server, tmp_path):
     assert "the baseline has none stored" in render_markdown(run(harmful, baseline=main))
 
 
+@pytest.mark.slow
 def test_secrets_images_and_judges_are_left_out_and_hostile_text_stays_text(server):
     image = "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(3000)).decode()
     key = server.environ["OPENAI_API_KEY"]
@@ -169,6 +173,7 @@ def test_an_agent_shows_its_changed_prompt_and_the_step_at_which_it_parts(server
 
 
 @pytest.mark.parametrize("separator", ["\n", " "])
+@pytest.mark.slow
 def test_five_thousand_trials_of_a_filled_template_take_under_a_megabyte(separator):
     chance = random.Random(1)
     rules = [f"Rule {number}: be brief and kind, and never say what you don't know" for number in range(320)]
@@ -213,6 +218,7 @@ def shown(project, run_name, case, env):
     return result.out
 
 
+@pytest.mark.slow
 def test_a_prompt_is_stored_once_through_shards_and_a_regrade(project, server):
     env = server.environ
     write_suite(project, ["first", "second", "third"])

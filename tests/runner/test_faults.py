@@ -31,6 +31,7 @@ def test_a_disk_that_fills_midway_costs_the_history_and_not_the_verdict(project)
     assert project.cli("runs").code == 0
 
 
+@pytest.mark.slow
 def test_a_file_that_does_not_fit_leaves_the_old_one_whole(project):
     project.module(BIG)
     project.write("run.json", "the old baseline")

@@ -24,6 +24,7 @@ def outcome(document):
 
 
 @pytest.mark.parametrize(("model", "verdict"), [("good", "pass"), ("poor", "fail")])
+@pytest.mark.slow
 def test_all_four_make_the_same_trials_and_verdict(
     project, server, library, monkeypatch, tmp_path_factory, model, verdict
 ):

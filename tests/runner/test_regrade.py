@@ -43,6 +43,7 @@ def test_a_regrade_gets_the_very_workdir_that_the_trial_left():
     assert only_trial(again).work == only_trial(first).work and not list(find_alterations(stored(again)))
 
 
+@pytest.mark.slow
 def test_a_regrade_pays_only_for_its_judge_and_keeps_errors_and_attempts(server):
     def suite(*evaluators):
         cases = [Case("a"), Case("b")]
@@ -182,6 +183,7 @@ def test_the_store_keeps_a_starting_workdir_until_its_runs_are_pruned(project):
     assert lost.code == 1 and "started from another workdir" in lost.out
 
 
+@pytest.mark.slow
 def test_a_stored_sample_of_a_run_and_its_workdir_can_still_be_regraded(project):
     samples = SAMPLES / "workdir-run-1"
     shutil.copytree(samples / "workdirs", project.root / ".ai-eval" / "workdirs")

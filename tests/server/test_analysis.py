@@ -91,6 +91,7 @@ def test_the_words_that_differ_are_marked(dashboard):
 @pytest.mark.parametrize(
     ("cases", "falls", "direction"), [(12, 2, 0), (12, 6, 0), (50, 20, -1), (400, 4, 0), (400, 40, -1)]
 )
+@pytest.mark.slow
 def test_the_change_and_its_interval_are_the_gates(dashboard, cases, falls, direction):
     before = run_of({f"c{n}": "yes" for n in range(cases)})
     after = run_of({f"c{n}": "no" if n < falls else "yes" for n in range(cases)})
@@ -101,6 +102,7 @@ def test_the_change_and_its_interval_are_the_gates(dashboard, cases, falls, dire
 
 
 @pytest.mark.parametrize(("cases", "falls"), [(30, 9), (30, 3), (250, 9), (250, 40)])
+@pytest.mark.slow
 def test_a_run_against_its_own_baseline_has_the_figures_of_its_report(dashboard, cases, falls):
     before = run_of({f"c{n}": "yes" for n in range(cases)})
     after = run_of({f"c{n}": "no" if n < falls else "yes" for n in range(cases)}, baseline=before)
@@ -120,6 +122,7 @@ def test_two_variants_of_a_run_have_the_figures_of_its_report(dashboard):
     assert (metric["change"], metric["direction"]) == (change_text(contest.change), -1)
 
 
+@pytest.mark.slow
 def test_variants_are_compared_within_a_run_and_across_runs(stocked):
     alone = stocked.run()["id"]
     stocked.store({**GEOGRAPHY, "matrix": {"model": ["good", "poor"]}})

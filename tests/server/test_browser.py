@@ -45,6 +45,7 @@ def follow(tab, name):
     tab.get_by_role("link", name=name, exact=True).first.click()
 
 
+@pytest.mark.slow
 def test_from_an_empty_dashboard_to_a_leaderboard(tab, dashboard, server, project):
     server.answer = geographer
     tab.goto(dashboard.url)
@@ -98,6 +99,7 @@ def test_from_an_empty_dashboard_to_a_leaderboard(tab, dashboard, server, projec
     expect(tab.locator(".rank").first).to_contain_text(dashboard.get("/runs")["items"][1]["id"])
 
 
+@pytest.mark.slow
 def test_a_run_is_followed_live_cancelled_and_resumed(tab, stocked, server):
     turns = threading.Semaphore(0)
     server.answer = lambda request: turns.acquire(timeout=60) and geographer(request)
@@ -117,6 +119,7 @@ def test_a_run_is_followed_live_cancelled_and_resumed(tab, stocked, server):
     assert tab.url.endswith(id)
 
 
+@pytest.mark.slow
 def test_a_keyboard_signs_in_and_reads_an_uploaded_run(tab, tmp_path, library):
     run_of({"first": "yes", "second": "oh yes"}).save(tmp_path / "run.json")
     with in_process(tmp_path / "data", EVAL_TOKEN=TOKEN) as client:
@@ -138,6 +141,7 @@ def test_a_keyboard_signs_in_and_reads_an_uploaded_run(tab, tmp_path, library):
         expect(tab.get_by_text("oh yes")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_an_agents_steps_and_diffs_are_drawn(tab, dashboard, project):
     project.write("site/notes.txt", "milk\n")
     project.module(
@@ -162,6 +166,7 @@ def test_an_agents_steps_and_diffs_are_drawn(tab, dashboard, project):
     expect(tab.locator(".outputs ins", has_text="eggs")).to_have_count(2)
 
 
+@pytest.mark.slow
 def test_every_page_fits_a_phone_and_keeps_text_as_text_empty_or_full(tab, dashboard):
     tab.set_viewport_size({"width": 360, "height": 700})
     tab.emulate_media(color_scheme="dark")

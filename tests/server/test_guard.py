@@ -56,6 +56,7 @@ def test_another_name_or_site_is_turned_away(dashboard):
     assert status("GET", Host=f"[::1]:{port}") == 200
 
 
+@pytest.mark.slow
 def test_a_token_guards_every_route(tmp_path):
     with in_process(tmp_path, EVAL_TOKEN=TOKEN, EVAL_ALLOWED_HOSTS="Evals.example") as client:
         bearer = {"Authorization": f"Bearer {TOKEN}"}

@@ -31,6 +31,7 @@ def follow(tab, name):
     tab.wait_for_load_state()
 
 
+@pytest.mark.slow
 def test_a_name_in_use_is_refused_and_what_is_stored_can_be_edited(tab, stocked, server, project):
     before = stocked.get("/endpoints")
     tab.goto(stocked.url + "/settings")
@@ -71,6 +72,7 @@ def test_a_name_in_use_is_refused_and_what_is_stored_can_be_edited(tab, stocked,
     assert [suite["model"] for suite in stocked.get("/suites")] == ["mended", "good"]
 
 
+@pytest.mark.slow
 def test_a_run_starts_once_at_the_suites_endpoint_and_says_what_went_wrong(tab, stocked, server):
     stocked.post("/endpoints", name="a-first", base_url=server.url + "/first")
     plain = {key: value for key, value in GEOGRAPHY.items() if key != "endpoint"}
@@ -95,6 +97,7 @@ def test_a_run_starts_once_at_the_suites_endpoint_and_says_what_went_wrong(tab, 
     expect(tab.get_by_label("Trials a case")).to_have_value("2")
 
 
+@pytest.mark.slow
 def test_a_run_outlasts_its_server_its_endpoint_and_a_new_comment(tab, stocked, server, tmp_path):
     turns = threading.Semaphore(1)
     server.answer = lambda request: turns.acquire(timeout=60) and geographer(request)
@@ -119,6 +122,7 @@ def test_a_run_outlasts_its_server_its_endpoint_and_a_new_comment(tab, stocked, 
     expect(tab.get_by_text("AI eval · pass")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_wrong_key_fails_the_test_though_the_list_of_models_is_public(tab, dashboard, server, monkeypatch):
     def list_models(request):
         listed = b'{"data": [{"id": "small"}]}'
@@ -137,6 +141,7 @@ def test_a_wrong_key_fails_the_test_though_the_list_of_models_is_public(tab, das
     assert server.requests == [{"model": "small"}] * 2
 
 
+@pytest.mark.slow
 def test_no_page_scrolls_sideways_on_a_phone_with_text_twice_as_large(tab, stocked):
     a, b = stocked.run()["id"], stocked.run(model="poor")["id"]
     ballot = stocked.post("/ballots", a=a, b=b)["id"]
@@ -157,6 +162,7 @@ def test_no_page_scrolls_sideways_on_a_phone_with_text_twice_as_large(tab, stock
     expect(tab.get_by_label("Your last vote")).to_contain_text("you chose the output on the right")
 
 
+@pytest.mark.slow
 def test_signing_out_ends_that_session_alone(tab, tmp_path, library):
     def status(client, cookies):
         return requests.get(client.url + "/api/runs", cookies=cookies, timeout=60).status_code

@@ -72,6 +72,7 @@ def test_controls_and_regrades_are_listed_as_what_they_are(dashboard, project):
     assert [page.count(f"<b>{kind}</b>") for kind in ("regrade", "controls", "run")] == [1, 1, 0]
 
 
+@pytest.mark.slow
 def test_another_model_is_held_to_a_baseline_by_the_gate(stocked):
     baseline = stocked.run(repeats=5)
     run = stocked.run(model="poor", baseline=baseline["id"])
@@ -90,6 +91,7 @@ def test_a_run_that_cannot_start_says_why_and_leaves_nothing(stocked):
     assert stocked.get("/runs")["total"] == 0
 
 
+@pytest.mark.slow
 def test_a_cancelled_run_keeps_its_trials_and_resumes(stocked, server, held, project):
     release = held()
     id = started(stocked)
@@ -110,6 +112,7 @@ def test_a_cancelled_run_keeps_its_trials_and_resumes(stocked, server, held, pro
     assert stocked.ended(id)["state"] == "pass" and asked(server, "Peru") == 1
 
 
+@pytest.mark.slow
 def test_only_so_many_runs_go_at_once(stocked, held):
     held()
     ids = [stocked.post("/runs", 202, suite="geography")["id"] for _ in range(8)]
@@ -230,6 +233,7 @@ def test_cases_are_filtered_and_paged_worst_first(dashboard):
     assert {each["outcome"]: each["cases"] for each in outcomes} == {"error": 1, "failing": 1, "passed": 28}
 
 
+@pytest.mark.slow
 def test_each_case_has_the_outcome_that_the_report_gives_it(dashboard):
     chance = random.Random(3)
 
@@ -255,6 +259,7 @@ def test_each_case_has_the_outcome_that_the_report_gives_it(dashboard):
     assert all(told[each["id"]] == each["outcome"] for each in found["cases"]["items"])
 
 
+@pytest.mark.slow
 def test_a_deleted_run_leaves_nothing_behind(stocked, tmp_path):
     kept, gone = stocked.run()["id"], stocked.run(model="poor")["id"]
     stocked.post(f"/ballots/{stocked.post('/ballots', a=kept, b=gone)['id']}/vote", choice="left")

@@ -29,6 +29,7 @@ def tab(browser):
         yield page
 
 
+@pytest.mark.slow
 def test_compare_shows_a_worse_case_despite_an_error_and_its_figures_add_up(tab, dashboard):
     def task(id, trial):
         if id == "worse" and trial.attempt == 1:
@@ -50,6 +51,7 @@ def test_compare_shows_a_worse_case_despite_an_error_and_its_figures_add_up(tab,
     expect(tab.locator(".case .fate")).to_have_text(["worse"])
 
 
+@pytest.mark.slow
 def test_history_keeps_branches_apart_and_says_what_it_counted(tab, dashboard):
     ids = []
     for number, branch in enumerate(("main", "trial", "main")):
@@ -74,6 +76,7 @@ def test_history_keeps_branches_apart_and_says_what_it_counted(tab, dashboard):
     assert [(case["id"], case["rate"]) for case in flakiest] == [("b-often", 0.5), ("a-rarely", 0.25)]
 
 
+@pytest.mark.slow
 def test_lists_show_what_fails_and_blame_nothing_else(tab, dashboard, tmp_path):
     metrics = [scorer(f"m{number}", lambda output: 1) for number in range(3)]
     dashboard.upload(run_of({"a": "yes"}, evaluators=[*metrics, scorer("last", lambda output: 0)]))
@@ -105,6 +108,7 @@ def test_lists_show_what_fails_and_blame_nothing_else(tab, dashboard, tmp_path):
     check(dashboard.url)
 
 
+@pytest.mark.slow
 def test_a_long_output_can_be_found_and_read_whole(tab, dashboard, tmp_path):
     def rows(changed):
         return {"rows": [{"id": n, "status": "ok", "seen": n == changed} for n in range(600)]}

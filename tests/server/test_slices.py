@@ -1,8 +1,10 @@
 """A stored suite may have rules of its own, and the page of its run shows what they found."""
 
+import pytest
 from support.dashboard import GEOGRAPHY
 
 
+@pytest.mark.slow
 def test_a_stored_suite_has_its_own_rules(stocked, server):
     lands = ["Peru", "Chile", *(f"land {number}" for number in range(6))]
     cases = [

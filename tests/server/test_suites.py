@@ -76,6 +76,7 @@ def test_a_suite_has_no_way_out(dashboard, server, project, monkeypatch):
     assert dashboard.get("/suites") == [] and not server.requests and not (project.root / "sprung").exists()
 
 
+@pytest.mark.slow
 def test_a_run_reaches_stored_endpoints_alone(tmp_path, server, library, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     with in_process(tmp_path, OPENAI_BASE_URL=server.url) as client:

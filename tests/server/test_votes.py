@@ -39,6 +39,7 @@ def test_a_ballot_is_blind_and_in_random_order_and_the_vote_names_its_sides(stoc
     assert second["high"] < 1000 < first["low"]
 
 
+@pytest.mark.slow
 def test_a_ballot_counts_once_and_tells_nothing_before(stocked):
     a, b = stocked.run()["id"], stocked.run(model="poor")["id"]
     id = stocked.post("/ballots", a=a, b=b)["id"]

@@ -161,6 +161,7 @@ def test_a_link_out_of_the_workdir_is_refused_and_one_that_an_agent_makes_is_not
     assert "links to a place outside" in refusal(agent("true", workdir=Path("site").absolute()))
 
 
+@pytest.mark.slow
 def test_check_needs_neither_the_agent_nor_its_key(project):
     module = "name: s\ncommand: [absent]\nenv: {KEY: '${UNSET}'}\ncases: [{input: a, expected: b}]"
     project.write("a.eval.yaml", module)

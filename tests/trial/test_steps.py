@@ -29,6 +29,7 @@ suite = Suite("s", [Case("x", id="x")], task=drafts, evaluators=[scorer("long", 
 """
 
 
+@pytest.mark.slow
 def test_the_report_shows_final_and_best_and_the_best_step_can_be_exported(project):
     project.module(DRAFTS)
     result = project.run("--html", "page.html")

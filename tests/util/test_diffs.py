@@ -1,5 +1,7 @@
 import random
 
+import pytest
+
 from ai_eval.util.diffs import differences
 
 
@@ -14,6 +16,7 @@ def test_the_differences_turn_the_old_list_into_the_new():
         assert patched == new
 
 
+@pytest.mark.slow
 def test_edits_far_apart_in_a_long_list_are_found_apart():
     old = [f"line {number}" if number % 2 else "" for number in range(50_000)]
     new = [*old[:11], "first", *old[12:49_000], "second", *old[49_000:]]

@@ -50,6 +50,7 @@ def eight_agents(project, waiting_for):
     project.write("a.eval.json", json.dumps(module))
 
 
+@pytest.mark.slow
 def test_eight_agents_at_once_see_only_their_own_files_and_leave_nothing(project, scratch):
     eight_agents(project, waiting_for=8)
     result = project.run("-c", 8, env={"TMPDIR": str(scratch)})
@@ -91,6 +92,7 @@ def test_a_retry_after_a_time_out_starts_afresh_once_the_first_try_is_gone(libra
     assert not any(scratch.iterdir())
 
 
+@pytest.mark.slow
 def test_a_checker_that_hangs_is_ended_before_the_next_one_runs(library, scratch):
     Path("ai-eval.toml").write_text("retries = 0")
     hangs = checker(sh("echo $$ > pid; exec sleep 300"), key="hangs")
