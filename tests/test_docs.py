@@ -19,7 +19,7 @@ from support.forking import warm_scripts
 from support.langfuse import langfuse
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
-RECIPES = REPOSITORY / "docs/recipes.md"
+RECIPES = REPOSITORY / "docs/guides/recipes.md"
 TUTORIAL = REPOSITORY / "docs/start/tutorial.md"
 TESTED_APART = (RECIPES, TUTORIAL)
 PATH = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
@@ -119,7 +119,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = "".join(page.read_text() for page in (PAGES[0], REPOSITORY / "docs/action.md"))
+    listed = "".join(page.read_text() for page in (PAGES[0], REPOSITORY / "docs/reference/action.md"))
     assert [page.name for page in PAGES[1:] if page.name not in listed] == []
 
 
@@ -129,11 +129,11 @@ def test_every_flag_command_and_setting_is_documented(project):
         *re.findall(r"--[a-z][\w-]+", told),
         *re.findall(r"(?m)^  ([a-z]+) ", told.partition("commands:")[2]),
     }
-    page = (REPOSITORY / "docs/command-line.md").read_text()
+    page = (REPOSITORY / "docs/reference/command-line.md").read_text()
     assert sorted(word for word in words - {"--help"} if f"`{word}" not in page) == []
     schema = json.loads((REPOSITORY / "schema/config.schema.json").read_text())
     keys = {key for table in (schema, *schema["$defs"].values()) for key in table["properties"]}
-    page = (REPOSITORY / "docs/config.md").read_text()
+    page = (REPOSITORY / "docs/reference/config.md").read_text()
     assert sorted(key for key in keys if key not in page) == []
 
 

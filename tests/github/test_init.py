@@ -149,7 +149,7 @@ def test_in_a_subfolder_the_workflow_and_the_hook_go_to_the_top(repository):
 def test_pre_commit_has_no_warning_for_the_hook_that_it_writes_or_those_in_the_docs(repository):
     run(repository, "ai-eval", "init")
     configs = {}
-    for page in ("README.md", "docs/modules.md"):
+    for page in ("README.md", "docs/reference/modules.md"):
         blocks = re.findall(r"(?ms)^```yaml\n(.*?)^```$", (ROOT / page).read_text(encoding="utf-8"))
         [hook] = [block for block in blocks if "rev:" in block]
         configs[f"{page}.yaml"] = "repos:\n" + hook.removeprefix("repos:\n")

@@ -1,4 +1,4 @@
-"""The arithmetic behind the gate's rules. `docs/gate.md` says what the rules guarantee.
+"""The arithmetic behind the gate's rules. `docs/internals/gate.md` says what the rules guarantee.
 
 A name that ends in `_p` is a p-value: the chance that luck alone, with nothing changed, gives a result at
 least as bad as the one that was seen. The smaller it is, the surer we are of a real change.

@@ -34,7 +34,7 @@ def follow_up(context: JobContext, repository: Repository, names: ArtifactNames)
     if workflow_run is None or workflow_run.event != "pull_request":
         message = "On `workflow_run` ai-eval runs no evals; it only comments for a `pull_request` run"
         raise EvalError(
-            Problem(message, fix="Give this job the `if` of the workflow in docs/action-forks.md.")
+            Problem(message, fix="Give this job the `if` of the workflow in docs/guides/action-forks.md.")
         )
     from_dependabot = workflow_run.actor is not None and workflow_run.actor.login == _DEPENDABOT
     if not workflow_run.from_fork and not from_dependabot:

@@ -116,7 +116,7 @@ def publish(
     except DeniedError as error:
         why = (
             f"There is no comment: {error}. Pull requests from forks get a read-only token; "
-            "the follow-up workflow in ai-eval's docs/action-forks.md comments for them. Otherwise give the "
+            "the follow-up workflow in ai-eval's docs/guides/action-forks.md comments for them. Otherwise give the "
             "job the permission `pull-requests: write`. The report is in the job summary."
         )
         return [Annotation("notice", why)]
