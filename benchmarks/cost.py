@@ -11,8 +11,9 @@ from typing import NamedTuple
 from simulated import Subject
 from simulated_run import SimulatedSuite, simulate
 
-from ai_eval.core.results import SuiteResult, Trial, Usage
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.rules import SuiteRules
+from ai_eval.core.trial import Trial, Usage
 
 DEVIATIONS = {"ordinary": 0.3, "wild": 0.8}
 """How much one case's replies vary in length, as a share of their mean."""

@@ -8,10 +8,12 @@ from typing import Any, NoReturn
 
 from simulated import Subject
 
-from ai_eval.core.results import CaseRecord, Grade, Metric, SuiteResult, Trial, Usage
+from ai_eval.core.findings import Metric
+from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.core.settings import GateSettings, ReportSettings
 from ai_eval.core.slices import SliceName
+from ai_eval.core.trial import Grade, Trial, Usage
 from ai_eval.gate.verdict import Gate
 from ai_eval.recording.modes import RecordingMode, Reuse
 from ai_eval.runner.loop import BaseTrials, make_trials_until_settled

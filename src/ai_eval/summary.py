@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from statistics import fmean, median
 from typing import Any, Literal, overload
 
-from ai_eval.core.results import CaseRecord, Grade, SuiteResult, Trial, is_below
+from ai_eval.core.findings import is_below
+from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Grade, Trial
 from ai_eval.gate.confusions import ClassNames, ConfusionMatrix
 from ai_eval.util.conversation import last_message
 from ai_eval.util.errors import EvalError, Problem, choose_from

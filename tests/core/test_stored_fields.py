@@ -19,8 +19,8 @@ from ai_eval.core.errors import ErrorKind
 from ai_eval.core.fields import fields_within, stored_fields
 from ai_eval.core.first_release import FIRST_RELEASE_FIELDS
 from ai_eval.core.privacy import as_private
-from ai_eval.core.results import Trial
 from ai_eval.core.settings import GateSettings, ReportSettings
+from ai_eval.core.trial import Trial
 from ai_eval.integrity.sealing import seal
 
 FULL = SAMPLES / "every-field-run-1.json"
@@ -61,7 +61,7 @@ def later(tmp_path_factory):
         folder.mkdir(parents=True)
         for file in (REPOSITORY / "src/ai_eval" / package).glob("*.py"):
             source = file.read_text("utf-8").replace("from ai_eval.", "from later_release.")
-            if package == "core" and file.stem in ("results", "run", "settings"):
+            if package == "core" and file.stem in ("trial", "findings", "results", "run", "settings"):
                 source = with_new_fields(source)
             (folder / file.name).write_text(source, "utf-8")
     (root / "later_release/new_event.py").write_text(NEW_STRUCT)

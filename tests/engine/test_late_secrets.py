@@ -5,7 +5,7 @@ from msgspec import inspect
 from support import Says
 
 from ai_eval.core.fields import stored_fields
-from ai_eval.core.results import FileChange, Trial, Work
+from ai_eval.core.trial import FileChange, Trial, Work
 from ai_eval.engine.late_secrets import mask_again
 from ai_eval.util.secrets import Masker
 

@@ -33,7 +33,10 @@ def test_the_action_passes_zizmor_and_githubs_schema():
 @pytest.mark.parametrize("section", ["inputs", "outputs"])
 def test_the_docs_list_what_the_action_has(section):
     table = (
-        (ROOT / "docs/reference/action.md").read_text(encoding="utf-8").split(f"## {section.title()}")[1].split("##")[0]
+        (ROOT / "docs/reference/action.md")
+        .read_text(encoding="utf-8")
+        .split(f"## {section.title()}")[1]
+        .split("##")[0]
     )
     first_cells = " ".join(re.findall(r"(?m)^\|([^|]*)", table))
     assert re.findall(r"`([\w-]+)`", first_cells) == list(ACTION[section])

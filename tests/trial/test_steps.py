@@ -11,7 +11,7 @@ from support import completion
 from support.agents import agent, grades, judgement, only_trial, refusal
 
 from ai_eval import Case, Suite, chat, llm_judge, regrade, run, scorer
-from ai_eval.core.results import Step
+from ai_eval.core.trial import Step
 from ai_eval.evaluators import contains, tool_calls
 from ai_eval.report.markdown import render_markdown
 from ai_eval.report.page import render_html

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from ai_eval.cli.output import say, warn
 from ai_eval.core.blobs import FINAL
 from ai_eval.core.errors import CallError
-from ai_eval.core.results import LOSSES, SuiteResult, Trial
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.core.trial import LOSSES, Trial
 from ai_eval.report.words import visible
 from ai_eval.trial.steps import Peak, peak_of
 from ai_eval.util.errors import EvalError, Problem, choose_from

@@ -4,8 +4,9 @@ import time
 from dataclasses import dataclass
 
 from ai_eval.cli.output import say
-from ai_eval.core.results import Trial, is_below
+from ai_eval.core.findings import is_below
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Trial
 from ai_eval.engine.outages import Pause
 from ai_eval.report.words import name
 from ai_eval.runner.observer import FinishedTrial, Observer

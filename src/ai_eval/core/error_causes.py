@@ -4,7 +4,7 @@ import hashlib
 import re
 from functools import lru_cache
 
-from ai_eval.core.results import Trial
+from ai_eval.core.trial import Trial
 
 _COMPARED_CHARACTERS = 1000
 # The digests of private runs depend on these patterns. After a change, their errors count as new once.

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ai_eval.core.first_release import FIRST_RELEASE_FIELDS
 
@@ -23,6 +23,9 @@ If the field holds structs, each of their fields is again private unless it is m
 
 Unsealed = Annotated[_Type, "unsealed"]
 """Marks a field that no record covers, such as a time, so that the same results keep the same digest."""
+
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Amount = Annotated[float, Meta(ge=0, le=1e15)]
 
 
 class PublicPart(NamedTuple):

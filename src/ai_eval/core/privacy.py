@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from ai_eval.core.error_causes import cause_digest
 from ai_eval.core.fields import StoredField, fields_within, stored_fields
-from ai_eval.core.results import Trial
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Trial
 
 _MUTABLE = (list, dict, set, Struct)
 

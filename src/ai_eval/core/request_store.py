@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from ai_eval.core.requests import RequestPart
-from ai_eval.core.results import Trial
+from ai_eval.core.trial import Trial
 
 MAX_TRANSCRIPT = 4_000_000
 """The most characters that are stored for one trial."""

@@ -12,9 +12,11 @@ from msgspec.structs import replace
 
 from ai_eval.core.blobs import Blobs, fill_in_repeats, without_repeats
 from ai_eval.core.expenses import PriceTable
-from ai_eval.core.fields import Public, Unsealed, stored_fields
-from ai_eval.core.results import Amount, Count, Edit, SuiteResult, Trial, Usage
+from ai_eval.core.fields import Amount, Count, Public, Unsealed, stored_fields
+from ai_eval.core.findings import Edit
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.settings import GateSettings, ReportSettings
+from ai_eval.core.trial import Trial, Usage
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.files import decode_document, read_file, write_file
 from ai_eval.util.values import Serializer

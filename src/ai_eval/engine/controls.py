@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ai_eval.core.errors import CallError
-from ai_eval.core.results import Grade, Metric, is_below
+from ai_eval.core.findings import Metric, is_below
+from ai_eval.core.trial import Grade
 from ai_eval.trial.plan import Control
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from ai_eval.core.conversation import Turn
-from ai_eval.core.results import Step
+from ai_eval.core.trial import Step
 from ai_eval.engine.failed_answers import reason_for_failed_answer
 from ai_eval.engine.pool import CallResult, TrialTask, UserCall
 from ai_eval.engine.running import RunningTrial

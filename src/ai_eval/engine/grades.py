@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ai_eval.core.errors import CallError
-from ai_eval.core.results import SCORE, Grade, is_below
+from ai_eval.core.findings import is_below
 from ai_eval.core.suite import Score
+from ai_eval.core.trial import SCORE, Grade
 from ai_eval.trial.plan import Grader
 from ai_eval.util.values import quote_briefly, text_of, valid_text
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ai_eval.core.errors import CallError, ErrorKind
-from ai_eval.core.results import SCORE, Grade
+from ai_eval.core.trial import SCORE, Grade
 from ai_eval.engine.grades import error_grade, grades_of, weighted_score
 from ai_eval.engine.kept_files import output_of_step
 from ai_eval.engine.pool import TrialTask

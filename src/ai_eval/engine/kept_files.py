@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ai_eval.core.blobs import FINAL, MAX_BLOB_BYTES, Blobs, Checkpoint, StoredImage, blob_digest
 from ai_eval.core.errors import CallError
-from ai_eval.core.results import Loss, Step, Trial
+from ai_eval.core.trial import Loss, Step, Trial
 from ai_eval.util.images import image_stand_in
 from ai_eval.workdirs.images import image_in
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ai_eval.core.fields import stored_fields
-from ai_eval.core.results import Reply, Trial
+from ai_eval.core.trial import Reply, Trial
 from ai_eval.engine.kept_files import holds_secret
 from ai_eval.trial.retrieval import stored_retrievals
 from ai_eval.util.secrets import Masker

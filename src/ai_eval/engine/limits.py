@@ -3,7 +3,7 @@
 import threading
 import time
 
-from ai_eval.core.results import Usage
+from ai_eval.core.trial import Usage
 
 
 class Budget:

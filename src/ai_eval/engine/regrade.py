@@ -6,7 +6,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from ai_eval.core.errors import CallError, ErrorKind
-from ai_eval.core.results import LOSSES, NOT_REGRADED, SCORE, Trial, Usage
+from ai_eval.core.trial import LOSSES, NOT_REGRADED, SCORE, Trial, Usage
 from ai_eval.engine.grading import error_grades, failed_answer_grades, grade_output
 from ai_eval.engine.kept_files import restored_outputs
 from ai_eval.engine.pool import TrialTask

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ai_eval.core.errors import ErrorKind, TransientError
 from ai_eval.core.failures import Failure
 from ai_eval.core.request_store import MAX_TRANSCRIPT, text_digest
-from ai_eval.core.results import Grade, Trial
+from ai_eval.core.trial import Grade, Trial
 from ai_eval.engine import failures, main_thread
 from ai_eval.engine.caller import Caller, Performer, call_once
 from ai_eval.engine.kept_files import KeptFiles

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ai_eval.core.conversation import Turn
-from ai_eval.core.results import Loss, Step
+from ai_eval.core.trial import Loss, Step
 from ai_eval.util.values import text_of, to_json, valid_text
 
 MAX_STORED_LOG = 20_000

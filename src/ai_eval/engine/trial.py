@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ai_eval.core.errors import CallError, ErrorKind
 from ai_eval.core.failures import Remedy
-from ai_eval.core.results import Grade, Trial
+from ai_eval.core.trial import Grade, Trial
 from ai_eval.engine.caller import Caller, call_once
 from ai_eval.engine.controls import grade_evaluators
 from ai_eval.engine.conversation import ConversationHolder, place_of_failure

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from ai_eval.core.results import is_below
+from ai_eval.core.findings import is_below
 from ai_eval.core.settings import Share
 from ai_eval.core.suite import Score
 from ai_eval.evaluators.method import NonEmpty, failure, method, pass_or_fail, refusal

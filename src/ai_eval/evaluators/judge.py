@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from ai_eval.core.results import is_below
+from ai_eval.core.findings import is_below
 from ai_eval.core.suite import Chat, Evaluator, Score
 from ai_eval.evaluators import judge_prompts
 from ai_eval.evaluators.files import require_files

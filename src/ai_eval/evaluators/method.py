@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from ai_eval.core.results import is_below
+from ai_eval.core.findings import is_below
 from ai_eval.core.suite import Evaluator, Score
 from ai_eval.util.errors import EvalError, Problem
 

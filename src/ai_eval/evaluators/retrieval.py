@@ -9,9 +9,9 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from ai_eval.core.errors import CallError
-from ai_eval.core.results import NOT_REGRADED
 from ai_eval.core.retrieval import Document, Retrieval, ranking_of
 from ai_eval.core.suite import Score
+from ai_eval.core.trial import NOT_REGRADED
 from ai_eval.evaluators.method import Method, SubjectTraits, join_first, method, refusal
 from ai_eval.evaluators.structured import expected_as_json
 from ai_eval.trial.plan import EvaluatorContext, fields_of

@@ -13,9 +13,10 @@ from typing import Any
 
 import msgspec
 
-from ai_eval.core.results import CaseRecord, SuiteResult, Trial
+from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.core.settings import BraintrustSettings
+from ai_eval.core.trial import Trial
 from ai_eval.report.words import name
 from ai_eval.util.secrets import Masker
 from ai_eval.util.values import text_of

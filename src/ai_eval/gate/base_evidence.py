@@ -5,7 +5,8 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import OnBase, Trial
+from ai_eval.core.results import OnBase
+from ai_eval.core.trial import Trial
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.keys import with_settled_keys
 from ai_eval.gate.pairing import Pairing

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import NOT_REGRADED, SCORE, Comparison, SuiteResult, Trial
+from ai_eval.core.findings import Comparison
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.core.trial import NOT_REGRADED, SCORE, Trial
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.keys import with_settled_keys
 from ai_eval.gate.renames import find_renames, with_new_ids

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ai_eval.core.results import Status, is_below
+from ai_eval.core.findings import Status, is_below
 from ai_eval.core.settings import GateSettings
 from ai_eval.gate.statistics import Pair, is_binary, mean, precedence_p, variance
 

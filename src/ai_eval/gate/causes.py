@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-from ai_eval.core.results import Metric, SuiteResult
+from ai_eval.core.findings import Metric
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run, Verdict
 
 CauseKind = Literal[

@@ -11,7 +11,9 @@ from functools import cache
 from msgspec.structs import replace
 
 from ai_eval.core.classes import EXPECTED_CLASS, Choice, Classification, ClassScores, Confusion
-from ai_eval.core.results import Finding, Grade, Metric, SuiteResult, is_below
+from ai_eval.core.findings import Finding, Metric, is_below
+from ai_eval.core.results import SuiteResult
+from ai_eval.core.trial import Grade
 from ai_eval.gate.confusions import ClassNames, ConfusionMatrix
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.pairing import Pairing

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import Finding, Metric, Trial, is_below
+from ai_eval.core.findings import Finding, Metric, is_below
+from ai_eval.core.trial import Trial
 from ai_eval.gate import cases
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.pairing import Pairing

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import Change, Drift, Finding, Metric, SuiteResult, is_below
+from ai_eval.core.findings import Change, Drift, Finding, Metric, is_below
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.settings import GateSettings
 from ai_eval.gate import cases, critical
 from ai_eval.gate.base_evidence import BaseEvidence

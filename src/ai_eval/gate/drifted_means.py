@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ai_eval.core.results import Drift, Metric, is_below
+from ai_eval.core.findings import Drift, Metric, is_below
 from ai_eval.gate.base_evidence import BaseEvidence
 from ai_eval.gate.means import standard_error
 from ai_eval.gate.pairing import Pairing

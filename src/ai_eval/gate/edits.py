@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ai_eval.core.results import Edit, EditKind, SuiteResult, is_below
+from ai_eval.core.findings import Edit, EditKind, is_below
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.gate.renames import with_ids_of
 from ai_eval.gate.rule_edits import edits_to_rules

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ai_eval.core.error_causes import is_same_error
-from ai_eval.core.results import SuiteResult, Trial
+from ai_eval.core.results import SuiteResult
+from ai_eval.core.trial import Trial
 from ai_eval.gate.evidence import Evidence
 
 

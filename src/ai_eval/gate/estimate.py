@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from ai_eval.core.results import SuiteResult, Trial
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.settings import GateSettings
+from ai_eval.core.trial import Trial
 from ai_eval.gate import cases, critical, means, thresholds
 from ai_eval.gate.renames import with_ids_of
 from ai_eval.gate.reuse import reusable_trials

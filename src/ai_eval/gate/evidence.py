@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from ai_eval.core.results import SuiteResult, Trial
+from ai_eval.core.results import SuiteResult
+from ai_eval.core.trial import Trial
 from ai_eval.gate.freshness import TrialKey, remembered_trials
 
 GradesByCase = dict[str, list[float]]

@@ -5,8 +5,8 @@ from functools import cached_property
 from itertools import chain
 
 from ai_eval.core.expenses import CaseRise, Expense, PriceTable
-from ai_eval.core.results import Trial
 from ai_eval.core.settings import GateSettings
+from ai_eval.core.trial import Trial
 from ai_eval.gate import means
 from ai_eval.gate.base_evidence import BaseEvidence
 from ai_eval.gate.meters import Meter, cost_meter, hides_usage

@@ -1,6 +1,7 @@
 """Says which cases of an assessed run failed, for `--failed`."""
 
-from ai_eval.core.results import Status, SuiteResult
+from ai_eval.core.findings import Status
+from ai_eval.core.results import SuiteResult
 
 _PASSING: tuple[Status, ...] = ("noise", "fixed", "flaky_before")
 

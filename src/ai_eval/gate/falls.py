@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ai_eval.core.results import is_below
+from ai_eval.core.findings import is_below
 from ai_eval.gate.statistics import Pair, mean
 
 

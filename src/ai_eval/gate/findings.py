@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ai_eval.core.errors import ErrorKind
-from ai_eval.core.results import Finding, Metric, Status, Trial, Ungraded
+from ai_eval.core.findings import Finding, Metric, Status, Ungraded
+from ai_eval.core.trial import Trial
 from ai_eval.gate import cases
 from ai_eval.gate.accounting import Uncompared
 from ai_eval.gate.evidence import Evidence

@@ -3,7 +3,8 @@
 Such a trial is no new sample. Counting it would let one unlucky answer, repeated often, confirm a break.
 """
 
-from ai_eval.core.results import SuiteResult, Trial
+from ai_eval.core.results import SuiteResult
+from ai_eval.core.trial import Trial
 
 TrialKey = tuple[str, int]
 """A case's id, and an attempt at it."""

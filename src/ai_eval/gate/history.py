@@ -10,8 +10,8 @@ from statistics import NormalDist
 
 from msgspec.structs import replace
 
+from ai_eval.core.findings import Metric, is_below
 from ai_eval.core.history import Decay, History, PastMean
-from ai_eval.core.results import Metric, is_below
 from ai_eval.core.run import Run
 from ai_eval.gate.evidence import GradesByCase
 from ai_eval.gate.pairing import Pairing

@@ -6,7 +6,9 @@ it raises or skips it returns no key, so that grade is marked `unkeyed` until th
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import Grade, Metric, SuiteResult, Trial
+from ai_eval.core.findings import Metric
+from ai_eval.core.results import SuiteResult
+from ai_eval.core.trial import Grade, Trial
 
 _KeysByFunction = dict[str, list[str]]
 

@@ -6,7 +6,7 @@ A look is one test of the mean. Every look is another chance of a false alarm, s
 import math
 from statistics import NormalDist
 
-from ai_eval.core.results import Change, is_below
+from ai_eval.core.findings import Change, is_below
 from ai_eval.gate.permutation import permutation_p
 from ai_eval.gate.statistics import Pair, case_means, change_interval, mean, variance, visible_drop
 

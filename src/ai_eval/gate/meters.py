@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from ai_eval.core.errors import ErrorKind
 from ai_eval.core.expenses import ExpenseKind, PriceTable, Unit
-from ai_eval.core.results import Trial
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Trial
 
 _SNAPSHOT_DATE = re.compile(r"-20\d\d-?\d\d-?\d\d$")
 

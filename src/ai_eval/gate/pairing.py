@@ -6,7 +6,8 @@ The verdict and the dashboard's Compare both use this pairing, and so show the s
 from collections.abc import Iterable
 from functools import cached_property
 
-from ai_eval.core.results import SCORE, Change, Metric
+from ai_eval.core.findings import Change, Metric
+from ai_eval.core.trial import SCORE
 from ai_eval.gate import means
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.statistics import Pair, mean

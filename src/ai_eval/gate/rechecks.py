@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ai_eval.core.results import Metric, SuiteResult
+from ai_eval.core.findings import Metric
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.core.settings import GateSettings
 from ai_eval.gate import cases, means

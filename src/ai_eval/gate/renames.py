@@ -6,8 +6,9 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import CaseRecord, SuiteResult, Trial
+from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Trial
 
 _Likeness = Callable[[CaseRecord], Hashable]
 # The first tells apart cases that share their input and expected value.

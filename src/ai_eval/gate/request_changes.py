@@ -6,8 +6,9 @@ from itertools import zip_longest
 
 from ai_eval.core.request_store import TranscriptReader
 from ai_eval.core.requests import Parting, RequestChange, RequestComparison
-from ai_eval.core.results import CaseRecord, Step, SuiteResult, Trial
+from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Step, Trial
 from ai_eval.gate.baseline import BaselineSuites
 from ai_eval.gate.request_diff import Hunk, changed_lines, diff_text, find_hunks
 from ai_eval.trial.transcript import Transcript, read_transcript

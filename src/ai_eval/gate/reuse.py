@@ -4,7 +4,8 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import SuiteResult, Trial
+from ai_eval.core.results import SuiteResult
+from ai_eval.core.trial import Trial
 
 
 def reusable_trials(baseline: SuiteResult) -> dict[str, list[Trial]]:

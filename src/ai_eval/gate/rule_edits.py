@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ai_eval.core.results import CaseRecord, Edit, SuiteResult
+from ai_eval.core.findings import Edit
+from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.rules import settings_with
 from ai_eval.core.run import Run
 from ai_eval.gate.rules import loosened_in_suite

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import CaseRecord, Finding, Metric, SliceResult, is_below
+from ai_eval.core.findings import Finding, Metric, SliceResult, is_below
+from ai_eval.core.results import CaseRecord
 from ai_eval.core.settings import GateSettings
 from ai_eval.core.slices import SliceName
 from ai_eval.gate import cases, means

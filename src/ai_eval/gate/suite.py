@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import Change, Comparison, Finding, Metric, SliceResult, SuiteResult, is_below
+from ai_eval.core.findings import Change, Comparison, Finding, Metric, SliceResult, is_below
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Selection
 from ai_eval.core.settings import GateSettings
 from ai_eval.gate import cases, means

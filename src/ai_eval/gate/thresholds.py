@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ai_eval.core.results import Metric, is_below
+from ai_eval.core.findings import Metric, is_below
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.means import MAX_ROUNDS
 from ai_eval.gate.statistics import variance

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ai_eval.core.results import Change, SuiteResult, is_below
+from ai_eval.core.findings import Change, is_below
+from ai_eval.core.results import SuiteResult
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.means import measure_change
 from ai_eval.gate.statistics import Pair, case_means

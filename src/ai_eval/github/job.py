@@ -92,7 +92,9 @@ class Job:
             raise EvalError(*self.options.cannot_start)
         if self.context.event_name == "pull_request_target":
             message = "On `pull_request_target` the evals would measure the base, or give a fork the secrets"
-            raise EvalError(Problem(message, fix="Use `pull_request`; see ai-eval's docs/guides/action-forks.md."))
+            raise EvalError(
+                Problem(message, fix="Use `pull_request`; see ai-eval's docs/guides/action-forks.md.")
+            )
 
     def _completed(self, request: RunRequest) -> RunRequest:
         """Adds what GitHub knows to the request that the flags made."""

@@ -116,8 +116,9 @@ def publish(
     except DeniedError as error:
         why = (
             f"There is no comment: {error}. Pull requests from forks get a read-only token; "
-            "the follow-up workflow in ai-eval's docs/guides/action-forks.md comments for them. Otherwise give the "
-            "job the permission `pull-requests: write`. The report is in the job summary."
+            "the follow-up workflow in ai-eval's docs/guides/action-forks.md comments for them. "
+            "Otherwise give the job the permission `pull-requests: write`. "
+            "The report is in the job summary."
         )
         return [Annotation("notice", why)]
     except ApiError as error:

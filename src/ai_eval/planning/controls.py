@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import Metric
+from ai_eval.core.findings import Metric
 from ai_eval.core.suite import Command, Suite
 from ai_eval.fingerprint.code import fingerprint
 from ai_eval.loading.code import resolve, user_code

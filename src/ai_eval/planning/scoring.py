@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ai_eval.core.results import SCORE, Metric
+from ai_eval.core.findings import Metric
 from ai_eval.core.suite import Case, EvaluatorLike, Suite
+from ai_eval.core.trial import SCORE
 from ai_eval.evaluators.text import contains
 from ai_eval.loading.code import user_code
 from ai_eval.planning.context import PlanningContext

@@ -11,7 +11,8 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from ai_eval.core.results import Amount, Reply, Usage
+from ai_eval.core.fields import Amount
+from ai_eval.core.trial import Reply, Usage
 from ai_eval.trial.recordings import request_digest
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.files import decode_document, read_file, write_file

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import Reply, SuiteResult, Trial
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Answers, Run
 from ai_eval.core.settings import RecordingSettings
+from ai_eval.core.trial import Reply, Trial
 from ai_eval.gate.reuse import reusable_trials, wholly_reused
 from ai_eval.recording import cassette
 from ai_eval.recording.cassette import Call, Cassette

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from ai_eval.core.results import Change
+from ai_eval.core.findings import Change
 from ai_eval.core.rules import settings_with
 from ai_eval.core.run import Run
 from ai_eval.report.hypertext import macros

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ai_eval.core.classes import Choice, Classification, ClassScores, Confusion, NoClass
-from ai_eval.core.results import Metric, SuiteResult
+from ai_eval.core.findings import Metric
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import causes
 from ai_eval.report.panels import (

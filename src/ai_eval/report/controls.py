@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ai_eval.core.results import Grade, SuiteResult
+from ai_eval.core.results import SuiteResult
+from ai_eval.core.trial import Grade
 from ai_eval.report.words import Sentence, percent, say
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ai_eval.core.results import Metric, SliceResult, SuiteResult
+from ai_eval.core.findings import Metric, SliceResult
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import MAY_BE_DRIFT, causes
 from ai_eval.report.slices import slice_label

@@ -5,8 +5,10 @@ import shlex
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from ai_eval.core.results import CaseRecord, Finding, Status, SuiteResult, Trial, is_below
+from ai_eval.core.findings import Finding, Status, is_below
+from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Trial
 from ai_eval.gate.causes import has_too_many_errors
 from ai_eval.gate.statistics import is_binary, mean
 from ai_eval.report.errors import ErrorGroup

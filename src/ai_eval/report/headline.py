@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ai_eval.core.results import Metric, SuiteResult, is_below
+from ai_eval.core.findings import Metric, is_below
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import EXPENSES, Cause, causes
 from ai_eval.gate.failed_cases import failed_cases

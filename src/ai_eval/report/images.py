@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from ai_eval.core.blobs import FINAL
-from ai_eval.core.results import Finding, Trial
+from ai_eval.core.findings import Finding
+from ai_eval.core.trial import Trial
 from ai_eval.report.panels import Figure, Section
 from ai_eval.report.words import Name, say
 from ai_eval.trial.steps import peak_of

@@ -9,8 +9,10 @@ from markupsafe import Markup
 from msgspec.structs import replace
 
 from ai_eval.core.blobs import blob_digest
-from ai_eval.core.results import Grade, SuiteResult, is_below
+from ai_eval.core.findings import is_below
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Grade
 from ai_eval.report.cases import FATES, CaseOutcome, SuiteCases
 from ai_eval.report.chart import chart
 from ai_eval.report.dumps import case_name, drop_of

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ai_eval.core.results import CaseRecord, Grade, Step, SuiteResult, Trial
+from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Grade, Step, Trial
 from ai_eval.gate.statistics import mean
 from ai_eval.report.words import Name, Sentence, percent, say
 from ai_eval.trial.steps import Peak, peak_of

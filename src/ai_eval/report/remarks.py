@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import CaseRecord, Edit, Finding, SuiteResult, Trial, Usage
+from ai_eval.core.findings import Edit, Finding
+from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.rules import settings_with
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Trial, Usage
 from ai_eval.gate.causes import has_too_many_errors
 from ai_eval.gate.freshness import remembered_trials
 from ai_eval.report.caching import cache_warnings

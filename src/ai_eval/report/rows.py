@@ -9,7 +9,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ai_eval.core.expenses import Expense
-from ai_eval.core.results import Change, Metric, SuiteResult
+from ai_eval.core.findings import Change, Metric
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import EXPENSES, Cause, causes, has_too_many_errors
 from ai_eval.report import expenses

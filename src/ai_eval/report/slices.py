@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ai_eval.core.results import CaseRecord, Change, Finding, SliceResult, SuiteResult
+from ai_eval.core.findings import Change, Finding, SliceResult
+from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.rules import SuiteRules, settings_with
 from ai_eval.core.run import Run
 from ai_eval.core.settings import GateSettings

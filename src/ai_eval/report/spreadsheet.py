@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ai_eval.core.results import Grade, SuiteResult, Usage
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Grade, Usage
 from ai_eval.report.words import visible
 from ai_eval.util.images import without_base64
 from ai_eval.util.values import text_of

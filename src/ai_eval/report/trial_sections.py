@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ai_eval.core.classes import EXPECTED_CLASS
+from ai_eval.core.findings import Finding, is_below
 from ai_eval.core.requests import RequestComparison
-from ai_eval.core.results import CaseRecord, Finding, SuiteResult, Trial, Work, is_below
+from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Trial, Work
 from ai_eval.report import paths
 from ai_eval.report.output_diff import output_diff
 from ai_eval.report.panels import Section

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from ai_eval.core.results import Finding, Step, Trial
+from ai_eval.core.findings import Finding
 from ai_eval.core.retrieval import ranking_of
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Step, Trial
 from ai_eval.report.panels import Section
 from ai_eval.report.words import Name, Sentence, say, value_text, visible
 

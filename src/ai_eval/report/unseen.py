@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ai_eval.core.results import Trial
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Trial
 from ai_eval.core.unseen import Escape
 from ai_eval.report.words import Sentence, say
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from statistics import median
 
-from ai_eval.core.results import SuiteResult, Usage
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Usage
 from ai_eval.gate.variants import Contest, contests, families, preference
 from ai_eval.report.panels import Cell, Panel, PanelColumn, Table
 from ai_eval.report.rows import change_text

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from ai_eval.core.request_store import TranscriptReader
-from ai_eval.core.results import CaseRecord, SuiteResult, Trial
+from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Trial
 from ai_eval.report.dumps import case_name
 from ai_eval.report.panels import Panel, Paragraphs, Section, Sections
 from ai_eval.report.trial_sections import UNCUT, TrialSections

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ai_eval.core.results import is_below
+from ai_eval.core.findings import is_below
 from ai_eval.util.images import without_base64
 from ai_eval.util.values import text_of, valid_text
 

@@ -1,7 +1,7 @@
 """How a caller follows a run as it happens."""
 
-from ai_eval.core.results import Trial
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Trial
 from ai_eval.engine.outages import Pause
 
 FinishedTrial = tuple[int, Trial]

@@ -10,8 +10,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ai_eval.core.request_store import repacked
-from ai_eval.core.results import SuiteResult, Trial, Usage
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run, Selection, check_complete
+from ai_eval.core.trial import Trial, Usage
 from ai_eval.engine.regrade import RegradeJob, regrade_trial
 from ai_eval.gate.baseline import BaselineSuites
 from ai_eval.gate.renames import with_ids_of

@@ -10,8 +10,9 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
 from ai_eval.core.request_store import TranscriptPacker, rewrite_transcripts
-from ai_eval.core.results import SuiteResult, Trial, Usage
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Trial, Usage
 from ai_eval.engine.caller import Caller
 from ai_eval.engine.late_secrets import mask_again
 from ai_eval.engine.limits import Budget, RateLimiter

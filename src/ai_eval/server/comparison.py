@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from ai_eval.core.results import SCORE, CaseRecord, Metric, Trial, is_below
+from ai_eval.core.findings import Metric, is_below
+from ai_eval.core.results import CaseRecord
 from ai_eval.core.rules import settings_with
+from ai_eval.core.trial import SCORE, Trial
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.levels import Levels, share_false_alarms
 from ai_eval.gate.pairing import Pairing

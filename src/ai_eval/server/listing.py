@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from ai_eval.core.results import is_below
+from ai_eval.core.findings import is_below
 from ai_eval.server.paging import PAGE_SIZE, Page, page_of
 from ai_eval.server.workspace import Workspace
 from ai_eval.store.archive import RunIndex, RunListing

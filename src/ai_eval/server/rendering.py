@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from ai_eval.core.results import is_below
+from ai_eval.core.findings import is_below
 from ai_eval.report.hypertext import mark
 from ai_eval.report.output_diff import with_signs
 from ai_eval.report.words import bar, duration, grade_text, name, percent, visible

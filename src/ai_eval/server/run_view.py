@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from ai_eval.core.blobs import blob_digest
-from ai_eval.core.results import CaseRecord, Grade, Trial, is_below
+from ai_eval.core.findings import is_below
+from ai_eval.core.results import CaseRecord
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Grade, Trial
 from ai_eval.report.cases import FATES, CaseOutcome, SuiteCases
 from ai_eval.report.chart import chart
 from ai_eval.report.dumps import Dump, case_name, drop_of, worst_findings

@@ -12,8 +12,8 @@ import msgspec
 from msgspec.structs import replace
 
 from ai_eval.core.blobs import fill_in_repeats
-from ai_eval.core.results import Trial
 from ai_eval.core.run import Run, blobs_in, decode_run, encode_run
+from ai_eval.core.trial import Trial
 from ai_eval.store.folder import make_data_folder
 from ai_eval.store.migrations import DELETE_RUN, MIGRATIONS
 from ai_eval.store.summaries import write_summaries

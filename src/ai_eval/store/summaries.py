@@ -8,7 +8,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from ai_eval.core.results import SuiteResult, is_below
+from ai_eval.core.findings import is_below
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run, Verdict
 from ai_eval.gate.causes import Cause, causes, verdict_of
 

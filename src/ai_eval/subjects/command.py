@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from ai_eval.core.errors import CallError
-from ai_eval.core.results import Step
 from ai_eval.core.suite import Command, Environment
+from ai_eval.core.trial import Step
 from ai_eval.subjects.kind import SubjectKind, SubjectResources
 from ai_eval.trial.plan import PlannedCase, Subject
 from ai_eval.trial.state import TrialContext

@@ -21,7 +21,7 @@ from typing import Any
 
 from ai_eval.core.errors import FailedAnswerError, TransientError
 from ai_eval.core.failures import FILTERED
-from ai_eval.core.results import Reply, Usage
+from ai_eval.core.trial import Reply, Usage
 from ai_eval.replies.reply import Ending, ModelReply, Tokens
 from ai_eval.trial.conversation import without_thread_ids
 from ai_eval.trial.recordings import API, Request, request_digest, set_aside, url_of

@@ -5,9 +5,11 @@ from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from ai_eval.core.results import CaseRecord, Metric, Trial
+from ai_eval.core.findings import Metric
+from ai_eval.core.results import CaseRecord
 from ai_eval.core.rules import SuiteRules
 from ai_eval.core.suite import Case, Score
+from ai_eval.core.trial import Trial
 from ai_eval.trial.conversation import User
 from ai_eval.trial.snapshots import SnapshotFile
 from ai_eval.trial.state import TrialContext

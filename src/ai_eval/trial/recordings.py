@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ai_eval.core.results import Reply
+from ai_eval.core.trial import Reply
 from ai_eval.util.values import digest, to_json
 
 Request = dict[str, Any]

@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from ai_eval.core.results import Trial, VolatileText
+from ai_eval.core.trial import Trial, VolatileText
 from ai_eval.trial.recordings import url_of
 from ai_eval.trial.spans import outermost_calls
 from ai_eval.trial.state import TrialState

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, ClassVar
 
 from ai_eval.core.errors import CallError
-from ai_eval.core.results import Reply, Step, Usage, VolatileText
+from ai_eval.core.trial import Reply, Step, Usage, VolatileText
 from ai_eval.replies.reply import ModelReply
 from ai_eval.trial.recordings import Request
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
 from ai_eval.core.errors import CallError
-from ai_eval.core.results import Reply, Step, Usage
+from ai_eval.core.trial import Reply, Step, Usage
 from ai_eval.replies.reply import Tokens
 from ai_eval.trial.conversation import Conversation
 from ai_eval.trial.recordings import Recordings, Request

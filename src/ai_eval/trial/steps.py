@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ai_eval.core.results import Grade, Step, Trial, is_below
+from ai_eval.core.findings import is_below
+from ai_eval.core.trial import Grade, Step, Trial
 from ai_eval.replies.langchain import read_message
 from ai_eval.replies.openai_chat import read_tool_requests
 from ai_eval.replies.reply import ModelReply

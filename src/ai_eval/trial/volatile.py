@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, islice
 
-from ai_eval.core.results import VolatileText
+from ai_eval.core.trial import VolatileText
 from ai_eval.trial.recordings import Request
 from ai_eval.util.values import strings_in
 

@@ -10,8 +10,8 @@ from typing import Literal
 
 import msgspec
 
+from ai_eval.core.blobs import FileKind
 from ai_eval.core.errors import CallError
-from ai_eval.core.results import FileKind
 from ai_eval.trial.plan import StartingFiles
 from ai_eval.workdirs.tree import TreeEntry, Workdir, with_entries
 

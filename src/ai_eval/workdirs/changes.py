@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ai_eval.core.blobs import Blobs, blob_digest
-from ai_eval.core.results import FileChange, Loss, Work
+from ai_eval.core.trial import FileChange, Loss, Work
 from ai_eval.workdirs.checkpoints import content_of
 from ai_eval.workdirs.tree import FOLDER, Tree, TreeEntry, with_entries
 

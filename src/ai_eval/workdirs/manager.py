@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ai_eval.core.blobs import FINAL
 from ai_eval.core.errors import CallError
-from ai_eval.core.results import Trial
+from ai_eval.core.trial import Trial
 from ai_eval.trial.plan import StartingFiles
 from ai_eval.workdirs import janitor
 from ai_eval.workdirs.archive import WorkdirArchive

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ai_eval.core.blobs import FileKind
 from ai_eval.core.errors import CallError
-from ai_eval.core.results import FileKind
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.git import Git, GitError
 from ai_eval.workdirs.tree import (

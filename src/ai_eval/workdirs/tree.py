@@ -10,8 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from ai_eval.core.blobs import FileKind
 from ai_eval.core.errors import CallError
-from ai_eval.core.results import FileKind
 from ai_eval.util.errors import EvalError
 from ai_eval.util.values import quote_briefly
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ai_eval.core.results import is_below
+from ai_eval.core.findings import is_below
 from ai_eval.importers.promptfoo.assertions import translate_assertion
 from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untranslatable, as_list
 from ai_eval.importers.promptfoo.templates import javascript_text, lookup

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import Usage
 from ai_eval.core.run import Origin, Run
+from ai_eval.core.trial import Usage
 from ai_eval.loading.project import Project, open_project
 from ai_eval.runner.base.checkout import BaseError, Checkout, WorkingTree
 from ai_eval.runner.base.process import BaseProcess, base_root

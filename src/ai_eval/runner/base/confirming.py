@@ -10,8 +10,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import OnBase, SuiteResult, Trial
+from ai_eval.core.results import OnBase, SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.core.trial import Trial
 from ai_eval.gate.renames import find_renames, with_ids_of
 from ai_eval.loading.project import Project
 from ai_eval.runner.base.checkout import BaseError, Checkout, WorkingTree

@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from ai_eval.core.results import Trial, Usage
 from ai_eval.core.run import Run
 from ai_eval.core.settings import Price
+from ai_eval.core.trial import Trial, Usage
 
 
 class Start(Struct, kw_only=True):

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from ai_eval.core.results import Trial
 from ai_eval.core.run import Origin
+from ai_eval.core.trial import Trial
 from ai_eval.engine.limits import Budget
 from ai_eval.gate.rechecks import TrialsNeeded
 from ai_eval.patches.process import command_process, exit_now
