@@ -1,5 +1,6 @@
 """Arranges a view as panels, in the order that the comment, the HTML page and the dashboard share."""
 
+from ai_eval.report.case_groups import CaseGroup
 from ai_eval.report.panels import (
     RESULTS_WORST_FIRST,
     Bullets,
@@ -13,7 +14,6 @@ from ai_eval.report.panels import (
     Table,
     TitledBullets,
 )
-from ai_eval.report.remarks import CaseGroup
 from ai_eval.report.rows import Row
 from ai_eval.report.view import View
 from ai_eval.report.words import Sentence, joined

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ai_eval.core.run import Run
+from ai_eval.report.case_groups import CaseGroup
 from ai_eval.report.dumps import Dump
 from ai_eval.report.layout import score_cells, score_columns
 from ai_eval.report.panels import (
@@ -27,7 +28,6 @@ from ai_eval.report.panels import (
     Table,
     TitledBullets,
 )
-from ai_eval.report.remarks import CaseGroup
 from ai_eval.report.rows import Result, Row
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import Sentence, for_log, plain

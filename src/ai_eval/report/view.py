@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 from ai_eval.core.run import Run
 from ai_eval.report import remarks
+from ai_eval.report.case_groups import CaseGroup, case_groups
 from ai_eval.report.classes import class_panels
 from ai_eval.report.dumps import Dump, SuiteDumps
+from ai_eval.report.edits import describe_edit
 from ai_eval.report.errors import error_groups
 from ai_eval.report.expense_cases import expense_panels
+from ai_eval.report.facts import facts
 from ai_eval.report.headline import headline
 from ai_eval.report.panels import Panel
 from ai_eval.report.requests import request_panels
@@ -44,7 +47,7 @@ class View:
     """The further sections, which every format draws after the score table."""
     dumps: list[Dump]
     dumps_left_out: int
-    groups: list[remarks.CaseGroup]
+    groups: list[CaseGroup]
     edits_title: str
     edits: list[Sentence]
     asides: list[Sentence]
@@ -61,7 +64,7 @@ def view_of(run: Run) -> View:
         result=run.verdict or "info",
         headline=headline(run),
         against=_baseline_label(run),
-        facts=remarks.facts(run),
+        facts=facts(run),
         warnings=[*map(from_prose, run.notes), *remarks.warnings(run, baseline_name)],
         baseline_name=baseline_name,
         baseline_heading=baseline_name if branch else name("Baseline", quiet=True),
@@ -75,9 +78,9 @@ def view_of(run: Run) -> View:
         ],
         dumps=dumps,
         dumps_left_out=dumps_left_out,
-        groups=remarks.case_groups(run, baseline_name),
+        groups=case_groups(run, baseline_name),
         edits_title="This PR changes the evals" if run.origin.pull_request else "The evals changed",
-        edits=[remarks.describe_edit(edit) for edit in run.edits],
+        edits=[describe_edit(edit) for edit in run.edits],
         asides=list(remarks.asides(run)),
     )
 

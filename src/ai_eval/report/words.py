@@ -61,6 +61,14 @@ def joined(sentences: list[Sentence], separator: str) -> Sentence:
     return [part for sentence in sentences for part in (separator, *sentence)][1:]
 
 
+def first_names(names: list[str], limit: int = 3) -> Sentence:
+    """Returns the first few names, and a count of the rest."""
+    shown: list[Sentence] = [[name(text)] for text in names[:limit]]
+    if len(names) > limit:
+        shown.append([f"{len(names) - limit:,} more"])
+    return joined(shown, ", ")
+
+
 def from_prose(text: str) -> Sentence:
     """Returns untrusted prose, such as a stored note, as a sentence. What is in backticks is set as code."""
     sentence: Sentence = []
