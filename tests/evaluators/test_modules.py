@@ -69,7 +69,7 @@ def test_every_method_is_in_python_in_the_schema_and_in_the_manual():
         {"llm_judge": "llm-judge", "scorer": "python"}.get(name, name) for name in evaluators.__all__
     }
     assert in_python == methods_in_schema()
-    manual = (REPOSITORY / "docs" / "evaluators.md").read_text()
+    manual = (REPOSITORY / "docs/reference/evaluators.md").read_text()
     assert [name for name in in_python if f"| `{name}` |" not in manual] == []
 
 
