@@ -119,7 +119,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = "".join(page.read_text() for page in (PAGES[0], REPOSITORY / "docs/reference/action.md"))
+    listed = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if page.name not in listed] == []
 
 

@@ -141,7 +141,7 @@ def test_fork(world, act):
 
 
 def test_shards(world, act):
-    workflow = documented_workflow("action-shards.md")
+    workflow = documented_workflow("shards.yml")
     world.commit(project())
     trigger = world.on_branch()
     assert act(trigger, workflow)[0]
@@ -152,7 +152,7 @@ def test_shards(world, act):
 
 
 def test_monorepo(world, act):
-    workflow = documented_workflow("action-monorepo.md")
+    workflow = documented_workflow("monorepo.yml")
     world.commit(project("services/search/") | project("services/support/"))
     assert act(world.on_branch(), workflow)[0]
     number = world.open_pull({"services/support/doubler.py": doubler(3)["doubler.py"]})

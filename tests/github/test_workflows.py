@@ -6,7 +6,7 @@ import yaml
 from support.github.tools import ROOT, program
 from support.github.workflows import documented_workflow, lint
 
-PAGES = ["action.md", "action-forks.md", "action-shards.md", "action-monorepo.md"]
+PAGES = ["action.md", "action-forks.md", "shards.yml", "monorepo.yml"]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
 
 

@@ -7,8 +7,12 @@ from pathlib import Path
 from support.github.tools import ROOT, program
 
 
-def documented_workflow(page: str) -> str:
-    [workflow] = re.findall(r"(?ms)^```yaml\n(.*?)^```$", (ROOT / "docs" / page).read_text(encoding="utf-8"))
+def documented_workflow(name: str) -> str:
+    """Returns the workflow on the manual's page of that name, or in that file of `examples/workflows`."""
+    if name.endswith(".yml"):
+        return (ROOT / "examples/workflows" / name).read_text(encoding="utf-8")
+    [page] = (ROOT / "docs").rglob(name)
+    [workflow] = re.findall(r"(?ms)^```yaml\n(.*?)^```$", page.read_text(encoding="utf-8"))
     return workflow
 
 
