@@ -233,18 +233,6 @@ def test_a_reply_that_cannot_be_decompressed_is_a_call_of_unknown_usage(post, se
     assert (usage.calls, usage.lost_calls, usage.cost) == (1, 1, None)
 
 
-def test_a_parameter_that_only_ends_like_a_credential_is_compared_but_not_stored(server):
-    def task_with(query):
-        return lambda: with_urllib(f"{server.origin}{PATH}?{query}", BODY, whole)
-
-    live, cassette = recorded_and_replayed(server, task_with("lang_code=german&api_key=first&code=first"))
-    stored = str(cassette.calls[0].request)
-    assert ("german" in stored, "first" in stored) == (False, False)
-    other_keys = trial_of(task_with("lang_code=german&api_key=second&code=second"), replay=cassette)
-    assert (other_keys.error, other_keys.output) == (None, live.output)
-    assert trial_of(task_with("lang_code=french&api_key=first&code=first"), replay=cassette).error
-
-
 def test_a_zstd_stream_that_is_left_early_is_kept_as_far_as_it_came(server):
     compressor = zstandard.ZstdCompressor().compressobj()
     event = b'data: {"choices": [{"delta": {"content": "Hel"}}]}\n\n'

@@ -14,7 +14,7 @@ from ai_eval.models.catalog import StoredEndpoints
 from ai_eval.store.database import Store
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.secrets import Masker
-from ai_eval.util.urls import check_url, url_without_credentials
+from ai_eval.util.urls import check_url, may_be_credential
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -143,9 +143,7 @@ def _check(name: str, base_url: str, key: str | None) -> None:
         raise EvalError(Problem("the URL is empty, too long, or holds a space or an unusual character"))
     check_url(base_url)
     parts = urlsplit(base_url)
-    if "@" in parts.netloc or parse_qsl(parts.query) != parse_qsl(
-        urlsplit(url_without_credentials(base_url)).query
-    ):
+    if "@" in parts.netloc or any(may_be_credential(name) for name, _ in parse_qsl(parts.query)):
         fix = "Give it as the key, which is encrypted."
         raise EvalError(Problem("the URL holds a credential, which would be shown", fix=fix))
     if key and not re.fullmatch(r"[!-~]{1,8000}", key):

@@ -29,6 +29,7 @@ from ai_eval.trial.spans import ModelCallSpan, Role, total_usage
 from ai_eval.trial.state import TrialState, current_trial
 from ai_eval.trial.volatile import UNKNOWN_TEXT, Outline
 from ai_eval.util.secrets import without_credentials
+from ai_eval.util.urls import url_as_in_format_1
 from ai_eval.util.values import strings_in, to_json
 
 _END_OF_STREAM = object()
@@ -153,6 +154,9 @@ class ModelCall:
             occurrence = trial.count_request(span.digest)
             trial.spans.append(span)
         reply = recordings.find(trial.case, trial.attempt, span.digest, occurrence)
+        if reply is None and recordings.predates_wire and API not in request:
+            old_digest = request_digest(to_json(request, url_as_in_format_1), recordings.volatile)
+            reply = recordings.find(trial.case, trial.attempt, old_digest, occurrence)
         if reply and not (reply.partial and trial.reads_whole_streams):
             span.reply = reply
             span.replayed = True

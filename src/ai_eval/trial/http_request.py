@@ -1,15 +1,14 @@
 """Describes a model call that was seen on the wire, by what could change its reply."""
 
-import hashlib
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 from ai_eval.replies.formats import FORMATS, WireCall
 from ai_eval.trial.recordings import API, Request
 from ai_eval.util.headers import can_change_reply
-from ai_eval.util.urls import doubtful_parameters, url_without_credentials
+from ai_eval.util.urls import digest_of_unknown, url_without_credentials
 
 Headers = Iterable[tuple[str, str]]
 
@@ -39,20 +38,13 @@ def describe_request(method: str, url: str, headers: Headers, call: WireCall) ->
 @lru_cache(maxsize=256)
 def _address_and_host(url: str) -> tuple[str, str]:
     address = url_without_credentials(url)
-    parts = urlsplit(address)
-    if digests := [(name, _digest_of(value)) for name, value in doubtful_parameters(url)]:
-        address += ("&" if parts.query else "?") + urlencode(digests, safe=":")
-    return address, parts.netloc
+    return address, urlsplit(address).netloc
 
 
 def _header_line(name: str, value: str) -> str:
     if not _SAFE_TO_SHOW.search(name):
-        value = _digest_of(value)
+        value = digest_of_unknown(value)
     return f"{name}: {value}"
-
-
-def _digest_of(value: str) -> str:
-    return "sha256:" + hashlib.sha256(value.encode(errors="replace")).hexdigest()[:12]
 
 
 def wire_call_of(request: Request) -> WireCall | None:

@@ -18,7 +18,8 @@ _ORDINARY_HEADER = re.compile(
 )
 # Only whole names count in a query, where `sort_key` and `page_token` are ordinary data.
 _CREDENTIAL_IN_QUERY = re.compile(
-    r"[?&](?:[\w-]{0,30}(?:api|access|auth|app|client|secret|security|subscription)[-_]?(?:key|token|secret)"
+    r"[?&](?:[\w.-]{0,30}(?:api|access|auth|app|bearer|client|functions?|license|private|refresh|secret"
+    r"|security|subscription)[-_.]?(?:key|token|secret)"
     r"|key|token|secret|password|auth|sig|appid)=([^&#\s'\"<>]+)",
     re.IGNORECASE,
 )
