@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import closing
 
 import jsonschema
 import pytest
@@ -9,6 +10,7 @@ from support import REPOSITORY, SAMPLES
 
 from ai_eval import Run, replay
 from ai_eval.server.launch_details import LaunchDetails
+from ai_eval.store.database import Store
 
 
 def schema(name):
@@ -64,6 +66,18 @@ def test_a_stored_run_is_still_a_baseline_with_the_same_digests(old_project):
 
 
 @pytest.mark.slow
+def test_a_stored_run_that_was_cut_off_can_still_be_resumed(old_project):
+    run = Run.load(SAMPLES / "run-1.json")
+    run.finished = False
+    run.answers = "replay"
+    del run.suites[0].trials[1:]
+    with closing(Store(old_project.root / ".ai-eval")) as store:
+        store.put(run, [(index, trial) for index, suite in enumerate(run.suites) for trial in suite.trials])
+    result = old_project.run("--resume", "--replay", "--repeats", 2)
+    assert (result.code, result.run["id"], len(result.trials)) == (0, run.id, 4), result.err
+
+
+@pytest.mark.slow
 def test_a_run_of_format_2_still_answers_as_a_baseline_and_keeps_its_requests(project):
     shutil.copytree(SAMPLES / "project-2", project.root, dirs_exist_ok=True)
     result = project.run("--reuse", "--baseline", SAMPLES / "run-2.json")
@@ -81,6 +95,6 @@ def test_stored_launch_details_open_and_are_pruned_with_their_run(project):
     run_id = project.run().run["id"]
     file = project.write(f".ai-eval/launches/{run_id}.json", (SAMPLES / "launch-1.json").read_bytes())
     details = LaunchDetails.load(project.root / ".ai-eval", run_id)
-    assert details == LaunchDetails(["m"], ["local"], ("s.yaml", "name: s\n"))
+    assert details == LaunchDetails(["m"], ["local"])
     assert project.cli("prune", "--keep", 0).code == 0
     assert not file.exists()

@@ -196,6 +196,7 @@ def test_finished_trials_survive_and_resume_runs_only_the_rest(project, sign):
     assert project.cli("show", "latest", "--exit-code").code == 1
     project.write("calls", "")
     project.write("go", "")
+    project.module(f"# A comment and a blank line change nothing.\n{SLOW}")
     result = project.run("--resume")
     assert (result.code, len(result.trials)) == (0, 10)
     assert sorted((project.root / "calls").read_text().split()) == ["6", "7", "8", "9"]

@@ -209,3 +209,32 @@ def test_a_failure_is_known_by_its_body_whatever_its_status(library, server, fai
     trials = run(Suite("s", cases(4), task=chat("m", endpoint=server.url)), concurrency=1).suites[0].trials
     assert [trial.loss or ("error" if trial.error else "failed answer") for trial in trials] == outcomes
     assert all(trial.error or trial.failed_answer for trial in trials)
+
+
+def stopped_after_one_trial(project, server):
+    """Leaves an unfinished run of six cases, and returns its module's text."""
+    project.write("ai-eval.toml", "outage_timeout = 0.1\n[prices]\nm = {input = 100000, output = 100000}")
+    listed = "".join(f"  - {{id: q{number}, input: q{number}, expected: q{number}}}\n" for number in range(6))
+    text = f"name: a\nmodel: m\nendpoint: {server.url}\ncases:\n{listed}"
+    project.write("a.eval.yaml", text)
+    assert len(project.run("--max-cost", 1, "-c", 1).trials) == 1
+    return text
+
+
+@pytest.mark.slow
+def test_a_run_stays_resumable_while_its_endpoint_fails_and_after_a_new_comment(project, server):
+    text = stopped_after_one_trial(project, server)
+    project.write("a.eval.yaml", f"timeout: 7\n{text}")
+    assert "have changed" in project.run("--resume").err
+    project.write("a.eval.yaml", f"# A comment.\n\n{text}")
+    for status in (503, 401):
+        server.answer = lambda request, status=status: Fails(status)
+        result = project.run("--resume")
+        assert (result.code, result.run["finished"], len(result.trials)) == (1, False, 1)
+        assert f"its endpoint still fails (HTTP {status})" in result.out
+
+    # Once a call has worked, an error is the case's own, even if it came first.
+    server.answer = lambda request: Fails(403) if last_text(request) == "q1" else last_text(request)
+    result = project.run("--resume", "-c", 1)
+    assert (result.code, result.run.get("finished", True), len(result.trials)) == (1, True, 6)
+    assert [trial["case"] for trial in result.trials if trial["error"]] == ["q1"]

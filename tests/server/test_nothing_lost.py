@@ -112,12 +112,11 @@ def test_a_run_outlasts_its_server_its_endpoint_and_a_new_comment(tab, stocked, 
 
     stocked.post("/suites", text="# A new comment.\n" + json.dumps(GEOGRAPHY, indent=2))
     tab.goto(f"{stocked.url}/runs/{id}")
-    with pytest.MonkeyPatch.context() as patch:
-        handler = server.RequestHandlerClass
-        patch.setattr(handler, "do_GET", lambda request: request.send_error(503), raising=False)
-        press(tab, "Resume")
-        expect(tab.get_by_role("alert")).to_contain_text("'staging' is down")
-    assert stocked.get(f"/runs/{id}")["state"] == "interrupted"
+    stocked.post("/endpoints", name="staging", base_url="http://127.0.0.1:9/v1")
+    press(tab, "Resume")
+    expect(tab.get_by_role("heading", level=1)).to_contain_text("its endpoint still fails (no connection)")
+    expect(tab.get_by_text("1 of 4 trials")).to_be_visible()
+    stocked.post("/endpoints", name="staging", base_url=server.url)
     press(tab, "Resume")
     expect(tab.get_by_text("AI eval · pass")).to_be_visible()
 

@@ -160,3 +160,5 @@ class Suite(Generic[Input, Output]):
     _module: str | None = field(default=None, repr=False)
     # Gives the line of a key. It is set only for a data module, which was already checked against the schema.
     _line_of: Callable[[KeyPath], int | None] | None = field(default=None, repr=False)
+    # The digest of a data module's values, which its comments and layout don't enter.
+    _values_digest: str = field(default="", repr=False)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ai_eval.core.errors import CallError, ErrorKind
-from ai_eval.core.failures import Remedy
+from ai_eval.core.failures import Failure, Remedy
 from ai_eval.core.trial import Grade, Trial
 from ai_eval.engine.caller import Caller, call_once
 from ai_eval.engine.controls import grade_evaluators
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 # A suite is given up after this many trials met a wrong key, model or address before any call worked.
 GIVE_UP_AFTER = 3
 _RECURRING = (Remedy.STOP_UNLESS_WORKED, Remedy.RECONNECT)
+_OF_THE_ENDPOINT = (*_RECURRING, Remedy.WAIT, Remedy.STOP)
 
 
 @dataclass
@@ -45,6 +46,13 @@ class SuiteRunner:
     _recurring_errors: list[str] = field(default_factory=list)
     _has_worked: bool = False
     _empty_account_error: str | None = None
+    _endpoint_failure: Failure | None = None
+    _has_live_answer: bool = False
+
+    @property
+    def shut_out_by(self) -> Failure | None:
+        """The failure of an endpoint or its key that has kept every live trial so far from working."""
+        return None if self._has_live_answer else self._endpoint_failure
 
     @property
     def reason_to_give_up(self) -> str | None:
@@ -106,7 +114,14 @@ class SuiteRunner:
     def finish(self, trial: RunningTrial, output: Any, scores: list[Grade]) -> Trial:
         """Ends a trial, and returns it as it is stored."""
         finished = trial.finish(output, scores)
-        remedies = [error.failure.remedy for error in trial.errors if error.gates and error.failure]
+        remedies = []
+        for error in trial.errors:
+            if error.gates and error.failure:
+                remedies.append(error.failure.remedy)
+                if error.failure.remedy in _OF_THE_ENDPOINT:
+                    self._endpoint_failure = error.failure
+        if not finished.error and (finished.paid is None or finished.paid.calls):
+            self._has_live_answer = True
         if Remedy.STOP in remedies:
             self._empty_account_error = finished.error
         elif finished.error and any(remedy in _RECURRING for remedy in remedies):

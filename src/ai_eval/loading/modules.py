@@ -15,6 +15,7 @@ from ai_eval.patches.import_path import Siblings
 from ai_eval.subjects.registry import SUBJECT_KINDS
 from ai_eval.util.errors import EvalError, Problem, Problems
 from ai_eval.util.jsonpath import KeyPath
+from ai_eval.util.values import digest
 
 _CASE_KEYS = ("cases", "dataset")
 
@@ -141,6 +142,7 @@ def _import_references(path: Path, document: ParsedDocument, project: Project) -
 
 def _data_suite(path: Path, document: ParsedDocument, project: Project) -> Suite[Any, Any]:
     """Returns the suite that a valid data module describes."""
+    values_digest = digest(repr(document.value))  # Unlike JSON's digest, `repr` sees the order of keys.
     _import_references(path, document, project)
     module = document.value
     fields = {key: module[key] for key in SUITE_OPTIONS if key in module}
@@ -160,4 +162,5 @@ def _data_suite(path: Path, document: ParsedDocument, project: Project) -> Suite
         _place=Place(str(path), document.line_of(("name",))),
         _module=str(path),
         _line_of=document.line_of,
+        _values_digest=values_digest,
     )

@@ -1,5 +1,6 @@
 """Holds what planning needs besides the suites: the project, the environment and the run's flags."""
 
+import ast
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -87,12 +88,14 @@ class PlanningContext:
         return self._workdirs[suite]
 
     def digest_of(self, module: str | None) -> str:
-        """Returns a digest of the module's text, since a Runnable in it can change with no other trace."""
+        """Returns a digest of a Python module's syntax: a Runnable in it can change with no other trace."""
         if not module:
             return ""
         if module not in self._module_digests:
-            with suppress(OSError, ValueError):  # A notebook's cell has a name, but is not a file.
-                self._module_digests[module] = digest((self.project.root / module).read_text("latin-1"))
+            # A notebook's cell has a name, but is not a file.
+            with suppress(OSError, ValueError, SyntaxError, RecursionError):
+                syntax = ast.parse((self.project.root / module).read_bytes())
+                self._module_digests[module] = digest(ast.dump(syntax))
         return self._module_digests.get(module, "")
 
     def place(self, place: Place) -> Place:

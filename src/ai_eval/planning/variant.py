@@ -153,7 +153,7 @@ class VariantPlanner:
             line=suite._place.line if context.locate(suite).file == module else None,
             subject=subject,
             subject_digest=self._subject_digest(workdir),
-            module_digest=context.digest_of(module),
+            module_digest=suite._values_digest or context.digest_of(module),
             cases=planned_cases,
             graders=scoring.graders,
             metrics=metrics,

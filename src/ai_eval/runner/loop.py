@@ -36,6 +36,7 @@ def complete(
     If `stop` is set or the budget runs out, the run ends unfinished, with the trials that it has.
     """
     started = time.monotonic() - run.seconds
+    is_resumed = not run.finished
     run.finished = False
     run.verdict = "error"
     run.stopped = ""
@@ -44,7 +45,7 @@ def complete(
         run.answers = mode.answers
     for observer in observers:
         observer.began(run)
-    with closing(Scheduler(run, get_plan, mode, observers, stop)) as scheduler:
+    with closing(Scheduler(run, get_plan, mode, observers, stop, is_resumed)) as scheduler:
         make_trials_until_settled(run, gate, scheduler, mode, make_base_trials)
     scheduler.mask_late_secrets()
     scheduler.note_unmetered_subjects()

@@ -1,5 +1,7 @@
 """The plan of a run, the empty run that follows from it, and checks that an earlier run still fits it."""
 
+import dataclasses
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -18,6 +20,7 @@ from ai_eval.trial.plan import PlannedSuite
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.ids import new_timestamped_id
 from ai_eval.util.secrets import Masker
+from ai_eval.util.values import digest
 
 
 @dataclass(frozen=True)
@@ -90,9 +93,20 @@ def _empty_result(suite: PlannedSuite, controls: bool) -> SuiteResult:
 
 def check_unchanged(run: Run, plan: RunPlan) -> None:
     """Raises `EvalError` unless the plan has the cases, subjects and evaluators that the run had."""
-    if plan.digest != run.plan_digest:
+    if plan.digest != run.plan_digest and _digest_by_text(plan) != run.plan_digest:
         message = f"the suites have changed since run {run.id} made its trials"
         raise EvalError(Problem(message, fix="Use the same code and options, or start a new run."))
+
+
+def _digest_by_text(plan: RunPlan) -> str:
+    """Returns the plan's digest as the first release stored it, with each module's whole text in it."""
+    suites = []
+    for suite in plan.suites:
+        text_digest = ""
+        with suppress(OSError, ValueError):
+            text_digest = digest((plan.root / (suite.module or "")).read_text("latin-1"))
+        suites.append(dataclasses.replace(suite, module_digest=text_digest))
+    return plan_digest(suites)
 
 
 def check_same_thresholds(run: Run, plan: RunPlan) -> None:

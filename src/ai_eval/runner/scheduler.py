@@ -26,6 +26,7 @@ from ai_eval.models.prices import Prices
 from ai_eval.patches.trials import langchain_patch, trial_patches
 from ai_eval.recording.modes import RecordingMode
 from ai_eval.recording.watching import watched
+from ai_eval.runner.held_errors import HeldErrors
 from ai_eval.runner.observer import FinishedTrial, Observer
 from ai_eval.runner.plan import RunPlan, check_unchanged
 from ai_eval.subjects.function import FunctionSubject
@@ -51,6 +52,7 @@ class Scheduler:
     mode: RecordingMode
     observers: Sequence[Observer]
     stop: threading.Event
+    is_resumed: bool = False
     _workdirs: "WorkdirManager | None" = field(default=None, init=False)
     _shown_pauses: list[Pause] = field(default_factory=list, init=False)
     _secrets_at_first_trial: int | None = field(default=None, init=False)
@@ -228,13 +230,15 @@ class Scheduler:
                         return
                     yield charged_to_budget(index, start(runners[index], cases[case_id], job))
 
+        held = HeldErrors(runners, keep)
         concurrency = plan.settings.concurrency
         workers = min(concurrency, sum(map(len, jobs.values())))
         modules = list(map(tasks, by_module.values()))
         with trial_patches(), main_thread_calls(concurrency, self.stop) as main_thread:
             Pool(modules, workers, plan.jobs or concurrency, plan.host, main_thread).run(
-                keep, self.stop, self._show_pauses
+                held.sift if self.is_resumed else keep, self.stop, self._show_pauses
             )
+        self.run.stopped = self.run.stopped or held.reason_to_stop()
         for suite in plan.suites:
             if suite.snapshots:
                 suite.snapshots.save()

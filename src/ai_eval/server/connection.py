@@ -4,7 +4,6 @@ import time
 from dataclasses import dataclass
 
 from ai_eval.core.errors import CallError, RequestError
-from ai_eval.core.failures import Remedy
 from ai_eval.models.catalog import Models
 from ai_eval.report.words import duration, name
 from ai_eval.server.workspace import Workspace
@@ -29,7 +28,8 @@ class Connection:
 def try_endpoint(workspace: Workspace, endpoint: str) -> Connection:
     """Asks the endpoint for its list of models, and whether it takes the key. Neither costs anything."""
     mask = Masker(workspace.environ)
-    catalog = _catalog(workspace, mask)
+    stored = stored_endpoints(workspace.folder, workspace.environ, mask, only=True)
+    catalog = Models({}, {}, _TIMEOUT_SECONDS, stored=stored)
     began = time.monotonic()
     try:
         ids = [model["id"] for model in catalog.client(endpoint, "models").send(None, "GET")["data"]]
@@ -47,22 +47,6 @@ def try_endpoint(workspace: Workspace, endpoint: str) -> Connection:
         message += ": " + ", ".join(models[:_MOST_MODELS_IN_MESSAGE])
     message += ", …" if len(models) > _MOST_MODELS_IN_MESSAGE else "."
     return Connection(ok=True, message=message, models=models[:_MOST_MODELS])
-
-
-def why_down(workspace: Workspace, endpoint: str) -> str:
-    """Returns why the endpoint seems to be down, or "" if it is up, even if it lists no models."""
-    mask = Masker(workspace.environ)
-    try:
-        _catalog(workspace, mask).client(endpoint, "models").send(None, "GET")
-    except CallError as error:
-        if error.failure.remedy in (Remedy.RECONNECT, Remedy.WAIT):
-            return name(mask(str(error)), limit=400).text
-    return ""
-
-
-def _catalog(workspace: Workspace, mask: Masker) -> Models:
-    stored = stored_endpoints(workspace.folder, workspace.environ, mask, only=True)
-    return Models({}, {}, _TIMEOUT_SECONDS, stored=stored)
 
 
 def _check_key(catalog: Models, endpoint: str, model: str) -> None:

@@ -16,8 +16,6 @@ class LaunchDetails:
 
     models: list[str]
     endpoints: list[str]
-    source: tuple[str, str] | None = None
-    """The suite's file name and text, which are kept until the run finishes."""
     format: Literal[1] = 1
 
     def save(self, data_folder: Path, run_id: str) -> None:

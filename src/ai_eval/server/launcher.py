@@ -7,10 +7,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from ai_eval.core.run import Run
-from ai_eval.models.catalog import StoredEndpoints
 from ai_eval.runner.entry import PreparedRun, prepare_run
 from ai_eval.runner.persistence import Recorder
-from ai_eval.server.connection import why_down
 from ai_eval.server.errors import ConflictError, NotFoundError
 from ai_eval.server.launch_details import LaunchDetails
 from ai_eval.server.suites import launch_request, named_in, parsed
@@ -58,8 +56,6 @@ class _JobRecorder(Recorder):
         if self._job.cancelled and not run.finished:
             run.stopped = "it was cancelled"
         super().ended(run)
-        if run.finished:
-            replace(self._job.details, source=None).save(self._store.folder, run.id)
 
 
 class Launcher:
@@ -108,7 +104,7 @@ class Launcher:
 
     def _launch(self, launch: Launch, resume: Run | None = None) -> str:
         with ExitStack() as session:
-            source = self._source(launch, resume)
+            source = self._source(launch)
             prepared = self._prepare(launch, source, resume, session)
             run = prepared.run
             if sum(len(suite.cases) * suite.repeats for suite in run.suites) > MAX_TRIALS:
@@ -121,24 +117,19 @@ class Launcher:
         job.stored.result()
         return run.id
 
-    def _source(self, launch: Launch, resume: Run | None) -> tuple[str, str]:
-        """Returns the suite's file name and text. A run resumes with its own if they still mean the same."""
-        workspace = self._workspace
-        with workspace.store() as store:
+    def _source(self, launch: Launch) -> tuple[str, str]:
+        """Returns the suite's file name and text."""
+        with self._workspace.store() as store:
             source = Suites(store).source(launch.suite)
         if not source:
             raise NotFoundError(Problem(f"there is no stored suite '{launch.suite}'", fix="Import it first."))
-        details = LaunchDetails.load(workspace.folder, resume.id) if resume else None
-        # Unlike `==`, `repr` tells 1 from true, and sees the order of keys.
-        if details and details.source and repr(parsed(details.source)) == repr(parsed(source)):
-            return details.source
         return source
 
     def _details(self, launch: Launch, source: tuple[str, str]) -> LaunchDetails:
         mask = Masker(self._workspace.environ)
         models = [launch.model] if launch.model else named_in(parsed(source), "model")
         endpoints = [launch.endpoint] if launch.endpoint else named_in(parsed(source), "endpoint")
-        return LaunchDetails([mask(model) for model in models], endpoints, source)
+        return LaunchDetails([mask(model) for model in models], endpoints)
 
     def _prepare(
         self, launch: Launch, source: tuple[str, str], resume: Run | None, session: ExitStack
@@ -147,28 +138,8 @@ class Launcher:
         baseline = workspace.run(launch.baseline) if launch.baseline else None
         mask = Masker(workspace.environ)
         stored = stored_endpoints(workspace.folder, workspace.environ, mask, only=True)
-        needed: set[str] = set()
-
-        def find(name: str) -> tuple[str, str] | None:
-            needed.add(name)
-            return stored.find(name)
-
-        with launch_request(
-            launch, source, workspace.settings, mask, StoredEndpoints(find, only=True)
-        ) as request:
-            prepared = session.enter_context(prepare_run(replace(request, baseline=baseline, resume=resume)))
-        if resume:
-            self._check_none_is_down(sorted(needed))
-        return prepared
-
-    def _check_none_is_down(self, endpoints: list[str]) -> None:
-        """Refuses to resume where every remaining trial would error, which would finish the run for good."""
-        for endpoint in endpoints:
-            if cause := why_down(self._workspace, endpoint):
-                message = f"the endpoint '{endpoint}' is down, so the run was left as it is"
-                raise ConflictError(
-                    Problem(message, fix=f"Resume it once the endpoint is back. The cause: {cause}")
-                )
+        with launch_request(launch, source, workspace.settings, mask, stored) as request:
+            return session.enter_context(prepare_run(replace(request, baseline=baseline, resume=resume)))
 
     def _register(self, id: str, job: _Job) -> None:
         with self._lock:
