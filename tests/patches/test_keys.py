@@ -1,10 +1,12 @@
 """Under --reuse an app runs as it does without the flag, and needs no key until a call must go live."""
 
+import os
 import textwrap
 
 import pytest
 from support.forking import LANGCHAIN_OPENAI
 
+from ai_eval import Case, Suite, run
 from ai_eval.patches.keys import PLACEHOLDER_KEY
 
 pytestmark = pytest.mark.slow
@@ -102,3 +104,21 @@ def test_a_call_that_is_made_again_for_want_of_a_key_counts_once(project, server
     trials = project.run(*REUSE, env=server.environ).trials
     assert [trial["usage"]["calls"] for trial in trials] == [1, 1]
     assert "with a placeholder for GROQ_API_KEY" in str(trials)
+
+
+@pytest.mark.usefixtures("library")
+def test_the_library_needs_no_key_either_until_a_call_must_go_live(server, monkeypatch):
+    from openai import OpenAI
+
+    def task(text):
+        client = OpenAI(base_url=server.url, api_key=os.environ["GROQ_API_KEY"])
+        reply = client.chat.completions.create(model="m", messages=[{"role": "user", "content": text}])
+        return reply.choices[0].message.content
+
+    monkeypatch.setenv("GROQ_API_KEY", "the-real-one")
+    main = run(Suite("s", [Case("a", "a")], task=task))
+    monkeypatch.delenv("GROQ_API_KEY")
+    assert run(Suite("s", [Case("a", "a")], task=task), baseline=main, reuse=True).verdict == "pass"
+    changed = run(Suite("s", [Case("b", "b")], task=task), baseline=main, reuse=True)
+    assert "must go live, and GROQ_API_KEY is not set" in changed.suites[0].trials[0].error
+    assert (len(server.requests), "GROQ_API_KEY" in os.environ) == (1, False)

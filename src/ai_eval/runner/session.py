@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -82,6 +82,7 @@ class Session(ExitStack):
     def _plan_suites(self, suites: Sequence[Suite[Any, Any]], selection: Selection) -> RunPlan:
         if not self.request.confinement:
             self._extend_import_path()
+            self.enter_context(self._placeholder_keys())
         context = self._planning_context(traced=False)
         planner = Planner(context)
         for suite in suites:
@@ -96,8 +97,7 @@ class Session(ExitStack):
         self._extend_import_path()
         until_after_teardown = self.enter_context(ExitStack())
         self.enter_context(self._between_hooks())
-        if not self._live or request.replay or request.reuse or request.skip_subjects:
-            until_after_teardown.enter_context(placeholder_keys())
+        until_after_teardown.enter_context(self._placeholder_keys())
 
         problems = Problems()
         siblings = Siblings()
@@ -129,6 +129,12 @@ class Session(ExitStack):
         problems = list(unused_names(self.project.settings.gate, cases, "the config's [gate]"))
         if problems and set(modules) >= set(self.project.modules()):
             raise EvalError(*problems)
+
+    def _placeholder_keys(self) -> AbstractContextManager[None]:
+        """Gives placeholders for missing keys, if the run may get by with no live call."""
+        request = self.request
+        needs_keys = self._live and not (request.replay or request.reuse or request.skip_subjects)
+        return nullcontext() if needs_keys else placeholder_keys()
 
     def _extend_import_path(self) -> None:
         self.enter_context(project_imports())
