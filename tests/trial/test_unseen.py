@@ -131,6 +131,39 @@ def test_a_child_process_leaves_usage_and_path_unknown_unless_the_subject_states
         assert run(suite_of(honest_task, evaluator)).verdict == "pass"
 
 
+def start_a_shell():
+    subprocess.run(["sh", "-c", ""], check=True)
+
+
+@pytest.mark.parametrize("client", ["langchain", "recorded"])
+def test_a_subject_that_the_first_release_could_count_may_start_a_child(server, client):
+    from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+    from langchain_core.messages import AIMessage
+
+    usage = {"input_tokens": 7, "output_tokens": 3, "total_tokens": 10}
+
+    def task(text):
+        start_a_shell()
+        if client == "recorded":
+            return replay.recorded(ask)(server, text)
+        return GenericFakeChatModel(messages=iter([AIMessage(text, usage_metadata=usage)])).invoke(text).text
+
+    suite = suite_of(task, max_tokens(10), tool_calls([]))
+    result = run(suite)
+    assert (result.verdict, regrade(result, suite).verdict) == ("pass", "pass")
+    assert run(suite_of(task, max_tokens(9))).verdict == "fail"
+
+
+def test_a_recorded_child_gives_its_usage_but_not_its_path():
+    @replay.recorded
+    def task(text):
+        start_a_shell()
+        return {"usage": {"prompt_tokens": 7, "completion_tokens": 3}}
+
+    assert run(suite_of(task, max_tokens(10))).verdict == "pass"
+    assert all("trial.step" in error for error in errors(run(suite_of(task, tool_calls([])))))
+
+
 @pytest.mark.parametrize(
     ("command", "may_call_a_model"),
     [

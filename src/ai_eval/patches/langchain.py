@@ -77,8 +77,10 @@ def _wrap_chat_method(name: str, method: Method) -> Method:
 
     @functools.wraps(method)
     def wrapper(model: BaseChatModel, *positional: Any, **named: Any) -> Any:
-        if current_trial.get() is None:
+        trial = current_trial.get()
+        if trial is None:
             return method(model, *positional, **named)
+        trial.current_try.has_wrapped_call = True
         if not is_outermost_call():
             return call_through(ModelCall({}, codec), lambda: method(model, *positional, **named))
         call = ModelCall(formats.chat_request(model, name, positional, named), codec, defers_to_wire=True)

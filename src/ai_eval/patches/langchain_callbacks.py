@@ -48,6 +48,7 @@ class _TrialCallback(BaseCallbackHandler):
     def on_llm_start(self, *_: Any, run_id: UUID, **__: Any) -> None:
         trial = current_trial.get()
         if trial and is_outermost_call():
+            trial.current_try.has_wrapped_call = True
             if trial.recordings.explain_miss and not trial.recordings.has_wire_calls:
                 trial.refuse(_NOT_REPLAYED)
             self._first_spans[run_id] = len(trial.spans)

@@ -44,6 +44,7 @@ def recorded(function: Function) -> Function:
         trial = calling_trial()
         if trial is None or not is_outermost_call():
             return function(*positional, **named)
+        trial.current_try.has_wrapped_call = True
         request = _request(function, positional, named)
         call = ModelCall(request, codec, defers_to_wire=True) if request else _UndescribedCall(trial, codec)
         return getattr(call, method)(lambda: function(*positional, **named))

@@ -14,6 +14,9 @@ _CAUSES = {
     Escape.PROCESS: "the subject ran a child process, where no model call can be seen",
     Escape.FUNCTION: "no model call was seen inside a `recorded` function",
 }
+_UNKNOWN_PATH = (
+    "so its path is unknown; report it with trial.step(...), with the answer if no tool was called"
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -33,9 +36,11 @@ def unseen_calls(trial: TrialState) -> UnseenCalls | None:
     if where is None:
         return None
     steps = trial.steps
-    # A process that is started while the model uses tools is taken for one of those.
-    hides_calls = where is Escape.THREAD or (where is Escape.PROCESS and not any(step.tool for step in steps))
     subject_spans = [span for span in spans if span.role is Role.SUBJECT]
+    # A process is taken for a tool if the model asked for one. It is also where the subject has LangChain or
+    # `recorded` make its calls: the first release graded such a subject by those calls alone.
+    is_tool = any(step.tool for step in steps) or any(span.during.has_wrapped_call for span in subject_spans)
+    hides_calls = where is Escape.THREAD or (where is Escape.PROCESS and not is_tool)
     has_own_steps = bool(steps) and steps != derive_steps(subject_spans, None)
     return UnseenCalls(
         where,
@@ -93,6 +98,6 @@ def require_whole_path() -> None:
     assert trial
     unseen = unseen_calls(trial)
     if unseen and unseen.hides_path:
-        raise CallError(f"{_CAUSES[unseen.where]}, so its path is unknown; report it with trial.step(...)")
+        raise CallError(f"{_CAUSES[unseen.where]}, {_UNKNOWN_PATH}")
     if not trial.steps and not _has_readable_call(trial):
-        raise CallError("the subject reported no step, and no model call was seen, so its path is unknown")
+        raise CallError(f"the subject reported no step, and no model call was seen, {_UNKNOWN_PATH}")

@@ -39,6 +39,8 @@ class Try:
     refusal: CallError | None = None
     """An error of ours that fails the try, even if the user's code caught it."""
     was_retried: bool = False
+    has_wrapped_call: bool = False
+    """Whether it called a LangChain model or a `recorded` function."""
     step_count: int = 0
     request_counts: dict[str, int] = field(default_factory=dict)
     """How often each request was made in this try, by its digest."""
