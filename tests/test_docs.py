@@ -87,10 +87,24 @@ def test_the_recipes_run(project, server):
     assert [json.loads(line)["id"] for line in pulled] == ["peru", "chad"]
 
 
-def test_each_recipe_is_under_30_lines():
-    for recipe in RECIPES.read_text().split("\n## ")[1:]:
+def anchor_of(heading):
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
+def sections(page):
+    """Returns the text of each section by its anchor. What precedes the first one is under ""."""
+    opening, *others = page.read_text().split("\n## ")
+    return {"": opening} | {anchor_of(section.partition("\n")[0]): section for section in others}
+
+
+def test_each_recipe_on_the_page_or_linked_from_it_has_a_command_and_is_under_30_lines():
+    opening, *recipes = sections(RECIPES).values()
+    links = re.findall(r"\]\(([^)#]+)#?([^)]*)\)", opening)
+    assert links
+    for recipe in recipes + [sections(RECIPES.parent / path)[anchor] for path, anchor in links]:
+        assert re.search(r"(?m)^```\w+ run$", recipe), recipe
         code = "".join(re.findall(r"(?ms)^```[^\n]+\n(.*?)^```", recipe))
-        assert 0 < len(code.splitlines()) < 30, recipe
+        assert len(code.splitlines()) < 30, recipe
 
 
 @pytest.mark.parametrize(
@@ -115,7 +129,7 @@ def test_links_lead_somewhere(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
-            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert anchor in map(anchor_of, headings)
 
 
 def test_the_readme_lists_every_page():
