@@ -223,6 +223,20 @@ def test_a_failed_call_that_the_app_swallows_is_no_cache():
     assert (result.verdict, result.suites[0].regressed) == ("fail", ["0", "1"])
 
 
+def test_a_crash_before_the_model_call_is_no_cache(tmp_path):
+    (tmp_path / "ai-eval.toml").write_text("[gate]\nmax_errors = 1\nregression_rate = 0\nmean_drop = 0.3")
+
+    def task(case, trial):
+        if case == 0 and trial.attempt == 2:
+            raise ConnectionError("the database is busy")
+        return judge(int(case > 0))
+
+    baseline = run(suite_of(lambda case: judge(1), 20, threshold=0), repeats=5)
+    result = run(suite_of(task, 20, threshold=0), baseline=baseline)
+    assert (result.verdict, result.suites[0].regressed) == ("fail", ["0"])
+    assert "cache" not in render_markdown(result)
+
+
 # Many metrics
 
 

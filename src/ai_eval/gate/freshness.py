@@ -35,6 +35,8 @@ def _repeats(trial: Trial, first: Trial) -> bool:
     # A call that failed has no usage, but it was made, also if the app caught its error.
     if trial.attempt <= first.attempt or trial.call_failed or trial.uncounted_call:
         return False
+    if trial.error and not first.error:
+        return False  # It may have crashed before its call.
     if not first.usage or not first.usage.calls:
         return not _calls(trial)
     # Only the subject's calls count here: a judge that reads a remembered answer again does not renew it.
