@@ -2,11 +2,14 @@
 
 import base64
 import json
+import math
+from functools import partial
 from pathlib import Path
 
 import pytest
 from support.drift import app, drift, files, module
 from support.github.job import last_upload, run_job
+from support.github.stand_in import Fault
 from support.github.world import WORKFLOW
 
 pytestmark = pytest.mark.slow
@@ -66,3 +69,19 @@ def test_the_fetch_has_the_token_and_its_failure_excuses_nothing(world, server):
     job = run_job(world, trigger, server.environ | elsewhere)
     assert job.result == (1, "fail") and "git could not check out" in job.report
     assert base64.b64decode(headers[0].split()[1]).decode() == f"x-access-token:{trigger.token}"
+
+
+def test_a_base_that_github_fails_to_name_excuses_nothing_and_the_run_is_reported(world, server):
+    def fail_once_the_baseline_is_found(exchange):
+        if exchange.path.endswith("/zip"):
+            world.api.faults.append(Fault("compare", 502, times=math.inf))
+
+    drift(server)
+    world.commit(files())
+    run_job(world, world.on_branch(), server.environ)
+    drift(server, 1)
+    trigger = world.on_pull(world.open_pull())
+    world.start_job = partial(world.start_job, checkout=trigger.payload["pull_request"]["head"]["sha"])
+    world.api.on_request = fail_once_the_baseline_is_found
+    job = run_job(world, trigger, server.environ)
+    assert job.result == (1, "fail") and "the base commit could not be found" in job.report

@@ -5,7 +5,6 @@ import os
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -15,6 +14,7 @@ from ai_eval.github.annotations import annotations_for
 from ai_eval.github.artifacts import ArtifactContents, ArtifactNames, JobRecord
 from ai_eval.github.base_commit import base_commit
 from ai_eval.github.baseline import BaselineQuery, find_baseline, unfit_reason
+from ai_eval.github.client import ApiError
 from ai_eval.github.comment import RunStamp
 from ai_eval.github.context import JobContext
 from ai_eval.github.decision import decide_baseline, previous_baseline
@@ -120,8 +120,14 @@ class Job:
         if context.token:  # Git sends this header only to GitHub, as it does for actions/checkout.
             credentials = base64.b64encode(f"x-access-token:{context.token}".encode()).decode()
             fetch_config[f"http.{context.server_url}/.extraheader"] = f"AUTHORIZATION: basic {credentials}"
-        find_commit = partial(base_commit, context, self.repository) if context.target_branch else None
+        find_commit = self._find_base_commit if context.target_branch else None
         return BaseSource(find_commit, fetch_config, context.workflow_path)
+
+    def _find_base_commit(self) -> str:
+        try:
+            return base_commit(self.context, self.repository)
+        except ApiError as error:
+            raise EvalError(str(error)) from None
 
     def _with_shards(self, request: RunRequest) -> RunRequest:
         """Turns the request into one that joins the shards which this workflow run uploaded."""
