@@ -11,7 +11,6 @@ from ai_eval.loading.project import open_project
 from ai_eval.report.formats import FORMATS
 from ai_eval.util.errors import EvalError
 from ai_eval.util.files import write_file
-from ai_eval.util.secrets import Masker
 
 
 def publish(run: Run, options: RunOptions, *, is_new: bool = True) -> None:
@@ -40,7 +39,7 @@ def send_to_braintrust(run: Run, project: str | None) -> bool:
 
     outcome = send(run, project, settings, environ)
     for warning in outcome.warnings:
-        warn(f"warning: Braintrust: {Masker(environ)(warning)}")
+        warn(f"warning: Braintrust: {warning}")
     if outcome.url:
         warn(f"Braintrust: {outcome.url}")
     return not outcome.warnings

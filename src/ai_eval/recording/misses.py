@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ai_eval.recording.cassette import Call
 from ai_eval.trial.recordings import API, Request, set_aside
 from ai_eval.trial.volatile import Outline, volatile_setting
+from ai_eval.util.diffs import shared_ends
 from ai_eval.util.jsonpath import KeyPath, show_path
 from ai_eval.util.values import pluralize, quote_briefly, text_of
 
@@ -101,13 +102,8 @@ def _distance(before: Request, after: Request) -> float:
 def _describe_change(old: Any, new: Any) -> str:
     """Quotes both values. Of two texts, most of the start that they share is left out."""
     if isinstance(old, str) and isinstance(new, str):
-        shared = _length_of_shared_start(old, new)
+        shared, _ = shared_ends(old, new)
         if shared > 30:
             old, new = "…" + old[shared - 30 :], "…" + new[shared - 30 :]
     old, new = ("nothing" if value is _ABSENT else quote_briefly(value, 100) for value in (old, new))
     return f"was {old}, is {new}"
-
-
-def _length_of_shared_start(old: str, new: str) -> int:
-    length = min(len(old), len(new))
-    return next((index for index in range(length) if old[index] != new[index]), length)
