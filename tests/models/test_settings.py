@@ -80,6 +80,24 @@ def test_a_setting_that_would_not_arrive_is_refused(ask, server, monkeypatch, mo
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "variable"),
+    [
+        ("azure_openai:d", "AZURE_OPENAI_ENDPOINT"),
+        ("azure_openai:d", "OPENAI_API_VERSION"),
+        ("google_genai:m", "GEMINI_API_KEY"),
+    ],
+)
+def test_a_missing_variable_is_named(ask, monkeypatch, model, variable):
+    for name in variable, "OPENAI_API_BASE", "OPENAI_BASE_URL":
+        monkeypatch.delenv(name)
+    with pytest.raises(
+        EvalError, match=f"{variable}.* environment variable|environment variable.*{variable}"
+    ):
+        ask(model)
+
+
+@pytest.mark.slow
 def test_a_missing_anthropic_key_is_named_and_stops_the_suite(ask, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     trials = ask("anthropic:m", count=5)

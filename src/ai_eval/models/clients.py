@@ -58,9 +58,19 @@ def build_langchain_model(chat: Chat, _: Connections) -> ChatModel:
     except EvalError:
         raise
     except Exception as error:
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
         fix = "For a model on your own server, name its `endpoint`."
-        raise EvalError(Problem(f"LangChain can't build '{chat.model}': {reason}", fix=fix)) from None
+        raise EvalError(Problem(f"LangChain can't build '{chat.model}': {_reason(error)}", fix=fix)) from None
+
+
+def _reason(error: Exception) -> str:
+    """Returns an error's cause in one line. The first line of pydantic's only counts the causes."""
+    from pydantic import ValidationError
+
+    text = str(error)
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        text = ": ".join([*map(str, first["loc"]), first["msg"].removeprefix("Value error, ")])
+    return text.strip().partition("\n")[0].rstrip(".")
 
 
 CLIENTS: dict[str, Builder] = {
