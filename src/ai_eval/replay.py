@@ -1,8 +1,10 @@
 """Recorded model calls: cassettes, ways to look into them, and trying their requests on another model."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
+
+from msgspec.structs import asdict
 
 from ai_eval.core.suite import Case, Chat, Suite
 from ai_eval.library import run

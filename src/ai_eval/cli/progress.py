@@ -1,7 +1,8 @@
 """Shows a run as it goes: a live dashboard on a terminal, plain lines elsewhere."""
 
 import time
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ai_eval.cli.output import say
 from ai_eval.core.findings import is_below
@@ -15,8 +16,7 @@ from ai_eval.util.values import pluralize
 _SECONDS_BETWEEN_LINES = 15
 
 
-@dataclass
-class ModuleProgress:
+class ModuleProgress(Struct):
     """The counts of one module's trials."""
 
     title: str

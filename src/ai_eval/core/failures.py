@@ -5,8 +5,9 @@ A failure is known by its HTTP status and by the codes in its body, which are th
 
 import re
 import time
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 
 class Remedy(Enum):
@@ -28,8 +29,7 @@ class Remedy(Enum):
     """The provider would not answer this request. It is graded 0, and is no error."""
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Struct, frozen=True):
     """Why a call failed. `status` is 0 if no HTTP reply came, and `endpoint` is empty if it is unknown."""
 
     remedy: Remedy

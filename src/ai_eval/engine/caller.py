@@ -4,9 +4,11 @@ import math
 import time
 from collections.abc import Callable
 from contextvars import Context
-from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ai_eval.core.errors import CallError, TransientError
 from ai_eval.core.failures import Failure, Remedy
@@ -37,8 +39,7 @@ def call_once(call: UserCall) -> TrialTask[CallResult]:
     return (yield call)
 
 
-@dataclass(slots=True)
-class _Turns:
+class _Turns(Struct):
     """One try's turns with the rate limit. Those that it has `booked` before it began come first."""
 
     rate_limiter: RateLimiter
@@ -61,8 +62,7 @@ class _Turns:
         return seconds
 
 
-@dataclass
-class Caller:
+class Caller(Struct):
     """Makes the calls of one suite's subject and evaluators."""
 
     timeout: float

@@ -4,9 +4,10 @@ So a retry starts again from the first turn, with a new history, while each turn
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+
+from msgspec import Struct, field
 
 from ai_eval.core.conversation import Turn
 from ai_eval.core.trial import Step
@@ -20,8 +21,7 @@ from ai_eval.util.conversation import last_message
 from ai_eval.util.values import is_message, text_of
 
 
-@dataclass
-class ConversationHolder:
+class ConversationHolder(Struct):
     """Holds the conversation of one trial, as often as it is tried."""
 
     trial: RunningTrial

@@ -8,9 +8,10 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Generator
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from ai_eval.core.failures import Failure, Remedy
 from ai_eval.trial.traffic import Traffic
@@ -32,8 +33,7 @@ class Pause(NamedTuple):
     limit: float
 
 
-@dataclass
-class _Outage:
+class _Outage(Struct):
     began: float
     next_probe: float
     gap: float = _FIRST_GAP

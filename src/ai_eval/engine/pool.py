@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from msgspec import Struct
+
 from ai_eval.core.failures import Failure
 from ai_eval.engine import threads
 from ai_eval.engine.loops import LoopBlocked, LoopHost, OutOfTime, PendingAwaitable, shared_host
@@ -26,8 +28,7 @@ Result = TypeVar("Result")
 _TICK_SECONDS = 0.02
 
 
-@dataclass(slots=True)
-class UserCall:
+class UserCall(Struct):
     """A call of user code that a trial asks the pool to make."""
 
     function: Callable[[], Any]
@@ -45,8 +46,7 @@ class UserCall:
         return max(0.0, clock() - self.started - self.waited)
 
 
-@dataclass(slots=True)
-class CallResult:
+class CallResult(Struct):
     """What a call returned or raised, and how long it took."""
 
     value: Any = None

@@ -1,8 +1,8 @@
 """Grades a stored trial again, without calling the subject. The rest of the engine knows nothing of this."""
 
-import dataclasses
 from collections.abc import Collection
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ai_eval.core.errors import CallError, ErrorKind
@@ -20,8 +20,7 @@ from ai_eval.trial.retrieval import RetrievalSpan
 from ai_eval.util.values import safe_copy
 
 
-@dataclasses.dataclass(frozen=True)
-class RegradeJob:
+class RegradeJob(Struct, frozen=True):
     """A stored trial to grade again, with the evaluators that have these keys, or with all."""
 
     trial: Trial
@@ -70,7 +69,7 @@ def regrade_trial(runner: SuiteRunner, case: PlannedCase, job: RegradeJob) -> Tr
 
     trial = runner.begin(case, stored.attempt)
     state = trial.state
-    state.recordings = dataclasses.replace(state.recordings, record=None)
+    state.recordings = replace(state.recordings, record=None)
     state.seconds = stored.seconds
     state.stated_usage = stored.usage
     state.spans += [RetrievalSpan(state.current_try, retrieval) for retrieval in stored.retrievals]

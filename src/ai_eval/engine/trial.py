@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from contextvars import Context
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
 
 from ai_eval.core.errors import CallError, ErrorKind
 from ai_eval.core.failures import Failure, Remedy
@@ -31,8 +32,7 @@ _RECURRING = (Remedy.STOP_UNLESS_WORKED, Remedy.RECONNECT)
 _OF_THE_ENDPOINT = (*_RECURRING, Remedy.WAIT, Remedy.STOP)
 
 
-@dataclass
-class SuiteRunner:
+class SuiteRunner(Struct):
     """Makes the trials of one suite."""
 
     suite: PlannedSuite

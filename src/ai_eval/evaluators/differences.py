@@ -3,9 +3,10 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
+
+from msgspec import Struct
 
 from ai_eval.util.jsonpath import KeyPath, follow, show_path
 from ai_eval.util.unicode import canonical_json
@@ -15,8 +16,7 @@ _MAX_PAIRS = 250_000
 """With more pairs of unequal items than this in two lists, they are paired in sorted order."""
 
 
-@dataclass(frozen=True)
-class Leniency:
+class Leniency(Struct, frozen=True):
     """The differences that do not count: the order of lists, and a gap between numbers."""
 
     ignore_order: bool = False

@@ -5,8 +5,9 @@ Cassettes store these requests, so a change to their wording makes every recorde
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from ai_eval.core.suite import Case
 from ai_eval.evaluators.method import SubjectTraits, refusal
@@ -21,8 +22,7 @@ from ai_eval.util.template_logic import refuse_template_logic
 from ai_eval.util.values import Serializer, digest, is_message, text_of, to_json
 
 
-@dataclass(frozen=True)
-class ReadyPrompt:
+class ReadyPrompt(Struct, frozen=True):
     """What we must know of one of openevals' prompts without importing it."""
 
     needs: tuple[str, ...] = ()
@@ -85,8 +85,7 @@ _PLAIN_FORMAT = (
 )
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(Struct, frozen=True):
     """What a judge is asked. The texts to be graded stand in `prompt`, between tags."""
 
     system: str

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from msgspec.structs import asdict
+
 from ai_eval.core.errors import TransientError
 from ai_eval.core.failures import Remedy, failure_of_response
 from ai_eval.core.suite import Chat, Score
@@ -124,7 +126,7 @@ class _Judge:
 
         def create(messages: Messages, response_format: Any, **_: Any) -> SimpleNamespace:
             reply = self._complete(messages, response_format=response_format)
-            content = json.dumps(vars(read_verdict(reply, question.material)))
+            content = json.dumps(asdict(read_verdict(reply, question.material)))
             return SimpleNamespace(choices=[SimpleNamespace(message=SimpleNamespace(content=content))])
 
         # It looks like OpenAI's client, the only kind that openevals takes besides LangChain's.

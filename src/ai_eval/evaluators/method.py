@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from ai_eval.core.findings import is_below
 from ai_eval.core.suite import Evaluator, Score
@@ -21,8 +21,7 @@ GIVEN = ("models", "snapshots", "programs", "subject")
 """The parameters that are no options: each gets the suite's object of that name."""
 
 
-@dataclass(frozen=True)
-class SubjectTraits:
+class SubjectTraits(Struct, frozen=True):
     """What a suite's subject can give its evaluators, besides an output."""
 
     can_retrieve: bool

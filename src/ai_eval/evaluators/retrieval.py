@@ -3,10 +3,9 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from ai_eval.core.errors import CallError
 from ai_eval.core.retrieval import Document, Retrieval, ranking_of
@@ -95,8 +94,7 @@ def _gains_by_id(value: Any) -> dict[str, float]:
     return gains
 
 
-@dataclass(frozen=True)
-class _GradedRanking:
+class _GradedRanking(Struct, frozen=True):
     """The first `k` documents that were retrieved, beside those that are relevant."""
 
     documents: list[Document]

@@ -3,8 +3,9 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from ai_eval.core.errors import TransientError
 from ai_eval.replies.thinking import split_thinking
@@ -30,16 +31,14 @@ class UnreadableVerdictError(TransientError):
     """The judge's reply has no verdict, or two. The judge is asked again."""
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     """A judge's score, which is not checked yet, and its reasoning."""
 
     score: Any
     reasoning: Any
 
 
-@dataclass(frozen=True)
-class _Candidate:
+class _Candidate(Struct, frozen=True):
     """A JSON object with a score, and where it stands in the reply."""
 
     verdict: Verdict

@@ -11,9 +11,10 @@ import linecache
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from types import CodeType, FunctionType, MethodType
 from typing import Any
+
+from msgspec import Struct, field
 
 from ai_eval.core.suite import Chat, Evaluator
 from ai_eval.fingerprint.libraries import is_library
@@ -147,8 +148,7 @@ def _names_changed_in(syntax: _FunctionNode | None, attribute_assignments: bool)
     return frozenset(name.partition("[")[0] for name in changed)
 
 
-@dataclass
-class _ParsedFile:
+class _ParsedFile(Struct):
     """The definitions in one Python file."""
 
     functions_by_line: dict[int, list[_FunctionNode]] = field(default_factory=dict)

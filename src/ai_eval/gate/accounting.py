@@ -1,7 +1,8 @@
 """Accounts for the cases that both runs have, and that still can't be compared on some gating metric."""
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.pairing import Pairing
@@ -9,8 +10,7 @@ from ai_eval.gate.pairing import Pairing
 Reason = Literal["skipped", "errored", "errored_before", "graded_differently"]
 
 
-@dataclass(frozen=True)
-class Uncompared:
+class Uncompared(Struct, frozen=True):
     """Why cases can't be compared. Each reason is a field of `Comparison`."""
 
     by_metric: dict[str, dict[str, Reason]] = field(default_factory=dict)

@@ -4,8 +4,7 @@ When an evaluator has changed, the baseline's grades are stale. The runner then 
 the baseline's outputs too (a regrade), and hands the result back here. The stored baseline stays as it is.
 """
 
-from dataclasses import dataclass, field
-
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ai_eval.core.findings import Comparison
@@ -20,8 +19,7 @@ StaleTrials = list[tuple[Trial, set[str]]]
 """Trials of a baseline, each with the evaluators that have changed since. A `scoring` list is `score`."""
 
 
-@dataclass
-class BaselineSuite:
+class BaselineSuite(Struct):
     """One suite of the baseline."""
 
     stored: Evidence

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ai_eval.core.findings import Status, is_below
 from ai_eval.core.settings import GateSettings
@@ -17,8 +18,7 @@ FEW_METRICS = 3
 _FALL_ALWAYS_FOLLOWED = 0.5
 
 
-@dataclass(frozen=True, slots=True)
-class CaseAssessment:
+class CaseAssessment(Struct, frozen=True):
     """What one case's grades on one metric show."""
 
     status: Status | None

@@ -1,8 +1,10 @@
 """Lists why an assessed run is not a clean pass. The verdict and the report's headline come from this."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from typing import Literal, get_args
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ai_eval.core.findings import Metric
 from ai_eval.core.results import SuiteResult
@@ -31,8 +33,7 @@ MAY_BE_DRIFT: tuple[CauseKind, ...] = ("critical", "broke", "fell", "slice", "un
 """The causes that are confirmed on the base. One that turns out to be drift is no cause."""
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(Struct, frozen=True):
     """One reason why a run is not a clean pass."""
 
     kind: CauseKind

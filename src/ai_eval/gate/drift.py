@@ -5,8 +5,8 @@ Something has drifted if the base has fallen from the baseline too, and this run
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ai_eval.core.findings import Change, Drift, Finding, Metric, is_below
@@ -30,8 +30,7 @@ _LEVEL_TO_BLAME = 0.05
 _FAILS_CONTROLS = "the base fails cases that pass here, so it may lack a file that git does not hold"
 
 
-@dataclass
-class Wanted:
+class Wanted(Struct):
     """The trials that would settle whether something has drifted, counting those that exist."""
 
     on_base: dict[str, int] = field(default_factory=dict)

@@ -1,7 +1,8 @@
 """The rule for a mean on the base: has it drifted, and is what is left of its fall the change's own?"""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from ai_eval.core.findings import Drift, Metric, is_below
 from ai_eval.gate.base_evidence import BaseEvidence
@@ -17,8 +18,7 @@ _LEVEL_TO_BLAME = 0.01
 _STANDARD_ERRORS_TO_EXCUSE_EARLY = 2.5
 
 
-@dataclass
-class MeanReading:
+class MeanReading(Struct):
     """What the base shows of one mean. It asks for rounds on either side while that is in doubt."""
 
     cases: list[str]

@@ -1,7 +1,8 @@
 """The rules for errored trials: which are old, and how many count against `max_errors`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ai_eval.core.error_causes import is_same_error
 from ai_eval.core.results import SuiteResult
@@ -9,8 +10,7 @@ from ai_eval.core.trial import Trial
 from ai_eval.gate.evidence import Evidence
 
 
-@dataclass(frozen=True)
-class ErrorCount:
+class ErrorCount(Struct, frozen=True):
     """The errors of one suite that can decide the verdict."""
 
     new: int = 0

@@ -1,8 +1,9 @@
 """The rule for a subject's expenses: did its cost or its latency rise past the limit, beyond noise?"""
 
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
+
+from msgspec import Struct, field
 
 from ai_eval.core.expenses import CaseRise, Expense, PriceTable
 from ai_eval.core.settings import GateSettings
@@ -24,8 +25,7 @@ _LOOKS_AT_BASE = (2, 5, 8)
 _CASES_NAMED = 5
 
 
-@dataclass
-class Doubt:
+class Doubt(Struct):
     """The trials that would settle a suite's expenses, counting those that exist."""
 
     rounds: int = 0

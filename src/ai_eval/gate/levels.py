@@ -5,15 +5,15 @@ more cases and metrics a run compares, the lower each test's level has to be.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ai_eval.gate import cases, means
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.pairing import Pairing, deciding_comparisons
 
 
-@dataclass(frozen=True)
-class Levels:
+class Levels(Struct, frozen=True):
     """The levels of one run's tests."""
 
     for_case: float | None

@@ -4,8 +4,9 @@ A suspect is a case that looks broken, but has too few trials yet to rule out ba
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from ai_eval.core.findings import Metric
 from ai_eval.core.results import SuiteResult
@@ -23,8 +24,7 @@ _ONE_BY_ONE = 3
 _MAX_ATTEMPTS = cases.MAX_TRIALS + 5
 
 
-@dataclass
-class TrialsNeeded:
+class TrialsNeeded(Struct):
     """The trials that a suite should have next, counting those that it has."""
 
     rounds: int

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
+
+from msgspec import Struct
 
 from ai_eval.trial.transcript import Passage, ShownRequest, Transcript
 from ai_eval.util.diffs import differences, shared_ends
@@ -21,8 +22,7 @@ _MODEL_ROLES = ("assistant", "model")
 _NOT_SHOWN = "  (they differ in something not shown, such as white space, a secret or a message's options)"
 
 
-@dataclass(frozen=True)
-class Hunk:
+class Hunk(Struct, frozen=True):
     """One difference between two requests."""
 
     key: Hashable

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ai_eval.core.findings import Finding, Metric, SliceResult, is_below
@@ -26,8 +27,7 @@ MIN_BROKEN = 2
 """One case never turns a slice red. That is what critical cases are for."""
 
 
-@dataclass(frozen=True)
-class Slice:
+class Slice(Struct, frozen=True):
     """A slice with its cases, which have the same input and expected value on both sides."""
 
     name: SliceName
@@ -63,8 +63,7 @@ def _group(records: list[CaseRecord], among: set[str]) -> Iterator[tuple[SliceNa
     return ((names[identity], case_ids) for identity, case_ids in members.items())
 
 
-@dataclass
-class SliceMean:
+class SliceMean(Struct):
     """One metric's mean within one slice."""
 
     slice: Slice

@@ -5,7 +5,8 @@ This only chooses how many trials are made. The verdict is always the plain mean
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ai_eval.core.findings import Metric, is_below
 from ai_eval.gate.evidence import Evidence
@@ -20,8 +21,7 @@ _CLEAR_MISS_STANDARD_ERRORS = 3
 _TRIALS_TO_TRUST_THE_SCATTER = 15
 
 
-@dataclass(frozen=True)
-class _LiveCase:
+class _LiveCase(Struct, frozen=True):
     """The grades on one metric of a case that a further round would run."""
 
     before: Sequence[float]

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ai_eval.core.findings import Change, is_below
 from ai_eval.core.results import SuiteResult
@@ -14,8 +15,7 @@ _FALSE_ALARMS_EACH_WAY = 0.05 / 2
 """A suite may show a false difference 5% of the time. Either variant may be the better, so each gets half."""
 
 
-@dataclass(frozen=True)
-class Contest:
+class Contest(Struct, frozen=True):
     """One metric of one variant against the first variant's, over the cases that both scored."""
 
     change: Change

@@ -1,7 +1,6 @@
 """Assesses a whole run: each of its suites, and from those its verdict."""
 
-from dataclasses import dataclass, field
-
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ai_eval.core.history import History
@@ -20,8 +19,7 @@ from ai_eval.gate.rules import settings_to_judge_by
 from ai_eval.gate.suite import SuiteAssessor
 
 
-@dataclass(frozen=True)
-class Assessment:
+class Assessment(Struct, frozen=True):
     """What the gate concludes from a run's trials."""
 
     run: Run

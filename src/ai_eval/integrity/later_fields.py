@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct, field, to_builtins
 from msgspec.structs import replace
 
 from ai_eval.core.fields import StoredField, fields_within, stored_fields
@@ -15,8 +14,7 @@ from ai_eval.core.privacy import public_value
 _Path = tuple[str | int, ...]
 
 
-@dataclass
-class LaterFields:
+class LaterFields(Struct):
     """The path and value of each later field that is set. Both lists are empty for a first-release run."""
 
     public: list[tuple[_Path, Any]] = field(default_factory=list)

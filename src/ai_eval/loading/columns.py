@@ -3,8 +3,9 @@
 import difflib
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from ai_eval.loading.document import parse_json
 from ai_eval.loading.tables import column_key
@@ -36,8 +37,7 @@ def is_misspelling(written: str, meant: str) -> bool:
     return difflib.SequenceMatcher(None, written_key, meant_key).ratio() >= 0.8
 
 
-@dataclass(frozen=True)
-class _Layout:
+class _Layout(Struct, frozen=True):
     """What each column is used for, in the records that have one set of columns."""
 
     parts: dict[str, str]

@@ -9,10 +9,12 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.jsonpath import KeyPath
@@ -22,8 +24,7 @@ MAX_FILE_BYTES = 100 * 1024**2
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
-@dataclass(frozen=True)
-class ParsedDocument:
+class ParsedDocument(Struct, frozen=True):
     """A parsed file."""
 
     value: Any

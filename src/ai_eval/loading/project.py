@@ -4,11 +4,11 @@ import fnmatch
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ai_eval.core.settings import Settings
@@ -31,8 +31,7 @@ _SETTING_VARIABLES: dict[str, tuple[KeyPath, Callable[[str], float]]] = {
 """The environment variables that override a setting, each with the setting's path and a parser."""
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Struct, frozen=True):
     """A folder of eval modules, with its settings."""
 
     root: Path

@@ -1,9 +1,10 @@
 """Reads a file of records, in any format that a dataset may have, as plain values with their lines."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from ai_eval.loading.document import format_suffix, parse_json, read_data, read_document
 from ai_eval.loading.tables import read_table, read_table_without_header
@@ -11,8 +12,7 @@ from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.jsonpath import KeyPath
 
 
-@dataclass(frozen=True)
-class Records:
+class Records(Struct, frozen=True):
     """The contents of a file of records."""
 
     value: Any

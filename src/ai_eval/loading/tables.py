@@ -5,8 +5,9 @@ import io
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
+
+from msgspec import Struct
 
 from ai_eval.patches.csv_limit import large_csv_fields
 from ai_eval.util.errors import EvalError, Problem
@@ -53,8 +54,7 @@ def _read_rows(
         raise EvalError(Problem(f"a cell that starts with a quote {cause}", shown, line, fix)) from None
 
 
-@dataclass(frozen=True)
-class _Header:
+class _Header(Struct, frozen=True):
     """A row that may be the header, as it reads with one separator."""
 
     separator: str
@@ -122,8 +122,7 @@ def _column_names(cells: list[str], shown: str, line: int) -> list[str]:
     return names
 
 
-@dataclass(frozen=True)
-class DataTable:
+class DataTable(Struct, frozen=True):
     """The rows under a header, each with its line and its cells by column name."""
 
     header_line: int

@@ -7,10 +7,10 @@ import math
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
+from msgspec import Struct, field
 
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.jsonpath import KeyPath
@@ -42,8 +42,7 @@ def unquoted(text: str, is_prose: bool = False) -> Any:
     return TypedFloat(text) if _FLOAT.fullmatch(text) and math.isfinite(float(text)) else text
 
 
-@dataclass
-class _Node:
+class _Node(Struct):
     """A value that is being built, with what is needed to place it and to enforce the limits."""
 
     value: Any

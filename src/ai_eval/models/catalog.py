@@ -3,8 +3,9 @@
 import json
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
 
 from ai_eval.core.settings import Endpoint
 from ai_eval.core.suite import Chat
@@ -22,8 +23,7 @@ if TYPE_CHECKING:
 OPENAI_URL = "https://api.openai.com/v1"
 
 
-@dataclass(frozen=True)
-class StoredEndpoints:
+class StoredEndpoints(Struct, frozen=True):
     """The endpoints in the database.
 
     `find` returns a name's URL and key. With `only`, no other endpoint or provider can be reached.
@@ -33,8 +33,7 @@ class StoredEndpoints:
     only: bool = False
 
 
-@dataclass
-class Models:
+class Models(Struct):
     """The models that one variant of a suite can reach. Judges fall back on `model` and `endpoint`."""
 
     endpoints: Mapping[str, Endpoint]

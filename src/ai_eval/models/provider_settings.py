@@ -1,16 +1,16 @@
 """Gives a model's `defaults` the names that its LangChain provider knows, and refuses those it lacks."""
 
 import warnings
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from ai_eval.util.errors import EvalError, Problem
 
 _SAMPLING = ("temperature", "top_p", "top_k")
 
 
-@dataclass(frozen=True)
-class _Provider:
+class _Provider(Struct, frozen=True):
     """How one provider's chat model differs from OpenAI's."""
 
     renamed: dict[str, str] = field(default_factory=dict)
@@ -48,8 +48,7 @@ _PROVIDERS = {
 }
 
 
-@dataclass
-class ProviderSettings:
+class ProviderSettings(Struct):
     """A model's settings, by where LangChain takes them."""
 
     for_building: dict[str, Any]

@@ -1,7 +1,8 @@
 """The interface of a chat model: it takes messages and options, and gives an answer."""
 
-from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+from msgspec import Struct, field
 
 from ai_eval.core.errors import TransientError
 from ai_eval.replies.reply import Ending, ModelReply
@@ -9,8 +10,7 @@ from ai_eval.replies.reply import Ending, ModelReply
 Messages = list[dict[str, Any]]
 
 
-@dataclass(frozen=True)
-class ChatAnswer:
+class ChatAnswer(Struct, frozen=True):
     """A chat model's reply, as a subject or a judge needs it."""
 
     text: str

@@ -3,7 +3,6 @@
 All the controls of a suite form one variant, with one case for each pair of a control and a case it covers.
 """
 
-import dataclasses
 from collections.abc import Callable, Mapping
 from itertools import chain
 from pathlib import Path
@@ -55,11 +54,11 @@ def plan_controls(
     if not plans:
         return None
     renumbered_cases = [
-        dataclasses.replace(case, record=replace(case.record, index=index))
+        replace(case, record=replace(case.record, index=index))
         for index, case in enumerate(chain.from_iterable(cases_by_control.values()))
     ]
     metrics: dict[str, Metric] = {metric.key: metric for plan in plans for metric in plan.metrics}
-    return dataclasses.replace(
+    return replace(
         plans[0],
         variant="controls",
         subject_digest=digest([plan.subject_digest for plan in plans] + [fingerprint(suite.controls)]),
@@ -107,7 +106,7 @@ def _control_cases(plan: PlannedSuite, name: str, control: Mapping[str, Any]) ->
             case=original.id,
             index=original.index,
         )
-        return dataclasses.replace(case, record=record, control=expectation)
+        return replace(case, record=record, control=expectation)
 
     return [control_case(case) for case in plan.cases]
 

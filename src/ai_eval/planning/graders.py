@@ -2,9 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ai_eval.core.suite import Case, Evaluator, EvaluatorLike
 from ai_eval.evaluators import function as user_function
@@ -25,8 +27,7 @@ _FILE_METHODS = ("command", "changes_nothing", "file_contains", "only_changed", 
 _FILE_ARGUMENTS = frozenset(("workdir", "diff", "changed_files"))
 
 
-@dataclass(frozen=True)
-class BoundEvaluator:
+class BoundEvaluator(Struct, frozen=True):
     """A grader, with the check that planning makes of each case that it will grade."""
 
     grader: Grader

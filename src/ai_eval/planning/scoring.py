@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from ai_eval.core.findings import Metric
 from ai_eval.core.suite import Case, EvaluatorLike, Suite

@@ -1,7 +1,8 @@
 """Narrows a plan to the cases that were asked for, or to one shard of them."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ai_eval.core.run import CaseOfSuite, Selection
 from ai_eval.trial.plan import PlannedCase, PlannedSuite

@@ -290,4 +290,4 @@ def _with_snapshot(case: PlannedCase, snapshots: Snapshots) -> PlannedCase:
     if record.id not in snapshots.approved:
         return case
     expected = digest([record.expected_digest, snapshots.approved[record.id]])
-    return dataclasses.replace(case, record=replace(record, expected_digest=expected))
+    return replace(case, record=replace(record, expected_digest=expected))

@@ -1,12 +1,13 @@
 """Amazon Bedrock: `converse`, and `invoke`, whose bodies are in the format of the model's maker."""
 
 import base64
-import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
+
+from msgspec.structs import replace
 
 from ai_eval.replies import anthropic, openai_chat
 from ai_eval.replies.loose import (
@@ -151,7 +152,7 @@ def _read_invoke_reply(body: Json) -> ModelReply | None:
             "outputTokens": body.get("generation_token_count"),
         }
         reply = build_reply(text, reason, tokens=_read_tokens(counts))
-    return dataclasses.replace(reply, tokens=reply.tokens or _read_tokens(body.get(_METRICS)))
+    return replace(reply, tokens=reply.tokens or _read_tokens(body.get(_METRICS)))
 
 
 def _join_invoke_events(events: list[Json]) -> tuple[Json, bool]:

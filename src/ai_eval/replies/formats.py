@@ -1,11 +1,12 @@
 """The table of wire formats. A model call is known by its path and its body, never by its host."""
 
-import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ai_eval.replies import anthropic, bedrock, gemini, ollama, openai_chat, openai_responses
 from ai_eval.replies.loose import Json, as_objects, as_text, parse_json
@@ -37,8 +38,7 @@ FORMATS: dict[str, WireFormat] = {
 _TOO_PLAIN_TO_GUESS = (bedrock.EMBED, bedrock.INVOKE, ollama.EMBED)
 
 
-@dataclass(frozen=True)
-class WireCall:
+class WireCall(Struct, frozen=True):
     """An HTTP request that is known to be a model call."""
 
     format: WireFormat
@@ -55,12 +55,10 @@ class WireCall:
         """Reads the reply's body, after any decompression. It may be whole, a stream, or a part of one."""
         reply = read_reply_bytes(self.format, content)
         if reply.tokens is None and headers:
-            reply = dataclasses.replace(reply, tokens=bedrock.tokens_in_headers(headers))
+            reply = replace(reply, tokens=bedrock.tokens_in_headers(headers))
         if reply.tool_requests and not self.format.has_tool_ids:
             earlier_count = sum(len(message.tool_requests) for message in self.read_request().messages)
-            reply = dataclasses.replace(
-                reply, tool_requests=number_requests(reply.tool_requests, earlier_count)
-            )
+            reply = replace(reply, tool_requests=number_requests(reply.tool_requests, earlier_count))
         return reply
 
 
@@ -107,7 +105,7 @@ def read_reply_json(wire_format: WireFormat, body: Any) -> ModelReply:
     """Reads a whole reply that has been parsed already."""
     reply = wire_format.read_reply(body) if isinstance(body, dict) else None
     if error := read_error(body):
-        return dataclasses.replace(reply or ModelReply(), ending=Ending.ERROR, error=error)
+        return replace(reply or ModelReply(), ending=Ending.ERROR, error=error)
     return reply or ModelReply(ending=Ending.UNREADABLE)
 
 
@@ -116,10 +114,10 @@ def _read_stream(wire_format: WireFormat, events: list[Json]) -> ModelReply:
     reply = read_reply_json(wire_format, body)
     suspects = [event for event in events if "error" in event or "error" in event.values()]
     if error := next(filter(None, map(read_error, suspects)), None):
-        return dataclasses.replace(reply, ending=Ending.ERROR, error=error)
+        return replace(reply, ending=Ending.ERROR, error=error)
     if reply.is_whole and not has_ended:
         is_empty = reply == ModelReply()
-        return dataclasses.replace(reply, ending=Ending.UNREADABLE if is_empty else Ending.BROKEN_OFF)
+        return replace(reply, ending=Ending.UNREADABLE if is_empty else Ending.BROKEN_OFF)
     return reply
 
 

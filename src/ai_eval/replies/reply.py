@@ -1,11 +1,12 @@
 """A model's reply in one plain form, and whether it is a failed answer."""
 
-import dataclasses
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ai_eval.replies.loose import as_object, as_text
 from ai_eval.replies.thinking import split_thinking
@@ -43,8 +44,7 @@ _ENDINGS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class ToolRequest:
+class ToolRequest(Struct, frozen=True):
     """A model's request that a tool be called. The tool's result comes back under the same `id`."""
 
     name: str
@@ -52,8 +52,7 @@ class ToolRequest:
     id: Any = None
 
 
-@dataclass(frozen=True, slots=True)
-class Tokens:
+class Tokens(Struct, frozen=True):
     """The tokens of one call, counted alike for every provider."""
 
     input: int = 0
@@ -65,8 +64,7 @@ class Tokens:
     reasoning: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class ProviderError:
+class ProviderError(Struct, frozen=True):
     """An error as a provider's body states it."""
 
     message: str
@@ -76,8 +74,7 @@ class ProviderError:
     """The HTTP status that the body names, if it names one."""
 
 
-@dataclass(frozen=True, slots=True)
-class ModelReply:
+class ModelReply(Struct, frozen=True):
     """What a model said in one call, and what the call used."""
 
     answer: str = ""
@@ -136,7 +133,7 @@ def build_reply(
 
 def with_other_choices(choices: Sequence[ModelReply], **fields: Any) -> ModelReply:
     """Returns the first choice as the reply, with the others and the fields that all of them share."""
-    return dataclasses.replace(choices[0], other_choices=tuple(choices[1:]), **fields)
+    return replace(choices[0], other_choices=tuple(choices[1:]), **fields)
 
 
 def read_error(body: Any) -> ProviderError | None:

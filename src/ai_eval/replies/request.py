@@ -1,18 +1,18 @@
 """A request to a model in one plain form, for showing it and for comparing two."""
 
-import dataclasses
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ai_eval.replies.loose import Json, as_object, as_text, without
 from ai_eval.replies.reply import ToolRequest
 
 
-@dataclass(frozen=True, slots=True)
-class RequestMessage:
+class RequestMessage(Struct, frozen=True):
     """One message of a request. Its role is `system`, `user`, `assistant` or `tool`, or a provider's own."""
 
     role: str
@@ -22,8 +22,7 @@ class RequestMessage:
     """For the role `tool`: the id of the tool request whose result this is."""
 
 
-@dataclass(frozen=True, slots=True)
-class ToolDefinition:
+class ToolDefinition(Struct, frozen=True):
     """A tool that a request offers to the model."""
 
     name: str
@@ -33,8 +32,7 @@ class ToolDefinition:
     """Whether the provider is asked to hold the model's arguments to the parameters."""
 
 
-@dataclass(frozen=True, slots=True)
-class ModelRequest:
+class ModelRequest(Struct, frozen=True):
     """What a model was asked. The texts to embed, or a bare prompt, are messages from the user."""
 
     model: str = ""
@@ -123,7 +121,7 @@ def schema_settings(prefix: str, wrapper: Any) -> Json:
 def number_requests(requests: Iterable[ToolRequest], earlier_count: int) -> tuple[ToolRequest, ...]:
     """Gives tool requests ids by their place in the conversation, for a format whose ids are optional."""
     return tuple(
-        dataclasses.replace(request, id=f"{request.name}#{number}")
+        replace(request, id=f"{request.name}#{number}")
         for number, request in enumerate(requests, earlier_count + 1)
     )
 
@@ -138,7 +136,7 @@ def with_numbered_requests(messages: Iterable[RequestMessage]) -> list[RequestMe
             numbered = number_requests(message.tool_requests, count)
             count += len(numbered)
             waiting = list(zip(message.tool_requests, numbered, strict=True))
-            message = dataclasses.replace(message, tool_requests=numbered)
+            message = replace(message, tool_requests=numbered)
         elif message.role == "tool" and waiting:
             places = (
                 place
@@ -146,6 +144,6 @@ def with_numbered_requests(messages: Iterable[RequestMessage]) -> list[RequestMe
                 if message.answers and message.answers in (request.id, request.name)
             )
             _, answered = waiting.pop(next(places, 0))
-            message = dataclasses.replace(message, answers=answered.id)
+            message = replace(message, answers=answered.id)
         numbered_messages.append(message)
     return numbered_messages

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ai_eval.replies.loose import Json
 from ai_eval.replies.reply import ModelReply
@@ -13,8 +14,7 @@ def _no_stream(events: list[Json]) -> tuple[Json, bool]:
     return {}, True
 
 
-@dataclass(frozen=True)
-class WireFormat:
+class WireFormat(Struct, frozen=True):
     """One way of calling a model over HTTP. None of its functions raises, whatever JSON it is given."""
 
     name: str

@@ -4,11 +4,12 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from ai_eval.core.privacy import as_private
 from ai_eval.core.run import Origin, Run
@@ -27,8 +28,7 @@ from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.git import Git
 
 
-@dataclass(frozen=True)
-class PreparedRun:
+class PreparedRun(Struct, frozen=True):
     """A run that is ready for its trials. No model has been called, and nothing has been stored."""
 
     run: Run

@@ -1,14 +1,14 @@
 """Keeps a resumed run resumable while its endpoint is down, which would else finish it with errors."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from ai_eval.engine.trial import SuiteRunner
 from ai_eval.runner.observer import FinishedTrial
 
 
-@dataclass
-class HeldErrors:
+class HeldErrors(Struct):
     """Holds a suite's errored trials back from `keep` until one of its trials shows that calls can work."""
 
     runners: Sequence[SuiteRunner]

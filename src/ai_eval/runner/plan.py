@@ -1,6 +1,5 @@
 """The plan of a run, the empty run that follows from it, and checks that an earlier run still fits it."""
 
-import dataclasses
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -105,7 +104,7 @@ def _digest_by_text(plan: RunPlan) -> str:
         text_digest = ""
         with suppress(OSError, ValueError):
             text_digest = digest((plan.root / (suite.module or "")).read_text("latin-1"))
-        suites.append(dataclasses.replace(suite, module_digest=text_digest))
+        suites.append(replace(suite, module_digest=text_digest))
     return plan_digest(suites)
 
 

@@ -1,8 +1,9 @@
 """Shows what a request would run. `--check` needs only this, and so loads neither the engine nor the gate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from ai_eval.planning.selection import shard_of
 from ai_eval.runner.request import RunRequest
@@ -10,8 +11,7 @@ from ai_eval.runner.session import Session, chosen_modules, ignore_warning
 from ai_eval.trial.plan import PlannedSuite
 
 
-@dataclass(frozen=True)
-class RunPreview:
+class RunPreview(Struct, frozen=True):
     """The modules that a request would load, and the suites that it would run."""
 
     modules: list[Path]

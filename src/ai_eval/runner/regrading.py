@@ -146,6 +146,4 @@ def _with_stored_outputs(suite: PlannedSuite, stored: SuiteResult, source_id: st
         if any((case_id, attempt) not in trials for attempt in range(1, stored.rounds_of(case_id) + 1)):
             raise EvalError(f"run {source_id} lacks a trial of the case '{case_id}' in '{stored.title}'")
     # With the source in the plan's digest, --resume can't finish a regrade by calling the subject.
-    return dataclasses.replace(
-        suite, cases=cases, stored=trials, repeats=stored.repeats, subject_digest=source_id
-    )
+    return replace(suite, cases=cases, stored=trials, repeats=stored.repeats, subject_digest=source_id)

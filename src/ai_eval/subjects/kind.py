@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 from ai_eval.models.catalog import Models
 from ai_eval.trial.plan import Subject
@@ -16,8 +17,7 @@ Spec = TypeVar("Spec")
 """What a suite gives as its subject: a function, a Runnable, or a subclass of `SubjectSpec`."""
 
 
-@dataclass(frozen=True)
-class SubjectResources:
+class SubjectResources(Struct, frozen=True):
     """What the subject of one variant may be built from."""
 
     params: Mapping[str, Any]

@@ -3,8 +3,10 @@
 import ast
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
+
+from msgspec import Struct
 
 from ai_eval.core.errors import CallError
 from ai_eval.core.suite import Chat
@@ -88,8 +90,7 @@ def _content_of(turn: Any) -> Any:
     raise EvalError(Problem(f"a turn is no message from the user: {quote_briefly(turn)}", fix=fix))
 
 
-@dataclass(frozen=True)
-class SimulatedUser:
+class SimulatedUser(Struct, frozen=True):
     """A model that plays the user whom a case's input describes."""
 
     chat: Chat

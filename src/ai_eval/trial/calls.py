@@ -16,8 +16,9 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from ai_eval.core.errors import FailedAnswerError, TransientError
 from ai_eval.core.failures import FILTERED
@@ -39,8 +40,7 @@ _running_call: ContextVar[ModelCallSpan | None] = ContextVar("ai_eval_running_ca
 _lock = threading.RLock()
 
 
-@dataclass(frozen=True)
-class Codec:
+class Codec(Struct, frozen=True):
     """How to read and store what a client's calls return. For a stream, that is the list of its chunks."""
 
     encode: Callable[[Any], Any]

@@ -2,8 +2,9 @@
 
 import re
 import uuid
-from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+from msgspec import Struct, field
 
 from ai_eval.core.conversation import Turn, messages_of
 from ai_eval.util.values import safe_copy
@@ -23,8 +24,7 @@ def without_thread_ids(text: str) -> str:
     return _THREAD_ID.sub("<thread_id>", text)
 
 
-@dataclass
-class Conversation:
+class Conversation(Struct):
     """One try at holding a case's conversation. A retry starts a new one."""
 
     turns: list[Turn] = field(default_factory=list)

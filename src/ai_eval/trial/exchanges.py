@@ -5,8 +5,9 @@ These functions only observe, and do nothing outside a trial.
 
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from ai_eval.core.failures import Failure, Remedy, failure_of_response
 from ai_eval.trial.client_errors import endpoint_of, failure_of_error

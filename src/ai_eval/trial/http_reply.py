@@ -20,11 +20,11 @@ import struct
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from ai_eval.util.values import MAX_DEPTH, strings_in, valid_text
 
@@ -39,8 +39,7 @@ _AWS_LENGTHS = struct.Struct(">II")
 _AWS_CHECKSUM = struct.Struct(">I")
 
 
-@dataclass(frozen=True)
-class HttpReply:
+class HttpReply(Struct, frozen=True):
     """A response whose body is not compressed. The names of its headers are in lower case."""
 
     headers: Mapping[str, str]

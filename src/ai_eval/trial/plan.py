@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from msgspec import Struct
+
 from ai_eval.core.findings import Metric
 from ai_eval.core.results import CaseRecord
 from ai_eval.core.rules import SuiteRules
@@ -35,8 +37,7 @@ class EvaluatorContext:
         return text_of(self.output)
 
 
-@dataclass(frozen=True, slots=True)
-class Grader:
+class Grader(Struct, frozen=True):
     """An evaluator, bound to its options.
 
     A `bare` one is a plain function that chooses the keys of its own grades. Its `key` is only its name.
@@ -63,8 +64,7 @@ class Grader:
     """Returns a digest of the file that a case's `expected` names, if it grades against that file."""
 
 
-@dataclass(frozen=True, slots=True)
-class Control:
+class Control(Struct, frozen=True):
     """An output that is known to be good or bad, which tests the evaluators.
 
     It is so on all `metrics`, if it names any. `case` and `index` are those of the case that it answers.
@@ -77,8 +77,7 @@ class Control:
     index: int
 
 
-@dataclass(frozen=True, slots=True)
-class PlannedCase:
+class PlannedCase(Struct, frozen=True):
     """A case with its stored record, its params and the graders of its `scoring` list."""
 
     case: Case[Any, Any]
@@ -105,8 +104,7 @@ def fields_of(case: Case[Any, Any]) -> dict[str, Any]:
     return {**(case.metadata or {}), **(case.input if isinstance(case.input, Mapping) else {})}
 
 
-@dataclass(frozen=True, slots=True)
-class OnOurLoop:
+class OnOurLoop(Struct, frozen=True):
     """Marks a coroutine that must run on our own event loop.
 
     It hands sync code to its loop's threads, and the loop of whoever awaits `arun` has too few.
@@ -144,8 +142,7 @@ class StartingFiles(Protocol):
         """A digest of the files."""
 
 
-@dataclass(frozen=True, eq=False)
-class PlannedSuite:
+class PlannedSuite(Struct, frozen=True, eq=False):
     """One variant of a suite."""
 
     name: str

@@ -4,8 +4,9 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from ai_eval.core.trial import Reply
 from ai_eval.util.values import digest, to_json
@@ -42,8 +43,7 @@ def request_digest(request: Request, volatile: Sequence[re.Pattern[str]] = ()) -
     return hashlib.sha256(json.dumps(request).encode()).hexdigest()[:12]
 
 
-@dataclass
-class Recordings:
+class Recordings(Struct):
     """One suite's earlier replies, and what to do with a request that they lack."""
 
     explain_miss: Callable[[Request, str, int], str] | None = None

@@ -1,8 +1,9 @@
 """A subject's steps: how they are derived where it reported none, and which one was graded best."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from ai_eval.core.findings import is_below
 from ai_eval.core.trial import Grade, Step, Trial
@@ -75,8 +76,7 @@ def _events_in_output(output: Any) -> list[ModelReply | _ToolResult]:
     return events
 
 
-@dataclass(frozen=True)
-class Peak:
+class Peak(Struct, frozen=True):
     """The first of a trial's best steps on one metric. `step` counts from 1; None is the final output."""
 
     final: float

@@ -1,12 +1,11 @@
 """How the HTTP requests of one try went."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from ai_eval.core.failures import Failure, Remedy
 
 
-@dataclass(slots=True)
-class Traffic:
+class Traffic(Struct):
     """What a try learnt about the endpoints that it called."""
 
     answered: set[str] = field(default_factory=set)

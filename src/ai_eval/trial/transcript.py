@@ -1,6 +1,5 @@
 """The requests of one trial's subject, in the one plain form that is stored, shown and compared."""
 
-import dataclasses
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -124,7 +123,7 @@ def _plain_form(request: Request) -> ModelRequest:
         if call.model and not call.body.get("model"):  # Another model is to show as one change, not two.
             url = url.replace(f"/models/{call.model}:", "/models/{model}:")
         route = {"url": url} | {f"header {name}": value for name, _, value in headers}
-        return dataclasses.replace(plain, settings=plain.settings | route)
+        return replace(plain, settings=plain.settings | route)
     messages = request.get("messages")
     if isinstance(messages, list) and all(isinstance(item, dict) and "role" in item for item in messages):
         return FORMATS["openai-chat"].read_request(request)

@@ -7,7 +7,9 @@ subject that is running at the time is a "suspect": the call may have been made 
 
 import threading
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+from msgspec import Struct, field
 
 from ai_eval.core.unseen import Escape
 from ai_eval.trial.spans import Span, Try
@@ -24,8 +26,7 @@ class EscapeSpan(Span):
     where: Escape
 
 
-@dataclass(eq=False)
-class _SubjectCall:
+class _SubjectCall(Struct, eq=False):
     """One try at a subject that is the project's own code."""
 
     trial: TrialState

@@ -8,9 +8,10 @@ import hashlib
 import json
 import re
 import zlib
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, islice
+
+from msgspec import Struct
 
 from ai_eval.core.trial import VolatileText
 from ai_eval.trial.recordings import Request
@@ -41,8 +42,7 @@ UNKNOWN_TEXT = VolatileText("")
 """Stands for text that is known to vary, but fits none of the patterns."""
 
 
-@dataclass(frozen=True)
-class Outline:
+class Outline(Struct, frozen=True):
     """A request's dates, times and ids, and the digests of them and of the rest."""
 
     texts: list[VolatileText]

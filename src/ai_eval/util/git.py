@@ -2,16 +2,16 @@
 
 import subprocess
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 
 class GitError(Exception):
     """Git ran and failed. The message is git's own reason."""
 
 
-@dataclass(frozen=True)
-class Git:
+class Git(Struct, frozen=True):
     """Runs git in one folder. By default, that is the process's own folder and environment."""
 
     folder: Path | None = None

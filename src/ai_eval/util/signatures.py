@@ -2,9 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
 from inspect import Parameter
 from typing import Any
+
+from msgspec import Struct
 
 from ai_eval.util.errors import EvalError, Problem, choose_from
 
@@ -15,8 +16,7 @@ def name_of(function: Any) -> str:
     return str(getattr(function, "__name__", None) or type(function).__name__).strip("<>")
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(Struct, frozen=True):
     """A function with the names of its parameters."""
 
     function: Callable[..., Any]
