@@ -206,6 +206,18 @@ def test_a_prompt_without_vars_is_sent_as_it_is(convert, project, server):
     assert sorted(request["messages"][0]["content"] for request in server.requests) == ["yes", "yes!"]
 
 
+def test_without_prompts_the_var_named_prompt_is_sent(convert):
+    printed = convert(prompts=None, tests=[{"vars": {"prompt": "Hi"}, "assert": [YES]}])
+    assert "there are no `prompts`" in printed
+    assert (written()["prompt"], written()["cases"][0]["input"]) == ("{{prompt}}", {"prompt": "Hi"})
+
+
+def test_only_the_command_line_options_that_change_the_run_are_listed(convert):
+    printed = convert(commandLineOptions={"cache": False, "share": True, "grader": "openai:j"})
+    (line,) = [line for line in printed.split("\n") if line.startswith("not translated")]
+    assert "`commandLineOptions.grader`" in line
+
+
 def test_no_key_is_written_or_shown(convert, monkeypatch):
     monkeypatch.setenv("OTHER_TOKEN", "hush-from-the-environment")
     config = {
@@ -238,6 +250,8 @@ def test_no_file_is_overwritten(convert, project):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
+        ({"prompts": None, "tests": None}, "it has no `prompts` and no `tests`"),
+        ({"tests": None, "redteam": {"plugins": ["pii"]}}, "generates and grades those of a `redteam`"),
         ({"tests": "file://absent.csv"}, "there is no file 'absent.csv'"),
         ({"tests": [{"assert": [{"type": "python", "value": "x"}]}]}, "no test could be translated"),
         ({"tests": [{"vars": {name: list("0123456789") for name in "abcdefghi"}}]}, "limit of 100,000 cases"),

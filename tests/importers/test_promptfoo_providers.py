@@ -144,6 +144,12 @@ def test_an_option_that_is_not_carried_over_is_listed(convert, spec, key):
     assert key not in written().get("defaults", {})
 
 
+def test_another_version_of_azures_api_is_told(convert):
+    printed = convert(provider("azure:chat:mine", apiHost="h.example", apiVersion="2024-02-15-preview"))
+    assert "mine is called through Azure's v1 API, no longer through 2024-02-15-preview" in printed
+    assert "not translated" not in printed
+
+
 SIMILAR = {"type": "similar", "value": "a"}
 
 
@@ -237,3 +243,73 @@ def test_an_edit_of_a_python_provider_is_a_change_of_the_subject(convert, projec
     after = project.run()
     assert (before.code, after.code) == (0, 1)
     assert before.suite["subject_digest"] != after.suite["subject_digest"]
+
+
+def endpoint(**changes):
+    config = {"url": "http://127.0.0.1:1/ask", "method": "POST", "body": {"question": "{{prompt}}"}}
+    return provider("http", **config | changes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("write_body", [dict, json.dumps], ids=["mapping", "text"])
+def test_an_http_provider_sends_its_request_and_its_answer_is_graded(convert, project, server, write_body):
+    server.answer = lambda request: request["messages"][0]["content"]
+    message = {"role": "user", "content": "{{ prompt }} {text}"}
+    spec = endpoint(
+        url="{{ env.APP_URL }}/chat/completions",
+        headers={"Content-Type": "application/json", "Authorization": "Bearer {{env.APP_KEY}}"},
+        body=write_body({"model": "m", "messages": [message], "user": "{{ who.age }}", "seed": 1}),
+        transformResponse="json.choices[0].message.content",
+    )
+    tests = [{"vars": {"text": ['"yes"', "no"], "who": {"age": 3}, "prompt": "unused"}, "assert": [YES]}]
+    assert "not translated" not in convert(spec, tests=tests)
+
+    result = project.run(env={"APP_URL": server.url, "APP_KEY": "stand-in"})
+    graded = [(trial["output"], trial["scores"][0]["grade"]) for trial in result.suite["trials"]]
+    assert (result.code, graded) == (1, [('Say: "yes" {text}', 1), ("Say: no {text}", 0)])
+    assert [(request["user"], request["seed"]) for request in server.requests] == [("3", 1)] * 2
+    assert server.headers[0]["Authorization"] == "Bearer stand-in"
+
+
+def test_each_prompt_of_an_http_provider_gets_a_module(convert):
+    chat = '[{"role": "user", "content": "{{text}}"}]'
+    printed = convert(endpoint(), prompts=["A {{text}}", "B {{text}}", chat])
+    modules = [read_yaml(path.read_text(), "")[0] for path in sorted(Path().glob("*.eval.yaml"))]
+    assert [module["http"]["body"]["question"] for module in modules] == ["A {{text}}", "B {{text}}"]
+    assert "the prompt prompt-3 for http: it is a list of messages" in printed
+
+
+def test_a_header_that_may_be_a_key_moves_to_the_environment(convert):
+    printed = convert(endpoint(headers={"X-Own": "hush", "Accept": "application/json"}))
+    assert written()["http"]["headers"] == {"X-Own": "${HEADER_X_OWN}", "Accept": "application/json"}
+    assert "Set HEADER_X_OWN" in printed
+    assert "hush" not in printed + Path("promptfoo.eval.yaml").read_text()
+
+
+def test_json_that_promptfoo_would_unpack_into_the_body_is_listed(convert):
+    tests = [{"vars": {"text": '{"a": 1}'}, "assert": [YES]}]
+    assert "promptfoo unpacks it" in convert(endpoint(), prompts=["{{text}}"], tests=tests)
+
+
+@pytest.mark.parametrize(
+    ("changes", "why"),
+    [
+        ({"method": "GET"}, "only a POST"),
+        ({"auth": {"type": "bearer", "token": "hush"}}, "its `auth`"),
+        ({"url": "http://127.0.0.1:1/?key=hush"}, "may hold a key"),
+        ({"url": "http://127.0.0.1:1/{{text}}"}, "its URL has another placeholder"),
+        ({"url": "http://127.0.0.1:1/{text}"}, "its URL is not written out"),
+        ({"headers": {"X-Own": "${HOME}"}}, "its header X-Own has another placeholder"),
+        ({"body": '{"question": "{{prompt}}"}'}, "not sent as JSON"),
+        ({"body": '{"n": {{n}}}', "headers": {"content-type": "application/json"}}, "not a JSON object"),
+        ({"body": {"question": "{{ prompt | upper }}"}}, "more Nunjucks"),
+        ({"body": {"question": "file://question.txt"}}, "names a file"),
+        ({"transformResponse": "json.answer || json.text"}, "more code than a path"),
+        ({"transformResponse": "json.answers.length"}, "more code than a path"),
+    ],
+)
+def test_an_http_provider_whose_request_or_output_would_differ_is_left_out(convert, changes, why):
+    printed = convert("openai:m", endpoint(**changes))
+    assert why in printed
+    assert "hush" not in printed
+    assert written()["model"] == "m"

@@ -13,9 +13,10 @@ from ai_eval.importers.promptfoo.prompts import (
     read_prompts,
     translate_template,
 )
-from ai_eval.importers.promptfoo.providers import Provider, read_providers
+from ai_eval.importers.promptfoo.providers import AnyProvider, Provider, read_providers
 from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, as_list
 from ai_eval.importers.promptfoo.scripts import ScriptProvider
+from ai_eval.importers.promptfoo.servers import ServerProvider, http_subjects
 from ai_eval.importers.promptfoo.tests import read_tests
 from ai_eval.importers.writing import ImportResult, UniqueNames
 from ai_eval.loading.schema import validate
@@ -25,15 +26,18 @@ from ai_eval.util.values import digest
 
 SUFFIX = ".eval.yaml"
 _TRANSLATED_KEYS = (
-    "description prompts providers targets tests scenarios defaultTest env evaluateOptions"
+    "description prompts providers targets tests scenarios defaultTest env evaluateOptions commandLineOptions"
 ).split()
 # These keys don't affect whether a test passes, so they are dropped without a remark.
 _IGNORED_KEYS = (
     "$schema outputPath sharing tags metadata writeLatestResults assertionTemplates definitions"
 ).split()
 _KNOWN_EVALUATE_OPTIONS = "repeat timeoutMs maxConcurrency showProgressBar cache delay".split()
+_IGNORED_COMMAND_LINE_OPTIONS = (
+    "cache delay maxConcurrency output progressBar share table tableCellMaxLength tags verbose write"
+).split()
 _EMPTY_VARIABLE = "__no_vars"
-_JUDGE_OF_SCRIPTS = "openai:gpt-4.1"
+_DEFAULT_JUDGE = "openai:gpt-4.1"
 
 
 def import_promptfoo(path: Path, target: Path, instead: Provider | None = None) -> ImportResult:
@@ -43,25 +47,30 @@ def import_promptfoo(path: Path, target: Path, instead: Provider | None = None) 
     """
     reader = ConfigReader(path)
     reader.leave_out_unknown_keys(reader.config, (*_TRANSLATED_KEYS, *_IGNORED_KEYS))
-    providers: list[Provider | ScriptProvider] = [instead] if instead else read_providers(reader)
+    flags = reader.config.mapping("commandLineOptions")
+    reader.leave_out_unknown_keys(flags, _IGNORED_COMMAND_LINE_OPTIONS, "commandLineOptions")
+    providers: list[AnyProvider] = [instead] if instead else read_providers(reader)
     scripts = [provider for provider in providers if isinstance(provider, ScriptProvider)]
-    if scripts:
-        reader.default_judge = _JUDGE_OF_SCRIPTS
+    servers = [provider for provider in providers if isinstance(provider, ServerProvider)]
+    if scripts or servers:
+        reader.default_judge = _DEFAULT_JUDGE
     prompts = read_prompts(reader)
-    tests = read_tests(reader, _variables_of(prompts))
+    tests = read_tests(reader, _variables_of([*prompts, *servers]))
     prompts = [_ensure_placeholder(_add_affixes(prompt, tests, reader)) for prompt in prompts]
-    cases = translate_tests(tests, _variables_of(prompts), reader)
+    cases = translate_tests(tests, _variables_of([*prompts, *servers]), reader)
     if not providers:
         raise _nothing_translated("provider", path, reader, fix="Name a model to use with --model.")
     if not prompts:
         raise _nothing_translated("prompt", path, reader)
     if not cases:
         raise _nothing_translated("test", path, reader)
-    if len(scripts) < len(providers):
+    if any(isinstance(provider, Provider) for provider in providers):
         _report_chats_in_variables(prompts, cases, reader)
     if any(script.file for script in scripts):
-        _report_variables_made_text(prompts, tests, reader)
+        _report_variables_made_text(_variables_of([*prompts, *servers]), tests, reader)
     files = _build_files(target, providers, prompts, cases, reader)
+    if not files:
+        raise _nothing_translated("prompt", path, reader)
     return ImportResult(
         files=files,
         cases=len(cases),
@@ -71,9 +80,9 @@ def import_promptfoo(path: Path, target: Path, instead: Provider | None = None) 
     )
 
 
-def _variables_of(prompts: list[Prompt]) -> list[str]:
-    """Returns each variable of the prompts once, in the order of first use."""
-    return list(dict.fromkeys(name for prompt in prompts for name in prompt.variables))
+def _variables_of(users: list[Prompt | ServerProvider]) -> list[str]:
+    """Returns each variable of the prompts and requests once, in the order of first use."""
+    return list(dict.fromkeys(name for user in users for name in user.variables))
 
 
 def _nothing_translated(what: str, path: Path, reader: ConfigReader, fix: str | None = None) -> EvalError:
@@ -122,9 +131,9 @@ def _report_chats_in_variables(
             reader.leave_out(what, why, Place(reader.config.place.file))
 
 
-def _report_variables_made_text(prompts: list[Prompt], tests: list[ConfigNode], reader: ConfigReader) -> None:
+def _report_variables_made_text(variables: list[str], tests: list[ConfigNode], reader: ConfigReader) -> None:
     """Reports each var that a Python provider gets as text, since a case holds it as the prompt shows it."""
-    for name in _variables_of(prompts):
+    for name in variables:
         for test in tests:
             value = test["vars"].get(name, "")
             if not all(isinstance(item, str) for item in as_list(value)):
@@ -136,7 +145,7 @@ def _report_variables_made_text(prompts: list[Prompt], tests: list[ConfigNode], 
 
 def _build_files(
     target: Path,
-    providers: list[Provider | ScriptProvider],
+    providers: list[AnyProvider],
     prompts: list[Prompt],
     cases: list[Any],
     reader: ConfigReader,
@@ -151,14 +160,19 @@ def _build_files(
         if isinstance(provider, Provider):
             groups.setdefault(digest([provider.endpoint, provider.defaults]), []).append(provider)
     scripts = [provider for provider in providers if isinstance(provider, ScriptProvider)]
+    servers = [provider for provider in providers if isinstance(provider, ServerProvider)]
+    requests = list(http_subjects(servers, prompts, cases, reader))
+    if not groups and not scripts and not requests:
+        return {}
     stem = target.name.removesuffix(SUFFIX)
-    has_one_module = len(groups) + len(scripts) == 1
+    has_one_module = len(groups) + len(scripts) + len(requests) == 1
     names = UniqueNames()
 
     def module_name(title: str) -> str:
         return stem if has_one_module else f"{stem}-{names.from_text(title, default='model')}"
 
     subjects = {module_name(group[0].model): _chat_subject(group, prompts) for group in groups.values()}
+    subjects |= {module_name(title): subject for title, subject in requests}
     tasks = {}
     for script in scripts:
         name = module_name(script.name)

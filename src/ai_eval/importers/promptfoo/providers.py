@@ -8,6 +8,7 @@ from ai_eval.core.suite import Place
 from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untranslatable, as_list
 from ai_eval.importers.promptfoo.request_options import request_defaults
 from ai_eval.importers.promptfoo.scripts import ScriptProvider, is_script, translate_script
+from ai_eval.importers.promptfoo.servers import ServerProvider, translate_server
 from ai_eval.importers.promptfoo.vendors import VENDORS, ProviderId, Purpose
 from ai_eval.util.values import quote_briefly
 
@@ -26,7 +27,10 @@ class Provider:
     defaults: dict[str, Any] = field(default_factory=dict)
 
 
-def read_providers(reader: ConfigReader) -> list[Provider | ScriptProvider]:
+AnyProvider = Provider | ScriptProvider | ServerProvider
+
+
+def read_providers(reader: ConfigReader) -> list[AnyProvider]:
     """Returns the config's distinct providers, except those that can't be translated."""
     config = reader.config
     providers = []
@@ -43,12 +47,15 @@ def read_providers(reader: ConfigReader) -> list[Provider | ScriptProvider]:
     return providers
 
 
-def _translate_subject(spec: Any, place: Place, reader: ConfigReader) -> Provider | ScriptProvider:
+def _translate_subject(spec: Any, place: Place, reader: ConfigReader) -> AnyProvider:
     provider_id, options = _id_and_options(spec, place)
     _refuse_transform(options)
     if script := translate_script(provider_id, options, reader):
         reader.leave_out_unknown_keys(options, _KNOWN_KEYS, provider_id)
         return script
+    if server := translate_server(provider_id, options, reader):
+        reader.leave_out_unknown_keys(options, _KNOWN_KEYS, "http")
+        return server
     return translate_provider(spec, "text", place, reader)
 
 
@@ -105,6 +112,10 @@ def translate_provider(spec: Any, purpose: Purpose, place: Place, reader: Config
     if uses_langchain and purpose == "embedding":
         raise Untranslatable("embeddings need an OpenAI-compatible endpoint here")
     handled_keys = [*_CONNECTION_KEYS, *(["region"] if provider.vendor == "bedrock" else [])]
+    if provider.vendor.startswith("azure") and (version := config.get("apiVersion")):
+        handled_keys.append("apiVersion")
+        called = "Azure's v1 API" if endpoint else "the version that OPENAI_API_VERSION names"
+        reader.note(f"{provider.model} is called through {called}, no longer through {version}", place)
     defaults = {}
     if purpose == "text":
         defaults = request_defaults(provider_id, provider, config, handled_keys, reader)

@@ -19,6 +19,7 @@ FILE = "file://"
 DATA_SUFFIXES = (".yaml", ".yml", ".json")
 MAX_REFERENCES = 1_000_000
 """The most values that the `$ref`s of one import may expand to."""
+_DEFAULT_PROMPT = "{{prompt}}"
 _CODE_FILE = re.compile(r"\.([cm]?[jt]s|py|rb|sh|go)(:[\w.]+)?$")
 
 
@@ -72,9 +73,10 @@ class ConfigReader:
         if path.suffix.lower() not in DATA_SUFFIXES:
             raise EvalError(Problem("only a YAML or JSON config can be imported", str(path)))
         config = self.read_data(path)
-        if not isinstance(config, ConfigNode) or "prompts" not in config:
-            raise EvalError(Problem("it is not a promptfoo config: it has no `prompts`", str(path)))
-        self.config = config
+        self.config = _checked_config(config, path)
+        if not self.config.get("prompts"):
+            self.config["prompts"] = _DEFAULT_PROMPT
+            self.note(f"there are no `prompts`, so the prompt is {_DEFAULT_PROMPT}", Place(str(path)))
 
     def masker(self) -> Masker:
         """Returns a masker for the secrets that have been read so far."""
@@ -164,6 +166,18 @@ class ConfigReader:
             return ConfigNode(items, Place(str(path), line_of(keys)))
 
         return convert(root, keys=(), depth=0, inside_ref=False)
+
+
+def _checked_config(config: Any, path: Path) -> ConfigNode:
+    """Returns the data of the file, or raises `EvalError` if it is not the config of an eval."""
+    if isinstance(config, ConfigNode):
+        has_tests = config.get("tests") or config.get("scenarios")
+        if config.get("redteam") and not has_tests:
+            message = "it has no tests to import, since promptfoo generates and grades those of a `redteam`"
+            raise EvalError(Problem(message, str(path), fix="List the attacks to keep under `tests`."))
+        if has_tests or config.get("prompts"):
+            return config
+    raise EvalError(Problem("it is not a promptfoo config: it has no `prompts` and no `tests`", str(path)))
 
 
 def _is_secret_key(keys: KeyPath) -> bool:
