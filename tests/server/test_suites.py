@@ -106,6 +106,15 @@ def test_a_variable_in_a_suite_stays_text(stocked, server):
     assert sys.path == path
 
 
+def test_a_suite_may_use_what_only_reads_an_output(dashboard):
+    evaluators = [
+        {"method": "classify", "extract": "is (.*)", "extract_value": ".+"},
+        {"method": "json_match", "value": [1, 2], "ignore_order": True},
+    ]
+    dashboard.store({**GEOGRAPHY, "evaluators": evaluators})
+    assert len(dashboard.get("/suites")) == 1
+
+
 def test_a_problem_has_its_line_and_loses_no_stored_suite(dashboard):
     dashboard.post("/suites", text=YAML)
     for text, line, fix in [(YAML + "treshold: 0.9", 5, "'threshold'"), (YAML + "threshold: 80", 5, "0.8")]:

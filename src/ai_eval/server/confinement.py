@@ -34,7 +34,7 @@ _WHAT_A_SUITE_MAY_HAVE = (
 _METHODS = (
     "exact_match string_exact_match string_fuzzy_match contains contains_all contains_any regex json_match "
     "object_exact_match object_fuzzy_match is_json json_schema number similarity max_latency max_tokens "
-    "max_cost llm-judge tool_calls"
+    "max_cost llm-judge tool_calls classify"
 ).split()
 
 
@@ -121,6 +121,7 @@ _PARAMS = {**_MODEL, **_REQUEST, "prompt": _anything}
 _EVALUATOR = {
     **_free_keys("key threshold weight gate negate value ignore_case path fenced tolerance min seconds"),
     **_free_keys("tokens dollars rubric prompt continuous judge_empty mode args"),
+    **_free_keys("extract extract_value ignore_order"),
     **_MODEL,
     "method": _method,
     "schema": _schema,
