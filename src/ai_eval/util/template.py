@@ -10,15 +10,27 @@ VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _PLACEHOLDER = re.compile(r"\{\{ ?(\w[\w .-]{0,80}?) ?\}\}|\{(\w[\w .-]{0,80})\}")
 
 
+def texts_in(template: Any) -> list[str]:
+    """Returns every string in a value, at any depth, apart from the keys of mappings."""
+    found: list[str] = []
+    map_texts(template, found.append)
+    return found
+
+
+def map_texts(template: Any, change: Callable[[str], Any]) -> Any:
+    """Returns a copy of the value in which `change` has been applied to every string but the keys."""
+    if isinstance(template, str):
+        return change(template)
+    if isinstance(template, Mapping):
+        return {key: map_texts(item, change) for key, item in template.items()}
+    if isinstance(template, list | tuple):
+        return [map_texts(item, change) for item in template]
+    return template
+
+
 def placeholders(template: Any) -> set[str]:
     """Returns the names of the placeholders in a string, or in every string of a list or mapping."""
-    if isinstance(template, str):
-        return {double or single for double, single in _PLACEHOLDER.findall(template)}
-    if isinstance(template, Mapping):
-        return placeholders(list(template.values()))
-    if isinstance(template, list | tuple):
-        return {name for item in template for name in placeholders(item)}
-    return set()
+    return {double or single for text in texts_in(template) for double, single in _PLACEHOLDER.findall(text)}
 
 
 def fill(template: Any, values: Mapping[str, Any], show: Callable[[Any], str] = text_of) -> Any:
@@ -28,23 +40,16 @@ def fill(template: Any, values: Mapping[str, Any], show: Callable[[Any], str] = 
         name = match[1] or match[2]
         return show(values[name]) if name in values else match[0]
 
-    if isinstance(template, str):
-        return _PLACEHOLDER.sub(replacement, template)
-    if isinstance(template, Mapping):
-        return {key: fill(item, values, show) for key, item in template.items()}
-    if isinstance(template, list | tuple):
-        return [fill(item, values, show) for item in template]
-    return template
+    return map_texts(template, lambda text: _PLACEHOLDER.sub(replacement, text))
 
 
 def fill_json(template: Any, values: Mapping[str, Any]) -> Any:
     """Works like `fill`, but a string that is just one placeholder becomes the value, of whatever type."""
-    if isinstance(template, Mapping):
-        return {key: fill_json(item, values) for key, item in template.items()}
-    if isinstance(template, list | tuple):
-        return [fill_json(item, values) for item in template]
-    if isinstance(template, str) and (match := _PLACEHOLDER.fullmatch(template)):
-        name = match[1] or match[2]
-        if name in values:
+
+    def fill_text(text: str) -> Any:
+        match = _PLACEHOLDER.fullmatch(text)
+        if match and (name := match[1] or match[2]) in values:
             return values[name]
-    return fill(template, values)
+        return fill(text, values)
+
+    return map_texts(template, fill_text)

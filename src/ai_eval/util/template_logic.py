@@ -1,11 +1,12 @@
 """Refuses a prompt that was written for Jinja or its like, since we fill placeholders and nothing more."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.template import texts_in
 
 _STATEMENT = re.compile(r"(?:\{%[-+]?\s{0,9}|\{\{#)(if|elif|for|set|unless|each)\b([^{}]{0,200})\}\}?")
 _EXPRESSION = re.compile(r"\{\{\s{0,9}(\w+)(?:\s{0,9}\||\.\w|\[)[^{}]{0,200}\}\}")
@@ -27,7 +28,7 @@ def refuse_template_logic(template: Any, values: Collection[str]) -> None:
 
     A prompt may still talk about such tags, or show them as code.
     """
-    for text in _texts_in(template):
+    for text in texts_in(template):
         for tag in _tags_in(text):
             is_a_placeholder = tag.text.strip("{ }") in values
             if not is_a_placeholder and (tag.is_surely_logic or any(name in values for name in tag.names)):
@@ -38,16 +39,6 @@ def refuse_template_logic(template: Any, values: Collection[str]) -> None:
                 raise EvalError(
                     Problem(f"the prompt has {tag.text}, which would be sent as written", fix=fix)
                 )
-
-
-def _texts_in(template: Any) -> Iterator[str]:
-    if isinstance(template, str):
-        yield template
-    elif isinstance(template, Mapping):
-        yield from _texts_in(list(template.values()))
-    elif isinstance(template, list | tuple):
-        for item in template:
-            yield from _texts_in(item)
 
 
 @lru_cache(maxsize=64)

@@ -15,11 +15,12 @@ from ai_eval.importers.promptfoo.reader import (
     Untranslatable,
     as_list,
 )
-from ai_eval.importers.promptfoo.templates import VARIABLE, map_texts, texts_in, variables_in
+from ai_eval.importers.promptfoo.templates import VARIABLE, variables_in
 from ai_eval.importers.writing import UniqueNames
 from ai_eval.loading.document import parse_json
 from ai_eval.loading.yaml import read_yaml
 from ai_eval.util.errors import EvalError
+from ai_eval.util.template import map_texts, texts_in
 from ai_eval.util.values import quote_briefly
 
 BRACE = "opening_brace"

@@ -6,9 +6,8 @@ from typing import Any
 
 from ai_eval.core.suite import Place
 from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untranslatable
-from ai_eval.importers.promptfoo.templates import map_texts, texts_in
 from ai_eval.importers.promptfoo.vendors import VENDORS, ProviderId
-from ai_eval.util.template import placeholders
+from ai_eval.util.template import map_texts, placeholders, texts_in
 
 _REASONING_MODEL = re.compile(r"(^|/)(o[1-9]|gpt-[5-9])")
 _CLAUDE_WITHOUT_SAMPLING = re.compile(r"claude-(opus-4-[7-9]|[a-z]+-[5-9])\b")

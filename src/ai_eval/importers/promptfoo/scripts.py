@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untranslatable
-from ai_eval.importers.promptfoo.templates import map_texts, texts_in
+from ai_eval.util.template import map_texts, texts_in
 
 _SCRIPT_ID = re.compile(r"(?:file://|python:)(?P<file>.+\.py)(?::(?P<function>[\w.]+))?")
 # These tell promptfoo how to run the script, and mean nothing to the script itself.

@@ -4,7 +4,7 @@ That part is `{{ name }}` and `{{ name.field }}`.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ai_eval.importers.promptfoo.reader import Untranslatable
@@ -48,19 +48,3 @@ def render(text: str, variables: Mapping[str, Any]) -> str:
     """Returns the template with its variables filled in."""
     variables_in(text)  # This raises for Nunjucks that can't be rendered here.
     return VARIABLE.sub(lambda match: javascript_text(lookup(match[1], variables)), text)
-
-
-def texts_in(value: Any) -> list[str]:
-    """Returns every string in a value, at any depth."""
-    found: list[str] = []
-    map_texts(value, found.append)
-    return found
-
-
-def map_texts(value: Any, change: Callable[[str], Any]) -> Any:
-    """Returns a copy of the value in which `change` has been applied to every string, at any depth."""
-    if isinstance(value, dict):
-        return {key: map_texts(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [map_texts(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
