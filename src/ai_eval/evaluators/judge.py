@@ -18,6 +18,7 @@ from ai_eval.models.catalog import Models
 from ai_eval.trial.gaps import require_whole_path
 from ai_eval.trial.plan import EvaluatorContext
 from ai_eval.trial.state import current_conversation
+from ai_eval.util.json_schema import TEXT, closed_object
 from ai_eval.workdirs import current_workdir
 from ai_eval.workdirs.images import image_to_grade
 from ai_eval.workdirs.program import Programs
@@ -25,14 +26,8 @@ from ai_eval.workdirs.program import Programs
 DISAGREEMENT = 0.3
 """A panel disagrees when its highest and lowest grades are at least this far apart."""
 
-_TEXT = {"type": "string", "minLength": 1}
-_MEMBER = {
-    **_TEXT,
-    "type": ["string", "object"],
-    "properties": {"model": _TEXT, "endpoint": _TEXT},
-    "required": ["model"],
-    "additionalProperties": False,
-}
+# A member of a panel is a model's name, or that name with an endpoint.
+_MEMBER = TEXT | closed_object({"model": TEXT, "endpoint": TEXT}, ["model"]) | {"type": ["string", "object"]}
 _Panel = Annotated[
     list[Annotated[Any, Meta(extra_json_schema=_MEMBER)]],
     Meta(min_length=1, description="Several models in place of one. Their grades are averaged."),

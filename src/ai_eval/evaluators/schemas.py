@@ -66,13 +66,13 @@ def _check_parts(part: Any, resolver: Any, keywords: list[str]) -> None:
         _check_parts(inner, resolver.in_subresource(inner), keywords)
 
 
-def _validator(schema: dict[str, Any], models: Models) -> Any:
+def _validator(schema: dict[str, Any], timeout: float) -> Any:
     """Returns a validator whose `pattern` keyword keeps to the suite's time limit."""
     from jsonschema import ValidationError, validators
     from referencing import Registry
 
     def pattern(_validator: Any, wanted: str, instance: Any, _schema: Any) -> Iterator[ValidationError]:
-        if isinstance(instance, str) and search(wanted, instance, models) is None:
+        if isinstance(instance, str) and search(wanted, instance, timeout) is None:
             yield ValidationError(f"{quote_briefly(instance)} does not match /{wanted}/")
 
     with_time_limit = validators.extend(_draft(schema), {"pattern": pattern})  # type: ignore[no-untyped-call]
@@ -104,6 +104,6 @@ def json_schema(
         value = field_at(context.output, path)
     except ValueError as error:
         return failure(str(error))
-    errors = islice(_validator(to_json(schema), models).iter_errors(value), _MAX_COMPLAINTS)
+    errors = islice(_validator(to_json(schema), models.timeout).iter_errors(value), _MAX_COMPLAINTS)
     complaints = [_complaint(error, path) for error in errors]
     return pass_or_fail(not complaints, join_first(complaints, "; "), "it meets the schema")

@@ -178,11 +178,11 @@ def _time_limit(pattern: str, timeout: float) -> Iterator[dict[str, Any]]:
         raise CallError(f"/{pattern}/ timed out: it backtracks too much on this output") from None
 
 
-def search(pattern: str, text: str, models: Models, ignore_case: bool = False) -> str | None:
+def search(pattern: str, text: str, timeout: float, ignore_case: bool = False) -> str | None:
     """Returns the first match in the text as it is, or None. Raises `CallError` at the time limit."""
     import regex as engine
 
-    with _time_limit(pattern, models.timeout) as limit:
+    with _time_limit(pattern, timeout) as limit:
         match = engine.search(pattern, text, engine.IGNORECASE if ignore_case else 0, **limit)
     return match[0] if match else None
 
@@ -216,7 +216,7 @@ def regex(
 ) -> Score:
     """The regular expression matches somewhere in the output."""
     pattern = pattern_text(value)
-    searches = (search(*reading, models, ignore_case) for reading in _readings(pattern, context.text))
+    searches = (search(*reading, models.timeout, ignore_case) for reading in _readings(pattern, context.text))
     match = next((found for found in searches if found is not None), None)
     return pass_or_fail(
         match is not None, f"nothing matches /{pattern}/", f"{quote_briefly(match)} matches /{pattern}/"

@@ -159,7 +159,7 @@ def function_digest(function: Any) -> str:
 
 
 def _describe_function(function: Any, seen: set[int]) -> Any:
-    """Returns what `code_of` digests. `seen` holds the ids of the functions that are already described."""
+    """Returns what `function_digest` digests. `seen` has the ids of the functions described so far."""
     if isinstance(function, functools.partial):
         arguments: dict[Any, Any] = {**dict(enumerate(function.args)), **function.keywords}
         return [_describe_function(function.func, seen), describe_options(arguments)]

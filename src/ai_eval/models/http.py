@@ -60,7 +60,7 @@ class JsonClient:
             raise self._connection_error(error) from None
         note_response(self._url, response.status_code, response.headers, content)
         if response.status_code >= 300:
-            raise self._status_error(response, content, is_own_url=url in (None, self._url))
+            raise self._status_error(response, content)
         try:
             return json.loads(content)
         except (ValueError, RecursionError):
@@ -88,7 +88,7 @@ class JsonClient:
         failure = Failure(Remedy.RECONNECT, endpoint=self._endpoint)
         return RequestError(f"can't reach {self._name} ({reason}). {advice}", failure)
 
-    def _status_error(self, response: requests.Response, content: bytearray, is_own_url: bool) -> CallError:
+    def _status_error(self, response: requests.Response, content: bytearray) -> CallError:
         status = response.status_code
         if status < 400:
             return RefusedError(f"{self._name} redirects to {response.headers.get('Location')}; use that URL")
@@ -100,8 +100,6 @@ class JsonClient:
             is_unknown = status == 404 or b"model_not_found" in content
             advice = "Check the URL, and any model's name." if is_unknown else self._advice
             message = f"{message.rstrip('.')}. {advice}".strip()
-            if not is_own_url:  # Each case has its own URL, so only this trial fails, and the run goes on.
-                return CallError(message)
         return RequestError(message, failure)
 
 

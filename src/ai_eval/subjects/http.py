@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from ai_eval.core.errors import CallError, RefusedError
+from ai_eval.core.errors import CallError
+from ai_eval.core.failures import Remedy
 from ai_eval.core.suite import Http
 from ai_eval.subjects.kind import SubjectKind, SubjectResources
 from ai_eval.trial.plan import PlannedCase, Subject
@@ -83,8 +84,8 @@ class HttpSubject:
         try:
             with unwatched():
                 reply = self._client.send(body, self._http.method, url)
-        except RefusedError as error:
-            if url == self._url:
+        except CallError as error:
+            if url == self._url or error.failure.remedy is not Remedy.STOP_UNLESS_WORKED:
                 raise
             # Each case has its own URL, so only this trial fails, and the run goes on.
             raise CallError(str(error)) from None

@@ -9,13 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _DATA_URL = re.compile(r"data:([\w.+-]{1,30}/[\w.+-]{1,80})(?:;[\w-]{1,20}=[\w.-]{1,80})?;base64,([\w+/=-]+)")
-# The types that models take, by how their base64 starts.
-_TYPE_BY_START = {
-    "iVBORw0KGgo": "image/png",
-    "/9j/": "image/jpeg",
-    "R0lGOD": "image/gif",
-    "UklGR": "image/webp",
-}
+# The types that models take, each with how its files start.
 _FIRST_BYTES = {
     "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
     "image/jpeg": re.compile(rb"\xff\xd8\xff"),
@@ -23,18 +17,14 @@ _FIRST_BYTES = {
     "image/webp": re.compile(rb"RIFF.{4}WEBP", re.DOTALL),
 }
 _PNG_MODES = ("1", "L", "LA", "I;16", "P", "RGB", "RGBA")
-_BASE64 = re.compile(r"[A-Za-z0-9+/\n]{40,}={0,2}\n?")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{16}[A-Za-z0-9+/\n]{24,}+={0,2}\n?")
 _IMAGE_PARTS = ("image", "image_url", "input_image")
 
 
 def _data_url_of(encoded: str) -> str | None:
     """Returns bare base64 as a data URL, if it holds an image."""
-    if not encoded.startswith(tuple(_TYPE_BY_START)) or not _BASE64.fullmatch(encoded):
-        return None
-    media_type = next(kind for start, kind in _TYPE_BY_START.items() if encoded.startswith(start))
-    if media_type == "image/webp" and base64.b64decode(encoded[:16])[8:] != b"WEBP":
-        return None  # A sound file starts in the same way.
-    return f"data:{media_type};base64,{''.join(encoded.split())}"
+    media_type = _BASE64.fullmatch(encoded) and image_type(base64.b64decode(encoded[:16]))
+    return f"data:{media_type};base64,{''.join(encoded.split())}" if media_type else None
 
 
 def image_type(data: bytes | bytearray) -> str | None:
@@ -94,7 +84,7 @@ class Images:
         return {key: self.take_from(item, everywhere=everywhere) for key, item in value.items()}
 
     def _take_data_url(self, match: re.Match[str]) -> str:
-        if match[1].replace("jpg", "jpeg") not in _TYPE_BY_START.values():
+        if match[1].replace("jpg", "jpeg") not in _FIRST_BYTES:
             return match[0]
         stand_in = _stand_in("image", match[2])
         self.urls[stand_in] = match[0]

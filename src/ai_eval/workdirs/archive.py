@@ -1,7 +1,6 @@
 """Keeps the workdirs that stored runs started from, so that they can be regraded after a workdir changes."""
 
 import gzip
-import os
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +12,8 @@ import msgspec
 from ai_eval.core.blobs import FileKind
 from ai_eval.core.errors import CallError
 from ai_eval.trial.plan import StartingFiles
+from ai_eval.util.errors import EvalError
+from ai_eval.util.files import write_file
 from ai_eval.workdirs.tree import TreeEntry, Workdir, with_entries
 
 
@@ -44,14 +45,8 @@ class WorkdirArchive:
             if mask(text) != text:
                 return
         document = msgspec.json.encode(_ArchivedWorkdir(format=1, entries=dict(workdir.tree)))
-        draft = file.with_suffix(f".{os.getpid()}")
-        with suppress(OSError):
-            self._folder.mkdir(exist_ok=True)
-            try:
-                draft.write_bytes(gzip.compress(document, compresslevel=1))
-                draft.replace(file)
-            finally:
-                draft.unlink(missing_ok=True)
+        with suppress(EvalError):
+            write_file(file, gzip.compress(document, compresslevel=1))
 
     def find(self, digest: str) -> Workdir | None:
         """Returns the workdir with this digest, or None if its file is missing or damaged."""
