@@ -10,8 +10,8 @@ from typing import Any
 from ai_eval.core.suite import Http, Place
 from ai_eval.importers.promptfoo.prompts import BRACE, Prompt, translate_template
 from ai_eval.importers.promptfoo.reader import FILE, ConfigNode, ConfigReader, Untranslatable
-from ai_eval.importers.promptfoo.templates import VARIABLE, map_texts, texts_in, variables_in
-from ai_eval.util.template import placeholders
+from ai_eval.importers.promptfoo.templates import VARIABLE, variables_in
+from ai_eval.util.template import map_texts, placeholders, texts_in
 
 _SERVER_ID = re.compile(r"https?(:|$)")
 _KNOWN_KEYS = ("url", "method", "headers", "body", "transformResponse", "responseParser")
