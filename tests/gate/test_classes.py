@@ -6,6 +6,7 @@ import re
 
 import pytest
 from support import Says, as_github_renders
+from support.exports import exported
 
 import ai_eval
 from ai_eval import Case, EvalError, Run, Suite
@@ -173,7 +174,7 @@ def test_free_text_errors_and_empty_answers_take_one_column_each():
         ("fraud", "other"): 4,
         ("fraud", "error"): 1,
     }
-    assert FORMATS["html"][1](run).decode().count('<th scope="col">') == 6
+    assert exported(run, "html").decode().count('<th scope="col">') == 6
 
 
 def test_a_refusal_is_a_miss_of_its_class(server):
@@ -208,8 +209,8 @@ def test_a_private_run_names_no_class_and_still_serves_as_a_baseline():
     assert "`fraud` is never chosen" in headline(run)
     assert (figures(run).grown, figures(run).macro_f1_change) == ([], None)
     for private in (baseline, as_private(run)):
-        for _, render in FORMATS.values():
-            assert not re.search(b"fraud|billing|shipping", render(private))
+        for format in FORMATS:
+            assert not re.search(b"fraud|billing|shipping", exported(private, format))
 
 
 def test_a_class_is_only_text_and_its_secrets_are_masked(monkeypatch):
@@ -217,7 +218,7 @@ def test_a_class_is_only_text_and_its_secrets_are_masked(monkeypatch):
     truth = ["<img src=x> | [a](b)", "hunter2-hunter2"] * 3
     run = run_of(lambda *_: truth[1], truth, baseline=run_of(perfect, truth, repeats=5))
     assert "never chosen" in headline(run)
-    for html in (as_github_renders(render_markdown(run)), FORMATS["html"][1](run).decode()):
+    for html in (as_github_renders(render_markdown(run)), exported(run, "html").decode()):
         assert "<img" not in html
     assert "hunter2" not in json.dumps(run.to_dict())
 
@@ -225,14 +226,14 @@ def test_a_class_is_only_text_and_its_secrets_are_masked(monkeypatch):
 def test_hundreds_of_classes_make_a_bounded_report():
     truth = [f"intent {number}" for number in range(300)]
     run = run_of(lambda right, number, _: truth[number + 1] if number < 200 else right, truth)
-    page = FORMATS["html"][1](run).decode()
+    page = exported(run, "html").decode()
     assert (page.count('<th scope="row"'), page.count('<th scope="col">')) == (50, 51)
     assert "the 100 worst classes" in render_markdown(run)
 
 
 def test_a_browser_shades_the_matrix(browser, tmp_path):
     file = tmp_path / "report.html"
-    file.write_bytes(FORMATS["html"][1](run_of(without_fraud, baseline=run_of(perfect, repeats=5))))
+    file.write_bytes(exported(run_of(without_fraud, baseline=run_of(perfect, repeats=5)), "html"))
     page = browser.new_page()
     page.goto(file.as_uri())
     assert page.locator(".matrix thead th").all_inner_texts() == ["billing", "fraud", "shipping"]

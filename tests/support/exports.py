@@ -55,4 +55,4 @@ def command(capsys, *arguments):
 def exported(run, format):
     from ai_eval.report.formats import FORMATS
 
-    return FORMATS[format][1](run)
+    return b"".join(FORMATS[format][1](run))

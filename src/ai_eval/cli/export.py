@@ -49,14 +49,14 @@ def main(argv: list[str]) -> int:
         write_file(arguments.output, render(run))
     elif arguments.format or not arguments.braintrust:
         with writing():
-            sys.stdout.buffer.write(render(run))
+            sys.stdout.buffer.writelines(render(run))
     if arguments.braintrust and not send_to_braintrust(run, arguments.braintrust):
         return 1
     return 0
 
 
-def _best_steps(run: Run) -> bytes:
+def _best_steps(run: Run) -> list[bytes]:
     if run.private or not (lines := best_steps(run)):
         fix = "It needs a subject that reports steps, and an evaluator with `each_step: true`."
         raise EvalError(Problem(f"run {run.id} holds no graded step", fix=fix))
-    return lines
+    return [lines]

@@ -11,12 +11,12 @@ import msgspec
 from ai_eval.cli.history import find_run
 from ai_eval.cli.options import RUN_HELP, Parser
 from ai_eval.cli.output import say
-from ai_eval.core.run import Run, decode_run
+from ai_eval.core.run import Run, decode_run, read_run
 from ai_eval.integrity.canonical import parse_json
 from ai_eval.integrity.record_format import RecordError, check_record
 from ai_eval.integrity.sealing import find_alterations
 from ai_eval.util.errors import EvalError, Problem
-from ai_eval.util.files import read_file
+from ai_eval.util.files import open_file
 from ai_eval.util.values import pluralize
 
 
@@ -52,7 +52,11 @@ def _refuse(name: str, faults: Iterable[str]) -> int:
 
 def _read(name: str) -> Any:
     """Returns a `Run`, or else the JSON object that the file holds."""
-    data = read_file(Path(name))
+    with open_file(Path(name)) as file:
+        with suppress(EvalError):  # If it was meant to be a run, the error is raised again below.
+            return read_run(file, name)
+        file.seek(0)
+        data = file.read()
     try:
         text = data.decode("utf-8-sig")
         with suppress(RecursionError):  # Only a record can be nested that deep.

@@ -1,8 +1,11 @@
 """A run, and the JSON document that holds it."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal, Protocol
 
@@ -13,12 +16,14 @@ from msgspec.structs import replace
 from ai_eval.core.blobs import Blobs, fill_in_repeats, without_repeats
 from ai_eval.core.expenses import PriceTable
 from ai_eval.core.fields import Amount, Count, Public, Unsealed, stored_fields
-from ai_eval.core.findings import Edit
-from ai_eval.core.results import SuiteResult
+from ai_eval.core.findings import Edit, Finding
+from ai_eval.core.results import CaseRecord, OnBase, SuiteResult
 from ai_eval.core.settings import GateSettings, ReportSettings
+from ai_eval.core.shared_texts import SharedTexts
 from ai_eval.core.trial import Trial, Usage
 from ai_eval.util.errors import EvalError, Problem
-from ai_eval.util.files import decode_document, read_file, write_file
+from ai_eval.util.files import decode_document, open_file, write_file
+from ai_eval.util.json_pieces import CHUNK_BYTES, Layout, PieceReader, Readable, encode_in_pieces
 from ai_eval.util.values import Serializer
 
 FORMAT: Final = 2
@@ -160,13 +165,21 @@ class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
         """
         originals: _Originals | None = getattr(self, "_originals", None)
         run = originals.serialized(self, serializer) if serializer and originals else self
-        data = encode_run(run)
-        write_file(Path(path), msgspec.json.format(data, indent=indent) if indent else data)
+        data = msgspec.json.format(encode_run(run), indent=indent) if indent else run_pieces(run)
+        write_file(Path(path), data)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Run":
         """Reads a run document, or raises `EvalError`."""
-        return decode_run(read_file(Path(path)), str(path))
+        with open_file(Path(path)) as file:
+            return read_run(file, str(path))
+
+
+_PIECES: Layout = {
+    Run: {"suites": SuiteResult},
+    SuiteResult: {"cases": CaseRecord, "trials": Trial, "findings": Finding, "on_base": OnBase},
+    OnBase: {"trials": Trial},
+}
 
 
 def check_complete(run: Run, role: str) -> None:
@@ -202,12 +215,18 @@ def _with_each_blob_once(suite: SuiteResult, held: set[str]) -> SuiteResult:
     )
 
 
-def encode_run(run: Run, held_elsewhere: Iterable[str] = ()) -> bytes:
-    """Returns the run document as JSON. It has each blob's bytes once, unless they are held elsewhere."""
+def encode_run(run: Run) -> bytes:
+    """Returns the run document as JSON."""
+    return b"".join(run_pieces(run))
+
+
+def run_pieces(run: Run, held_elsewhere: Iterable[str] = ()) -> Iterator[bytes]:
+    """Returns the run document in pieces. It has each blob's bytes once, unless they are held elsewhere."""
     if any(blobs_in(run)):
         held = set(held_elsewhere)
         run = replace(run, suites=[_with_each_blob_once(suite, held) for suite in run.suites])
-    return msgspec.json.encode(replace(run, gate=_stored_table(run.gate), report=_stored_table(run.report)))
+    stored = replace(run, gate=_stored_table(run.gate), report=_stored_table(run.report))
+    return encode_in_pieces(stored, _PIECES)
 
 
 def _stored_table(table: Struct) -> Any:
@@ -225,8 +244,13 @@ def _stored_table(table: Struct) -> Any:
 
 def decode_run(data: bytes, source: str) -> Run:
     """Returns the run in a document that may come from anywhere. `source` names it in errors."""
+    return read_run(io.BytesIO(data), source)
+
+
+def read_run(file: Readable, source: str, texts: SharedTexts | None = None) -> Run:
+    """Does what `decode_run` does, from a file. `texts` learns the run's long texts."""
     try:
-        run = decode_document(data, source, Run, FORMAT)
+        run = _decoded(file, source, texts or SharedTexts())
         for suite in run.suites:
             _check_references(suite)
         fill_in_repeats(blobs_in(run))
@@ -234,6 +258,15 @@ def decode_run(data: bytes, source: str) -> Run:
         fix = "Give a file that `ai-eval --json` wrote."
         raise EvalError(Problem(f"it is not a run document ({error})", source, fix=fix)) from None
     return run
+
+
+def _decoded(file: Readable, source: str, texts: SharedTexts) -> Run:
+    with suppress(ValueError, RecursionError, msgspec.MsgspecError):
+        run: Run = PieceReader(file, _PIECES, texts.share_in).read(Run)
+        return run
+    # Only the whole text tells where the fault is, or that a later release wrote it.
+    file.seek(0)
+    return decode_document(b"".join(iter(partial(file.read, CHUNK_BYTES), b"")), source, Run, FORMAT)
 
 
 def _check_references(suite: SuiteResult) -> None:

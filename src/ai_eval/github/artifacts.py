@@ -5,13 +5,15 @@ import io
 import re
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
+from typing import IO, TypeVar
 
 import msgspec
 
-from ai_eval.core.run import Run, decode_run
+from ai_eval.core.run import Run, read_run
 from ai_eval.github.client import ApiError, DownloadTooLargeError
 from ai_eval.github.repository import Repository
 from ai_eval.github.resources import Artifact
@@ -22,6 +24,7 @@ RUN_FILE = "run.json"
 JOB_FILE = "job.json"
 MAX_ARCHIVE_BYTES = 256 * 1024**2
 _MAX_JOB_BYTES = 16 * 1024**2
+Content = TypeVar("Content")
 
 
 class ArtifactExpiredError(Exception):
@@ -123,11 +126,10 @@ def _unpack(data: bytes) -> ArtifactContents:
     """Reads an artifact's zip file, which must hold a run or the reasons why there is none."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            run_json = _read_member(archive, RUN_FILE, MAX_DOCUMENT_BYTES)
-            job_json = _read_member(archive, JOB_FILE, _MAX_JOB_BYTES)
+            run = _read_member(archive, RUN_FILE, MAX_DOCUMENT_BYTES, lambda file: read_run(file, RUN_FILE))
+            job_json = _read_member(archive, JOB_FILE, _MAX_JOB_BYTES, lambda file: file.read(_MAX_JOB_BYTES))
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise EvalError(f"it is not a readable zip file ({error})") from None
-    run = None if run_json is None else decode_run(run_json, RUN_FILE)
     try:
         job = JobRecord() if job_json is None else msgspec.json.decode(job_json, type=JobRecord)
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:
@@ -137,8 +139,10 @@ def _unpack(data: bytes) -> ArtifactContents:
     return ArtifactContents(run, job)
 
 
-def _read_member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes | None:
-    """Returns a file of the archive, or None if it is missing. A file over `limit` bytes is refused."""
+def _read_member(
+    archive: zipfile.ZipFile, name: str, limit: int, read: Callable[[IO[bytes]], Content]
+) -> Content | None:
+    """Reads a file of the archive, or returns None if it is missing. A file over `limit` bytes is refused."""
     if name not in archive.namelist():
         return None
     entry = archive.getinfo(name)
@@ -148,4 +152,4 @@ def _read_member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes | Non
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError("unexpected compression")
     with archive.open(entry) as file:
-        return file.read(entry.file_size + 1)
+        return read(file)

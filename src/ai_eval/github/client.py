@@ -1,5 +1,6 @@
 """An HTTP client for GitHub's REST API. It handles the token, retries, rate limits, pages and downloads."""
 
+import io
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -160,12 +161,12 @@ def _decode(reply: "requests.Response", shape: type[T], list_key: str | None = N
 
 
 def _read_at_most(reply: "requests.Response", limit: int) -> bytes:
-    data = bytearray()
+    data = io.BytesIO()  # Its `getvalue` makes no copy.
     for chunk in reply.iter_content(1 << 20):
-        data += chunk
-        if len(data) > limit:
+        data.write(chunk)
+        if data.tell() > limit:
             raise DownloadTooLargeError(f"the download is over {limit} bytes")
-    return bytes(data)
+    return data.getvalue()
 
 
 def _reason(reply: "requests.Response") -> str:

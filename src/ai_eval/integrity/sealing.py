@@ -115,7 +115,7 @@ def _record_fields(run: Run) -> Iterator[Record]:
                 "verdict": run.verdict,
                 "trialsDigest": _digest_rows(chain(_trial_rows(suite), later_in_trials)),
                 "assessmentDigest": _digest_rows(chain(_assessment_rows(suite), later_elsewhere)),
-                "textDigest": _digest_rows(text_rows),
+                "textDigest": _digest_rows(text_rows, per_batch=1),
                 "runDigest": run_digest,
             },
         }
@@ -191,13 +191,14 @@ def _usage_row(usage: Usage | None) -> Any:
     return usage.calls, usage.input_tokens, usage.output_tokens, _as_float(usage.cost)
 
 
-def _digest_rows(rows: Iterable[Any]) -> str:
+def _digest_rows(rows: Iterable[Any], per_batch: int = _ROWS_PER_BATCH) -> str:
     """Returns the SHA-256 of the rows as JSON, each followed by a comma.
 
-    Python's own encoder is used, because it is far faster than RFC 8785's.
+    Python's own encoder is used, because it is far faster than RFC 8785's. Batches are faster still, but
+    are for short rows only, as each is copied several times.
     """
     remaining = iter(rows)
     sha = hashlib.sha256()
-    while batch := list(islice(remaining, _ROWS_PER_BATCH)):
+    while batch := list(islice(remaining, per_batch)):
         sha.update(_encode(batch)[1:-1].encode() + b",")
     return sha.hexdigest()

@@ -8,7 +8,7 @@ from typing import Any
 from markupsafe import Markup
 from msgspec.structs import replace
 
-from ai_eval.core.blobs import blob_digest
+from ai_eval.core.blobs import Blobs, blob_digest
 from ai_eval.core.findings import is_below
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
@@ -27,18 +27,22 @@ from ai_eval.util.images import image_as_data_url
 
 _CASE_ORDER = ("error", "fail", "warn", "info", "pass")
 
-_ImageUrls = dict[str, str | None]
-"""The data URL of each image by its digest, so that the page holds it once."""
 _ShownGrade = tuple[str, Result]
 """The text of a grade, and the result that gives its colour."""
 
 
 def render_html(run: Run) -> str:
     """Returns the page: the banner, the report, a chart and every case."""
+    return "".join(html_pieces(run))
+
+
+def html_pieces(run: Run) -> Iterator[str]:
+    """Yields the page. It holds every output whole, so each case is made only when its turn comes."""
     view = _view_without_dumps(run)
     style = asset("page.css")
     script = asset("cases.js")
-    return templates.get_template("page.html").render(
+    images: Blobs = {}
+    return templates.get_template("page.html").generate(
         headline=plain(view.headline),
         style=Markup(style),
         style_hash=_policy_hash(style),
@@ -48,7 +52,10 @@ def render_html(run: Run) -> str:
         report=_report(view),
         chart=chart(run, view),
         has_baseline=bool(view.against),
-        case_data=_case_data(run, view),
+        suites=[name(suite.title).text for suite in run.suites],
+        cases=_cases(run, view, images),
+        images=images,
+        data_url=image_as_data_url,
     )
 
 
@@ -77,50 +84,54 @@ def _policy_hash(source: str) -> str:
     return f"sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}"
 
 
-def _case_data(run: Run, view: View) -> dict[str, Any]:
-    """Returns every case, worst first, as the data that `cases.js` draws a screenful at a time."""
-    fate_ranks = {fate: rank for rank, fate in enumerate(FATES.values())}
-    images: _ImageUrls = {}
-    cases = [
-        case for index, suite in enumerate(run.suites) for case in _cases(run, suite, index, view, images)
-    ]
-    cases.sort(key=lambda case: (_CASE_ORDER.index(case["result"]), fate_ranks[case["fate"]]))
-    return {"suites": [name(suite.title).text for suite in run.suites], "cases": cases, "images": images}
+def _cases(run: Run, view: View, images: Blobs) -> Iterator[dict[str, Any]]:
+    """Yields every case, worst first, as the data that `cases.js` draws a screenful at a time."""
+    fate_ranks = {fate: rank for rank, fate in enumerate(FATES)}
+    suites = [_PageSuite(run, suite, view) for suite in run.suites]
+    outcomes = [(index, outcome) for index, suite in enumerate(suites) for outcome in suite.cases.outcomes()]
+
+    def order(entry: tuple[int, CaseOutcome]) -> tuple[float, ...]:
+        index, outcome = entry
+        return _CASE_ORDER.index(outcome.result), fate_ranks[outcome.fate], index, -drop_of(outcome.finding)
+
+    for index, outcome in sorted(outcomes, key=order):
+        yield {"suite": index, **suites[index].case_data(outcome, images)}
 
 
-def _cases(
-    run: Run, suite: SuiteResult, suite_index: int, view: View, images: _ImageUrls
-) -> Iterator[dict[str, Any]]:
-    cases = SuiteCases(run, suite, view, UNCUT)
-    thresholds = {metric.key: metric.threshold for metric in suite.metrics}
-    tags = {id: tag for tag in ("new", "changed", "renamed") for id in getattr(suite.comparison, tag, ())}
-    for outcome in sorted(cases.outcomes(), key=lambda outcome: -drop_of(outcome.finding)):
-        dump = cases.dump(outcome)
-        yield {
-            "suite": suite_index,
+class _PageSuite:
+    """Makes the data of one suite's cases."""
+
+    def __init__(self, run: Run, suite: SuiteResult, view: View) -> None:
+        self.cases = SuiteCases(run, suite, view, UNCUT)
+        self._thresholds = {metric.key: metric.threshold for metric in suite.metrics}
+        tags = ("new", "changed", "renamed")
+        self._tags = {id: tag for tag in tags for id in getattr(suite.comparison, tag, ())}
+
+    def case_data(self, outcome: CaseOutcome, images: Blobs) -> dict[str, Any]:
+        dump = self.cases.dump(outcome)
+        return {
             "id": visible(outcome.case.id),
             "name": case_name(outcome.case).text,
             "result": outcome.result,
             "fate": FATES[outcome.fate],
-            "tag": tags.get(outcome.case.id, ""),
+            "tag": self._tags.get(outcome.case.id, ""),
             "summary": plain(outcome.summary),
             "means": [
-                [name(key).text, *_shown_score(mean, thresholds.get(key, 0))]
+                [name(key).text, *_shown_score(mean, self._thresholds.get(key, 0))]
                 for key, mean in outcome.means.items()
             ],
-            "trials": list(_grades_by_trial(outcome, thresholds)),
+            "trials": list(_grades_by_trial(outcome, self._thresholds)),
             "sections": [_section_data(section, images) for section in dump.sections if section.body],
             "command": dump.command,
         }
 
 
-def _section_data(section: Section, images: _ImageUrls) -> list[Any]:
-    """Returns the arguments of `block` in cases.js, and adds the section's images to `images`."""
+def _section_data(section: Section, images: Blobs) -> list[Any]:
+    """Returns the arguments of `block` in cases.js, and adds the section's images to `images`, each once."""
     figures = []
     for figure in section.figures:
         digest = blob_digest(figure.image)
-        if digest not in images:
-            images[digest] = image_as_data_url(figure.image)
+        images[digest] = figure.image
         figures.append([figure.caption, digest])
     text = [plain(section.title), section.body, section.language]
     return [*text, figures] if figures else text

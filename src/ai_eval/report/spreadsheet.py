@@ -1,7 +1,7 @@
 """Writes a run as CSV, with a row for each grade of each trial. No cell can act as a formula."""
 
+import codecs
 import csv
-import io
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -28,14 +28,20 @@ _NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 _INNER_FORMULA = re.compile(r'(?<=[;\t\n])(?=[ "]*(?:[=@]|[+-][^;\t\n]*?(?:\w\(|\|)))')
 
 
-def render_csv(run: Run) -> bytes:
-    """Returns the CSV file of a run."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(_COLUMNS)
+class _Encoder:
+    """A file that returns what it is given, so that `writerow` returns the row's bytes."""
+
+    def write(self, row: str) -> bytes:
+        return row.encode()
+
+
+def csv_pieces(run: Run) -> Iterator[bytes]:
+    """Yields the CSV file of a run, row by row."""
+    encode_row = csv.writer(_Encoder()).writerow
+    yield codecs.BOM_UTF8  # Without it, Excel assumes a legacy code page.
+    yield encode_row(_COLUMNS)
     for suite in run.suites:
-        writer.writerows(_rows(run, suite))
-    return text.getvalue().encode("utf-8-sig")  # without the BOM, Excel assumes a legacy code page
+        yield from map(encode_row, _rows(run, suite))
 
 
 def _rows(run: Run, suite: SuiteResult) -> Iterator[list[Any]]:

@@ -175,7 +175,7 @@ def export_run(
     _, render = FORMATS[format]
     ending, media_type = _ENDING_AND_MEDIA_TYPE.get(format, (format, "text/plain"))
     headers = {"Content-Disposition": f'attachment; filename="{run.id}.{ending}"'}
-    return Response(render(run), media_type=media_type, headers=headers)
+    return Response(b"".join(render(run)), media_type=media_type, headers=headers)
 
 
 @router.post("/runs/{id}/cancel")

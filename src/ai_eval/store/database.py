@@ -12,12 +12,14 @@ import msgspec
 from msgspec.structs import replace
 
 from ai_eval.core.blobs import fill_in_repeats
-from ai_eval.core.run import Run, blobs_in, decode_run, encode_run
+from ai_eval.core.run import Run, blobs_in, read_run, run_pieces
+from ai_eval.core.shared_texts import SharedTexts
 from ai_eval.core.trial import Trial
 from ai_eval.store.folder import make_data_folder
 from ai_eval.store.migrations import DELETE_RUN, MIGRATIONS
 from ai_eval.store.summaries import write_summaries
 from ai_eval.util.errors import EvalError, NewerFormatError, Problem
+from ai_eval.util.json_pieces import encode_copy
 
 
 class StoreError(EvalError):
@@ -130,18 +132,23 @@ class Store:
         in_trials = [digest for suite in run.suites for trial in suite.trials for digest in trial.blobs]
         names = msgspec.json.encode(list(dict.fromkeys(suite.name for suite in run.suites))).decode()
         started = run.started.astimezone(UTC).isoformat()
+        document = list(run_pieces(without_trials, in_trials))
         with self.transaction() as database:
             written = database.execute(
                 """INSERT INTO runs (id, started, finished, verdict, suites, document)
-                VALUES (?, ?, ?, ?, ?, ?)
+                VALUES (?, ?, ?, ?, ?, zeroblob(?))
                 ON CONFLICT (id) DO UPDATE SET
                     finished = excluded.finished, verdict = excluded.verdict, document = excluded.document
                 WHERE NOT finished""",
-                (run.id, started, run.finished, run.verdict, names, encode_run(without_trials, in_trials)),
+                (run.id, started, run.finished, run.verdict, names, sum(map(len, document))),
             )
             if written.rowcount:
+                number = _row_number(database, run.id)
+                with database.blobopen("runs", "document", number) as blob:  # A bound value is copied twice.
+                    for piece in document:
+                        blob.write(piece)
                 self._write_trials(database, run.id, trials)
-                write_summaries(database, _row_number(database, run.id), run)
+                write_summaries(database, number, run)
 
     def put_trials(self, id: str, trials: Iterable[tuple[int, Trial]]) -> None:
         with self.transaction() as database:
@@ -161,7 +168,7 @@ class Store:
                     for digest, data in trial.blobs.items()
                 }
                 trial = replace(trial, blobs=blobs)
-            return number, *key, msgspec.json.encode(trial)
+            return number, *key, encode_copy(trial)
 
         rows = (row(suite, trial) for suite, trial in trials)
         database.executemany("INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?)", rows)
@@ -181,17 +188,20 @@ class Store:
         if not self.exists:
             return None
         with self.transaction() as database:
-            row = database.execute("SELECT number, document FROM runs WHERE id = ?", (id,)).fetchone()
+            row = database.execute("SELECT number FROM runs WHERE id = ?", (id,)).fetchone()
             if not row:
                 return None
-            number, run_document = row
-            run = decode_run(run_document, f"{self._file}, run {id}")
+            (number,) = row
+            texts = SharedTexts()
+            with database.blobopen("runs", "document", number, readonly=True) as blob:
+                run = read_run(blob, f"{self._file}, run {id}", texts)
             decode = msgspec.json.Decoder(Trial).decode
             for position, suite in enumerate(run.suites):
                 query = "SELECT document FROM trials WHERE run = ? AND suite = ?"
-                suite.trials = [
-                    decode(document) for (document,) in database.execute(query, (number, position))
-                ]
+                suite.trials = []
+                for (document,) in database.execute(query, (number, position)):
+                    suite.trials.append(decode(document))
+                    texts.share_in(suite.trials[-1])
             try:
                 fill_in_repeats(blobs_in(run))
             except ValueError as error:

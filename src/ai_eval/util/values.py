@@ -50,7 +50,11 @@ def text_of(value: Any) -> str:
 
 def valid_text(text: str) -> str:
     """Returns the text with any lone surrogate written as an escape, so that it can be encoded."""
-    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+    if text.isascii():
+        return text
+    valid = text.encode("utf-8", "backslashreplace").decode()
+    is_unchanged = type(text) is str and len(valid) == len(text)
+    return text if is_unchanged else valid  # so that a long text is not held twice
 
 
 def to_json(
