@@ -8,13 +8,14 @@ import requests
 from playwright.sync_api import expect
 from support import Response, wait_until
 from support.dashboard import ENCRYPTION, GEOGRAPHY, TOKEN, geographer, in_process, run_of
+from support.tls_proxy import NAME, tls_proxy
 
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
 def tab(browser):
-    page, errors = browser.new_page(), []
+    page, errors = browser.new_page(ignore_https_errors=True), []
     page.on("pageerror", lambda error: errors.append(str(error)))
     yield page
     page.close()
@@ -142,14 +143,16 @@ def test_a_wrong_key_fails_the_test_though_the_list_of_models_is_public(tab, das
 
 @pytest.mark.slow
 def test_no_page_scrolls_sideways_on_a_phone_with_text_twice_as_large(tab, stocked):
-    a, b = stocked.run()["id"], stocked.run(model="poor")["id"]
+    a = stocked.run(repeats=5)["id"]
+    b = stocked.run(model="poor", baseline=a)["id"]
     ballot = stocked.post("/ballots", a=a, b=b)["id"]
     stocked.post(f"/ballots/{ballot}/vote", choice="right")
     tab.set_viewport_size({"width": 360, "height": 700})
     too_wide = {}
     for path in (
         *("/", "/suites", "/start", "/votes", "/settings", "/api", "/history?suite=geography"),
-        *(f"/runs/{b}", f"/compare?a={a}&b={b}", f"/vote?a={a}&b={b}&last={ballot}"),
+        *(f"/runs/{a}", f"/runs/{b}", f"/runs/{b}?case=Kenya"),
+        *(f"/compare?a={a}&b={b}", f"/vote?a={a}&b={b}&last={ballot}"),
     ):
         tab.goto(stocked.url + path)
         tab.evaluate("document.documentElement.style.fontSize = '200%'")
@@ -162,19 +165,22 @@ def test_no_page_scrolls_sideways_on_a_phone_with_text_twice_as_large(tab, stock
 
 
 @pytest.mark.slow
-def test_signing_out_ends_that_session_alone(tab, tmp_path, library):
+def test_signing_out_behind_a_proxy_ends_that_session_alone(tab, tmp_path, library):
     def status(client, cookies):
         return requests.get(client.url + "/api/runs", cookies=cookies, timeout=60).status_code
 
-    with in_process(tmp_path / "data", EVAL_TOKEN=TOKEN) as other:
+    with (
+        in_process(tmp_path / "data", EVAL_TOKEN=TOKEN, EVAL_ALLOWED_HOSTS=NAME) as other,
+        tls_proxy(other.url, tmp_path) as proxy,
+    ):
         other.post("/session", token=TOKEN)
         id = other.upload(run_of({"a": "yes"}))
-        tab.goto(f"{other.url}/runs/{id}")
+        tab.goto(f"{proxy.named_url}/runs/{id}")
         tab.get_by_label("Token").fill(TOKEN)
         press(tab, "Sign in")
         follow(tab, "Settings")
         copied = {cookie["name"]: cookie["value"] for cookie in tab.context.cookies()}
-        assert status(other, copied) == 200
+        assert status(other, copied) == 200 and tab.context.cookies()[0]["secure"]
         press(tab, "Sign out")
         expect(tab.get_by_label("Token")).to_be_visible()
         tab.go_back()

@@ -195,7 +195,16 @@ def test_an_upload_that_is_no_whole_run_is_refused(dashboard):
 
 def test_an_altered_upload_says_so(dashboard):
     document = {**run_of({"a": "no"}).to_dict(), "verdict": "pass"}
-    assert "was altered" in dashboard.page(f"/runs/{dashboard.post('/uploads', **document)['id']}")
+    stripped = run_of({"a": "yes"}).to_dict()
+    del stripped["suites"][0]["record"]
+    honest = dashboard.upload(run_of({"a": "yes"}))
+    altered = [dashboard.post("/uploads", **each)["id"] for each in (stripped, document)]
+    for id in altered:
+        page = dashboard.page(f"/runs/{id}")
+        assert "was altered" in page and "AI eval · altered" in page and "banner pass" not in page
+    for state, ids in (("pass", [honest]), ("altered", altered)):
+        assert [run["id"] for run in dashboard.get("/runs", state=state)["items"]] == ids
+    assert dashboard.page("/compare").count(" · altered · ") == 4
 
 
 @pytest.mark.slow

@@ -17,7 +17,7 @@ from ai_eval.server.ballots import Ballot, Reveal
 from ai_eval.server.comparison import Compared, compare
 from ai_eval.server.connection import Connection, try_endpoint
 from ai_eval.server.errors import ConflictError, NotFoundError, UnauthorizedError
-from ai_eval.server.guard import matches_secret
+from ai_eval.server.guard import came_over_tls, matches_secret
 from ai_eval.server.leaderboard import Leaderboard, leaderboard
 from ai_eval.server.listing import ListedRun, list_runs, listed_run
 from ai_eval.server.paging import Page
@@ -292,7 +292,7 @@ def sign_in(services: InjectedServices, body: NewSession, request: Request, resp
     """Trade the token for a browser's cookie."""
     if not matches_secret(body.token.strip(), services.settings.token):
         raise UnauthorizedError("that is not this server's token")
-    is_secure = request.headers.get("origin", "").startswith("https:")
+    is_secure = came_over_tls(request)
     session = services.sessions.begin()
     response.set_cookie(
         COOKIE, session, max_age=SESSION_SECONDS, httponly=True, samesite="lax", secure=is_secure

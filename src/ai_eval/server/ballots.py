@@ -3,16 +3,20 @@
 import secrets
 import threading
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ai_eval.core.results import CaseRecord, SuiteResult
+from ai_eval.core.trial import Trial
 from ai_eval.report.dumps import case_name
+from ai_eval.report.panels import Figure
 from ai_eval.report.words import value_text
 from ai_eval.server.errors import ConflictError, NotFoundError
-from ai_eval.server.run_view import MAX_BLOCK_LENGTH, OutputAndDiff, output_and_diff
-from ai_eval.server.sides import Contender, VariantPairs, contender, pair_sides
+from ai_eval.server.images import ImageLink, figures_in
+from ai_eval.server.run_view import output_and_diff
+from ai_eval.server.sides import Contender, VariantPairs, contender, pair_sides, run_id_of
 from ai_eval.server.workspace import Workspace
 from ai_eval.store.votes import Choice, Vote, Votes
 from ai_eval.util.errors import EvalError, Problem
@@ -37,6 +41,10 @@ class Ballot:
     """The number of cases on which the two sides' outputs differ."""
     voted: int
     """How many of those have a vote already."""
+    case_images: list[ImageLink]
+    """The images in the input and the expected value."""
+    left_images: list[ImageLink]
+    right_images: list[ImageLink]
 
 
 @dataclass(frozen=True)
@@ -51,12 +59,12 @@ class Reveal:
 
 
 class _Question(NamedTuple):
-    """A case on which two variants differ, with the side and the output of each."""
+    """A case on which two variants differ, with the side and the first trial of each."""
 
     suite: str
     case: CaseRecord
     sides: tuple[str, str]
-    outputs: tuple[OutputAndDiff, OutputAndDiff]
+    trials: tuple[Trial, Trial]
 
 
 class _OpenBallot(NamedTuple):
@@ -93,25 +101,39 @@ class BallotBox:
         )
         left = secrets.randbelow(2)
         right = 1 - left
-        left_output, left_diff = question.outputs[left]
-        right_output, right_diff = question.outputs[right]
+        left_output, left_diff = output_and_diff(question.trials[left])
+        right_output, right_diff = output_and_diff(question.trials[right])
         case = question.case
         ballot_id = self._remember(
             _OpenBallot(question.suite, case.id, question.sides[left], question.sides[right])
         )
+
+        def links(figures: Iterable[Figure]) -> list[ImageLink]:
+            return [ImageLink.to(figure, f"/ballots/{ballot_id}") for figure in figures]
+
         return Ballot(
             id=ballot_id,
             suite=question.suite,
             case=case_name(case).text,
-            input=_shortened(case.input),
-            expected=None if case.expected is None else _shortened(case.expected),
-            left=_shortened(left_output),
-            right=_shortened(right_output),
-            left_diff=_shortened(left_diff),
-            right_diff=_shortened(right_diff),
+            input=value_text(case.input),
+            expected=None if case.expected is None else value_text(case.expected),
+            left=value_text(left_output),
+            right=value_text(right_output),
+            left_diff=left_diff,
+            right_diff=right_diff,
             cases=len(counts),
             voted=len(counts) - counts.count(0),
+            case_images=links(figures_in(case)),
+            left_images=links(_output_figures(question.trials[left])),
+            right_images=links(_output_figures(question.trials[right])),
         )
+
+    def image(self, ballot_id: str, digest: str) -> bytes:
+        """Returns an image of either side of an open ballot, or no bytes if there is none."""
+        ballot = self._open.get(ballot_id)
+        sides = (ballot.left_side, ballot.right_side) if ballot else ()
+        found = (self._workspace.run_view(run_id_of(side)).images.find(digest) for side in sides)
+        return next(filter(None, found), b"")
 
     def cast(self, ballot_id: str, choice: Choice) -> Reveal:
         """Stores a vote. Only the first on a ballot counts, since after it the voter knows the names."""
@@ -172,32 +194,28 @@ def _find_questions(pairs: VariantPairs) -> list[_Question]:
         raise EvalError("a private run has no outputs to vote on")
     questions = []
     for a, b in pairs:
-        outputs_a = _first_outputs(a.suite)
-        outputs_b = _first_outputs(b.suite)
+        trials_a = _first_trials(a.suite)
+        trials_b = _first_trials(b.suite)
         cases_b = {case.id: case for case in b.suite.cases}
         suite_name = a.suite.name
         sides = (a.summary.side, b.summary.side)
         for case in a.suite.cases:
-            output_a = outputs_a.get(case.id)
-            output_b = outputs_b.get(case.id)
-            if output_a and output_b and output_a != output_b and case.is_same_as(cases_b[case.id]):
-                questions.append(_Question(suite_name, case, sides, (output_a, output_b)))
+            trial_a = trials_a.get(case.id)
+            trial_b = trials_b.get(case.id)
+            if not trial_a or not trial_b or output_and_diff(trial_a) == output_and_diff(trial_b):
+                continue
+            if case.is_same_as(cases_b[case.id]):
+                questions.append(_Question(suite_name, case, sides, (trial_a, trial_b)))
     if not questions:
         message = "these two share no case on which their outputs differ"
         raise EvalError(Problem(message, fix="Choose others."))
     return questions
 
 
-def _first_outputs(suite: SuiteResult) -> dict[str, OutputAndDiff]:
-    """Returns each case's first output. A pairwise judge sees the same, so its votes and people's compare."""
-    return {
-        trial.case: output_and_diff(trial) for trial in suite.trials if trial.attempt == 1 and trial.answered
-    }
+def _first_trials(suite: SuiteResult) -> dict[str, Trial]:
+    """Returns each case's first trial. A pairwise judge sees the same, so its votes and people's compare."""
+    return {trial.case: trial for trial in suite.trials if trial.attempt == 1 and trial.answered}
 
 
-def _shortened(value: Any) -> str:
-    text = value_text(value)
-    left_out = len(text) - MAX_BLOCK_LENGTH
-    if left_out <= 0:
-        return text
-    return f"{text[:MAX_BLOCK_LENGTH]}\n… {left_out:,} characters left out"
+def _output_figures(trial: Trial) -> list[Figure]:
+    return [Figure("Output", image)] if (image := trial.image_at()) else []

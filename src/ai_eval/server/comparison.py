@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ai_eval.core.findings import Metric, is_below
+from ai_eval.core.findings import Finding, Metric, is_below
 from ai_eval.core.results import CaseRecord
 from ai_eval.core.rules import settings_with
 from ai_eval.core.trial import SCORE, Trial
@@ -22,7 +22,7 @@ from ai_eval.report.dumps import case_name
 from ai_eval.report.rows import Result, change_text
 from ai_eval.server.paging import Page, on_page, page_of
 from ai_eval.server.rendering import link
-from ai_eval.server.run_view import Block, Tallied, blocks_of, output_and_diff
+from ai_eval.server.run_view import GIVEN_IMAGES, Block, Tallied, case_blocks, output_and_diff
 from ai_eval.server.sides import Contender, StoredVariant, VariantPairs, contender
 
 OUTCOMES: dict[str, Result] = {
@@ -37,6 +37,7 @@ OUTCOMES: dict[str, Result] = {
     "not run": "info",
 }
 """What can be said of a case in B against A, the most important first, each with how it is marked."""
+_GIVEN = (GIVEN_IMAGES, "Input", "Expected")
 
 
 @dataclass(frozen=True)
@@ -195,6 +196,8 @@ class _ComparedSuite:
             if is_below(-abs(move), self._settings.regression_threshold):
                 self._large_moves[case_id][key] = move
         text, direction = self._describe_change(key, in_b)
+        if any(finding.metric == key and finding.status == "broke" for finding in self._findings_against_a()):
+            text = text.replace(", noise", "")  # As in B's report: beside a confirmed break, that misleads.
         return MetricPair(
             suite=self._title,
             metric=key,
@@ -208,6 +211,11 @@ class _ComparedSuite:
             compared_a=mean(means_a) if pairs else None,
             compared_b=mean(means_b) if pairs else None,
         )
+
+    def _findings_against_a(self) -> list[Finding]:
+        """Returns what the gate found in B, if A was its baseline."""
+        baseline = self._b.run.baseline
+        return self._b.suite.findings if baseline and baseline.id == self._a.run.id else []
 
     def _describe_change(self, key: str, metric: Metric | None) -> tuple[str, int]:
         """Returns the text and the direction of a metric's change."""
@@ -287,7 +295,9 @@ class _ComparedSuite:
         for key, pairs in self._pairing.pairs.items():
             if case.id in pairs:  # An error counts as 0 in a run's own means, but is not compared.
                 a.means[key], b.means[key] = map(mean, pairs[case.id])
-        shared = [block for block in a.blocks if block.title in ("Input", "Expected") and block in b.blocks]
+        # Equal images have another address on each side, and the same text.
+        texts_b = {(block.title, block.body) for block in b.blocks if block.title in _GIVEN}
+        shared = [block for block in a.blocks if (block.title, block.body) in texts_b]
         return CasePair(
             suite=self._title,
             id=case.id,
@@ -315,8 +325,9 @@ def _column(
     trials = [trial for trial in page_trials if trial.case == case.id]
     outcome, dump = variant.run_view.without_findings(variant.position, case, trials)
     url = link(f"/runs/{variant.run.id}", suite=variant.position, case=stored_id)
-    return Column(outcome.means, blocks_of(dump, variant.run.id), f"{url}#cases")
+    return Column(outcome.means, case_blocks(case, dump, variant.run.id), f"{url}#cases")
 
 
 def _without(column: Column, blocks: list[Block]) -> Column:
-    return replace(column, blocks=[block for block in column.blocks if block not in blocks])
+    titles = {block.title for block in blocks}
+    return replace(column, blocks=[block for block in column.blocks if block.title not in titles])

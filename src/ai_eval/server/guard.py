@@ -36,6 +36,12 @@ def matches_secret(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(), secret.encode())
 
 
+def came_over_tls(request: Request) -> bool:
+    """Tells whether a proxy, or the page that sent the request, says so. That only ever tightens a rule."""
+    forwarded = request.headers.get("x-forwarded-proto", "").lower()
+    return forwarded.startswith("https") or request.headers.get("origin", "").startswith("https:")
+
+
 class Guard:
     """The middleware that stands before all routes. `refuse` makes the response to a refused request."""
 
@@ -97,10 +103,10 @@ class Guard:
 def _check_origin(request: Request) -> None:
     """Refuses all from another site but a followed link. Another port of this machine is another site."""
     headers = request.headers
-    own_origins = [f"{scheme}://{headers['host'].lower()}" for scheme in ("http", "https")]
+    own_origin = f"{'https' if came_over_tls(request) else 'http'}://{headers['host'].lower()}"
     is_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
     is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not is_link
-    has_foreign_origin = "origin" in headers and headers["origin"].lower() not in own_origins
+    has_foreign_origin = "origin" in headers and headers["origin"].lower() != own_origin
     if is_foreign or has_foreign_origin:
         fix = "Behind a proxy, pass the Host header on unchanged."
         raise ForbiddenError(Problem("the request comes from another site", fix=fix))

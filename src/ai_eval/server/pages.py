@@ -9,11 +9,13 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse, Response
 from markupsafe import Markup
 
-from ai_eval.core.run import Run, blobs_in
+from ai_eval.core.run import Run
 from ai_eval.report.formats import FORMATS
 from ai_eval.report.page import banner
 from ai_eval.server import api
 from ai_eval.server.errors import NotFoundError
+from ai_eval.server.guard import came_over_tls
+from ai_eval.server.images import image_response
 from ai_eval.server.launch_details import LaunchDetails
 from ai_eval.server.listing import scores_of
 from ai_eval.server.parameters import InjectedServices, PageNumber, RunCount, Search, State, SuitePosition
@@ -28,7 +30,6 @@ from ai_eval.store.endpoints import KEY_VARIABLE
 from ai_eval.store.suites import Suites
 from ai_eval.store.summaries import SuiteSummary
 from ai_eval.store.votes import Votes
-from ai_eval.util.images import image_type
 from ai_eval.util.secrets import Masker
 
 _MOST_OPTIONS = 1000
@@ -96,12 +97,13 @@ def run_page(
 
 @router.get("/runs/{id}/images/{digest}")
 def image(services: InjectedServices, id: str, digest: str) -> Response:
-    """Serves an image of a run. Its other files, such as HTML and SVG, could run scripts, and are refused."""
-    run = services.workspace.run_view(id).run
-    content = next((blobs[digest] for blobs in blobs_in(run) if digest in blobs), b"")
-    if not (media_type := image_type(content)):
-        raise NotFoundError("the run has no such image")
-    return Response(content, media_type=media_type)
+    return image_response(services.workspace.run_view(id).images.find(digest))
+
+
+@router.get("/ballots/{id}/images/{digest}")
+def ballot_image(services: InjectedServices, id: str, digest: str) -> Response:
+    """Serves an image at an address that does not tell a voter whose it is."""
+    return image_response(services.ballots.image(id, digest))
 
 
 @router.get("/start")
@@ -236,7 +238,8 @@ def settings_page(request: Request, services: InjectedServices, edit: str = "") 
 
 @router.get("/api")
 def api_page(request: Request) -> HTMLResponse:
-    return render(request, "api.html", paths=request.app.openapi()["paths"], address=str(request.base_url))
+    address = f"{'https' if came_over_tls(request) else 'http'}://{request.headers['host']}"
+    return render(request, "api.html", paths=request.app.openapi()["paths"], address=address)
 
 
 def _commonest_error(run: Run) -> tuple[str, int] | None:
@@ -277,7 +280,8 @@ def _run_options(summaries: list[SuiteSummary], with_variants: bool) -> list[_Se
         first = variants[0]
         suite_names = ", ".join(dict.fromkeys(variant.suite for variant in variants))
         models = ", ".join(first.served) if len(variants) == 1 else ""
-        label_parts = [suite_names[:60], models[:60], first.branch, first.verdict, run_id]
+        verdict = "altered" if first.altered else first.verdict
+        label_parts = [suite_names[:60], models[:60], first.branch, verdict, run_id]
         options.append(_SelectOption(run_id, " · ".join(filter(None, label_parts))))
         if with_variants and len(variants) > 1:
             for variant in variants:

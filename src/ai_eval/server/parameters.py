@@ -36,7 +36,7 @@ MayReplace = Annotated[
 PageNumber = Annotated[int, Query(ge=1, le=10**6)]
 Search = Annotated[str, Query(max_length=200, description="Words that must all occur.")]
 Side = Annotated[str, Query(description="A run's id, or one of its `side`s, such as `ID.0`.")]
-State = Literal["", "pass", "fail", "error", "unfinished"]
+State = Literal["", "pass", "fail", "error", "unfinished", "altered"]
 RunCount = Annotated[int, Query(ge=1, le=1000, description="How many of the newest runs.")]
 SuitePosition = Annotated[
     int, Query(ge=-1, le=10**6, description="A suite's position in the run; -1 for all.")

@@ -2,14 +2,13 @@
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from ai_eval.core.blobs import blob_digest
 from ai_eval.core.findings import is_below
 from ai_eval.core.results import CaseRecord
 from ai_eval.core.run import Run
@@ -19,11 +18,12 @@ from ai_eval.report.chart import chart
 from ai_eval.report.dumps import Dump, case_name, drop_of, worst_findings
 from ai_eval.report.headline import headline
 from ai_eval.report.page import report_html
-from ai_eval.report.panels import Figure
+from ai_eval.report.panels import Section
 from ai_eval.report.rows import Result
 from ai_eval.report.trial_sections import UNCUT
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import plain
+from ai_eval.server.images import ImageLink, RunImages, figures_in
 from ai_eval.server.paging import Page, on_page, page_of
 from ai_eval.util.images import with_image_named
 from ai_eval.util.values import text_of
@@ -31,18 +31,11 @@ from ai_eval.util.values import text_of
 MAX_BLOCK_LENGTH = 20_000
 """The most characters that are shown of each part of a case in a list. A case asked for by id is whole."""
 ALL_SUITES = -1
+GIVEN_IMAGES = "Images in the case"
 _MOST_LISTED_IN_REPORT = 100
 
 OutputAndDiff = tuple[Any, str]
 """All that a subject produced. Two agents may say the same, and still change different files."""
-
-
-@dataclass(frozen=True)
-class ImageLink:
-    """An image's caption, and where the dashboard serves it."""
-
-    caption: str
-    url: str
 
 
 @dataclass(frozen=True)
@@ -121,6 +114,7 @@ class RunView:
 
     def __init__(self, run: Run) -> None:
         self.run = run
+        self.images = RunImages(run)
 
     @cached_property
     def view(self) -> View:
@@ -258,7 +252,7 @@ class RunView:
             outcome=FATES[outcome.fate],
             summary=" · ".join(filter(None, summary)),
             grades=[_grades_on_metric(outcome, key, thresholds.get(key, 0)) for key in outcome.means],
-            blocks=blocks_of(dump, self.run.id),
+            blocks=case_blocks(row.case, dump, self.run.id),
             command=dump.command,
             position=row.suite_position,
         )
@@ -268,15 +262,20 @@ def output_and_diff(trial: Trial) -> OutputAndDiff:
     return with_image_named(trial.output, trial.image_at()), trial.work.diff if trial.work else ""
 
 
-def blocks_of(dump: Dump, run_id: str) -> list[Block]:
-    def link(figure: Figure) -> ImageLink:
-        return ImageLink(figure.caption, f"/runs/{run_id}/images/{blob_digest(figure.image)}")
+def blocks_of(sections: Iterable[Section], run_id: str) -> list[Block]:
+    blocks = []
+    for section in sections:
+        images = tuple(ImageLink.to(figure, f"/runs/{run_id}") for figure in section.figures)
+        if section.body:
+            blocks.append(Block(plain(section.title), section.body, section.language, images))
+    return blocks
 
-    return [
-        Block(plain(part.title), part.body, part.language, tuple(map(link, part.figures)))
-        for part in dump.sections
-        if part.body
-    ]
+
+def case_blocks(case: CaseRecord, dump: Dump, run_id: str) -> list[Block]:
+    """Returns the dump's blocks, after one with the images that its input or expected value only names."""
+    figures = tuple(figures_in(case))
+    given = Section([GIVEN_IMAGES], "\n".join(figure.caption for figure in figures), figures=figures)
+    return blocks_of([given, *dump.sections], run_id)
 
 
 def _trial_text(trial: Trial) -> str:

@@ -72,8 +72,9 @@ class Workspace:
         run = decode_run(document, "the upload")
         _check_depth(run)
         _check_upload(run)
-        is_sealed = any(suite.record for suite in run.suites)
-        if is_sealed and any(find_alterations(run)) and ALTERED not in run.notes:
+        # Only a run of format 1 can be from before there were records.
+        needs_records = run.format > 1 or any(suite.record for suite in run.suites)
+        if needs_records and any(find_alterations(run)) and ALTERED not in run.notes:
             run.notes.append(ALTERED)
         for suite in run.suites:
             suite.sort_trials()

@@ -12,7 +12,10 @@ from ai_eval.store.summaries import SuiteSummary, Tally, write_summaries
 
 _SUMMARY = msgspec.json.Decoder(SuiteSummary)
 _IS_REGRADE = "json_extract(CAST(summary AS TEXT), '$.kind') = 'regrade'"
-_MATCHING = """FROM runs WHERE (:state IS NULL OR :state = iif(finished, verdict, 'unfinished'))
+_IS_ALTERED = """(SELECT json_extract(CAST(summary AS TEXT), '$.altered') FROM summaries
+    WHERE run = number AND position = 0)"""
+_MATCHING = f"""FROM runs
+    WHERE (:state IS NULL OR :state = iif(finished, iif({_IS_ALTERED}, 'altered', verdict), 'unfinished'))
     AND (:suite IS NULL OR number IN (SELECT run FROM summaries WHERE suite = :suite))
     AND (:text IS NULL OR instr(id, :text) OR number IN (
         SELECT run FROM summaries WHERE instr(lower(branch), lower(:text)) OR instr(revision, :text) = 1))"""

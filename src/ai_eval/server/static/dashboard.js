@@ -111,6 +111,9 @@
   }
   all("[data-live]").forEach(follow);
 
+  // Behind a proxy that doesn't mention its TLS, the server would have people send their token over plain HTTP.
+  for (const address of all("[data-origin]")) address.textContent = location.origin;
+
   for (const time of all("time")) {
     const moment = new Date(time.dateTime);
     const year = moment.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
