@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from types import SimpleNamespace
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
@@ -92,7 +93,22 @@ def test_json_methods_read_the_last_message_unless_they_name_a_key_of_the_state(
         scorer("whole", lambda output: len(output["messages"]) == 4),
     ):
         assert score_of(evaluator, state).grade == 1, evaluator
-    assert score_of(methods.is_json, {"messages": objects("Lima")}).grade == 0
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, lambda text: SimpleNamespace(messages=objects(text))])
+def test_a_conversation_does_not_pass_for_a_json_answer(shape):
+    for evaluator in (methods.is_json, methods.json_schema({"required": ["city"]})):
+        assert score_of(evaluator, shape("Lima")).grade == 0
+        assert score_of(evaluator, shape('{"city": "Lima"}')).grade == 1
+
+
+def test_a_json_method_that_asks_for_a_list_gets_the_list_of_messages():
+    for evaluator in (
+        methods.json_match("tool", path="[0].role"),
+        methods.json_schema({"type": "array", "minItems": 2}),
+        methods.object_exact_match(dicts("Lima")),
+    ):
+        assert score_of(evaluator, dicts("Lima")).grade == 1, evaluator
 
 
 GSM8K = "She sells 16 - 3 - 4 = <<16-3-4=9>>9 eggs, for $18.\n#### 18"

@@ -21,6 +21,7 @@ _READ_TEXT = frozenset(
     "similarity classify".split()
 )
 _READ_JSON = frozenset("is_json json_match object_exact_match object_fuzzy_match json_schema".split())
+_LIST_KEYWORDS = ("items", "prefixItems", "minItems", "maxItems", "contains")
 _TAKE_LISTS = ("contains_all", "contains_any")
 
 
@@ -104,20 +105,29 @@ class AnswerPicker:
         if self.extract is not None or self.needs_only_the_answer:
             return True
         reads_json = self.method in _READ_JSON or self.method in _READ_TEXT
-        return reads_json and isinstance(context.output, Mapping) and not self._asks_about_state(context)
+        return reads_json and not isinstance(context.output, str) and not self._asks_about_all(context)
 
-    def _asks_about_state(self, context: EvaluatorContext) -> bool:
-        """Returns whether a JSON method names a key of the agent's state, as `messages[0]` does."""
-        state = context.output
-        if "messages" not in state:
+    def _asks_about_all(self, context: EvaluatorContext) -> bool:
+        """Returns whether a JSON method asks about a whole conversation, as `messages[0]` or `[0]` does."""
+        output = context.output
+        is_list = isinstance(output, list | tuple)
+        state = output if isinstance(output, Mapping) else getattr(output, "__dict__", {})
+        if not is_list and "messages" not in state:
             return True
         if path := parse_path(self.options.get("path", "$")):
-            return path[0] in state
+            return str(path[0]).lstrip("-").isdigit() if is_list else path[0] in state
         if "schema" in self.options:
-            schema = json.dumps(to_json(self.options["schema"]))
-            return any(json.dumps(text_of(key)) in schema for key in state)
+            schema = to_json(self.options["schema"])
+            if is_list:
+                return "array" in schema.get("type", ()) or not schema.keys().isdisjoint(_LIST_KEYWORDS)
+            text = json.dumps(schema)
+            return any(json.dumps(text_of(key)) in text for key in state)
+        if self.method == "is_json":
+            return False
         value = expected_as_json(self.options.get("value", context.case.expected))
-        return self.method != "is_json" and isinstance(value, dict) and not value.keys().isdisjoint(state)
+        if is_list:
+            return isinstance(value, list)
+        return isinstance(value, dict) and not value.keys().isdisjoint(state)
 
     def _no_answer(self, reason: str) -> Score:
         """Returns the result that ends as a fail, negated or not, so that silence is no way to pass."""
