@@ -240,6 +240,13 @@ def test_a_judge_that_would_see_nothing_of_the_subject_is_refused():
     assert "only what the case gives" in refusal_of(relevance, metadata={"context": "fixed"})
 
 
+def test_a_context_in_the_suites_params_counts_as_given(server):
+    fields = {"params": {"context": "Lima is the capital."}}
+    judge = llm_judge("j", model="m", prompt="Is this relevant? {context}")
+    assert "only what the case gives" in refusal_of(judge, **fields)
+    ai_eval.plan(suite_of(llm_judge("j", model="m", prompt="plan_adherence"), params={"plan": "Look it up."}))
+
+
 def test_a_panel_is_averaged_and_shows_its_disagreement(server):
     grades = {"a": 1, "b": 0.5, "c": 0}
     server.answer = lambda request: judgement(grades[request["model"]], f"{request['model']} thinks so")

@@ -20,6 +20,7 @@ from ai_eval.util.images import Images, image_as_data_url
 from ai_eval.util.template import fill, placeholders
 from ai_eval.util.template_logic import refuse_template_logic
 from ai_eval.util.values import Serializer, digest, is_message, text_of, to_json
+from ai_eval.workdirs.program import Programs
 
 
 class ReadyPrompt(Struct, frozen=True):
@@ -161,12 +162,19 @@ def check_prompt(prompt: str, subject: SubjectTraits) -> None:
     raise refusal("the judge would never see the output", "Put {outputs} in its prompt.")
 
 
-def check_case(case: Case[Any, Any], subject: SubjectTraits, prompt: str | None = None, **_: Any) -> None:
+def check_case(
+    case: Case[Any, Any], subject: SubjectTraits, programs: Programs, prompt: str | None = None, **_: Any
+) -> None:
     """Refuses a case that lacks a value that the prompt needs."""
     if prompt is None:
         return
     ready = ready_prompt(prompt)
-    values = {**(case.params or {}), **fields_of(case), "reference_outputs": _reference(case)}
+    values = {
+        **programs.params,
+        **(case.params or {}),
+        **fields_of(case),
+        "reference_outputs": _reference(case),
+    }
     if not ready:
         refuse_template_logic(prompt, {*values, "inputs", "outputs", "context", "conversation"})
     if grades_only_retrieval(prompt) and values.get("context") is not None:
