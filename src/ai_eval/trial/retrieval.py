@@ -7,7 +7,7 @@ from typing import Any
 
 from ai_eval.core.errors import CallError
 from ai_eval.core.retrieval import Document, Retrieval
-from ai_eval.trial.spans import Role, Span, SpanKind
+from ai_eval.trial.spans import Role, Span
 from ai_eval.util.values import TypedFloat, quote_briefly, text_of, to_json, valid_text
 
 MAX_STORED_TEXT = 256_000
@@ -21,7 +21,6 @@ _SHAPE = '`trial.retrieved` takes a list like [{"id": "faq-7", "text": "..."}]'
 class RetrievalSpan(Span):
     """A search for documents."""
 
-    kind = SpanKind.RETRIEVAL
     retrieval: Retrieval | None = None
     """None while the search runs, and if it failed."""
     is_running: bool = False

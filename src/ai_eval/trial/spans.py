@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, ClassVar
+from typing import Any
 
 from ai_eval.core.errors import CallError
 from ai_eval.core.trial import Reply, Step, Usage, VolatileText
@@ -18,15 +18,6 @@ class Role(StrEnum):
     SUBJECT = "subject"
     EVALUATOR = "evaluator"
     SIMULATED_USER = "simulated_user"
-
-
-class SpanKind(StrEnum):
-    """What happened in a span. Each kind has a subclass of `Span`."""
-
-    MODEL_CALL = "model_call"
-    TOOL_CALL = "tool_call"
-    RETRIEVAL = "retrieval"
-    STEP = "step"
 
 
 @dataclass(slots=True, eq=False)
@@ -62,7 +53,6 @@ class Try:
 class Span:
     """Something that happened during a trial. What is only reported afterwards lasts 0 seconds."""
 
-    kind: ClassVar[SpanKind]
     during: Try
     started: float = field(default_factory=time.monotonic, kw_only=True)
     seconds: float = field(default=0.0, kw_only=True)
@@ -76,7 +66,6 @@ class Span:
 class ModelCallSpan(Span):
     """A call of a model. The span is added when the call begins, and filled in when it is answered."""
 
-    kind = SpanKind.MODEL_CALL
     parent: "ModelCallSpan | None" = None
     """The call that this one was made inside. Only the outermost call is counted and recorded."""
     request: Request | None = None
@@ -116,7 +105,6 @@ class ModelCallSpan(Span):
 class ToolCallSpan(Span):
     """A call of a tool, which answers the `ToolRequest` with the same id."""
 
-    kind = SpanKind.TOOL_CALL
     id: Any
     result: Any
 
@@ -125,7 +113,6 @@ class ToolCallSpan(Span):
 class StepSpan(Span):
     """A step of the subject, as evaluators see it and as it is stored."""
 
-    kind = SpanKind.STEP
     step: Step
 
 
