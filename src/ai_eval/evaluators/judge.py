@@ -12,7 +12,7 @@ from ai_eval.core.findings import is_below
 from ai_eval.core.suite import Chat, Evaluator, Score
 from ai_eval.evaluators import judge_prompts
 from ai_eval.evaluators.files import require_files
-from ai_eval.evaluators.judging import ask, is_built_by_us
+from ai_eval.evaluators.judging import ask, judge_model, model_name
 from ai_eval.evaluators.method import NonEmpty, SubjectTraits, failure, method, refusal
 from ai_eval.models.catalog import Models
 from ai_eval.trial.gaps import require_whole_path
@@ -73,11 +73,7 @@ def _members(
     members = []
     for entry in panel or [model]:
         settings = entry if isinstance(entry, Mapping) else {"model": entry}
-        member = settings["model"]
-        if is_built_by_us(member):
-            chat = models.judge(member, settings.get("endpoint", endpoint))
-            member = replace(chat, defaults={**(defaults or {}), **chat.defaults})
-        members.append(member)
+        members.append(judge_model(models, settings["model"], settings.get("endpoint", endpoint), defaults))
     return members
 
 
@@ -145,7 +141,7 @@ def judge(
         question = judge_prompts.prompt_question(context, prompt, continuous, subject)
     members = _members(models, model, panel, endpoint, defaults)
     # One after another, since `concurrency` caps the judges' calls too.
-    scores = [ask(question, member, None, models) for member in members]
+    scores = [ask(question, member, models) for member in members]
     finds_fault = ready_prompt is not None and ready_prompt.finds_fault
     if negate != finds_fault:  # each of the two turns the grade around, so together they cancel
         why = "negated" if negate else f"1 − {prompt}"
@@ -171,12 +167,11 @@ def _trajectory(context: EvaluatorContext) -> Any:
 
 def _averaged(members: list[Any], scores: list[Score]) -> Score:
     """Returns the mean of a panel's scores, with each judge's comment and whether they disagree."""
-    names = [getattr(member, "model_name", None) or getattr(member, "model", "judge") for member in members]
     grades = [float(score.grade or 0) for score in scores]
     spread = max(grades) - min(grades)
     lines = [
-        f"{name} gave {grade:.3g}" + (f": {score.comment}" if score.comment else "")
-        for name, grade, score in zip(names, grades, scores, strict=True)
+        f"{model_name(member)} gave {grade:.3g}" + (f": {score.comment}" if score.comment else "")
+        for member, grade, score in zip(members, grades, scores, strict=True)
     ]
     label = None if is_below(spread, DISAGREEMENT) else "the judges disagree"
     details = {"grades": grades, "spread": round(spread, 9)}

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -21,7 +21,7 @@ from ai_eval.trial.recordings import Request, request_digest
 from ai_eval.trial.spans import outermost_calls
 from ai_eval.trial.state import current_trial
 from ai_eval.util.urls import url_without_credentials
-from ai_eval.util.values import digest, quote_briefly, text_of, to_json
+from ai_eval.util.values import digest, quote_briefly, text_of
 
 _CUT_OFF = "the judge's reply was cut off; raise its max_tokens"
 _NAMES_THE_SCHEMA = re.compile(r"response_format|json.schema|structured.output|grammar|tool", re.IGNORECASE)
@@ -29,14 +29,21 @@ _REFUSAL_NOTE = {"content": "(This judge takes no JSON schema, so the next reque
 _NOTE_CODEC = Codec(encode=lambda note: note, decode=lambda note: note, read=None)
 
 
-def is_built_by_us(model: Any) -> bool:
-    """Returns whether we build the model's client, rather than being handed a LangChain chat model."""
-    return model is None or isinstance(model, str | Chat)
+def judge_model(
+    models: Models, model: Any, endpoint: str | None, defaults: Mapping[str, Any] | None = None
+) -> Any:
+    """Returns a judge's model as a `Chat`, unless it is a LangChain chat model that the user built."""
+    return models.supporting(model, endpoint, defaults) if isinstance(model, str | Chat | None) else model
 
 
-def ask(question: Question, model: Any, endpoint: str | None, models: Models) -> Score:
-    """Asks one judge. A malformed reply raises `TransientError`, so that it is asked for again."""
-    judge = _Judge(model, endpoint, models)
+def model_name(model: Any) -> str:
+    """Returns the name of what `judge_model` gave."""
+    return str(getattr(model, "model_name", None) or getattr(model, "model", "judge"))
+
+
+def ask(question: Question, model: Any, models: Models) -> Score:
+    """Asks a `judge_model`. A malformed reply raises `TransientError`, so that it is asked for again."""
+    judge = _Judge(model, models)
     note = {"model": judge.name, "at": judge.place, "refused_schema_for": digest(question.messages)}
     if (judge.name, judge.place) in models.schema_refusers or _is_recorded(note):
         verdict = _ask_plainly(judge, question, note)
@@ -46,9 +53,8 @@ def ask(question: Question, model: Any, endpoint: str | None, models: Models) ->
         except UnreadableVerdictError:
             if question.states_format:
                 raise
-            verdict = judge.ask_plainly(
-                question
-            )  # The endpoint ignores the schema, and nothing else told it.
+            # The endpoint ignores the schema, and nothing else told the judge what to reply.
+            verdict = judge.ask_plainly(question)
         except Exception as error:
             if not _may_refuse_schema(error):
                 raise
@@ -96,17 +102,16 @@ def _may_refuse_schema(error: Exception) -> bool:
 class _Judge:
     """A judge's model, behind our own client or LangChain's."""
 
-    def __init__(self, model: Any, endpoint: str | None, models: Models) -> None:
-        self._chat = Chat("")
-        self._langchain_model = model
-        if is_built_by_us(model):
-            self._chat = models.judge(model, endpoint)
-            self._client = models.chat_model(self._chat)
-            self._langchain_model = getattr(self._client, "chat_model", None)
-            self.name = self._chat.model
-            place = self._chat.endpoint
+    def __init__(self, model: Any, models: Models) -> None:
+        self._models = models
+        self.name = model_name(model)
+        if isinstance(model, Chat):
+            self._chat = model
+            self._langchain_model = getattr(models.chat_model(model), "chat_model", None)
+            place = model.endpoint
         else:
-            self.name = str(getattr(model, "model_name", None) or getattr(model, "model", "judge"))
+            self._chat = Chat("")
+            self._langchain_model = model
             place = getattr(model, "openai_api_base", None) or getattr(model, "base_url", None)
         self.place = url_without_credentials(str(place or ""))
 
@@ -169,13 +174,10 @@ class _Judge:
         return Verdict(result["score"], result["comment"])
 
     def _with_system(self, messages: Messages) -> Messages:
-        system = self._chat.defaults.get("system")
-        return with_system(messages, system) if system else messages
+        return with_system(messages, self._chat.defaults.get("system"))
 
     def _complete(self, messages: Messages, **more_options: Any) -> str:
-        options = {name: value for name, value in self._chat.defaults.items() if name != "system"}
-        options |= options.pop("extra_body", {})
-        answer = self._client.complete(messages, to_json({**options, **more_options}))
+        answer = self._models.complete(self._chat, messages, **more_options)
         if answer.cut_off:
             raise TransientError(_CUT_OFF)
         return answer.text

@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
@@ -12,10 +13,11 @@ from ai_eval.core.suite import Chat
 from ai_eval.models.clients import Builder, build_endpoint_model, builder_for, names_provider, request_options
 from ai_eval.models.embeddings import EmbeddingModel
 from ai_eval.models.provider_settings import settings_for
-from ai_eval.models.reply import ChatModel
+from ai_eval.models.reply import ChatAnswer, ChatModel, Messages
 from ai_eval.patches.keys import PLACEHOLDER_KEY
 from ai_eval.util.errors import EvalError, Problem, choose_from
 from ai_eval.util.urls import check_url
+from ai_eval.util.values import to_json
 
 if TYPE_CHECKING:
     from ai_eval.models.http import JsonClient
@@ -52,14 +54,19 @@ class Models(Struct):
     _built: dict[str, Any] = field(default_factory=dict)
     _lock: threading.RLock = field(default_factory=threading.RLock)
 
-    def judge(self, model: str | Chat | None, endpoint: str | None) -> Chat:
-        """Returns a judge's model. One that names its provider does not take the suite's endpoint."""
+    def supporting(
+        self, model: str | Chat | None, endpoint: str | None, defaults: Mapping[str, Any] | None = None
+    ) -> Chat:
+        """Returns the model of a judge, of a simulated user or for embeddings.
+
+        One that names its provider does not take the suite's endpoint. A `Chat`'s own defaults come first.
+        """
         if isinstance(model, Chat):
-            return model
+            return replace(model, defaults={**(defaults or {}), **model.defaults})
         if model is None and self.model is None:
             raise EvalError(Problem("the judge has no model", fix="Give it a `model`."))
         inherited_endpoint = None if model and names_provider(model) else self.endpoint
-        return Chat(model or self.model or "", endpoint or inherited_endpoint)
+        return Chat(model or self.model or "", endpoint or inherited_endpoint, defaults=dict(defaults or {}))
 
     def prepare(self, chat: Chat) -> None:
         """Raises `EvalError` if the model can't be called. Unless the run is live, this imports nothing."""
@@ -70,6 +77,12 @@ class Models(Struct):
             settings_for(chat.model, request_options(chat))
         if self.live:
             self.chat_model(chat)
+
+    def complete(self, chat: Chat, messages: Messages, **more_options: Any) -> ChatAnswer:
+        """Asks the model, with the chat's options. Any system prompt must be among the messages already."""
+        options: dict[str, Any] = request_options(chat)
+        extra_body = options.pop("extra_body", {})
+        return self.chat_model(chat).complete(messages, to_json({**options, **extra_body, **more_options}))
 
     def chat_model(self, chat: Chat) -> ChatModel:
         """Returns the model, which is built once and then shared."""
@@ -87,8 +100,8 @@ class Models(Struct):
         return build_endpoint_model if self.stored.only else builder_for(chat)
 
     def embedding_model(self, model: str, endpoint: str | None) -> EmbeddingModel:
-        """Returns an embedding model, which is found as a judge's is. Raises `EvalError`."""
-        chat = self.judge(model, endpoint)
+        """Returns an embedding model, or raises `EvalError`."""
+        chat = self.supporting(model, endpoint)
         if builder_for(chat) is not build_endpoint_model:
             fix = "Name an OpenAI-compatible `endpoint` that serves it."
             raise EvalError(Problem(f"there is no endpoint for the embedding model '{model}'", fix=fix))

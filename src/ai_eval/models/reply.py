@@ -38,11 +38,13 @@ class ChatModel(Protocol):
     def complete(self, messages: Messages, options: dict[str, Any]) -> ChatAnswer: ...
 
 
-def with_system(messages: Messages, system: str) -> Messages:
-    """Returns the messages with this system prompt before any that they have.
+def with_system(messages: Messages, system: str | None) -> Messages:
+    """Returns the messages with this system prompt, if there is one, before any that they have.
 
     The two are joined into one message, because many chat templates take only one.
     """
+    if not system:
+        return messages
     existing = messages[0].get("content") if messages[0]["role"] == "system" else None
     if isinstance(existing, str):
         return [{**messages[0], "content": f"{system}\n\n{existing}"}, *messages[1:]]

@@ -5,7 +5,7 @@ from typing import Any
 
 from ai_eval.core.suite import Score
 from ai_eval.evaluators.judge_prompts import Question, with_stand_ins
-from ai_eval.evaluators.judging import ask
+from ai_eval.evaluators.judging import ask, judge_model
 from ai_eval.evaluators.registry import METHODS
 from ai_eval.models.catalog import Models
 from ai_eval.trial.plan import EvaluatorContext
@@ -46,7 +46,7 @@ def pairwise_judge(options: Mapping[str, Any], models: Models) -> Callable[[Eval
             scale="true if A is better, else false",
             states_format=False,
         )
-        return ask(question, model, endpoint, models)
+        return ask(question, judge_model(models, model, endpoint), models)
 
     def judge(context: EvaluatorContext, other_output: Any) -> Score:
         if context.text == text_of(other_output):

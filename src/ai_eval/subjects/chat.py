@@ -69,13 +69,9 @@ class ChatSubject:
 
     def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
         chat = with_params(self._chat, case.params)
-        options = dict(chat.defaults)
         values = self._template_values(case)
-        messages = self._messages(chat, case, values)
-        if system := options.pop("system", None):
-            messages = with_system(messages, fill(system, values))
-        extra_body = options.pop("extra_body", {})
-        reply = self._models.chat_model(chat).complete(messages, to_json({**options, **extra_body}))
+        system = fill(chat.defaults.get("system"), values)
+        reply = self._models.complete(chat, with_system(self._messages(chat, case, values), system))
         if state := current_trial.get():
             state.thinking = reply.thinking
         if reply.failure:

@@ -3,7 +3,6 @@
 import ast
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from msgspec import Struct
@@ -37,8 +36,7 @@ def user_of(conversation: bool | Mapping[str, Any], models: Models) -> User:
     if not isinstance(model, str | Chat):
         message = f"a {type(model).__name__} can't play the user"
         raise EvalError(Problem(message, fix="Give a model's name, or `chat(...)`."))
-    chat = models.judge(model, conversation.get("endpoint"))
-    chat = replace(chat, defaults={**conversation.get("defaults", {}), **chat.defaults})
+    chat = models.supporting(model, conversation.get("endpoint"), conversation.get("defaults"))
     models.prepare(chat)
     return SimulatedUser(chat, int(conversation.get("max_turns", DEFAULT_MAX_TURNS)), models)
 
@@ -110,12 +108,8 @@ class SimulatedUser(Struct, frozen=True):
     def next_turn(self, input: Any, conversation: Conversation) -> str | None:
         if len(conversation.turns) >= self.max_turns:
             return None
-        options = dict(self.chat.defaults)
-        messages = _as_the_user_sees_it(input, conversation)
-        if system := options.pop("system", None):
-            messages = with_system(messages, system)
-        extra_body = options.pop("extra_body", {})
-        reply = self.models.chat_model(self.chat).complete(messages, to_json({**options, **extra_body}))
+        messages = with_system(_as_the_user_sees_it(input, conversation), self.chat.defaults.get("system"))
+        reply = self.models.complete(self.chat, messages)
         if reply.failure:
             raise CallError(reply.failure)
         words, end, _ = reply.text.partition(END)
