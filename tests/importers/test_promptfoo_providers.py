@@ -134,6 +134,19 @@ def test_what_is_no_plain_chat_model_does_not_become_one(convert, spec):
         (provider("openai:gpt-5", max_tokens=9), "max_tokens"),
         (provider("openai:o3", temperature=0.5), "temperature"),
         (provider("openai:gpt-4.1", reasoning_effort="low"), "reasoning_effort"),
+    ],
+)
+def test_an_option_that_promptfoo_withholds_is_withheld_and_told(convert, spec, key):
+    printed = convert(spec)
+    (line,) = [line for line in printed.split("\n") if line.startswith("note")]
+    assert f"promptfoo does not send `{key}`" in line
+    assert "not translated" not in printed
+    assert key not in written().get("defaults", {})
+
+
+@pytest.mark.parametrize(
+    ("spec", "key"),
+    [
         (provider("anthropic:messages:c", seed=1), "seed"),
         (provider("google:gemini", systemInstruction="Speak {{language}}"), "system"),
     ],
@@ -243,6 +256,26 @@ def test_an_edit_of_a_python_provider_is_a_change_of_the_subject(convert, projec
     after = project.run()
     assert (before.code, after.code) == (0, 1)
     assert before.suite["subject_digest"] != after.suite["subject_digest"]
+
+
+DUMPING = '[{"role": "system", "content": "Be kind"}, {"role": "user", "content": {{ text | dump }}}]'
+
+
+@pytest.mark.parametrize("prompt", [DUMPING, "file://chat.json", "file://chat.txt"])
+def test_a_dumped_text_is_the_content_of_its_message(convert, project, prompt):
+    project.write("chat.json", DUMPING)
+    project.write("chat.txt", DUMPING)
+    assert "not translated" not in convert("openai:m", prompts=[prompt])
+    assert [message["content"] for message in written()["prompt"]] == ["Be kind", "{{text}}"]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "what"),
+    [(DUMPING, "`text | dump` in the prompt"), ('{"question": "{{text}}"}', "the JSON of the prompt")],
+)
+def test_a_var_that_promptfoo_would_write_as_json_is_listed(convert, prompt, what):
+    tests = [{"vars": {"text": [{"type": "text", "text": "yes"}]}, "assert": [YES]}]
+    assert f"not translated: promptfooconfig.json: {what}" in convert("echo", prompts=[prompt], tests=tests)
 
 
 def endpoint(**changes):

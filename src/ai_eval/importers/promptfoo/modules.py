@@ -10,6 +10,7 @@ from ai_eval.importers.promptfoo.prompts import (
     BRACE,
     Prompt,
     looks_like_chat,
+    parsed_structure,
     read_prompts,
     translate_template,
 )
@@ -56,6 +57,7 @@ def import_promptfoo(path: Path, target: Path, instead: Provider | None = None) 
         reader.default_judge = _DEFAULT_JUDGE
     prompts = read_prompts(reader)
     tests = read_tests(reader, _variables_of([*prompts, *servers]))
+    _report_json_in_prompts(prompts, tests, reader)
     prompts = [_ensure_placeholder(_add_affixes(prompt, tests, reader)) for prompt in prompts]
     cases = translate_tests(tests, _variables_of([*prompts, *servers]), reader)
     if not providers:
@@ -115,6 +117,19 @@ def _ensure_placeholder(prompt: Prompt) -> Prompt:
         *earlier, last = template
         template = [*earlier, {**last, "content": last["content"] + placeholder}]
     return Prompt(prompt.name, template, [_EMPTY_VARIABLE])
+
+
+def _report_json_in_prompts(prompts: list[Prompt], tests: list[ConfigNode], reader: ConfigReader) -> None:
+    """Reports where promptfoo writes a var into a prompt as JSON, and the module fills in plain text."""
+    place = Place(reader.config.place.file)
+    for prompt in prompts:
+        if prompt.variables and isinstance(prompt.template, str) and parsed_structure(prompt.template):
+            why = "promptfoo escapes the vars and indents it, and the module fills it in as plain text"
+            reader.leave_out(f"the JSON of the prompt {prompt.name}", why, place)
+        for name in sorted(prompt.dumped):
+            if not all(isinstance(test["vars"].get(name), str) for test in tests):
+                why = "the var is not always one text, and the module sends it as one"
+                reader.leave_out(f"`{name} | dump` in the prompt {prompt.name}", why, place)
 
 
 def _report_chats_in_variables(

@@ -1,5 +1,6 @@
 """Reads promptfoo's `prompts`, and translates them to ai-eval's templates."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -34,6 +35,8 @@ _PLACEHOLDER = re.compile(VARIABLE.pattern + r"|\{(\w[\w .-]{0,80}\})")
 _BARE_PATH = re.compile(
     r"[^\s{}]+\.(txt|md|j2|jsonl?|ya?ml|csv|[cm]?[jt]s|py|sh)(:\w+)?|[a-z]+://\S+|exec:.*"
 )
+# Matches `"content": {{ name | dump }}`, which is how a JSON prompt quotes a var.
+_DUMPED_CONTENT = re.compile(r'("content"\s*:\s*)\{\{\s*(?P<name>\w+)\s*\|\s*dump\s*\}\}')
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Prompt:
     template: Any
     """A text or a list of chat messages, still in promptfoo's syntax."""
     variables: list[str]
+    dumped: frozenset[str] = frozenset()
+    """The variables that were written with `| dump`. The template means the same only if they hold text."""
 
 
 def read_prompts(reader: ConfigReader) -> list[Prompt]:
@@ -60,7 +65,8 @@ def read_prompts(reader: ConfigReader) -> list[Prompt]:
                     variables = [name for text in texts_in(template) for name in variables_in(text)]
                     label = str(node.get("label") or file_stem)
                     name = names.from_text(label, default=f"prompt-{len(prompts) + 1}")
-                    prompts.append(Prompt(name, template, variables))
+                    dumped = frozenset(match["name"] for match in _DUMPED_CONTENT.finditer(str(content)))
+                    prompts.append(Prompt(name, template, variables, dumped))
     return prompts
 
 
@@ -92,6 +98,8 @@ def _load_prompts(text_or_path: Any, place: Place, reader: ConfigReader) -> Iter
 def _prompts_in_file(path: Path, reader: ConfigReader) -> list[Any]:
     """Returns the prompts in a file. Only a `.txt` file can hold several, between lines of `---`."""
     suffix = path.suffix.lower()
+    if suffix == ".json" and _DUMPED_CONTENT.search(text := reader.read_text(path)):
+        return [text]
     if suffix in DATA_SUFFIXES:
         try:
             data = reader.read_data(path)
@@ -119,12 +127,23 @@ def looks_like_chat(text: Any) -> bool:
     return isinstance(text, str) and bool(re.match(r'\s*(- role:|\[\s*\{\s*"(role|content)")', text))
 
 
+def parsed_structure(text: str) -> Any:
+    """Returns the JSON object or list that a text spells out, or None if it is any other text."""
+    try:
+        return json.loads(text) if text.lstrip().startswith(("{", "[")) else None
+    except (ValueError, RecursionError):
+        return None
+
+
 def _parse_messages(text: Any) -> Any:
     """Returns the chat messages that a text spells out in YAML or JSON, or None if it is ordinary text."""
     if not looks_like_chat(text):
         return None
     try:
-        messages = parse_json(text, "") if text.lstrip().startswith("[") else read_yaml(text, "")[0]
+        if text.lstrip().startswith("["):
+            messages = parse_json(_DUMPED_CONTENT.sub(r'\1"{{\g<name>}}"', text), "")
+        else:
+            messages = read_yaml(text, "")[0]
     except EvalError:
         raise Untranslatable("its messages are not valid until Nunjucks has filled them in") from None
     return messages if _is_chat(messages) else None

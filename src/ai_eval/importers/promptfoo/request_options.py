@@ -33,9 +33,11 @@ def request_defaults(
     for key, value in written.items():
         if key not in our_names or value is None:
             continue
+        if why := _why_withheld(key, provider, written):
+            message = f"promptfoo does not send `{key}` of {name} {why}, so the module does not either"
+            reader.note(message, config.place)
+            continue
         with reader.translating(f"`{key}` of {name}", config.place):
-            if why := _why_withheld(key, provider, written):
-                raise Untranslatable(f"promptfoo does not send it {why}, so the module does not either")
             options[our_names[key]] = _resolved(our_names[key], value, config.place, reader)
     added = _added_by_promptfoo(provider, written)
     if "max_completion_tokens" in options:

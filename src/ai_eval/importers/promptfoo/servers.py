@@ -1,14 +1,13 @@
 """Carries over promptfoo's HTTP providers as `http` subjects, if they send JSON and pick from the reply."""
 
 import itertools
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ai_eval.core.suite import Http, Place
-from ai_eval.importers.promptfoo.prompts import BRACE, Prompt, translate_template
+from ai_eval.importers.promptfoo.prompts import BRACE, Prompt, parsed_structure, translate_template
 from ai_eval.importers.promptfoo.reader import FILE, ConfigNode, ConfigReader, Untranslatable
 from ai_eval.importers.promptfoo.templates import VARIABLE, variables_in
 from ai_eval.util.template import map_texts, placeholders, texts_in
@@ -92,20 +91,12 @@ def _json_body(config: ConfigNode) -> Any:
     if "application/json" not in headers.get("content-type", usual_type):
         raise Untranslatable("its body is not sent as JSON")
     if isinstance(body, str):
-        body = _parsed_structure(body)
+        body = parsed_structure(body)
     if not isinstance(body, dict | list):
         raise Untranslatable("its `body` is not a JSON object or list before Nunjucks fills it in")
     if any(text.startswith(FILE) for text in texts_in(body)):
         raise Untranslatable("its `body` names a file")
     return body
-
-
-def _parsed_structure(text: str) -> Any:
-    """Returns the JSON object or list that a text spells out, or None if it is any other text."""
-    try:
-        return json.loads(text) if text.lstrip().startswith(("{", "[")) else None
-    except (ValueError, RecursionError):
-        return None
 
 
 def _path_in_reply(config: ConfigNode) -> str:
@@ -133,7 +124,7 @@ def http_subjects(
             continue
         request = server.request_with(prompt.template)
         sent = (_filled(text, case) for text in texts_in(request.body) for case in cases)
-        if any(_parsed_structure(text) is not None for text in sent):
+        if any(parsed_structure(text) is not None for text in sent):
             why = "promptfoo unpacks it, and the module sends it as text"
             reader.leave_out(f"JSON in a text of the body for {server.name}", why, place)
         body = translate_template(request.body)
