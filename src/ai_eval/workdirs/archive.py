@@ -1,8 +1,9 @@
 """Keeps the workdirs that stored runs started from, so that they can be regraded after a workdir changes."""
 
+import base64
 import gzip
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -15,6 +16,10 @@ from ai_eval.trial.plan import StartingFiles
 from ai_eval.util.errors import EvalError
 from ai_eval.util.files import write_file
 from ai_eval.workdirs.tree import TreeEntry, Workdir, with_entries
+
+_SLICE_BYTES = 6 * 1024**2  # a multiple of 3, so that base64 pads only the last slice
+_OVERLAP_BYTES = 1024**2
+_WITH_GZIP_HEADER = 16 + zlib.MAX_WBITS
 
 
 class _ArchivedWorkdir(msgspec.Struct):
@@ -40,13 +45,10 @@ class WorkdirArchive:
         file = self._folder / f"{workdir.digest}.json.gz"
         if not workdir.tree or file.exists():
             return
-        for path, entry in workdir.tree.items():
-            text = path + entry.data.decode(errors="replace")
-            if mask(text) != text:
-                return
-        document = msgspec.json.encode(_ArchivedWorkdir(format=1, entries=dict(workdir.tree)))
+        if any(mask(text) != text for text in _texts(workdir)):
+            return
         with suppress(EvalError):
-            write_file(file, gzip.compress(document, compresslevel=1))
+            write_file(file, _gzipped(_document(workdir)))
 
     def find(self, digest: str) -> Workdir | None:
         """Returns the workdir with this digest, or None if its file is missing or damaged."""
@@ -55,6 +57,31 @@ class WorkdirArchive:
             workdir = _read(file) if file else None
             self._opened[digest] = workdir if workdir and workdir.digest == digest else None
         return self._opened[digest]
+
+
+def _texts(workdir: StartingFiles) -> Iterator[str]:
+    """Yields the paths and contents. The slices of a large file overlap, so that one holds a secret whole."""
+    for path, entry in workdir.tree.items():
+        yield path
+        for start in range(0, len(entry.data), _SLICE_BYTES):
+            yield entry.data[start : start + _SLICE_BYTES + _OVERLAP_BYTES].decode(errors="replace")
+
+
+def _document(workdir: StartingFiles) -> Iterator[bytes]:
+    """Yields the JSON of an `_ArchivedWorkdir` in pieces, since a single file may be very large."""
+    yield b'{"format":1,"entries":{'
+    for index, (path, entry) in enumerate(workdir.tree.items()):
+        yield b'%b%b:["%b","' % (b"," if index else b"", msgspec.json.encode(path), entry.kind.encode())
+        for start in range(0, len(entry.data), _SLICE_BYTES):
+            yield base64.b64encode(entry.data[start : start + _SLICE_BYTES])
+        yield b'"]'
+    yield b"}}"
+
+
+def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    compressor = zlib.compressobj(level=1, wbits=_WITH_GZIP_HEADER)
+    yield from map(compressor.compress, pieces)
+    yield compressor.flush()
 
 
 def _read(file: Path) -> Workdir | None:

@@ -17,6 +17,7 @@ from ai_eval.util.values import quote_briefly
 
 MAX_ENTRIES = 50_000
 MAX_BYTES = 256 * 1024**2
+_CHUNK_BYTES = 64 * 1024
 ALWAYS_IGNORED = (".git", ".ai-eval", "__pycache__")
 
 
@@ -45,7 +46,8 @@ class Workdir:
         sha = hashlib.sha256()
         for path, (kind, data) in sorted(self.tree.items()):
             if kind != "folder":
-                sha.update(os.fsencode(f"{path}\0{kind}\0{len(data)}\0") + data)
+                sha.update(os.fsencode(f"{path}\0{kind}\0{len(data)}\0"))
+                sha.update(data)
         return sha.hexdigest()[:32]
 
 
@@ -94,11 +96,21 @@ def read_tree(top: Path, ignore: Sequence[str], known: Mapping[str, TreeEntry] |
                 pending.append(f"{path}/")
             elif child.is_file():
                 kind: FileKind = "executable" if status.st_mode & stat.S_IXUSR else "file"
-                entry = TreeEntry(kind, Path(child).read_bytes())
+                entry = TreeEntry(kind, _content(Path(child), (known or {}).get(path, FOLDER).data))
             else:
                 continue  # a socket or a pipe holds nothing
             tree[path] = known[path] if known and known.get(path) == entry else entry
     return tree
+
+
+def _content(path: Path, likely: bytes) -> bytes:
+    """Returns a file's bytes. If they are the `likely` ones, no second copy of them is made."""
+    with path.open("rb") as file:
+        starts = range(0, len(likely), _CHUNK_BYTES)
+        starts_alike = all(file.read(_CHUNK_BYTES) == likely[at : at + _CHUNK_BYTES] for at in starts)
+        if starts_alike and not file.read(1):
+            return likely
+    return path.read_bytes()
 
 
 def write_tree(tree: Tree, top: Path) -> None:
