@@ -1,9 +1,13 @@
 """A secret that is learnt after a trial has ended is masked in all that the trial stored."""
 
 import msgspec
+import pytest
 from msgspec import inspect
 from support import Says
+from support.evaluators import suite_of
 
+import ai_eval
+from ai_eval import evaluators as methods
 from ai_eval.core.fields import stored_fields
 from ai_eval.core.trial import FileChange, Trial, Work
 from ai_eval.engine.late_secrets import mask_again
@@ -45,6 +49,26 @@ def test_every_field_of_a_trial_is_masked():
     assert mask_again(trial, Masker({}, [KEY]))
     assert KEY.encode() not in msgspec.json.encode(trial)
     assert not mask_again(trial, Masker({}, [KEY]))
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+@pytest.mark.parametrize("secret", ["sk-proj-" + "Ab3xYz9QwE7rT1uI" * 8, "Tr0ub4dor&3"])
+def test_a_secret_that_a_comment_cuts_or_lowers_is_masked(library, monkeypatch, secret, is_late):
+    if not is_late:
+        monkeypatch.setenv("SERVICE_API_KEY", secret)
+    suite = suite_of(None, f"bad key {secret}", "internationalization-2")
+    suite.evaluators = [
+        methods.exact_match,
+        methods.string_exact_match,
+        methods.regex(r"sk-[\w-]{20}", negate=True),
+        methods.classify(extract=r"key (\S{,30})"),
+        lambda output: output,
+    ]
+    (trial,) = ai_eval.run(suite).suites[0].trials
+    if is_late:
+        assert mask_again(trial, Masker({}, [secret]))
+    assert secret[:11].lower() not in repr(trial).lower()
+    assert trial.scores[0].comment.startswith('expected "internationalization-2", got "bad key ***')
 
 
 def test_only_a_secret_in_what_is_graded_ends_regrading():

@@ -190,7 +190,7 @@ class Caller(Struct):
             return f"no answer within the time limit of {self.timeout:g} s"
         message = failures.describe(error)
         self.mask.add(credentials_in_urls(message))
-        return self.mask(message)[:MAX_STORED_ERROR]
+        return self.mask.quotation(message)[:MAX_STORED_ERROR]
 
 
 def _may_be_the_models_fault(error: BaseException, state: TrialState) -> bool:

@@ -17,6 +17,8 @@ from ai_eval.trial.retrieval import stored_retrievals
 from ai_eval.util.secrets import Masker
 
 _ONLY_SHOWN = set("error traceback logs stderr thinking failed_answer scores volatile".split())
+_QUOTING = ("error", "comment", "label")
+"""The fields in which we quote parts of an output."""
 _MASKED_APART = {"replies", "retrievals", "blobs", "checkpoints", "requests", "request_parts"}
 """The first four are masked below. A suite's trials share their requests: see `rewrite_transcripts`."""
 
@@ -68,8 +70,10 @@ def _masked_fields(part: Struct, mask: Masker, skipped: Collection[str] = ()) ->
     changes = {}
     for field in stored_fields(type(part)):
         value = getattr(part, field.name)
-        may_hold_text = field.name not in skipped and (field.structs or not field.is_public)
-        if may_hold_text and (masked := _masked(value, mask)) != value:
+        if field.name in skipped or (field.is_public and not field.structs):
+            continue
+        masked = mask.quotation(value) if value and field.name in _QUOTING else _masked(value, mask)
+        if masked != value:
             changes[field.name] = masked
     return changes
 

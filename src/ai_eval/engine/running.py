@@ -99,9 +99,9 @@ class RunningTrial:
         error = "\n".join(map(self._describe, self.errors)) if self.errors else None
         for grade in scores:
             if grade.comment:
-                grade.comment = mask(grade.comment)
+                grade.comment = mask.quotation(grade.comment)
             if grade.label:
-                grade.label = mask(grade.label)
+                grade.label = mask.quotation(grade.label)
             if grade.details is not None:
                 grade.details = to_json(grade.details, mask)
         kept_files = KeptFiles(self.workdir)

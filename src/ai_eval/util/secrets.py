@@ -18,6 +18,8 @@ _SECRET_NAME = re.compile(
 )
 _NOT_THE_SECRET_ITSELF = re.compile(r"_(FILE|PATH|DIR|URL|NAME|ENV|TYPE|HEADER)$|^GIT_CONFIG_KEY", re.I)
 _GENERATED_KEY = re.compile(r"(?=.*\d)[\w+/=-]{24,}")
+_PIECE_LENGTH = 12
+_LONG_WORD = re.compile(rf"[\w+/=-]{{{_PIECE_LENGTH},}}")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 
 
@@ -69,12 +71,18 @@ def _secrets_in_json(text: str, is_all_secret: bool) -> Iterator[str]:
             yield value
 
 
+def _pieces_of(word: str) -> Iterator[str]:
+    lowered = word.lower()
+    return (lowered[start : start + _PIECE_LENGTH] for start in range(len(lowered) - _PIECE_LENGTH + 1))
+
+
 class Masker:
     """A callable that makes text safe to store: valid Unicode, with every known secret masked."""
 
     def __init__(self, environ: Mapping[str, str], secrets: Iterable[str] = ()) -> None:
         self._secrets: list[str] = []
         self._added: set[str] = set()
+        self._pieces_of_keys: set[str] = set()
         self._variables_read: set[tuple[str, str]] = set()
         self._lock = threading.Lock()
         self.add(secrets)
@@ -106,6 +114,9 @@ class Masker:
             # The longest come first, so that a secret which contains another is masked whole.
             self._secrets = sorted({*self._secrets, *spellings}, key=len, reverse=True)
             self._added |= new
+            for word in _LONG_WORD.findall(" ".join(new)):
+                if re.search(r"\d", word):  # Without a digit it is likely made of words, as messages are.
+                    self._pieces_of_keys.update(_pieces_of(word))
 
     @property
     def count(self) -> int:
@@ -119,6 +130,14 @@ class Masker:
             for secret in self._secrets
             for line_break in re.finditer("\n", secret)
         )
+
+    def quotation(self, text: str) -> str:
+        """Masks a comment or an error, which may quote an output in lower case, or only a part of it."""
+        text = self(text)
+        for secret in self._secrets:
+            text = text.replace(secret.lower(), MASK)
+        pieces = self._pieces_of_keys
+        return _LONG_WORD.sub(lambda word: word[0] if pieces.isdisjoint(_pieces_of(word[0])) else MASK, text)
 
     def __call__(self, text: str) -> str:
         text = valid_text(text)
