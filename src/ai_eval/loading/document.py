@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.jsonpath import KeyPath
-from ai_eval.util.values import MAX_DEPTH, TypedFloat
+from ai_eval.util.values import MAX_DEPTH, TypedFloat, is_nested_deeper
 
 MAX_FILE_BYTES = 100 * 1024**2
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
@@ -142,17 +142,8 @@ def _too_deep(shown: str, line: int | None = None) -> EvalError:
 
 
 def _check_depth(value: Any, shown: str, line: int | None = None) -> None:
-    """Refuses a value that is nested too deeply. It goes level by level, so it can't overflow the stack."""
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        containers = [item for item in level if isinstance(item, list | dict)]
-        if not containers:
-            return
-        level = []
-        for container in containers:
-            children = container.values() if isinstance(container, dict) else container
-            level.extend(children)
-    raise _too_deep(shown, line)
+    if is_nested_deeper(value, MAX_DEPTH):
+        raise _too_deep(shown, line)
 
 
 class _RepeatedKey(Exception):

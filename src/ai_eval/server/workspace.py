@@ -18,7 +18,7 @@ from ai_eval.store.archive import RunIndex, RunListing
 from ai_eval.store.database import Store
 from ai_eval.store.summaries import ALTERED
 from ai_eval.util.errors import EvalError, Problem
-from ai_eval.util.values import MAX_DEPTH
+from ai_eval.util.values import MAX_DEPTH, is_nested_deeper
 
 _RUNS_KEPT_IN_MEMORY = 6
 _MAX_NESTING = 2 * MAX_DEPTH
@@ -97,12 +97,8 @@ def _no_run(id: str) -> NotFoundError:
 def _check_depth(run: Run) -> None:
     """Refuses a run that is nested so deeply that it might be stored, and then be too deep to show."""
     with suppress(RecursionError):
-        level: list[Any] = [run.to_dict()]
-        for _ in range(_MAX_NESTING):
-            contents = (value.values() if isinstance(value, dict) else value for value in level)
-            level = [item for items in contents for item in items if isinstance(item, dict | list)]
-            if not level:
-                return
+        if not is_nested_deeper(run.to_dict(), _MAX_NESTING):
+            return
     raise EvalError(f"the run is nested deeper than the limit of {_MAX_NESTING} levels")
 
 

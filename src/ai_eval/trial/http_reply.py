@@ -26,7 +26,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from ai_eval.util.values import MAX_DEPTH, strings_in, valid_text
+from ai_eval.util.values import MAX_DEPTH, is_nested_deeper, strings_in, valid_text
 
 _KEPT_HEADERS = ("content-type", "x-amzn-bedrock-content-type")
 _LAYOUTS: dict[str, dict[str, Any]] = {
@@ -81,7 +81,7 @@ def _as_text(body: bytes) -> dict[str, Any]:
 def _as_json(body: bytes) -> dict[str, Any]:
     text = body.decode()
     value = json.loads(text, parse_constant=int)  # `int` refuses NaN, which our own files can't hold.
-    if text.count("{") + text.count("[") >= MAX_DEPTH and _depth(value) >= MAX_DEPTH // 2:
+    if text.count("{") + text.count("[") >= MAX_DEPTH and is_nested_deeper(value, MAX_DEPTH // 2 - 1):
         raise ValueError("it is nested too deeply to store")
     if text.startswith("\n", 1):
         words = ["indented"]
@@ -100,12 +100,6 @@ def _as_json(body: bytes) -> dict[str, Any]:
 def _has_lone_surrogate(value: Any) -> bool:
     text = "".join(strings_in(value))
     return valid_text(text) != text
-
-
-def _depth(value: Any) -> int:
-    if not isinstance(value, dict | list):
-        return 0
-    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
 
 
 def _write_json(value: Any, layout: str) -> str:

@@ -62,7 +62,7 @@ def to_json(
 ) -> Any:
     """Returns any value as plain JSON values, with `clean` applied to every string.
 
-    `serializer` converts the objects that are not JSON, in place of `simpler`.
+    `serializer` converts the objects that are not JSON, in place of `simplify_object`.
     """
     if type(value) is str:
         return clean(value)
@@ -140,6 +140,17 @@ def strings_in(value: Any) -> list[str]:
         elif type(item) is list:
             waiting += item
     return strings
+
+
+def is_nested_deeper(value: Any, limit: int) -> bool:
+    """Returns whether JSON values have more levels than this. It does not recurse, so any depth is safe."""
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limit):
+        if not level:
+            break
+        contents = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in contents for item in items if isinstance(item, dict | list)]
+    return bool(level)
 
 
 def digest(value: Any) -> str:
