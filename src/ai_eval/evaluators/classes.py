@@ -6,7 +6,7 @@ from typing import Any
 from ai_eval.core.classes import EXPECTED_CLASS
 from ai_eval.core.suite import Score
 from ai_eval.evaluators.method import method, refusal
-from ai_eval.evaluators.structured import Path, check_path, field_at
+from ai_eval.evaluators.structured import FieldPath, check_path, field_at
 from ai_eval.trial.plan import EvaluatorContext
 from ai_eval.util.missing import is_missing
 from ai_eval.util.unicode import normalized
@@ -27,7 +27,7 @@ def _check_class(value: Any) -> None:
 
 
 @method(check=check_path, check_value=_check_class)
-def classify(context: EvaluatorContext, value: Any = None, *, path: Path = "$") -> Score:
+def classify(context: EvaluatorContext, value: Any = None, *, path: FieldPath = "$") -> Score:
     """The output is the right class, ignoring case and extra whitespace. Reports precision and recall."""
     expected = text_of(value).strip()
     details = {EXPECTED_CLASS: expected}

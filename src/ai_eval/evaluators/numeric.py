@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from ai_eval.core.suite import Score
 from ai_eval.evaluators.method import NonEmpty, failure, method, pass_or_fail, refusal
-from ai_eval.evaluators.structured import Path, check_path, field_at
+from ai_eval.evaluators.structured import FieldPath, check_path, field_at
 from ai_eval.trial.plan import EvaluatorContext
 from ai_eval.util.values import text_of
 
@@ -33,7 +33,7 @@ def number(
     value: float | NonEmpty | None = None,
     *,
     tolerance: Annotated[float, Meta(ge=0, description="How far off it may be, either way.")] = 0,
-    path: Path | None = None,
+    path: FieldPath | None = None,
 ) -> Score:
     """The one number in the output is within `tolerance` of the value."""
     from ai_eval.evaluators.numerals import EXACT, number_text

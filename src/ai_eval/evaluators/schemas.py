@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from ai_eval.core.suite import Score
 from ai_eval.evaluators.method import failure, join_first, method, pass_or_fail, refusal
-from ai_eval.evaluators.structured import Path, check_path, field_at
+from ai_eval.evaluators.structured import FieldPath, check_path, field_at
 from ai_eval.evaluators.text import search
 from ai_eval.models.catalog import Models
 from ai_eval.trial.plan import EvaluatorContext
@@ -96,7 +96,7 @@ def json_schema(
     context: EvaluatorContext,
     schema: Annotated[dict[str, Any], Meta(description="Draft 2020-12, unless its $schema says.")],
     *,
-    path: Path = "$",
+    path: FieldPath = "$",
     models: Models,
 ) -> Score:
     """The JSON output meets the schema."""

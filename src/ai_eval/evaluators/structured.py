@@ -15,7 +15,7 @@ from ai_eval.util.jsonpath import follow, parse_path, show_path
 from ai_eval.util.unicode import canonical
 from ai_eval.util.values import is_message, quote_briefly, text_of, to_json
 
-Path = Annotated[str, Meta(description="A field of the JSON output, such as items[0].name.")]
+FieldPath = Annotated[str, Meta(description="A field of the JSON output, such as items[0].name.")]
 # These two default to UNSET, because any other default would change digests that baselines store.
 _IgnoreOrder = Annotated[bool, Meta(description="The items of a list may come in any order.")] | UnsetType
 _Tolerance = Annotated[float, Meta(ge=0, description="How far off a number may be, either way.")] | UnsetType
@@ -124,7 +124,7 @@ def json_match(
     context: EvaluatorContext,
     value: Any = None,
     *,
-    path: Path = "$",
+    path: FieldPath = "$",
     ignore_order: _IgnoreOrder = UNSET,
     tolerance: _Tolerance = UNSET,
 ) -> Score:
