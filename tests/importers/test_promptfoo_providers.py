@@ -157,6 +157,11 @@ def test_an_option_that_is_not_carried_over_is_listed(convert, spec, key):
     assert key not in written().get("defaults", {})
 
 
+@pytest.mark.parametrize("spec", ["{{ env.MODEL }}", "anthropic:messages:{{ env.MODEL }}"])
+def test_a_model_that_the_environment_names_is_told_as_such(convert, spec):
+    assert '{{env.MODEL}}": its model is only known while promptfoo runs' in convert("openai:m", spec)
+
+
 def test_another_version_of_azures_api_is_told(convert):
     printed = convert(provider("azure:chat:mine", apiHost="h.example", apiVersion="2024-02-15-preview"))
     assert "mine is called through Azure's v1 API, no longer through 2024-02-15-preview" in printed

@@ -9,6 +9,7 @@ from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untrans
 from ai_eval.importers.promptfoo.request_options import request_defaults
 from ai_eval.importers.promptfoo.scripts import ScriptProvider, is_script, translate_script
 from ai_eval.importers.promptfoo.servers import ServerProvider, translate_server
+from ai_eval.importers.promptfoo.templates import VARIABLE
 from ai_eval.importers.promptfoo.vendors import VENDORS, ProviderId, Purpose
 from ai_eval.util.values import quote_briefly
 
@@ -67,7 +68,8 @@ def _refuse_transform(options: ConfigNode) -> None:
 def _describe(spec: Any, place: Place) -> str:
     """Names a provider for a message, without the login, query or arguments that might hold a key."""
     provider_id, _ = _id_and_options(spec, place)
-    name = re.sub(r"(?s)(?<=://).*@|[?\s].*", "", provider_id)
+    compact = VARIABLE.sub(r"{{\1}}", provider_id)
+    name = re.sub(r"(?s)(?<=://).*@|[?\s].*", "", compact)
     return f"the provider {quote_briefly(name, 60)}"
 
 
@@ -97,13 +99,15 @@ def translate_provider(spec: Any, purpose: Purpose, place: Place, reader: Config
     provider = ProviderId.parse(provider_id, config.get("model"))
     if not provider_id:
         raise Untranslatable("it has no `id`")
+    if "{{" in provider_id + provider.model:
+        raise Untranslatable("its model is only known while promptfoo runs")
     if provider.vendor not in VENDORS:
         raise Untranslatable("there is no such kind of provider here")
     if provider.purpose != purpose:
         raise Untranslatable(
             "it is not a chat model" if purpose == "text" else "it is not an embedding model"
         )
-    if not provider.model or "{{" in provider.model:
+    if not provider.model:
         raise Untranslatable("it names no model")
     _refuse_transform(options)
     env = reader.config.mapping("env") | options.mapping("env")
