@@ -6,6 +6,8 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+import requests
+from msgspec.structs import replace
 from playwright.sync_api import expect
 from support.dashboard import run_of
 
@@ -156,3 +158,35 @@ def test_a_long_output_can_be_found_and_read_whole(tab, dashboard, tmp_path):
     check_right_to_left()
     tab.get_by_role("searchbox").fill("417,")
     expect(tab.locator(".case .name b")).to_have_text(["long"])
+
+
+@pytest.mark.slow
+def test_every_trial_can_be_read_with_its_requests_steps_and_logs(tab, dashboard, project, server):
+    project.write("ai-eval.toml", "[report]\nrequests = true")
+
+    def task(question, trial):
+        odd = trial.attempt % 2
+        print(f"log {odd}")
+        trial.step(tool="look", args={"odd": odd}, result="found " * 100 + f"end {odd}")
+        messages = [
+            {"role": "system", "content": "One.\nTwo."},
+            {"role": "user", "content": f"{question} {odd}"},
+        ]
+        requests.post(f"{server.url}/chat/completions", json={"model": "m", "messages": messages}, timeout=60)
+        return "yes" if odd else "no"
+
+    result = run(Suite("s", [Case(id, "yes", id=id) for id in "ab"], task=task), repeats=3)
+    file = project.write("report.html", render_html(result).encode())
+    assert file.read_text().count("Two.") == 1
+    for url in (f"{dashboard.url}/runs/{dashboard.upload(result)}?case=a", file.as_uri()):
+        tab.goto(url)
+        groups = tab.locator(".case[open] .trial")
+        expect(groups.locator("summary").first).to_contain_text("score gave 1")
+        groups.first.locator("summary").click()
+        for text in ("One.\n  Two.\nuser: a 1", "found end 1", "log 1"):
+            expect(groups.first.get_by_text(text)).to_be_visible()
+        expect(groups.first.locator(".block:has(h3:text-is('Output')) pre")).to_have_text("yes")
+        expect(groups.nth(1).locator("summary")).to_contain_text(re.compile("Trials? 2.*score gave 0"))
+
+    result.report = replace(result.report, logs=False)
+    assert "log 1" not in render_html(result)

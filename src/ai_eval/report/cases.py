@@ -18,9 +18,8 @@ from ai_eval.report.images import image_sections
 from ai_eval.report.panels import Section
 from ai_eval.report.rows import GOT_WORSE, Result, suite_rows
 from ai_eval.report.trial_sections import UNCUT
-from ai_eval.report.uncut import uncut_sections
 from ai_eval.report.view import View
-from ai_eval.report.words import Sentence, name, say
+from ai_eval.report.words import Sentence, name, say, value_text, visible
 from ai_eval.util.images import without_base64
 from ai_eval.util.values import text_of
 
@@ -41,6 +40,7 @@ FATES = {
     "passed": "passed",
 }
 """The word for each thing that can become of a case, worst first."""
+_SHORT_LINE = 80
 _FALLS_SHORT = (*GOT_WORSE, "worse", "failing", "drifted", "already_failing", "flaky")
 
 
@@ -157,11 +157,19 @@ class SuiteCases(SuiteDumps):
             sections += self._sections.of_trial(outcome.case, trial, finding)
             sections += self._other_comments(trial, [section.title for section in sections])
             sections += self._other_outputs(outcome.trials, trial)
-            if self._is_uncut:
-                sections += uncut_sections(self._run, trial, outcome.trials, finding, self._baseline)
+            if self._is_uncut and finding and not self._run.private:
+                sections += self._whole_outputs(trial, finding)
         return self._dump(
             outcome.case, result=outcome.result, rank=0, summary=outcome.summary, sections=sections
         )
+
+    def _whole_outputs(self, trial: Trial, finding: Finding) -> Iterator[Section]:
+        """Yields both sides of an output that the dump shows as a diff, unless each is one short line."""
+        before, now = value_text(finding.output_before), value_text(trial.output)
+        is_short = all(len(text) <= _SHORT_LINE and "\n" not in text for text in (before, now))
+        if finding.output_before is not None and before != now and not is_short:
+            yield Section(say("Whole output on {}", self._baseline), visible(before) or "(empty)")
+            yield Section(["Whole output here"], visible(now) or "(empty)")
 
     def _other_comments(self, trial: Trial, shown_titles: list[Sentence]) -> Iterator[Section]:
         for grade in trial.scores:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 from markupsafe import Markup
@@ -22,6 +23,7 @@ from ai_eval.report.panels import Section
 from ai_eval.report.rows import Result
 from ai_eval.report.trial_sections import UNCUT
 from ai_eval.report.view import View, view_of
+from ai_eval.report.whole_trials import TrialGroup, WholeTrials
 from ai_eval.report.words import grade_text, name, plain, visible
 from ai_eval.util.images import image_as_data_url
 
@@ -29,6 +31,15 @@ _CASE_ORDER = ("error", "fail", "warn", "info", "pass")
 
 _ShownGrade = tuple[str, Result]
 """The text of a grade, and the result that gives its colour."""
+
+
+@dataclass
+class _Shared:
+    """What many cases may have in common, which the page holds once."""
+
+    images: Blobs = field(default_factory=dict)
+    lines: dict[str, int] = field(default_factory=dict)
+    """The number of each line of any request. Most of them are a prompt's."""
 
 
 def render_html(run: Run) -> str:
@@ -41,7 +52,7 @@ def html_pieces(run: Run) -> Iterator[str]:
     view = _view_without_dumps(run)
     style = asset("page.css")
     script = asset("cases.js")
-    images: Blobs = {}
+    shared = _Shared()
     return templates.get_template("page.html").generate(
         headline=plain(view.headline),
         style=Markup(style),
@@ -53,8 +64,9 @@ def html_pieces(run: Run) -> Iterator[str]:
         chart=chart(run, view),
         has_baseline=bool(view.against),
         suites=[name(suite.title).text for suite in run.suites],
-        cases=_cases(run, view, images),
-        images=images,
+        cases=_cases(run, view, shared),
+        images=shared.images,
+        lines=shared.lines,
         data_url=image_as_data_url,
     )
 
@@ -84,7 +96,7 @@ def _policy_hash(source: str) -> str:
     return f"sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}"
 
 
-def _cases(run: Run, view: View, images: Blobs) -> Iterator[dict[str, Any]]:
+def _cases(run: Run, view: View, shared: _Shared) -> Iterator[dict[str, Any]]:
     """Yields every case, worst first, as the data that `cases.js` draws a screenful at a time."""
     fate_ranks = {fate: rank for rank, fate in enumerate(FATES)}
     suites = [_PageSuite(run, suite, view) for suite in run.suites]
@@ -95,7 +107,7 @@ def _cases(run: Run, view: View, images: Blobs) -> Iterator[dict[str, Any]]:
         return _CASE_ORDER.index(outcome.result), fate_ranks[outcome.fate], index, -drop_of(outcome.finding)
 
     for index, outcome in sorted(outcomes, key=order):
-        yield {"suite": index, **suites[index].case_data(outcome, images)}
+        yield {"suite": index, **suites[index].case_data(outcome, shared)}
 
 
 class _PageSuite:
@@ -103,12 +115,15 @@ class _PageSuite:
 
     def __init__(self, run: Run, suite: SuiteResult, view: View) -> None:
         self.cases = SuiteCases(run, suite, view, UNCUT)
+        self._whole = WholeTrials(run, suite, with_logs=run.report.logs)
         self._thresholds = {metric.key: metric.threshold for metric in suite.metrics}
         tags = ("new", "changed", "renamed")
         self._tags = {id: tag for tag in tags for id in getattr(suite.comparison, tag, ())}
 
-    def case_data(self, outcome: CaseOutcome, images: Blobs) -> dict[str, Any]:
+    def case_data(self, outcome: CaseOutcome, shared: _Shared) -> dict[str, Any]:
         dump = self.cases.dump(outcome)
+        sections = [section for section in dump.sections if section.body]
+        places = {section.body: index for index, section in enumerate(sections)}
         return {
             "id": visible(outcome.case.id),
             "name": case_name(outcome.case).text,
@@ -121,7 +136,10 @@ class _PageSuite:
                 for key, mean in outcome.means.items()
             ],
             "trials": list(_grades_by_trial(outcome, self._thresholds)),
-            "sections": [_section_data(section, images) for section in dump.sections if section.body],
+            "sections": [_section_data(section, shared.images) for section in sections],
+            "whole": [
+                _group_data(group, places, shared) for group in self._whole.groups(outcome.case.id, sections)
+            ],
             "command": dump.command,
         }
 
@@ -135,6 +153,19 @@ def _section_data(section: Section, images: Blobs) -> list[Any]:
         figures.append([figure.caption, digest])
     text = [plain(section.title), section.body, section.language]
     return [*text, figures] if figures else text
+
+
+def _group_data(group: TrialGroup, places: dict[str, int], shared: _Shared) -> list[Any]:
+    """Returns the arguments of `trialGroup` in cases.js. `places` has the index of each text in the dump."""
+    blocks: list[list[Any]] = []
+    for request in group.requests:
+        numbers = [shared.lines.setdefault(line, len(shared.lines)) for line in request.body.split("\n")]
+        blocks.append([plain(request.title), numbers, request.language])
+    for section in group.sections:
+        if section.body:
+            title, body, *rest = _section_data(section, shared.images)
+            blocks.append([title, places.get(body, body), *rest])
+    return [group.title, group.grades, blocks]
 
 
 def _grades_by_trial(

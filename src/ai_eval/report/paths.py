@@ -85,11 +85,12 @@ def peak_remarks(suite: SuiteResult, case_name: Callable[[CaseRecord], Name]) ->
         best = percent(mean([path.peak.best for path in paths]))
         lost = sum(path.peak.was_lost for path in paths)
         how_many = f"{lost:,} of {pluralize(len(paths), 'trial')}" if lost else "No trial"
+        whose = "their" if lost > 1 else "its"
         example = max(paths, key=lambda path: path.peak.best - path.peak.final)
         example_case = next(case for case in suite.cases if case.id == example.trial.case)
         yield say(
-            f"{{}} in {{}} is {final} at the end and {best} at best. {how_many} ended below its own peak. "
-            f"{{}}: {peak_summary(example.grade, example.peak)}.",
+            f"{{}} in {{}} is {final} at the end and {best} at best. {how_many} ended below {whose} own "
+            f"peak. {{}}: {peak_summary(example.grade, example.peak)}.",
             key,
             suite.title,
             case_name(example_case),

@@ -22,6 +22,7 @@ from ai_eval.report.panels import Section
 from ai_eval.report.rows import Result
 from ai_eval.report.trial_sections import UNCUT
 from ai_eval.report.view import View, view_of
+from ai_eval.report.whole_trials import WholeTrials
 from ai_eval.report.words import plain
 from ai_eval.server.images import ImageLink, RunImages, figures_in
 from ai_eval.server.paging import Page, on_page, page_of
@@ -61,6 +62,15 @@ class Graded:
 
 
 @dataclass(frozen=True)
+class ShownTrials:
+    """All that is stored of some trials that went just the same way."""
+
+    title: str
+    grades: str
+    blocks: list[Block]
+
+
+@dataclass(frozen=True)
 class ShownCase:
     """One case in the list of a run's cases."""
 
@@ -76,6 +86,8 @@ class ShownCase:
     """The command that runs this case alone."""
     position: int
     """The position of its suite in the run."""
+    trials: list[ShownTrials]
+    """Only a case that was asked for by id has them."""
 
 
 @dataclass(frozen=True)
@@ -178,7 +190,7 @@ class RunView:
             first = first_by_fate[fate]
             result = by_suite[first.suite_position].outcomes[first.case.id].result
             tallies.append(Tallied(FATES[fate], result, count))
-        shown = [self._shown_case(row, by_suite[row.suite_position]) for row in shown_rows]
+        shown = [self._shown_case(row, by_suite[row.suite_position], bool(case)) for row in shown_rows]
         return Cases(tallies, page_of(shown, len(rows), page))
 
     def _filtered_rows(self, suite: int, search: str, case_id: str) -> list[_CaseRow]:
@@ -231,7 +243,7 @@ class RunView:
         suite = replace(self.run.suites[position], cases=cases)
         return _SomeCases(SuiteCases(self.run, suite, self.view, room))
 
-    def _shown_case(self, row: _CaseRow, cases: _SomeCases) -> ShownCase:
+    def _shown_case(self, row: _CaseRow, cases: _SomeCases, with_trials: bool) -> ShownCase:
         suite = self.run.suites[row.suite_position]
         outcome = cases.outcomes[row.case.id]
         dump = cases.report.dump(outcome)
@@ -255,7 +267,15 @@ class RunView:
             blocks=case_blocks(row.case, dump, self.run.id),
             command=dump.command,
             position=row.suite_position,
+            trials=self._shown_trials(row, dump) if with_trials else [],
         )
+
+    def _shown_trials(self, row: _CaseRow, dump: Dump) -> list[ShownTrials]:
+        whole = WholeTrials(self.run, self.run.suites[row.suite_position], with_logs=self.run.report.logs)
+        return [
+            ShownTrials(group.title, group.grades, blocks_of(group.requests + group.sections, self.run.id))
+            for group in whole.groups(row.case.id, dump.sections)
+        ]
 
 
 def output_and_diff(trial: Trial) -> OutputAndDiff:

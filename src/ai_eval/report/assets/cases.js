@@ -3,7 +3,7 @@
 {
   const SCREENFUL = 100;
   const root = document.getElementById("cases");
-  const { suites, cases, images } = JSON.parse(document.getElementById("case-data").textContent);
+  const { suites, cases, images, lines } = JSON.parse(document.getElementById("case-data").textContent);
   const [search, suiteChoice, chips, count, list, more] =
     ["input", "select", ".chips", ".count", ".list", ".more"].map((selector) => root.querySelector(selector));
   const chosen = new Set();
@@ -36,13 +36,27 @@
     return make("div", isWide ? "block wide" : "block", make("h3", "", title), text);
   }
 
+  // A trial's text may be given as the index of the case's section that has it, or as the numbers of its lines.
+  function textOf(item, body) {
+    if (Array.isArray(body)) return body.map((number) => lines[number]).join("\n");
+    return typeof body === "number" ? item.sections[body][1] : body;
+  }
+
+  function trialGroup(item, [title, grades, blocks]) {
+    const element = make("details", "trial", make("summary", "", make("b", "", title), " ", make("small", "", grades)));
+    const draw = ([heading, body, ...rest]) => block(heading, textOf(item, body), ...rest);
+    element.addEventListener("toggle", () => element.append(make("div", "parts", ...blocks.map(draw))), { once: true });
+    return element;
+  }
+
   function details(item) {
     const trials = item.trials.map(([metric, grades]) => {
       const strip = make("div", "strip", ...grades.map(([grade, result]) => make("span", `grade ${result}`, grade)));
       return make("div", "block wide", make("h3", "", `${metric}, trial by trial`), strip);
     });
+    const whole = item.whole.map((group) => trialGroup(item, group));
     const last = item.command ? block("Run it", item.command, "sh") : block("Id", item.id, "text");
-    return make("div", "body", ...item.sections.map((section) => block(...section)), ...trials, last);
+    return make("div", "body", ...item.sections.map((section) => block(...section)), ...trials, ...whole, last);
   }
 
   function row(item) {
@@ -69,8 +83,10 @@
   }
 
   function searchable(item) {
-    const bodies = item.sections.map((section) => section[1]);
-    return (item.searchable ??= [item.id, item.name, item.summary, ...bodies].join("\n").toLowerCase());
+    if (item.searchable) return item.searchable;
+    const ofTrials = item.whole.flatMap(([, , blocks]) => blocks).filter(([, body]) => typeof body === "string");
+    const bodies = [...item.sections, ...ofTrials].map(([, body]) => body);
+    return (item.searchable = [item.id, item.name, item.summary, ...bodies].join("\n").toLowerCase());
   }
 
   function filter() {
