@@ -24,7 +24,10 @@ from ai_eval.util.urls import url_without_credentials
 from ai_eval.util.values import digest, quote_briefly, text_of
 
 _CUT_OFF = "the judge's reply was cut off; raise its max_tokens"
-_NAMES_THE_SCHEMA = re.compile(r"response_format|json.schema|structured.output|grammar|tool", re.IGNORECASE)
+_NAMES_WHAT_IT_LACKS = re.compile(
+    r"response_format|json.schema|structured.output|grammar|tool|system.(role|message)|roles must alternate",
+    re.IGNORECASE,
+)
 _REFUSAL_NOTE = {"content": "(This judge takes no JSON schema, so the next request is a plain one.)"}
 _NOTE_CODEC = Codec(encode=lambda note: note, decode=lambda note: note, read=None)
 
@@ -84,7 +87,7 @@ def _is_recorded(note: Request) -> bool:
 
 
 def _may_refuse_schema(error: Exception) -> bool:
-    """Returns whether the request might work without its schema. Each server says so in its own words."""
+    """Returns whether the request might work as a plain one. Each server says so in its own words."""
     if isinstance(error, NotImplementedError):  # a LangChain model with no structured output
         return True
     trial = current_trial.get()
@@ -96,7 +99,7 @@ def _may_refuse_schema(error: Exception) -> bool:
         return False
     if failure.status in (400, 422):
         return failure.remedy is Remedy.NONE
-    return failure.status in (404, 500, 501) and bool(_NAMES_THE_SCHEMA.search(str(error)))
+    return failure.status in (404, 500, 501) and bool(_NAMES_WHAT_IT_LACKS.search(str(error)))
 
 
 class _Judge:
@@ -116,8 +119,8 @@ class _Judge:
         self.place = url_without_credentials(str(place or ""))
 
     def ask_plainly(self, question: Question) -> Verdict:
-        """Asks for JSON in words alone, which any chat model takes."""
-        messages = self._with_system(question.plain_messages)
+        """Asks for JSON in the words of one user message, which any chat model takes."""
+        messages = _as_one_message(*self._with_system(question.plain_messages))
         if self._langchain_model is None:
             return read_verdict(self._complete(messages), question.material)
         reply = self._langchain_model.invoke(messages)
@@ -181,6 +184,13 @@ class _Judge:
         if answer.cut_off:
             raise TransientError(_CUT_OFF)
         return answer.text
+
+
+def _as_one_message(system: dict[str, Any], user: dict[str, Any]) -> Messages:
+    """Puts the system prompt before the user's content, as some models have no system role."""
+    if isinstance(user["content"], str):
+        return [{**user, "content": f"{system['content']}\n\n{user['content']}"}]
+    return [{**user, "content": [{"type": "text", "text": system["content"]}, *user["content"]]}]
 
 
 def _replies_of_try() -> list[ModelReply]:
