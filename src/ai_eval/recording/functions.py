@@ -3,7 +3,7 @@
 import functools
 import inspect
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from ai_eval.core.unseen import Escape
@@ -14,6 +14,7 @@ from ai_eval.replies.formats import guess_reply
 from ai_eval.replies.loose import as_object, as_text
 from ai_eval.replies.openai_chat import read_tokens
 from ai_eval.replies.reply import ModelReply
+from ai_eval.trial.call_styles import CallStyles
 from ai_eval.trial.calls import Codec, ModelCall, add_unrecordable_call, is_outermost_call
 from ai_eval.trial.recordings import Request
 from ai_eval.trial.spans import outermost_calls
@@ -58,7 +59,7 @@ def recorded(function: Function) -> Function:
     return cast(Function, decorated)
 
 
-class _UndescribedCall:
+class _UndescribedCall(CallStyles):
     """A call that no recording may answer. It counts as a model call only if none is seen within it."""
 
     def __init__(self, trial: TrialState, codec: Codec) -> None:
@@ -66,40 +67,12 @@ class _UndescribedCall:
         self._codec = codec
         self._earlier_span_count = len(trial.spans)
 
-    def _finish(self, result: Any) -> None:
+    def finish(self, result: Any, *, partial: bool = False, encoded: Any = None) -> None:
         trial = self._trial
         if not outermost_calls(trial.spans[self._earlier_span_count :]):
             assert self._codec.read
             add_unrecordable_call(trial, self._codec.read(result))
             trial.spans.append(EscapeSpan(trial.current_try, Escape.FUNCTION))
-
-    def make(self, live: Callable[[], Any]) -> Any:
-        result = live()
-        self._finish(result)
-        return result
-
-    async def amake(self, live: Callable[[], Awaitable[Any]]) -> Any:
-        result = await live()
-        self._finish(result)
-        return result
-
-    def stream(self, live: Callable[[], Iterator[Any]]) -> Iterator[Any]:
-        last_chunks = []
-        try:
-            for chunk in live():
-                last_chunks = [chunk]
-                yield chunk
-        finally:
-            self._finish(last_chunks)
-
-    async def astream(self, live: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
-        last_chunks = []
-        try:
-            async for chunk in live():
-                last_chunks = [chunk]
-                yield chunk
-        finally:
-            self._finish(last_chunks)
 
 
 def _request(

@@ -13,7 +13,7 @@ What a tool returned goes to `TrialState.add_tool_result`.
 
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
@@ -24,16 +24,14 @@ from ai_eval.core.errors import FailedAnswerError, TransientError
 from ai_eval.core.failures import FILTERED
 from ai_eval.core.trial import Reply, Usage
 from ai_eval.replies.reply import Ending, ModelReply, Tokens
+from ai_eval.trial.call_styles import CallStyles
 from ai_eval.trial.conversation import without_thread_ids
-from ai_eval.trial.recordings import API, Request, request_digest, set_aside, url_of
+from ai_eval.trial.lookup import find_reply, note_volatile_text, refuse_miss
+from ai_eval.trial.recordings import API, Request, request_digest, url_of
 from ai_eval.trial.spans import ModelCallSpan, Role, total_usage
 from ai_eval.trial.state import TrialState, current_trial
-from ai_eval.trial.volatile import UNKNOWN_TEXT, Outline
-from ai_eval.util.secrets import without_credentials
-from ai_eval.util.urls import url_as_in_format_1
 from ai_eval.util.values import strings_in, to_json
 
-_END_OF_STREAM = object()
 _FILTERED_CALL = {"$raised": "content_filter"}
 """What is stored in place of the result of a call that raised a content filter's error."""
 _running_call: ContextVar[ModelCallSpan | None] = ContextVar("ai_eval_running_call", default=None)
@@ -100,7 +98,7 @@ def _note_usage(
         span.served = f"{reply.model} ({reply.fingerprint})" if reply.fingerprint else reply.model
 
 
-class ModelCall:
+class ModelCall(CallStyles):
     """One model call of the current trial. Making this adds its span and looks for a recorded reply.
 
     A call inside another is always live and never stored, as the outer call's reply stands for it. Its
@@ -153,10 +151,7 @@ class ModelCall:
         with _lock:  # Equal requests must be stored in the order in which they are counted.
             occurrence = trial.count_request(span.digest)
             trial.spans.append(span)
-        reply = recordings.find(trial.case, trial.attempt, span.digest, occurrence)
-        if reply is None and recordings.predates_wire and API not in request:
-            old_digest = request_digest(to_json(request, url_as_in_format_1), recordings.volatile)
-            reply = recordings.find(trial.case, trial.attempt, old_digest, occurrence)
+        reply = find_reply(trial, request, digest, occurrence)
         if reply and not (reply.partial and trial.reads_whole_streams):
             span.reply = reply
             span.replayed = True
@@ -166,31 +161,14 @@ class ModelCall:
         elif not recordings.explain_miss or (API in request and recordings.predates_wire):
             trial.price.prepare(self._model, self._source)
             if trial.attempt == 1:
-                self._compare_outlines(request)
+                self._outline = note_volatile_text(trial, span, request)
         elif defers_to_wire and (recordings.has_wire_calls or recordings.live):
             self._miss_is_undecided = True
         else:
-            self._refuse_miss()
-
-    def _compare_outlines(self, request: Request) -> None:
-        recordings = self._trial.recordings
-        outline = Outline.of(set_aside(request, recordings.volatile))
-        self._outline = outline.digests
-        differences = map(outline.differences_from, recordings.outlines_of(self._trial.case))
-        self._span.volatile = next(filter(None, differences), [])
-        is_subjects = API in request and self._span.role is Role.SUBJECT
-        if is_subjects and not self._span.volatile and recordings.varies_by_itself(self._trial.case):
-            self._span.volatile = [UNKNOWN_TEXT]
-
-    def _refuse_miss(self) -> None:
-        trial = self._trial
-        assert trial.recordings.explain_miss
-        shown_request = without_credentials(to_json(self._span.request, trial.mask))
-        trial.refuse(trial.recordings.explain_miss(shown_request, trial.case, trial.attempt))
+            refuse_miss(trial, span)
 
     @property
     def is_replayed(self) -> bool:
-        """Whether a recording answers this call, so that it must not be made."""
         return self._span.replayed
 
     @property
@@ -214,7 +192,6 @@ class ModelCall:
         return seconds
 
     def replay(self) -> Any:
-        """Returns the recorded result."""
         reply = self._span.reply
         assert reply
         if reply.value == _FILTERED_CALL:
@@ -237,16 +214,12 @@ class ModelCall:
             _running_call.reset(token)
 
     def finish(self, result: Any, *, partial: bool = False, encoded: Any = None) -> None:
-        """Counts and keeps a live result. For a call that failed, there is nothing to finish.
-
-        `partial` is for a stream that was not read to its end, and `encoded` for a result that the caller
-        has encoded already.
-        """
+        """Counts and keeps a live result."""
         span, codec = self._span, self._codec
         if span.outermost.is_withdrawn:
             return
         if self._miss_is_undecided:
-            self._refuse_miss()
+            refuse_miss(self._trial, span)
         span.seconds = round(time.monotonic() - span.started, 4)
         if codec.read:
             reply = codec.read(result)
@@ -315,80 +288,12 @@ class ModelCall:
             outline=self._outline,
         )
 
-    def make(self, live: Callable[[], Any]) -> Any:
-        """Returns the recorded result, or else that of `live`."""
-        if self.is_replayed:
-            return self.replay()
-        with self.running():
-            result = live()
-        self.finish(result)
-        return result
-
-    async def amake(self, live: Callable[[], Awaitable[Any]]) -> Any:
-        """Does what `make` does, for an async call."""
-        if self.is_replayed:
-            return self.replay()
-        with self.running():
-            result = await live()
-        self.finish(result)
-        return result
-
-    def stream(self, live: Callable[[], Iterator[Any]]) -> Iterator[Any]:
-        """Yields the recorded chunks, or else those of `live` as they arrive."""
-        if self.is_replayed:
-            yield from self._replay_chunks()
-            return
-        with self._collecting_chunks() as collect:
-            with self.running():
-                source = iter(live())
-            while True:
-                with self.running():  # Not around the `yield`, where the reader's own code runs.
-                    chunk = next(source, _END_OF_STREAM)
-                if chunk is _END_OF_STREAM:
-                    break
-                collect(chunk)
-                yield chunk
-
-    async def astream(self, live: Callable[[], AsyncIterator[Any]]) -> AsyncIterator[Any]:
-        """Does what `stream` does, for an async stream."""
-        if self.is_replayed:
-            for chunk in self._replay_chunks():
-                yield chunk
-            return
-        with self._collecting_chunks() as collect:
-            source = aiter(live())
-            while True:
-                with self.running():
-                    chunk = await anext(source, _END_OF_STREAM)
-                if chunk is _END_OF_STREAM:
-                    break
-                collect(chunk)
-                yield chunk
-
     def _replay_chunks(self) -> Iterator[Any]:
         yield from self.replay()
         self.refuse_if_partial()
 
-    @contextmanager
-    def _collecting_chunks(self) -> Iterator[Callable[[Any], None]]:
-        """Yields a function that takes each chunk. Finishes the call when the stream ends or is closed."""
-        chunks: list[Any] = []
-        encoded_chunks: list[Any] = []
-
-        def collect(chunk: Any) -> None:
-            chunks.append(chunk)
-            if self._span.request is not None and not self._span.is_withdrawn:
-                # It is encoded at once, as the reader may change it. `finish` meets any error again.
-                with suppress(ValueError, TypeError):
-                    encoded_chunks.extend(to_json(self._codec.encode([chunk]))["chunks"])
-
-        def finish(partial: bool) -> None:
-            encoded = {"chunks": encoded_chunks} if len(encoded_chunks) == len(chunks) else None
-            self.finish(chunks, partial=partial, encoded=encoded)
-
-        try:
-            yield collect
-        except GeneratorExit:
-            finish(partial=True)
-            raise
-        finish(partial=False)
+    def _encode_chunk(self, chunk: Any) -> list[Any]:
+        if self._span.request is not None and not self._span.is_withdrawn:
+            with suppress(ValueError, TypeError):  # `finish` meets the error again.
+                return list(to_json(self._codec.encode([chunk]))["chunks"])
+        return []
