@@ -1,9 +1,12 @@
 """A model's `defaults` reach each provider under its own names, or are refused."""
 
+import warnings
+from contextlib import nullcontext, suppress
+
 import pytest
 from support import Call, Says
 
-from ai_eval import Case, EvalError, Suite, chat, run
+from ai_eval import Case, EvalError, Suite, chat, plan, run
 
 TOOL = {
     "type": "function",
@@ -67,9 +70,12 @@ def test_anthropic(ask, server):
         ("anthropic:m", {"seed": 1}, "seed"),
         ("ollama:m", {"frequency_penalty": 1}, "frequency_penalty"),
         pytest.param("ollama:m", {"extra_body": {"num_cxt": 1}}, "num_cxt", marks=pytest.mark.slow),
-        pytest.param("anthropic:claude-opus-5-6", {"temperature": 0}, "temperature", marks=pytest.mark.slow),
-        pytest.param("google_genai:gemini-3.6-flash", {"top_k": 3}, "top_k", marks=pytest.mark.slow),
-        pytest.param("azure_openai:gpt-5", {"temperature": 0}, "temperature", marks=pytest.mark.slow),
+        ("anthropic:claude-opus-5-6", {"temperature": 0}, "temperature"),
+        ("google_genai:gemini-3.6-flash", {"top_k": 3}, "top_k"),
+        ("azure_openai:gpt-5", {"temperature": 0}, "temperature"),
+        pytest.param(
+            "google_genai:models/gemini-3.6-flash-001", {"top_k": 3}, "top_k", marks=pytest.mark.slow
+        ),
     ],
 )
 def test_a_setting_that_would_not_arrive_is_refused(ask, server, monkeypatch, model, options, name):
@@ -77,6 +83,26 @@ def test_a_setting_that_would_not_arrive_is_refused(ask, server, monkeypatch, mo
     with pytest.raises(EvalError, match=f"has no setting `{name}`"):
         ask(model, **options)
     assert not server.requests
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(f"anthropic:claude-{name}" for name in "fable-5 mythos-5-2 opus-5-6 sonnet-5-5 sonnet-4-5".split()),
+        *(f"azure_openai:gpt-{name}" for name in "5 5-mini 5-chat 4.1".split()),
+        *(f"google_genai:gemini-{name}" for name in "3.5-flash 3.5-flash-lite 3.8-flash 4-neon".split()),
+    ],
+)
+def test_a_check_refuses_the_temperature_that_langchain_would_drop(ask, server, monkeypatch, model):
+    from langchain.chat_models import init_chat_model
+
+    monkeypatch.delenv("OPENAI_API_BASE")
+    with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+        init_chat_model(model, temperature=0.25, max_tokens=9).invoke("Hello")
+    is_sent = "0.25" in str(server.requests)
+    with nullcontext() if is_sent else pytest.raises(EvalError, match="has no setting `temperature`"):
+        plan(Suite("s", [Case("a", "a")], task=chat(model, temperature=0.25)))
 
 
 @pytest.mark.slow

@@ -1,6 +1,8 @@
 """Gives a model's `defaults` the names that its LangChain provider knows, and refuses those it lacks."""
 
+import re
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct, field
@@ -15,6 +17,8 @@ class _Provider(Struct, frozen=True):
 
     renamed: dict[str, str] = field(default_factory=dict)
     lacks: tuple[str, ...] = ()
+    fixed_sampling: str = "(?!)"
+    """The start of the names that are known to take no sampling settings. A run asks LangChain as well."""
     has_extra_body: bool = True
     """If not, the fields of `extra_body` are settings of the LangChain class, such as Ollama's `num_ctx`."""
     takes_format_with_call: bool = False
@@ -26,11 +30,15 @@ _PROVIDERS = {
     "anthropic": _Provider(
         renamed={"max_completion_tokens": "max_tokens"},
         lacks=("seed", "presence_penalty", "frequency_penalty"),
+        fixed_sampling="claude-(fable-5|mythos-5-2|opus-5-6|sonnet-5-[56])",
         without_retries={"max_retries": 0},
     ),
-    "azure_openai": _Provider(lacks=("top_k",), without_retries={"max_retries": 0}),
+    "azure_openai": _Provider(
+        lacks=("top_k",), fixed_sampling="gpt-5(?!.*chat)", without_retries={"max_retries": 0}
+    ),
     "google_genai": _Provider(
         renamed={"max_tokens": "max_output_tokens", "max_completion_tokens": "max_output_tokens"},
+        fixed_sampling=r"gemini-(3\.5-flash-lite|3\.[678]-flash|4-(carbon|hydrogen|neon))$",
         has_extra_body=False,
         takes_format_with_call=True,
         without_retries={"max_retries": 1},  # It counts attempts.
@@ -60,11 +68,13 @@ class ProviderSettings(Struct):
 
 def settings_for(model: str, options: dict[str, Any]) -> ProviderSettings:
     """Translates the options of a `provider:model`. Raises `EvalError` for one that would not arrive."""
-    prefix = model.partition(":")[0]
+    prefix, _, model_name = model.partition(":")
     provider = _PROVIDERS.get(prefix, _Provider())
     for name in provider.lacks:
         if name in options:
             raise unknown_setting(model, name)
+    if re.match(provider.fixed_sampling, model_name) and options.get("reasoning_effort") != "none":
+        _refuse_unless_default(model, options, ["temperature"] if prefix == "azure_openai" else _SAMPLING)
     building = {provider.renamed.get(name, name): value for name, value in options.items()}
     if isinstance(building.get("stop"), str) and prefix != "azure_openai":
         building["stop"] = [building["stop"]]
@@ -111,10 +121,15 @@ def check_all_were_taken(model: str, settings: ProviderSettings, chat_model: Any
     for name in settings.for_building:
         if name not in taken:
             raise unknown_setting(model, name)
-    # Some models take no sampling settings, and LangChain then leaves them out. 1 is what those models use.
+    # Some models take no sampling settings, and LangChain then leaves them out.
     sampling = [name for name in _SAMPLING if settings.for_building.get(name) is not None]
-    for name in _left_out_of_request(sampling, chat_model):
-        if name == "top_k" or settings.for_building[name] != 1:
+    _refuse_unless_default(model, settings.for_building, _left_out_of_request(sampling, chat_model))
+
+
+def _refuse_unless_default(model: str, options: dict[str, Any], dropped: Iterable[str]) -> None:
+    """Raises `EvalError` for a dropped sampling setting, unless it is the 1 that such models use anyway."""
+    for name in dropped:
+        if options.get(name) is not None and (name == "top_k" or options[name] != 1):
             raise unknown_setting(model, name)
 
 
