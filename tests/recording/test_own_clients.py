@@ -104,3 +104,22 @@ def test_format_1_answers_though_it_left_such_a_parameter_out(server, task_for):
     cassette.format = 1
     assert run(suite, replay=cassette).verdict == "pass"
     assert run(suite_at(server, task_for, "lang_code=de&v=2"), replay=cassette).verdict == "error"
+
+
+@pytest.mark.parametrize("is_hosted", [False, True])
+def test_an_embedding_model_in_the_process_is_a_call_that_costs_nothing(server, is_hosted):
+    from langchain_core.embeddings import Embeddings
+
+    class Own(Embeddings):
+        def embed_documents(self, texts):
+            if is_hosted:
+                requests.post(f"{server.origin}/vectors", json={"messages": [{"content": "Hi"}]})
+            return [[1.0] for _ in texts]
+
+        embed_query = embed_documents
+
+    suite = Suite("s", [Case("Hi", "Hi")], task=lambda text: Own().embed_documents([text]) and text)
+    main = run(suite)
+    for result in main, run(suite, baseline=main, reuse=True):
+        usage = result.suites[0].trials[0].usage
+        assert (usage and (usage.calls, usage.cost)) == (None if is_hosted else (1, 0))

@@ -174,4 +174,4 @@ EVENTS = Codec(
     read=_read_events,
     gives_steps=True,
 )
-VECTORS = Codec(encode=_as_json, decode=lambda vectors: vectors, read=None)
+VECTORS = Codec(encode=_as_json, decode=lambda vectors: vectors, read=None, may_run_locally=True)

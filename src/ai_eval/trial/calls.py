@@ -49,6 +49,8 @@ class Codec(Struct, frozen=True):
     """Reads a result. None if the client never says what a call used, so that its calls can't be counted."""
     gives_steps: bool = False
     """Whether the subject's steps are derived from the text and the tool requests that `read` finds."""
+    may_run_locally: bool = False
+    """Whether a call that has no `read` counts all the same, at no cost, if no HTTP request is sent in it."""
 
 
 def is_outermost_call() -> bool:
@@ -155,7 +157,7 @@ class ModelCall(CallStyles):
         if reply and not (reply.partial and trial.reads_whole_streams):
             span.reply = reply
             span.replayed = True
-            if self._codec.read:
+            if self._codec.read or reply.usage.calls:
                 span.usage = reply.usage
                 span.served = reply.served
         elif not recordings.explain_miss or (API in request and recordings.predates_wire):
@@ -227,6 +229,8 @@ class ModelCall(CallStyles):
             self._take_usage_of_inner_calls()
             if self._gives_steps(partial):
                 self._note_messages(reply)
+        elif codec.may_run_locally and not self._trial.traffic.has_sent_since(span.started):
+            span.usage = Usage(calls=1, cost=0.0)
         if span.request is not None:
             self._keep_reply(result, partial, encoded)
 

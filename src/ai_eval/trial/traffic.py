@@ -25,6 +25,9 @@ class Traffic(Struct):
         self.seconds_down += now - self._down_since.pop(endpoint, now)
         self._sent_at[endpoint] = now
 
+    def has_sent_since(self, moment: float) -> bool:
+        return any(sent >= moment for sent in list(self._sent_at.values()))
+
     def end_request(self, endpoint: str, failure: Failure | None, now: float) -> None:
         self.last_failure = failure
         if failure is None or failure.status:
