@@ -367,7 +367,9 @@ def test_headers_that_can_change_the_reply_count_and_no_credential_is_stored(pos
     assert len(server.requests) == 1
 
 
-@pytest.mark.parametrize("name", ["x-portkey-config", "x-portkey-provider", "x-token-budget"])
+@pytest.mark.parametrize(
+    "name", ["x-portkey-config", "x-portkey-provider", "x-token-budget", "accept-language"]
+)
 def test_a_header_that_only_sounds_like_a_credential_counts(server, name):
     def task(value):
         return lambda: with_urllib(server.origin + PATH, BODY, whole, {name: value})

@@ -14,7 +14,7 @@ _SELECTOR = re.compile(r"(routing|route|partition|model|prompt|config|experiment
 """These are named like credentials, but pick what answers."""
 _NOISE = re.compile(
     # How the bytes travel, and which library sent them.
-    r"accept(-.+)?|connection|content-(length|type|encoding)|expect|keep-alive|te|transfer-encoding"
+    r"accept(-encoding|-charset)?|connection|content-(length|type|encoding)|expect|keep-alive|te|transfer-encoding"
     r"|(.+-)?user-agent|x-goog-api-client|x-stainless-.+|x-server-timeout"
     # Dates, retries and parts of a signature.
     r"|date|x-amz-(date|content-sha256)|amz-sdk-.+|(x-)?idempotency-key"
