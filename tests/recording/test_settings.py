@@ -71,6 +71,16 @@ def test_other_text_that_varies_is_told_from_an_edit(project, app):
     assert "differ even between the baseline's own trials" in app("", *REUSE).markdown
 
 
+def test_other_text_that_varies_is_shown_if_requests_are_kept(project, server, app):
+    project.write("ai-eval.toml", "[report]\nrequests = true")
+    project.module(APP.replace('["SYSTEM"]', '["SYSTEM"] + "\\nTicket " + os.urandom(5).hex("_")'))
+    app("Be kind.", "--repeats", "2", save="main.json")
+    tickets = [request["messages"][0]["content"].split("\n")[1] for request in server.requests]
+    report = app("Be brief.", *REUSE).markdown
+    assert (sum(ticket in report for ticket in tickets), "Be brief" in report) == (2, False)
+    assert ("`volatile`" in report, "--record" in report) == (True, False)
+
+
 def test_a_private_run_names_the_setting_and_shows_no_text(project, app):
     app("Today is 2025-03-01.", save="main.json")
     app("Today is 2025-03-02.", *REUSE)

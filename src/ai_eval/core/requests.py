@@ -42,3 +42,6 @@ class RequestComparison(Struct, omit_defaults=True):
     ] = []
     unknown: Annotated[list[str], Meta(description="Worse cases whose requests are not all known.")] = []
     partings: Annotated[dict[str, Parting], Meta(description="For worse cases that took other steps.")] = {}
+    varying: Annotated[
+        list[str], Meta(description="If text that varies kept replies from reuse, two lines that show it.")
+    ] = []

@@ -12,6 +12,7 @@ from ai_eval.core.trial import Step, Trial
 from ai_eval.gate.baseline import BaselineSuites
 from ai_eval.gate.request_diff import Hunk, changed_lines, diff_text, find_hunks
 from ai_eval.trial.transcript import Transcript, read_transcript
+from ai_eval.trial.volatile import UNKNOWN_TEXT
 from ai_eval.util.images import without_base64
 from ai_eval.util.values import text_of
 
@@ -96,7 +97,21 @@ class _Comparer:
         result.all_same = len(self._cases) == self._case_count and all(map(self._is_same, self._cases))
         if self._worse:
             self._explain(result)
+        result.varying = self._varying_lines()
         return result
+
+    def _varying_lines(self) -> list[str]:
+        """Compares two of the baseline's own trials of a case that missed, so that no edit is shown."""
+        for case in self._cases.values():
+            if not any(UNKNOWN_TEXT in trial.volatile for trial in self._now.trials[case.id]):
+                continue
+            match [self._before.transcript(trial) for trial in self._before.trials[case.id][:2]]:
+                case [Transcript() as first, Transcript() as second]:
+                    lines = [line for hunk in find_hunks(first, second, case.input) for line in hunk.lines]
+                    removed = [line[2:] for line in lines if line.startswith("- ")]
+                    added = [line[2:] for line in lines if line.startswith("+ ")]
+                    return removed[:1] + added[:1]
+        return []
 
     def _is_same(self, case_id: str) -> bool:
         """Returns whether each trial is known to have asked just what one of the baseline's did."""

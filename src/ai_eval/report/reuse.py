@@ -30,15 +30,7 @@ def _volatile_advice(suite: SuiteResult) -> Iterator[Sentence]:
     texts = list({found.pattern: found for trial_texts in missed for found in trial_texts}.values())
     texts = [found for found in texts if found.pattern]
     if not texts:
-        yield say(
-            "The requests of {} were not reused, and they differ even between the baseline's own trials. "
-            "Run {} and then {} to see the text that varies, and set it aside with {} under {}.",
-            suite.title,
-            "--record",
-            "--replay",
-            "volatile",
-            "[recording]",
-        )
+        yield _advice_on_other_text(suite)
         return
     examples: list[Sentence] = [[name(found.text)] for found in texts if found.text]
     yield say(
@@ -49,6 +41,17 @@ def _volatile_advice(suite: SuiteResult) -> Iterator[Sentence]:
         name(volatile_setting(texts), limit=500),
         "[recording]",
     )
+
+
+def _advice_on_other_text(suite: SuiteResult) -> Sentence:
+    """Returns the remark for text that is no date or id. Only a run that keeps requests can quote it."""
+    cause = "The requests of {} were not reused, and they differ even between the baseline's own trials"
+    setting = say("{} under {}", "volatile", "[recording]")
+    if suite.request_comparison and (lines := suite.request_comparison.varying):
+        examples = joined([[name(line, limit=250)] for line in lines], " and ")
+        return say(cause + ", as in {}. Set that text aside with {}.", suite.title, examples, setting)
+    advice = ". Run {} and then {} to see the text that varies, and set it aside with {}."
+    return say(cause + advice, suite.title, "--record", "--replay", setting)
 
 
 def age_of_replies(run: Run) -> Iterator[Sentence]:
