@@ -272,3 +272,25 @@ def test_tracing_callbacks_see_every_call(project, server):
     trace = set((project.root / "trace").read_text().splitlines())
     assert trace == {"chain ours", "chain chain", "chain contains", "model first True", "model other True"}
     assert [suite["trials"][0]["usage"]["calls"] for suite in result.run["suites"]] == [1, 1]
+
+
+def test_each_bad_case_is_found_among_good_ones_with_the_same_keys(project):
+    cases = [
+        "id: a, tags: [x]",
+        "id: '', tags: [x]",
+        "id: b, tags: [1]",
+        "id: c, tags: [1]",
+        "id: d, tags: [x]",
+    ]
+    lines = "".join(f"  - {{input: a, {case}}}\n" for case in cases)
+    project.write("s.eval.yaml", f"name: s\nmodel: m\ncases:\n{lines}  - text\n")
+    result = project.cli("--check")
+    assert result.code == 2
+    for problem in (
+        ":5: `cases[1].id`",
+        ":6: `cases[2].tags[0]`",
+        ":7: `cases[3].tags[0]`",
+        ":9: `cases[5]`",
+    ):
+        assert f"s.eval.yaml{problem}" in result.err
+    assert "4 problems" in result.err

@@ -5,7 +5,7 @@ from typing import Any
 
 from ai_eval.core.suite import Case, Place
 from ai_eval.loading.describe import describe_case
-from ai_eval.loading.schema import MAX_PROBLEMS, Locate, problems_in
+from ai_eval.loading.schema import MAX_PROBLEMS, Locate, problems_in, shape_of_case
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.jsonpath import KeyPath
 from ai_eval.util.values import quote_briefly, text_of
@@ -46,7 +46,7 @@ def validated_cases(
             problems.append(Problem(message, *locate((index,)), "Give it an `input` key."))
             continue
         described = describe_case(entry)
-        shape = _shape(described)
+        shape = shape_of_case(described)
         if shape is None or shape not in valid_shapes:
 
             def locate_in_entry(path: KeyPath, index: int = index) -> Place:
@@ -60,16 +60,3 @@ def validated_cases(
     if problems:
         raise EvalError(*problems)
     return cases
-
-
-def _shape(case: dict[str, Any]) -> tuple[Any, ...] | None:
-    """Returns all that the schema looks at in the case, or None if the case is too complex for that.
-
-    Cases of one shape are equally valid, so a large dataset needs the slow validator only a few times.
-    """
-    tags = case.get("tags", [])
-    if "scoring" in case or "files" in case or not isinstance(tags, list):
-        return None
-    fields = [(key, type(value), value == "") for key, value in case.items()]
-    tag_types = {type(tag) for tag in tags}
-    return (*fields, *tag_types)

@@ -44,13 +44,43 @@ def _validator(name: str, project_methods: frozenset[str]) -> Any:
         rules = {rule["if"]["properties"]["method"]["const"]: rule["then"] for rule in entry.pop("allOf")}
         entry["byMethod"] = {method: rule for method, rule in rules.items() if method not in project_methods}
         entry["properties"]["method"]["enum"] = sorted({*rules, *project_methods})
-
-    def by_method(validator: Any, rules: Any, instance: Any, _: Any) -> Iterator["ValidationError"]:
-        if isinstance(instance, dict) and (rule := rules.get(str(instance.get("method")))):
-            yield from validator.descend(instance, rule)
-
-    extended = validators.extend(Draft202012Validator, {"byMethod": by_method})  # type: ignore[no-untyped-call]
+    if cases := schema["properties"].get("cases"):
+        cases["eachShape"] = cases.pop("items")
+    own_keywords = {"byMethod": _by_method, "eachShape": _each_shape}
+    extended = validators.extend(Draft202012Validator, own_keywords)  # type: ignore[no-untyped-call]
     return extended({**definitions[part], "$defs": definitions} if part else schema)
+
+
+def _by_method(validator: Any, rules: Any, instance: Any, _: Any) -> Iterator["ValidationError"]:
+    if isinstance(instance, dict) and (rule := rules.get(str(instance.get("method")))):
+        yield from validator.descend(instance, rule)
+
+
+def _each_shape(validator: Any, rule: Any, cases: Any, _: Any) -> Iterator["ValidationError"]:
+    """Does what the keyword `items` does, but passes over a case that has the shape of a valid one."""
+    valid_shapes = set()
+    for index, case in enumerate(cases if isinstance(cases, list) else ()):
+        shape = shape_of_case(case)
+        if shape is None or shape not in valid_shapes:
+            errors = list(validator.descend(case, rule, path=index))
+            yield from errors
+            if not errors:
+                valid_shapes.add(shape)
+
+
+def shape_of_case(case: Any) -> tuple[Any, ...] | None:
+    """Returns all that the schema looks at in the case, or None if the case is too complex for that.
+
+    Cases of one shape are equally valid, so a large dataset needs the slow validator only a few times.
+    """
+    if not isinstance(case, dict):
+        return None
+    tags = case.get("tags", [])
+    if "scoring" in case or "files" in case or not isinstance(tags, list):
+        return None
+    fields = [(key, type(value), value == "") for key, value in case.items()]
+    tag_types = {type(tag) for tag in tags}
+    return (*fields, *tag_types)
 
 
 def problems_in(
