@@ -1,6 +1,7 @@
 """Concurrency, time limits, capture and interruptions."""
 
 import asyncio
+import gc
 import json
 import logging
 import signal
@@ -210,3 +211,35 @@ def test_resume_refuses_a_changed_suite(project):
     project.module(SLOW + "PROMPT = 'edited'")
     result = project.run("--resume")
     assert (result.code, "have changed" in result.err) == (2, True)
+
+
+@pytest.mark.slow
+def test_quick_trials_are_stored_while_the_run_goes_on(project):
+    project.module("""
+        import sqlite3
+
+        def stored_so_far(number):
+            if number < 2499:
+                return None
+            return sqlite3.connect(".ai-eval/runs.db").execute("SELECT count(*) FROM trials").fetchone()[0]
+
+        suite = Suite("s", [Case(n) for n in range(2500)], task=stored_so_far, evaluators=[lambda: 1])
+    """)
+    trials = project.run("--concurrency", "50").run["suites"][0]["trials"]
+    assert len(trials) == 2500
+    assert trials[-1]["output"] >= 2499 - 1000 - 50
+
+
+@pytest.mark.slow
+def test_a_finished_trial_is_freed_without_the_garbage_collector(library):
+    def cycles_left_by(count):
+        gc.collect()
+        run(Suite("s", numbered(count), task=str, evaluators=[lambda: 1]))
+        return gc.collect()
+
+    cycles_left_by(1)  # This makes the imports.
+    gc.disable()
+    try:
+        assert cycles_left_by(201) - cycles_left_by(1) < 200
+    finally:
+        gc.enable()

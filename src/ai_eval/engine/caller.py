@@ -16,7 +16,7 @@ from ai_eval.engine import failures
 from ai_eval.engine.limits import RateLimiter
 from ai_eval.engine.loops import OutOfTime
 from ai_eval.engine.outages import Outages
-from ai_eval.engine.pool import CallResult, TrialTask, UserCall
+from ai_eval.engine.pool import CallResult, Stopwatch, TrialTask, UserCall
 from ai_eval.patches import debugger
 from ai_eval.patches.keys import keys_with_placeholders, provide_missing_keys
 from ai_eval.trial.calls import keep_filtered_call
@@ -43,7 +43,8 @@ class _Turns(Struct):
     """One try's turns with the rate limit. Those that it has `booked` before it began come first."""
 
     rate_limiter: RateLimiter
-    call: UserCall
+    stopwatch: Stopwatch
+    """The call itself leads back to the trial, which such a cycle would keep in memory."""
     booked: int
     taken: int = 0
     waiting_until: float = 0.0
@@ -57,7 +58,7 @@ class _Turns(Struct):
         seconds = self.rate_limiter.book()
         now = time.monotonic()
         # Requests that are made at once also wait at once.
-        self.call.waited += max(0.0, now + seconds - max(now, self.waiting_until))
+        self.stopwatch.waited += max(0.0, now + seconds - max(now, self.waiting_until))
         self.waiting_until = now + seconds
         return seconds
 
@@ -147,7 +148,8 @@ class Caller(Struct):
         self, role: Role, name: str, call: UserCall, perform: Performer, state: TrialState
     ) -> TrialTask[CallResult]:
         function_key = (role, name)
-        turns = _Turns(self.rate_limiter, call, booked=0 if function_key in self._made_no_request else 1)
+        booked = 0 if function_key in self._made_no_request else 1
+        turns = _Turns(self.rate_limiter, call.stopwatch, booked)
         if wait := self.rate_limiter.book(turns.booked):
             yield wait
         this_try = state.begin_try(role)

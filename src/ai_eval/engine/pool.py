@@ -8,6 +8,7 @@ generator on from there. With `main_thread`, the worker hands each call to the t
 import contextlib
 import inspect
 import threading
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
 from contextvars import Context
@@ -15,7 +16,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ai_eval.core.failures import Failure
 from ai_eval.engine import threads
@@ -26,6 +27,23 @@ from ai_eval.trial.plan import OnOurLoop
 
 Result = TypeVar("Result")
 _TICK_SECONDS = 0.02
+_SECONDS_TO_GIVE_WAY = 0.002
+_MAX_UNDELIVERED = 1000
+"""With this many results, workers pause. Quick trials would keep the GIL from the thread that stores them."""
+_WOKEN_PER_TICK = 4
+"""How many paused workers go on after each tick. More would only fight over the GIL."""
+
+
+class Stopwatch(Struct):
+    """Measures a call's own time."""
+
+    started: float = 0.0
+    waited: float = 0.0
+    """The seconds that the call has been made to wait for the rate limit, which are not its own."""
+
+    def restart(self) -> None:
+        self.started = clock()
+        self.waited = 0.0
 
 
 class UserCall(Struct):
@@ -36,14 +54,12 @@ class UserCall(Struct):
     context: Context
     blocks_loop: bool = False
     """Set once the call was caught on a blocked loop. From then on it gets a loop of its own."""
-    started: float = 0.0
-    waited: float = 0.0
-    """The seconds that it has been made to wait for the rate limit, which are not its own time."""
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
     @property
     def seconds(self) -> float:
         """How much of its own time the call has used."""
-        return max(0.0, clock() - self.started - self.waited)
+        return max(0.0, clock() - self.stopwatch.started - self.stopwatch.waited)
 
 
 class CallResult(Struct):
@@ -57,7 +73,7 @@ class CallResult(Struct):
 
 
 def _run_on_the_clock(call: UserCall, context: Context) -> Any:
-    call.started = clock()  # The time that the main thread spent storing trials is not the call's.
+    call.stopwatch.restart()  # The time that the main thread spent storing trials is not the call's.
     return context.run(call.function)
 
 
@@ -105,7 +121,7 @@ class Pool(Generic[Result]):
         # Whoever pops a worker's entry owns the trial: the worker on return, or the watcher at the limit.
         self._active_calls: dict[object, _ActiveCall[Result]] = {}
         self._awaiting: set[PendingAwaitable] = set()
-        self._finished: deque[Result] = deque()
+        self._finished: list[Result] = []
         self._own_error: BaseException | None = None
 
     def run(
@@ -121,6 +137,8 @@ class Pool(Generic[Result]):
             while not self._wait_one_tick(deliver) and not stop.is_set():
                 self._replace_overdue_workers()
                 self._deliver_finished(deliver)
+                with self._condition:
+                    self._condition.notify(_WOKEN_PER_TICK)
                 on_tick()
         finally:
             self._shut_down()
@@ -137,8 +155,9 @@ class Pool(Generic[Result]):
         return self._ended.is_set()
 
     def _deliver_finished(self, deliver: Callable[[list[Result]], None]) -> None:
-        if self._finished:
-            deliver([self._finished.popleft() for _ in range(len(self._finished))])
+        if results := self._finished.copy():
+            deliver(results)
+            del self._finished[: len(results)]
 
     def _replace_overdue_workers(self) -> None:
         for call_id, active in self._active_calls.copy().items():
@@ -178,11 +197,18 @@ class Pool(Generic[Result]):
         self, previous_module: _Module[Result] | None
     ) -> tuple[_Module[Result], TrialTask[Result]] | None:
         """Returns a trial from the open modules in turn, or None once the batch has ended."""
-        with self._condition:
+        # Waiting in line for the lock would win it without the GIL. The others would then line up behind
+        # that worker in turn, and threads would switch at every trial from there on.
+        while not self._condition.acquire(blocking=False):
+            time.sleep(_SECONDS_TO_GIVE_WAY)
+        try:
             if previous_module:
                 previous_module.in_flight -= 1
                 self._close_if_done(previous_module)
             while not self._ended.is_set():
+                if len(self._finished) >= _MAX_UNDELIVERED:
+                    self._condition.wait()
+                    continue
                 for _ in range(len(self._open)):
                     module = self._open[0]
                     self._open.rotate(-1)
@@ -197,6 +223,8 @@ class Pool(Generic[Result]):
                 module.exhausted = True
                 self._close_if_done(module)
             return None
+        finally:
+            self._condition.release()
 
     def _close_if_done(self, module: _Module[Result]) -> None:
         if module.exhausted and not module.in_flight:
@@ -227,8 +255,7 @@ class Pool(Generic[Result]):
         result = CallResult()
         context = call.context.copy()
         call_id = object()
-        call.started = clock()
-        call.waited = 0.0
+        call.stopwatch.restart()
         if self._main_thread:
             result.value, result.error = self._main_thread.call(
                 partial(_run_on_the_clock, call, context), is_overdue=lambda: call.seconds > call.timeout
