@@ -13,6 +13,7 @@ from ai_eval.core.run import Run
 from ai_eval.core.trial import NOT_REGRADED, SCORE, Trial
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.keys import with_settled_keys
+from ai_eval.gate.pairing import Pairing
 from ai_eval.gate.renames import find_renames, with_new_ids
 
 StaleTrials = list[tuple[Trial, set[str]]]
@@ -30,6 +31,10 @@ class BaselineSuite(Struct):
     """The old id of each renamed case. Both sets of grades have such a case under its new id."""
     regraded_metrics: list[str] = field(default_factory=list)
     why_not_regraded: str = ""
+
+    def as_stored(self, pairing: Pairing) -> Pairing:
+        """Returns the pairing with the stored grades, in which a regraded metric has no pairs."""
+        return pairing if self.current is self.stored else Pairing(self.stored, pairing.after)
 
     def empty_comparison(self) -> Comparison:
         """Returns a comparison that holds only what is known of the baseline's side."""

@@ -13,6 +13,8 @@ FALSE_ALARMS = 0.01
 """The chance of calling an unchanged case broken, shared among all cases and metrics of a run."""
 MAX_TRIALS = 25
 """A case that is low in this many trials in a row is broken, even where the test would want more."""
+MAX_ATTEMPTS = MAX_TRIALS + 5
+"""Errors and skips are no evidence, so a suspect may need more attempts than trials, but not many."""
 FEW_METRICS = 3
 """With more gating metrics than this, a suite has so many lucky falls that trials must be spent with care."""
 _FALL_ALWAYS_FOLLOWED = 0.5

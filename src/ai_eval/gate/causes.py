@@ -71,6 +71,12 @@ def fell_short_of_baseline(run: Run) -> bool:
     return any(cause.kind in against_baseline and not cause.excused for cause in found)
 
 
+def suites_that_may_have_drifted(run: Run) -> set[tuple[str, str | None]]:
+    """Returns the identity of each suite that is red for something which drift could explain."""
+    deciding = (cause for cause in causes(run) if cause.kind in MAY_BE_DRIFT and not cause.excused)
+    return {cause.suite.identity for cause in deciding if cause.suite}
+
+
 def _find_causes(run: Run) -> list[Cause]:
     if not run.finished:
         return [Cause("unfinished")]

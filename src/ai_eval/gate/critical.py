@@ -12,7 +12,9 @@ from msgspec.structs import replace
 from ai_eval.core.findings import Finding, Metric, is_below
 from ai_eval.core.trial import Trial
 from ai_eval.gate import cases
+from ai_eval.gate.doubt import Doubt
 from ai_eval.gate.evidence import Evidence
+from ai_eval.gate.looks import latest_look, next_look
 from ai_eval.gate.pairing import Pairing
 from ai_eval.gate.permutation import permutation_p
 from ai_eval.gate.statistics import mean
@@ -35,7 +37,7 @@ def read_fall(
     before: Sequence[float], after: Sequence[float], attempts: int, tolerance: float, tests: int
 ) -> cases.CaseAssessment:
     """Tests the grades of the latest look that `attempts` reach. `tests` share the false alarms."""
-    look = latest_look(attempts)
+    look = latest_look(_LEVEL_BY_TRIALS, attempts)
     if not look:
         return cases.CaseAssessment(None, FIRST_LOOK - attempts)
     if not after or not is_below(mean(after) - mean(before), tolerance):
@@ -44,13 +46,8 @@ def read_fall(
     if chance <= _LEVEL_BY_TRIALS[look] / tests:
         return cases.CaseAssessment("broke")
     if chance <= _CHANCE_WORTH_A_LOOK.get(look, -1):
-        next_look = min(trials for trials in _LEVEL_BY_TRIALS if trials > look)
-        return cases.CaseAssessment("unconfirmed", next_look - attempts)
+        return cases.CaseAssessment("unconfirmed", next_look(_LEVEL_BY_TRIALS, look) - attempts)
     return cases.CaseAssessment("unconfirmed" if chance <= cases.FALSE_ALARMS else None)
-
-
-def latest_look(attempts: int) -> int:
-    return max((trials for trials in _LEVEL_BY_TRIALS if trials <= attempts), default=0)
 
 
 @dataclass
@@ -61,8 +58,7 @@ class CriticalCases:
     pairing: Pairing | None
     tolerance: float
     ids: list[str] = field(init=False)
-    wanted: dict[str, int] = field(init=False, default_factory=dict)
-    """How many attempts each case should have, if that is more than it has."""
+    doubt: Doubt = field(init=False, default_factory=Doubt)
 
     def __post_init__(self) -> None:
         self.ids = critical_ids(self.evidence, self.pairing)
@@ -112,7 +108,7 @@ class CriticalCases:
         if old_grades is new_grades and len(old_trials) < FIRST_LOOK:
             return None
         attempts = self._attempts(case_id)
-        look = latest_look(attempts)
+        look = latest_look(_LEVEL_BY_TRIALS, attempts)
         trials = [
             trial for trial in self.evidence.trials_of(case_id, with_rechecks=True) if trial.attempt <= look
         ]
@@ -144,11 +140,8 @@ class CriticalCases:
 
     def _want(self, case_id: str, attempts: int) -> None:
         made = self._attempts(case_id)
-        if (
-            attempts > max(made, self.wanted.get(case_id, 0))
-            and (case_id, made) not in self.evidence.remembered
-        ):
-            self.wanted[case_id] = attempts
+        if attempts > made and (case_id, made) not in self.evidence.remembered:
+            self.doubt.want_here([case_id], attempts)
 
 
 def _grades(trials: list[Trial], key: str) -> list[float]:

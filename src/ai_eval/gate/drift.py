@@ -6,7 +6,6 @@ Something has drifted if the base has fallen from the baseline too, and this run
 
 from collections.abc import Collection
 
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ai_eval.core.findings import Change, Drift, Finding, Metric, is_below
@@ -14,35 +13,19 @@ from ai_eval.core.results import SuiteResult
 from ai_eval.core.settings import GateSettings
 from ai_eval.gate import cases, critical
 from ai_eval.gate.base_evidence import BaseEvidence
+from ai_eval.gate.doubt import Doubt
 from ai_eval.gate.drifted_means import MeanReading, read_mean
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.falls import cases_carrying_fall
 from ai_eval.gate.pairing import Pairing
 from ai_eval.gate.permutation import permutation_p
-from ai_eval.gate.rechecks import TrialsNeeded
 from ai_eval.gate.statistics import mean
 
 _CONTROLS = 8
 _CONTROL_TRIALS = 3
-_MAX_ATTEMPTS = cases.MAX_TRIALS + 5
 _LEVEL_TO_BLAME_EARLY = 0.001
 _LEVEL_TO_BLAME = 0.05
 _FAILS_CONTROLS = "the base fails cases that pass here, so it may lack a file that git does not hold"
-
-
-class Wanted(Struct):
-    """The trials that would settle whether something has drifted, counting those that exist."""
-
-    on_base: dict[str, int] = field(default_factory=dict)
-    here: TrialsNeeded = field(default_factory=lambda: TrialsNeeded(0))
-
-    def add_on_base(self, case_ids: Collection[str], attempts: int) -> None:
-        for case_id in case_ids:
-            self.on_base[case_id] = max(attempts, self.on_base.get(case_id, 0))
-
-    def add_here(self, case_ids: Collection[str], attempts: int) -> None:
-        for case_id in case_ids:
-            self.here.attempts[case_id] = max(attempts, self.here.attempts.get(case_id, 0))
 
 
 class DriftCheck:
@@ -58,23 +41,25 @@ class DriftCheck:
         self.base = BaseEvidence(pairing)
         self.problem = self.base.problem
         """Why nothing in the suite is excused, if the base can't be trusted."""
-        self.wanted = Wanted()
+        self.doubt = Doubt()
 
     def applied_to(
         self, metrics: list[Metric], findings: list[Finding]
     ) -> tuple[list[Metric], list[Finding]]:
-        """Returns the metrics and findings with their drift marked, and notes what is still `wanted`."""
+        """Returns the metrics and findings with their drift marked, and notes what is still in `doubt`."""
         if self.problem:
             return metrics, findings
         gating = {metric.key for metric in metrics if metric.gate}
         checked = [self._checked_case(each) if each.metric in gating else each for each in findings]
         readings = {}
         # A broken case may settle the verdict in a trial or two, so the means wait for the cases.
-        cases_are_open = bool(self.wanted.on_base)
+        cases_are_open = bool(self.doubt.on_base)
         for metric in filter(_needs_an_excuse, metrics):
-            readings[metric.key] = read_mean(metric, self._pairing, self.base, self._settings.mean_drop)
+            reading = read_mean(metric, self._pairing, self.base, self._settings.mean_drop)
+            readings[metric.key] = reading
             if not cases_are_open:
-                self._want(readings[metric.key])
+                self.doubt.want_on_base(reading.cases, reading.rounds_on_base)
+                self.doubt.want_rounds(reading.rounds_here)
         has_drift = any(each.status == "drifted" for each in checked) or any(
             reading.drift for reading in readings.values()
         )
@@ -100,16 +85,9 @@ class DriftCheck:
         pairing = Pairing(self._pairing.before, Evidence(replace(suite, trials=own_trials, rounds=rounds)))
         in_slice = replace(metric, change=change, mean=change.after, n=change.compared, under=False)
         reading = read_mean(in_slice, pairing, self.base, self._settings.mean_drop)
-        if reading.rounds_on_base:
-            self.wanted.add_on_base(reading.cases, reading.rounds_on_base)
-        if reading.rounds_here:
-            self.wanted.add_here(live, reading.rounds_here)
+        self.doubt.want_on_base(reading.cases, reading.rounds_on_base)
+        self.doubt.want_here(live, reading.rounds_here)
         return reading.drift if reading.drift and self._base_passes_controls(suite.metrics) else None
-
-    def _want(self, reading: MeanReading) -> None:
-        if reading.rounds_on_base:
-            self.wanted.add_on_base(reading.cases, reading.rounds_on_base)
-        self.wanted.here.rounds = max(self.wanted.here.rounds, reading.rounds_here)
 
     def _checked_case(self, finding: Finding) -> Finding:
         """A broken case has drifted only if the same rule, at the same level, calls it broken on the base."""
@@ -123,12 +101,12 @@ class DriftCheck:
         made = self.base.attempts(finding.case)
         if not grades:
             if made < _CONTROL_TRIALS:
-                self.wanted.add_on_base([finding.case], made + 1)
+                self.doubt.want_on_base([finding.case], made + 1)
             return finding
         tolerance = self._settings.regression_threshold
         on_base = cases.assess_against(finding.before, grades, 0, tolerance, self._level)
-        if on_base.trials_to_confirm and made < _MAX_ATTEMPTS:
-            self.wanted.add_on_base([finding.case], made + min(on_base.trials_to_confirm, made))
+        if on_base.trials_to_confirm and made < cases.MAX_ATTEMPTS:
+            self.doubt.want_on_base([finding.case], made + min(on_base.trials_to_confirm, made))
         has_drifted = on_base.status == "broke" and self._is_no_worse(finding.after, grades)
         if not has_drifted and finding.case in self._critical_ids:
             has_drifted = self._has_drifted_in_part(finding, grades)
@@ -143,14 +121,14 @@ class DriftCheck:
         tolerance = self._settings.regression_threshold
         reading = critical.read_fall(finding.before, on_base, made, tolerance, len(self._critical_ids))
         if reading.trials_to_confirm:
-            self.wanted.add_on_base([finding.case], made + reading.trials_to_confirm)
+            self.doubt.want_on_base([finding.case], made + reading.trials_to_confirm)
         if reading.status != "broke" or permutation_p([(on_base, finding.after)]) <= _LEVEL_TO_BLAME_EARLY:
             return False
         if made < critical.LAST_LOOK:
-            self.wanted.add_on_base([finding.case], critical.LAST_LOOK)
+            self.doubt.want_on_base([finding.case], critical.LAST_LOOK)
             return False
         if len(self._pairing.after.trials_by_case[finding.case]) < critical.LAST_LOOK:
-            self.wanted.add_here([finding.case], critical.LAST_LOOK)
+            self.doubt.want_here([finding.case], critical.LAST_LOOK)
             return False
         here = self._pairing.after.with_rechecks[finding.metric][finding.case]
         return self._is_no_worse(here, on_base) or permutation_p([(on_base, here)]) > _LEVEL_TO_BLAME
@@ -163,7 +141,7 @@ class DriftCheck:
         controls = self._controls(metrics)
         untried = [case_id for _, case_id in controls if self.base.attempts(case_id) < _CONTROL_TRIALS]
         if untried:
-            self.wanted.add_on_base(untried, _CONTROL_TRIALS)
+            self.doubt.want_on_base(untried, _CONTROL_TRIALS)
             return False
         here = self._pairing.after
         tolerance = self._settings.regression_threshold
@@ -179,7 +157,7 @@ class DriftCheck:
             return True
         # One pass here may have been luck.
         tried_once = [case_id for case_id in failing if len(here.trials_by_case[case_id]) <= _CONTROL_TRIALS]
-        self.wanted.add_here(tried_once, _CONTROL_TRIALS + 1)
+        self.doubt.want_here(tried_once, _CONTROL_TRIALS + 1)
         if not tried_once:
             self.problem = _FAILS_CONTROLS
         return False

@@ -1,11 +1,10 @@
 """The rule for a mean on the base: has it drifted, and is what is left of its fall the change's own?"""
 
-from collections.abc import Collection
-
 from msgspec import Struct, field
 
 from ai_eval.core.findings import Drift, Metric, is_below
 from ai_eval.gate.base_evidence import BaseEvidence
+from ai_eval.gate.looks import latest_look, next_look
 from ai_eval.gate.means import standard_error
 from ai_eval.gate.pairing import Pairing
 from ai_eval.gate.permutation import permutation_p
@@ -13,6 +12,7 @@ from ai_eval.gate.statistics import Pair, mean
 
 _LEVEL_BY_ROUNDS = {2: 0.001, 5: 0.005, 8: 0.01, 16: 0.034}
 """The looks at the base, each with its chance of seeing drift where there is none. These add up to 5%."""
+MAX_ROUNDS = max(_LEVEL_BY_ROUNDS)
 _LEVEL_TO_BLAME_EARLY = 0.001
 _LEVEL_TO_BLAME = 0.01
 _STANDARD_ERRORS_TO_EXCUSE_EARLY = 2.5
@@ -30,27 +30,18 @@ class MeanReading(Struct):
     rounds_here: int = 0
 
 
-def read_mean(
-    metric: Metric,
-    pairing: Pairing,
-    base: BaseEvidence,
-    mean_drop: float,
-    only: Collection[str] | None = None,
-) -> MeanReading:
-    """Reads the mean of a metric's compared cases, or of `only` some of them."""
-    pairs = {
-        case_id: pair for case_id, pair in pairing.pairs[metric.key].items() if not only or case_id in only
-    }
+def read_mean(metric: Metric, pairing: Pairing, base: BaseEvidence, mean_drop: float) -> MeanReading:
+    """Reads the mean of a metric's compared cases."""
+    pairs = pairing.pairs[metric.key]
     reading = MeanReading([case_id for case_id in pairs if base.can_check(metric.key, case_id)])
     if not reading.cases:
         return reading
-    rounds_made = min(map(base.attempts, reading.cases))
-    look = max((rounds for rounds in _LEVEL_BY_ROUNDS if rounds <= rounds_made), default=0)
-    next_look = min((rounds for rounds in _LEVEL_BY_ROUNDS if rounds > look), default=0)
+    look = latest_look(_LEVEL_BY_ROUNDS, min(map(base.attempts, reading.cases)))
+    later_look = next_look(_LEVEL_BY_ROUNDS, look)
     graded = base.grades_in_rounds(metric.key, look)
     on_base = {case_id: graded[case_id] for case_id in reading.cases if case_id in graded}
     if not on_base:
-        reading.rounds_on_base = 0 if look else next_look
+        reading.rounds_on_base = 0 if look else later_look
         return reading
 
     # A case that the base can't check keeps the baseline's grades, so all of its fall is the change's own.
@@ -66,7 +57,7 @@ def read_mean(
     level = _LEVEL_BY_ROUNDS[look]
     if permutation_p(drift_pairs, enough=level) > level:
         may_have_drifted = is_below(0, drift + 2 * standard_error(drift_pairs))
-        reading.rounds_on_base = next_look if may_have_drifted and not is_clearly_own else 0
+        reading.rounds_on_base = later_look if may_have_drifted and not is_clearly_own else 0
         return reading
 
     # Drift must not hide a drop of the change's own, so that is measured until a large one is ruled out.
@@ -76,8 +67,8 @@ def read_mean(
         if pairing.after.suite.rounds < look:
             reading.rounds_here = look
             return reading
-        if next_look:
-            reading.rounds_on_base = next_look
+        if later_look:
+            reading.rounds_on_base = later_look
             return reading
 
     own_drop_is_real = chance_of_own_drop <= _LEVEL_TO_BLAME

@@ -7,12 +7,9 @@ from dataclasses import dataclass, field
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.settings import GateSettings
 from ai_eval.core.trial import Trial
-from ai_eval.gate import cases, critical, means, thresholds
+from ai_eval.gate import cases, critical, drifted_means, means, thresholds
 from ai_eval.gate.renames import with_ids_of
 from ai_eval.gate.reuse import reusable_trials
-
-_MOST_ATTEMPTS = cases.MAX_TRIALS + 5
-_MOST_ROUNDS_WITH_BASE = 16
 
 
 @dataclass(frozen=True)
@@ -100,10 +97,10 @@ def _most_attempts(
     if any(metric.threshold for metric in suite.metrics):
         rounds = max(rounds, thresholds.MAX_TRIALS // max(1, len(bills)))
     if settings.confirm_on_base:
-        rounds = max(rounds, _MOST_ROUNDS_WITH_BASE)
+        rounds = max(rounds, drifted_means.MAX_ROUNDS)
     suspects = cases.allowed_breaks(settings, len(bills)) + 1 + len(bills) // 50
     dearest_first = sorted(bills, key=lambda case_id: (-bills[case_id].dollars, -bills[case_id].calls))
-    rechecks = dict.fromkeys(dearest_first[:suspects], _MOST_ATTEMPTS)
+    rechecks = dict.fromkeys(dearest_first[:suspects], cases.MAX_ATTEMPTS)
     rechecks |= dict.fromkeys(_compared_critical_ids(suite, baseline), critical.LAST_LOOK)
     sides = 2 if settings.confirm_on_base else 1
     return {

@@ -3,13 +3,13 @@
 from functools import cached_property
 from itertools import chain
 
-from msgspec import Struct, field
-
 from ai_eval.core.expenses import CaseRise, Expense, PriceTable
 from ai_eval.core.settings import GateSettings
 from ai_eval.core.trial import Trial
 from ai_eval.gate import means
 from ai_eval.gate.base_evidence import BaseEvidence
+from ai_eval.gate.doubt import Doubt
+from ai_eval.gate.looks import latest_look, next_look
 from ai_eval.gate.meters import Meter, cost_meter, hides_usage
 from ai_eval.gate.pairing import Pairing
 from ai_eval.gate.rises import Rise
@@ -23,13 +23,6 @@ _LEVEL_TO_SHOW = 0.005
 _LEVEL_OF_DRIFT = 0.01
 _LOOKS_AT_BASE = (2, 5, 8)
 _CASES_NAMED = 5
-
-
-class Doubt(Struct):
-    """The trials that would settle a suite's expenses, counting those that exist."""
-
-    rounds: int = 0
-    on_base: dict[str, int] = field(default_factory=dict)
 
 
 def count_limits(settings: GateSettings) -> int:
@@ -136,7 +129,7 @@ class ExpenseCheck:
         expense.past_limit = rise.exceeds(limit)
         expense.beyond_noise = expense.past_limit and rise.is_beyond_noise(level / self._tests)
         if rise.is_near(limit) or (expense.past_limit and not expense.beyond_noise):
-            self._want_rounds(means.next_look(suite.rounds))
+            self._want_rounds(next_look(means.LOOKS, suite.rounds))
 
     @property
     def _can_add_rounds(self) -> bool:
@@ -147,7 +140,7 @@ class ExpenseCheck:
 
     def _want_rounds(self, rounds: int) -> None:
         if self._can_add_rounds:
-            self.doubt.rounds = max(self.doubt.rounds, rounds)
+            self.doubt.want_rounds(rounds)
 
     def _confirm_on_base(self, expense: Expense, meter: Meter, pairs: dict[str, Pair], limit: float) -> None:
         """Excuses the rise if the base has risen too, and this run is within the limit of the base."""
@@ -155,9 +148,7 @@ class ExpenseCheck:
         checked = list(filter(base.can_measure, pairs))
         if base.problem or not checked:
             return
-        rounds_made = min(map(base.attempts, checked))
-        look = max((rounds for rounds in _LOOKS_AT_BASE if rounds <= rounds_made), default=0)
-        next_look = min((rounds for rounds in _LOOKS_AT_BASE if rounds > look), default=0)
+        look = latest_look(_LOOKS_AT_BASE, min(map(base.attempts, checked)))
         on_base: dict[str, list[float]] = {case_id: [] for case_id in checked}
         for trial in base.trials:
             if trial.case in on_base and trial.attempt <= look and meter.sees_all_of(trial):
@@ -174,9 +165,7 @@ class ExpenseCheck:
             in_doubt = abs(own.size - limit) < own.margin or (is_within_limit and not expense.drifted)
         if in_doubt:
             self._want_rounds(look)
-        if in_doubt and next_look:
-            for case_id in checked:
-                self.doubt.on_base[case_id] = max(next_look, self.doubt.on_base.get(case_id, 0))
+            self.doubt.want_on_base(checked, next_look(_LOOKS_AT_BASE, look))
 
 
 def _ratio(rise: Rise) -> float:

@@ -1,18 +1,16 @@
-"""The rules for a metric's mean: did it fall, and would more trials of every case settle a doubt?
-
-A look is one test of the mean. Every look is another chance of a false alarm, so there are few of them.
-"""
+"""The rules for a metric's mean: did it fall, and would more trials of every case settle a doubt?"""
 
 import math
 from statistics import NormalDist
 
 from ai_eval.core.findings import Change, is_below
+from ai_eval.gate.looks import latest_look, next_look
 from ai_eval.gate.permutation import permutation_p
 from ai_eval.gate.statistics import Pair, case_means, change_interval, mean, variance, visible_drop
 
-_LEVEL_BY_ROUNDS = {1: 0.001, 2: 0.001, 3: 0.001, 5: 0.002, 8: 0.005}
-"""The looks: after how many rounds each is taken, and its chance of a false alarm. These add up to 1%."""
-MAX_ROUNDS = max(_LEVEL_BY_ROUNDS)
+LOOKS = {1: 0.001, 2: 0.001, 3: 0.001, 5: 0.002, 8: 0.005}
+"""After how many rounds each look is taken, and its chance of a false alarm. These add up to 1%."""
+MAX_ROUNDS = max(LOOKS)
 _LEVEL_OF_OTHER_LOOKS = 0.0001
 """The level after any other number of rounds, which only a threshold asks for."""
 _SURPRISE_WORTH_A_LOOK = 1.0
@@ -20,19 +18,9 @@ _SURPRISE_WORTH_A_LOOK = 1.0
 
 def level_after(rounds: int, repeats: int = 1) -> float:
     """Returns the level of the look after this many rounds, of which `repeats` were planned."""
-    if rounds > repeats and rounds not in _LEVEL_BY_ROUNDS:
+    if rounds > repeats and rounds not in LOOKS:
         return _LEVEL_OF_OTHER_LOOKS
-    return _LEVEL_BY_ROUNDS[latest_look(max(rounds, 1))]
-
-
-def latest_look(rounds: int) -> int:
-    """Returns the rounds of the latest look that this many allow, or 0 if there is none."""
-    return max((look for look in _LEVEL_BY_ROUNDS if look <= rounds), default=0)
-
-
-def next_look(rounds: int) -> int:
-    """Returns the rounds of the first look after this many, or `rounds` if there is none."""
-    return min((look for look in _LEVEL_BY_ROUNDS if look > rounds), default=rounds)
+    return LOOKS[latest_look(LOOKS, max(rounds, 1))]
 
 
 def known_unchanged(grade: float) -> Pair:
@@ -108,7 +96,7 @@ def rounds_for_drop(pairs: list[Pair], rounds: int, mean_drop: float, metrics: i
         return rounds
     if metrics > 1 and _chance_of_drop(pairs, drop) > _chance_worth_following(metrics, rounds):
         return rounds
-    return next_look(rounds)
+    return next_look(LOOKS, rounds)
 
 
 def _chance_of_drop(pairs: list[Pair], drop: float) -> float:
@@ -124,7 +112,7 @@ def _chance_worth_following(metrics: int, rounds: int) -> float:
     low and rises: for 30 metrics it is 9%, then 0.9%, then 0.08%. The exponent was chosen by simulation.
     """
     chance = math.pow(metrics, -0.7 * min(rounds, 3))
-    twice_the_last_level = 2 * _LEVEL_BY_ROUNDS[MAX_ROUNDS] / metrics
+    twice_the_last_level = 2 * LOOKS[MAX_ROUNDS] / metrics
     return max(chance, twice_the_last_level)
 
 

@@ -20,8 +20,6 @@ from ai_eval.gate.thresholds import rounds_for_threshold
 
 # A suspect gets one trial at a time until it has this many, since most are cleared by then.
 _ONE_BY_ONE = 3
-# Errors and skips are no evidence, so a suspect may need more attempts than trials, but not many.
-_MAX_ATTEMPTS = cases.MAX_TRIALS + 5
 
 
 class TrialsNeeded(Struct):
@@ -127,7 +125,7 @@ class RecheckPlanner:
 
     def _can_be_rechecked(self, case_id: str) -> bool:
         made = self._attempts_made(case_id)
-        return made < _MAX_ATTEMPTS and (case_id, made) not in self._evidence.remembered
+        return made < cases.MAX_ATTEMPTS and (case_id, made) not in self._evidence.remembered
 
     def _pairs(self, metric: Metric) -> dict[str, Pair]:
         return self._pairing.pairs.get(metric.key, {}) if self._pairing else {}

@@ -16,10 +16,12 @@ from ai_eval.core.results import CaseRecord
 from ai_eval.core.settings import GateSettings
 from ai_eval.core.slices import SliceName
 from ai_eval.gate import cases, means
+from ai_eval.gate.doubt import Doubt
 from ai_eval.gate.drift import DriftCheck
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.falls import cases_carrying_fall
 from ai_eval.gate.levels import Levels
+from ai_eval.gate.looks import latest_look
 from ai_eval.gate.pairing import Pairing
 from ai_eval.gate.statistics import Pair, mean
 
@@ -79,8 +81,7 @@ class SliceJudge:
     pairing: Pairing
     settings: GateSettings
     slices: list[Slice] = field(init=False)
-    wanted: dict[str, int] = field(init=False, default_factory=dict)
-    """How many attempts each case should have."""
+    doubt: Doubt = field(init=False, default_factory=Doubt)
 
     def __post_init__(self) -> None:
         self.slices = slices_of(self.pairing)
@@ -157,8 +158,7 @@ class SliceJudge:
         metrics = len(self.pairing.gating_metrics())
         rounds = means.rounds_for_drop(pairs, slice_mean.rounds, self.settings.mean_drop, metrics)
         if rounds > slice_mean.rounds:
-            for case_id in self._live_cases(slice_mean.slice):
-                self.wanted[case_id] = max(rounds, self.wanted.get(case_id, 0))
+            self.doubt.want_here(self._live_cases(slice_mean.slice), rounds)
 
     def _live_cases(self, one: Slice) -> list[str]:
         return [case_id for case_id in one.cases if case_id not in self._evidence.suite.replayed]
@@ -168,7 +168,7 @@ class SliceJudge:
         suite = self._evidence.suite
         trials = self._evidence.trials_by_case
         made = min((len(trials.get(case_id, ())) for case_id in self._live_cases(one)), default=0)
-        return max(suite.rounds, means.latest_look(made)) if levels.rechecks else suite.rounds
+        return max(suite.rounds, latest_look(means.LOOKS, made)) if levels.rechecks else suite.rounds
 
     def _is_remembered(self, one: Slice, rounds: int) -> bool:
         """Tells whether a further round would bring no new answer."""

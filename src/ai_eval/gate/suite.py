@@ -31,7 +31,7 @@ class SuiteAssessor:
     ) -> None:
         self._suite = with_settled_keys(suite)
         self.evidence = Evidence(self._suite)
-        self._baseline = baseline
+        self.baseline = baseline
         self._selection = selection
         self.settings = settings
         self.pairing = Pairing(baseline.current, self.evidence) if baseline else None
@@ -48,7 +48,7 @@ class SuiteAssessor:
         """Set by `assess`, if the suite can be confirmed on the base."""
 
     def count_errors(self) -> ErrorCount:
-        return count_errors(self._suite, self._baseline.stored if self._baseline else None)
+        return count_errors(self._suite, self.baseline.stored if self.baseline else None)
 
     def assess(self, levels: Levels) -> SuiteResult:
         """Returns a copy of the suite with its means, findings and comparison."""
@@ -99,7 +99,7 @@ class SuiteAssessor:
         self, metrics: list[Metric], findings: list[Finding], regressed: set[str], slices: list[SliceResult]
     ) -> Comparison | None:
         pairing = self.pairing
-        if not pairing or not self._baseline:
+        if not pairing or not self.baseline:
             return None
         compared = {case_id for metric in pairing.gating_metrics() for case_id in pairing.pairs[metric.key]}
         skipped = self._uncompared.cases("skipped")
@@ -108,7 +108,7 @@ class SuiteAssessor:
         served_before = pairing.before.served_models
         has_new_model = not set(pairing.after.served_models) <= set(served_before)
         return replace(
-            self._baseline.empty_comparison(),
+            self.baseline.empty_comparison(),
             compared=len(compared),
             new=pairing.new,
             gone=[] if self._selection.some_cases else pairing.gone,
@@ -117,7 +117,7 @@ class SuiteAssessor:
             errored=errored,
             errored_before=self._uncompared.cases("errored_before"),
             graded_differently=self._uncompared.cases("graded_differently"),
-            old_errors=cases_with_old_errors(self._suite, self._baseline.stored),
+            old_errors=cases_with_old_errors(self._suite, self.baseline.stored),
             fall_carried_by=_without_drifted(_fall_carriers(pairing, metrics, slices), findings),
             broken_critical=[case_id for case_id in self.critical.ids if case_id in regressed],
             critical_baseline_trials=self.critical.baseline_trials(),
@@ -133,9 +133,9 @@ class SuiteAssessor:
 
     def _count_baseline_cases(self, key: str) -> int:
         """Counts the baseline's cases that this run ought to compare on a metric."""
-        if not self._baseline:
+        if not self.baseline:
             return 0
-        scored = self._baseline.stored.for_comparing[key]
+        scored = self.baseline.stored.for_comparing[key]
         if self._selection.some_cases:
             return sum(case.id in scored for case in self._suite.cases)
         return len(scored)

@@ -6,14 +6,14 @@ from msgspec.structs import replace
 from ai_eval.core.history import History
 from ai_eval.core.run import BaselineRef, Run, check_complete
 from ai_eval.gate.baseline import BaselineSuites, suites_lost_from_source
-from ai_eval.gate.causes import EXPENSES, MAY_BE_DRIFT, causes, verdict_of
+from ai_eval.gate.causes import EXPENSES, causes, suites_that_may_have_drifted, verdict_of
+from ai_eval.gate.doubt import Doubt
 from ai_eval.gate.edits import find_edits, missing_suites
 from ai_eval.gate.errors import ErrorCount, are_mostly_errors
-from ai_eval.gate.expenses import Doubt, ExpenseCheck, count_limits
+from ai_eval.gate.expenses import ExpenseCheck, count_limits
 from ai_eval.gate.history import histories
 from ai_eval.gate.levels import share_false_alarms
 from ai_eval.gate.meters import common_prices
-from ai_eval.gate.pairing import Pairing
 from ai_eval.gate.rechecks import RecheckPlanner, TrialsNeeded
 from ai_eval.gate.rules import settings_to_judge_by
 from ai_eval.gate.suite import SuiteAssessor
@@ -102,25 +102,15 @@ class Gate:
         error_counts = [assessor.count_errors() for assessor in assessors]
         assessed = self._with_verdict(replace(run, suites=suites), error_counts)
 
-        trials_needed = {}
         # A shard has no verdict, and leaves further trials to the run that joins it.
-        if self._may_add_trials and assessed.verdict in ("pass", "fail"):
-            for position, assessor in enumerate(assessors):
-                planner = RecheckPlanner(
-                    assessed, assessor.settings, assessor.evidence, assessor.pairing, assessor.suspects
-                )
-                if needed := planner.trials_needed(
-                    suites[position],
-                    assessor.critical.wanted,
-                    assessor.slices.wanted if assessor.slices else {},
-                ):
-                    trials_needed[position] = needed
-        if trials_needed or assessed.verdict not in ("pass", "fail"):
-            return Assessment(assessed, trials_needed)
-        for_drift = _with_trials_for_drift(assessed, assessors)
-        if for_drift.trials_needed or for_drift.base_trials_needed:
+        if not self._may_add_trials or assessed.verdict not in ("pass", "fail"):
+            return Assessment(assessed, {})
+        if rechecks := _rechecks(assessed, assessors):
+            return Assessment(assessed, rechecks)
+        for_drift = _asking_for(assessed, _doubts_about_drift(assessed, assessors))
+        if for_drift.trials_needed or for_drift.base_trials_needed or not _expenses_decide(assessed):
             return for_drift
-        return _with_trials_for_expenses(assessed, [check.doubt if check else Doubt() for check in checks])
+        return _asking_for(assessed, {index: check.doubt for index, check in enumerate(checks) if check})
 
     def _expense_check(self, run: Run, assessor: SuiteAssessor, limits: int) -> ExpenseCheck | None:
         if not self._baseline or not assessor.pairing:
@@ -129,12 +119,9 @@ class Gate:
         return ExpenseCheck(assessor.pairing, assessor.settings, prices, self._recheck, limits)
 
     def _history(self, run: Run, assessor: SuiteAssessor) -> dict[str, History]:
-        counterpart = self.baseline_suites.counterpart(assessor.evidence.suite)
-        if not self._baseline or not counterpart or not assessor.pairing:
+        if not self._baseline or not assessor.baseline or not assessor.pairing:
             return {}
-        # A history is of the grades as they were stored, so a regraded metric starts a new one.
-        is_regraded = counterpart.current is not counterpart.stored
-        pairing = Pairing(counterpart.stored, assessor.evidence) if is_regraded else assessor.pairing
+        pairing = assessor.baseline.as_stored(assessor.pairing)
         return histories(run, self._baseline, pairing, assessor.settings.mean_drop)
 
     def _with_verdict(self, run: Run, error_counts: list[ErrorCount]) -> Run:
@@ -159,33 +146,43 @@ class Gate:
         return replace(run, verdict=verdict_of(causes(run)))
 
 
-def _with_trials_for_expenses(run: Run, doubts: list[Doubt]) -> Assessment:
-    """Asks for the trials that would settle cost and latency, if the verdict depends on them."""
+def _rechecks(run: Run, assessors: list[SuiteAssessor]) -> dict[int, TrialsNeeded]:
+    """Returns the trials that would settle each suite's cases, means and thresholds."""
+    rechecks = {}
+    for position, (suite, assessor) in enumerate(zip(run.suites, assessors, strict=True)):
+        planner = RecheckPlanner(
+            run, assessor.settings, assessor.evidence, assessor.pairing, assessor.suspects
+        )
+        for_slices = assessor.slices.doubt.here if assessor.slices else {}
+        if needed := planner.trials_needed(suite, assessor.critical.doubt.here, for_slices):
+            rechecks[position] = needed
+    return rechecks
+
+
+def _doubts_about_drift(run: Run, assessors: list[SuiteAssessor]) -> dict[int, Doubt]:
+    """Returns the doubts of the suites that are about to be red, or whose trials on the base have begun."""
+    if run.excuse == "baseline":  # The branch that records baselines has no base to blame.
+        return {}
+    red = suites_that_may_have_drifted(run)
+    return {
+        position: assessor.drift.doubt
+        for position, (suite, assessor) in enumerate(zip(run.suites, assessors, strict=True))
+        if assessor.drift and (suite.identity in red or (suite.on_base and suite.on_base.trials))
+    }
+
+
+def _expenses_decide(run: Run) -> bool:
+    """Tells whether the verdict depends on cost and latency alone."""
+    return not run.excuse and all(cause.kind in EXPENSES for cause in causes(run))
+
+
+def _asking_for(run: Run, doubts: dict[int, Doubt]) -> Assessment:
+    """Returns the assessment that asks for the trials which the doubts, by suite, still lack."""
     assessment = Assessment(run, {})
-    if run.excuse or any(cause.kind not in EXPENSES for cause in causes(run)):
-        return assessment
-    for position, (suite, doubt) in enumerate(zip(run.suites, doubts, strict=True)):
-        if doubt.rounds > suite.rounds:
-            assessment.trials_needed[position] = TrialsNeeded(doubt.rounds)
+    for position, doubt in doubts.items():
+        rounds = run.suites[position].rounds
+        if doubt.here or doubt.rounds > rounds:
+            assessment.trials_needed[position] = TrialsNeeded(max(rounds, doubt.rounds), doubt.here)
         if doubt.on_base:
             assessment.base_trials_needed[position] = doubt.on_base
-    return assessment
-
-
-def _with_trials_for_drift(run: Run, assessors: list[SuiteAssessor]) -> Assessment:
-    """Asks for trials on the base where a suite is about to be red, and goes on where that has begun."""
-    assessment = Assessment(run, {})
-    if run.excuse == "baseline":  # The branch that records baselines has no base to blame.
-        return assessment
-    red = [cause.suite for cause in causes(run) if cause.kind in MAY_BE_DRIFT and not cause.excused]
-    for position, (suite, assessor) in enumerate(zip(run.suites, assessors, strict=True)):
-        has_begun = bool(suite.on_base and suite.on_base.trials)
-        if not assessor.drift or not (has_begun or any(each is suite for each in red)):
-            continue
-        wanted = assessor.drift.wanted
-        if wanted.on_base:
-            assessment.base_trials_needed[position] = wanted.on_base
-        if wanted.here.attempts or wanted.here.rounds > suite.rounds:
-            rounds = max(suite.rounds, wanted.here.rounds)
-            assessment.trials_needed[position] = TrialsNeeded(rounds, wanted.here.attempts)
     return assessment
