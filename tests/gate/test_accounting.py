@@ -193,3 +193,12 @@ def test_an_error_is_told_once_with_paths_from_the_projects_root(project):
     # The first release stored such paths whole.
     baseline = main_of({0: [FileNotFoundError("no /home/ci/shop/data/a.txt or /home/ci/shop/b.txt")]})
     assert run(suite_of({0: [missing]}), baseline=baseline).suites[0].comparison.old_errors == ["0"]
+
+
+def test_a_metric_that_skips_most_trials_on_both_sides_loses_no_comparison():
+    now_and_then = {number: [None] * (number % 5) + [1, None] for number in range(20)}
+    baseline = main_of(now_and_then, cases=20)
+    result = run(suite_of(now_and_then, cases=20), baseline=baseline)
+    assert (result.verdict, result.suites[0].comparison.skipped) == ("pass", [])
+    mostly_never = now_and_then | {number: [None] for number in range(5, 20)}
+    assert "comparison is lost" in first_line(run(suite_of(mostly_never, cases=20), baseline=baseline))

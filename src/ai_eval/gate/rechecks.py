@@ -93,6 +93,7 @@ class RecheckPlanner:
         wanted = [assessed.rounds]
         if not has_regressed:
             wanted += self._rounds_for_drops([metric for metric in gating if not metric.drift])
+            wanted += self._rounds_for_skips(gating, assessed)
         # Where a regression is excused, the thresholds still decide.
         if not has_regressed or self._run.excuse:
             wanted += self._rounds_for_thresholds([metric for metric in gating if metric.fails_threshold])
@@ -135,6 +136,17 @@ class RecheckPlanner:
         rounds = self._evidence.suite.rounds
         for pairs in compared:
             yield means.rounds_for_drop(pairs, rounds, self._settings.mean_drop, metrics=len(compared))
+
+    def _rounds_for_skips(self, gating: list[Metric], assessed: SuiteResult) -> Iterator[int]:
+        """A metric that often skips scores fewer cases in fewer rounds, so its comparison looks lost."""
+        if not self._pairing or not assessed.comparison or not assessed.comparison.skipped:
+            return
+        before = self._pairing.before
+        for metric in gating:
+            if metric.change and metric.change.lost:
+                scored = before.for_comparing[metric.key].keys()
+                if scored & before.cases_with_ungraded_trials(metric.key):
+                    yield before.suite.repeats
 
     def _rounds_for_thresholds(self, gating: list[Metric]) -> Iterator[int]:
         # A first run that asked for one trial a case gets just that. A recording holds what its replay reads.
