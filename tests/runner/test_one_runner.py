@@ -11,7 +11,8 @@ from support.github.job import run_job
 from support.github.world import World
 
 import ai_eval
-from ai_eval import Case, Suite, chat
+from ai_eval import Case, Run, Suite, chat
+from ai_eval.core.privacy import as_private
 
 
 def outcome(document):
@@ -83,3 +84,23 @@ def test_looking_for_a_stored_endpoint_creates_no_database(project, library):
     with pytest.raises(ai_eval.EvalError, match="'staging' is neither a URL nor an endpoint"):
         ai_eval.run(Suite("geography", [Case("Peru", "Lima")], task=chat("good", endpoint="staging")))
     assert list(project.root.iterdir()) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flag", ["--check", "--list", "--plan"])
+def test_a_preview_of_all_beside_a_selector_has_all_that_would_run(project, flag):
+    project.module("suite = Suite('first', [Case('x', 'x')], task=str)")
+    project.module("suite = Suite('second', [Case('x', 'x')], task=str)", "b.eval.py")
+    assert project.cli("--all", "a.eval.py", flag).out == project.cli("--all", flag).out
+
+
+@pytest.mark.slow
+def test_private_shards_join_into_a_run_without_text(project):
+    project.module("suite = Suite('s', [Case('x', 'right', id='1')], task=lambda _: os.environ['SAYS'])")
+    project.run("--repeats", 5, env={"SAYS": "right on main"}, save="main.json")
+    project.run("--shard", "1/1", env={"SAYS": "wrong here"}, save="shard.json")
+    as_private(Run.load(project.root / "shard.json")).save(project.root / "shard.json")
+    arguments = ["merge", "shard.json", "--baseline", "main.json", "--json", "joined.json"]
+    assert project.cli(*arguments, env={"SAYS": "wrong here"}).code == 1
+    joined = (project.root / "joined.json").read_text()
+    assert "right on main" not in joined and "wrong here" not in joined

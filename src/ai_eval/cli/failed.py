@@ -13,7 +13,7 @@ from ai_eval.gate.failed_cases import failed_cases
 from ai_eval.loading.project import open_project
 from ai_eval.runner.persistence import reportable
 from ai_eval.runner.request import RunRequest
-from ai_eval.runner.session import chosen_modules
+from ai_eval.runner.session import requested_modules
 from ai_eval.util.errors import EvalError, Problem
 
 _MAX_RUNS_SEARCHED = 200
@@ -22,7 +22,7 @@ _MAX_RUNS_SEARCHED = 200
 def only_failed(request: RunRequest) -> RunRequest | None:
     """Returns the request for the failed cases. If a run passed without any, it says so and returns None."""
     project = open_project(Path.cwd(), os.environ)
-    paths = chosen_modules(project, () if request.all else request.selectors)
+    paths = requested_modules(project, request)
     modules = {project.shown(path): path for path in paths}
     run = _latest_run_of(modules.keys())
     failed = [

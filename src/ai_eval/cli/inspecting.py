@@ -9,7 +9,7 @@ from ai_eval.loading.modules import check_without_importing
 from ai_eval.loading.project import open_project
 from ai_eval.runner.preview import preview
 from ai_eval.runner.request import RunRequest
-from ai_eval.runner.session import chosen_modules
+from ai_eval.runner.session import chosen_modules, requested_modules
 from ai_eval.trial.plan import PlannedSuite
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import pluralize
@@ -28,7 +28,7 @@ def offer_modules(options: RunOptions) -> None:
 
 def check_without_import(request: RunRequest) -> None:
     project = open_project(Path.cwd(), os.environ)
-    modules = chosen_modules(project, request.selectors)
+    modules = requested_modules(project, request)
     check_without_importing(modules, project)
     say(f"No problems in {pluralize(len(modules), 'module')} (schema and syntax only).")
 

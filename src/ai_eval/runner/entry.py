@@ -23,7 +23,7 @@ from ai_eval.runner.plan import RunPlan, check_same_thresholds, check_unchanged,
 from ai_eval.runner.request import RunRequest
 from ai_eval.runner.reuse import reuse_mode
 from ai_eval.runner.scheduler import Scheduler
-from ai_eval.runner.session import Session, chosen_modules, ignore_warning
+from ai_eval.runner.session import Session, ignore_warning
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.git import Git
 
@@ -72,7 +72,8 @@ def prepare_run(request: RunRequest, warn: Callable[[str], None] = ignore_warnin
             raise EvalError(Problem(f"run {run.id} had a baseline", fix="Give the same --baseline again."))
         if run.selection.shard and request.baseline:
             run.shard_baseline = request.baseline.id
-        if request.private:  # Not even the local database is to hold the requests.
+        private = request.private or run.private
+        if private:  # Not even the local database is to hold the requests.
             run.report = msgspec.structs.replace(run.report, requests=False)
         run.excuse = request.excuse or run.excuse
         run.origin = request.origin or run.origin
@@ -87,7 +88,7 @@ def prepare_run(request: RunRequest, warn: Callable[[str], None] = ignore_warnin
 
             base = session.enter_context(BaseRunner(request, session.project, environ, working_folder))
             make_base_trials = base.make_trials
-        yield PreparedRun(run, get_plan, gate, mode, request.private, make_base_trials)
+        yield PreparedRun(run, get_plan, gate, mode, private, make_base_trials)
 
 
 def _starting_point(session: Session) -> tuple[Run, Callable[[], RunPlan]]:
@@ -95,7 +96,6 @@ def _starting_point(session: Session) -> tuple[Run, Callable[[], RunPlan]]:
     request = session.request
     if request.regrade:
         run, plan = regrading.start(request.regrade, session)
-        run.prices = request.regrade.prices  # The subject's calls keep their recorded cost.
         return run, lambda: plan
     if request.merge:
         joined = join(request.merge)
@@ -103,7 +103,7 @@ def _starting_point(session: Session) -> tuple[Run, Callable[[], RunPlan]]:
         return _continued(joined, session)
     if request.resume:
         return _continued(request.resume, session)
-    plan = session.plan(request.selection, lambda: _requested_modules(session))
+    plan = session.plan_request()
     run = new_run(plan, request.selection)
     if request.origin is None and request.suites is None:
         run.origin = _checked_out_commit(session.project.root, note_edits=run.gate.confirm_on_base)
@@ -119,12 +119,6 @@ def _continued(run: Run, session: Session) -> tuple[Run, Callable[[], RunPlan]]:
         check_unchanged(run, get_plan())
         check_same_thresholds(run, get_plan())
     return run, get_plan
-
-
-def _requested_modules(session: Session) -> list[Path]:
-    # The selectors are checked also beside --all, so that a typo in one is caught.
-    selected = chosen_modules(session.project, session.request.selectors)
-    return session.project.modules() if session.request.all else selected
 
 
 def _gate(request: RunRequest, run: Run) -> Gate:

@@ -11,7 +11,7 @@ from ai_eval.report.estimate import estimate_lines
 from ai_eval.runner.plan import new_run
 from ai_eval.runner.request import RunRequest
 from ai_eval.runner.reuse import reuse_mode
-from ai_eval.runner.session import Session, chosen_modules
+from ai_eval.runner.session import Session
 from ai_eval.trial.plan import PlannedSuite
 
 
@@ -26,7 +26,7 @@ def estimate_plan(request: RunRequest, baseline: Run, warn: Callable[[str], None
     """Plans the request's suites. It needs no key, and calls no model."""
     check_complete(baseline, "the baseline")
     with Session(request, warn, live=False) as session:
-        plan = session.plan(request.selection, lambda: chosen_modules(session.project, request.selectors))
+        plan = session.plan_request()
     suites = shard_of(plan.suites, *request.shard) if request.shard else plan.suites
     if request.replay:
         return EstimatedPlan(suites, ["A replay makes no model call."])

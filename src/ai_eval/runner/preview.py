@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ai_eval.planning.selection import shard_of
 from ai_eval.runner.request import RunRequest
-from ai_eval.runner.session import Session, chosen_modules, ignore_warning
+from ai_eval.runner.session import Session, ignore_warning, requested_modules
 from ai_eval.trial.plan import PlannedSuite
 
 
@@ -21,6 +21,6 @@ class RunPreview(Struct, frozen=True):
 def preview(request: RunRequest, warn: Callable[[str], None] = ignore_warning) -> RunPreview:
     """Validates and plans the request's suites. It needs no key, and calls no model."""
     with Session(request, warn, live=False) as session:
-        modules = chosen_modules(session.project, request.selectors) if request.suites is None else []
+        modules = requested_modules(session.project, request) if request.suites is None else []
         suites = session.plan(request.selection, lambda: modules).suites
     return RunPreview(modules, shard_of(suites, *request.shard) if request.shard else suites)

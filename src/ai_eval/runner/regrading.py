@@ -121,6 +121,7 @@ def _new_regrade(source: Run, plan: RunPlan) -> Run:
     run = new_run(plan, source.selection)
     run.source = source.id
     run.origin = source.origin
+    run.prices = source.prices  # The subject's calls keep their recorded cost.
     stored_suites = {suite.identity: suite for suite in source.suites}
     for suite in run.suites:
         stored = stored_suites[suite.identity]

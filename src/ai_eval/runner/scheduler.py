@@ -182,7 +182,7 @@ class Scheduler:
 
     def note_unmetered_subjects(self) -> None:
         """Adds a note for each subject whose model calls we did not see, so that `max_cost` missed them."""
-        made_trials = "budget" in vars(self)
+        made_trials = self._secrets_at_first_trial is not None
         if not made_trials or self._plan.settings.max_cost is None:
             return
         for suite in self.run.suites:

@@ -44,6 +44,12 @@ def chosen_modules(project: Project, selectors: Sequence[str]) -> list[Path]:
     return modules
 
 
+def requested_modules(project: Project, request: RunRequest) -> list[Path]:
+    """Returns the modules that the request runs. A typo in a selector is caught beside --all too."""
+    selected = chosen_modules(project, request.selectors)
+    return project.modules() if request.all and request.selectors else selected
+
+
 class Session(ExitStack):
     """The project, as one request uses it. Leaving the session undoes all that `plan` set up.
 
@@ -73,6 +79,10 @@ class Session(ExitStack):
             plan = self._plan_modules(choose_modules(), selection)
         plan.mask.add(self._sent_credentials)  # Factories run after the masker is built.
         return plan
+
+    def plan_request(self) -> RunPlan:
+        """Plans the suites and cases that the request selects."""
+        return self.plan(self.request.selection, lambda: requested_modules(self.project, self.request))
 
     def modules_of(self, run: Run) -> list[Path]:
         """Returns the modules that an earlier run's suites came from."""
