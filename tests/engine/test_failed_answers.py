@@ -1,7 +1,7 @@
 """A refusal, a content filter or an answer cut off to nothing is graded 0, and is no error."""
 
 import pytest
-from support import Fails, Says, last_text
+from support import Fails, Says, completion, last_text
 
 from ai_eval import Case, Score, Suite, chat, run
 from ai_eval.replay import recorded
@@ -162,3 +162,22 @@ def test_an_async_app_that_raises_on_a_failed_answer_has_no_output(library, serv
 
     failed = run(suite_of(app)).suites[0].trials[1]
     assert (failed.output, failed.error, "content filter" in failed.failed_answer) == ("", None, True)
+
+
+@pytest.mark.parametrize("task", ["recorded", pytest.param("sdk", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("start", ["Half an ans", None])
+def test_the_start_of_a_reply_that_failed_is_no_answer(library, server, tmp_path, task, start):
+    server.answer = lambda _: completion(start, "error") if len(server.requests) == 1 else "whole"
+    trial = run(suite_of(TASKS[task](server)), concurrency=1).suites[0].trials[0]
+    assert (trial.output, trial.retries) == ("whole", 1)
+
+    (tmp_path / "ai-eval.toml").write_text("retries = 0")
+    server.requests.clear()
+    assert "failed partway" in run(suite_of(TASKS[task](server)), concurrency=1).suites[0].trials[0].error
+
+
+def test_an_apps_own_fallback_for_a_reply_that_failed_is_its_answer(library, server):
+    server.answer = lambda _: completion(None, "error") if len(server.requests) == 1 else "whole"
+    ask = ask_with_requests(server.url)
+    trial = run(suite_of(lambda text: ask(text) or "Sorry."), concurrency=1).suites[0].trials[0]
+    assert (trial.output, trial.error) == ("Sorry.", None)

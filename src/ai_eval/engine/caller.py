@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ai_eval.core.errors import CallError, TransientError
 from ai_eval.core.failures import Failure, Remedy
 from ai_eval.engine import failures
+from ai_eval.engine.failed_answers import error_behind_output
 from ai_eval.engine.limits import RateLimiter
 from ai_eval.engine.loops import OutOfTime
 from ai_eval.engine.outages import Outages
@@ -162,6 +163,8 @@ class Caller(Struct):
         if state.folders:
             state.folders.end_process()
         result.error = this_try.refusal or result.error
+        if result.error is None and role is Role.SUBJECT:
+            result.error = error_behind_output(result.value, state)
         if result.error is not None:
             result.failure = failures.failure_behind(result.error, state.traffic.last_failure)
         if state.traffic.answered:

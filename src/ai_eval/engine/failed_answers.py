@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ai_eval.core.errors import CallError, FailedAnswerError
+from ai_eval.core.errors import CallError, FailedAnswerError, RequestError
 from ai_eval.core.failures import FILTERED, Remedy
 from ai_eval.engine import failures
 from ai_eval.engine.pool import CallResult
@@ -28,6 +28,18 @@ def reason_for_failed_answer(result: CallResult, state: TrialState) -> str | Non
         return reason or (FILTERED if result.failure.status else failures.describe(result.error))
     # Code that expects text often raises on a reply without any.
     return reason if result.failure.remedy is Remedy.NONE else None
+
+
+def error_behind_output(output: Any, state: TrialState) -> RequestError | None:
+    """Returns an error if the output passes on the start of a reply that failed, which SDKs may not raise."""
+    start, failure = state.traffic.broken_answer, state.traffic.last_failure
+    if start is None or failure is None:
+        return None
+    if _adds_nothing(output, start) or (start.strip() and start.strip() in text_of(output)):
+        return RequestError(
+            "the model's reply failed partway, and the subject returned what had come", failure
+        )
+    return None
 
 
 def _failure_of_last_call(state: TrialState) -> tuple[str | None, str]:

@@ -16,6 +16,8 @@ class Traffic(Struct):
     """When the latest request that succeeded was sent, for each endpoint."""
     last_failure: Failure | None = None
     """Why the latest request failed, or None if it worked."""
+    broken_answer: str | None = None
+    """If the latest request's reply began with the status 200 and then failed, the text that had come."""
     seconds_down: float = 0.0
     """How long an SDK waited by itself for an endpoint that was down. That is not the subject's latency."""
     _down_since: dict[str, float] = field(default_factory=dict)
@@ -30,6 +32,7 @@ class Traffic(Struct):
 
     def end_request(self, endpoint: str, failure: Failure | None, now: float) -> None:
         self.last_failure = failure
+        self.broken_answer = None
         if failure is None or failure.status:
             self.answered.add(endpoint)
         if failure is None:

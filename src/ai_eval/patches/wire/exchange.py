@@ -265,6 +265,7 @@ class Exchange:
             self._call.finish(response)
         elif reply.error:
             note_response(self._url, reply.error.status or 500, {}, response.body)
+            self._trial.traffic.broken_answer = reply.answer
             self._await_resend()
         elif not was_read_to_end:
             self._call.finish(response, partial=True)
@@ -272,6 +273,7 @@ class Exchange:
             self._call.withdraw()  # It is some other service, at a path like a model's.
         else:
             note_no_response(self._url, ConnectionError())
+            self._trial.traffic.broken_answer = reply.answer
             self._call.count_lost_reply()
             self._await_resend()
 
