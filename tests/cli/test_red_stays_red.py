@@ -20,7 +20,37 @@ def test_latest_is_never_a_run_that_regressed(project, first):
     project.run("other.eval.py")
     again = project.run("a.eval.py", "--baseline", "latest", env=broken)
     assert (again.code, again.run["baseline"]["id"]) == (1, good)
-    assert f"is the run {good}. It passes over 3 newer runs" in again.out
+    assert f"is the run {good}, which had no baseline itself. It passes over 3 newer runs" in again.out
+
+
+@pytest.mark.parametrize(
+    ("first", "threshold"), [("'wrong'", 0.9), ("1 / 0", 0)], ids=["under its threshold", "errored"]
+)
+@pytest.mark.slow
+def test_latest_passes_over_a_red_run_that_had_no_baseline(project, first, threshold):
+    project.module(LETTERS.replace("threshold=0", f"threshold={threshold}"))
+    good = project.run("--repeats", 5).run["id"]
+    assert project.run(env={"FIRST": first}).code == 1
+    again = project.run("--baseline", "latest", env={"FIRST": first})
+    assert (again.code, again.run["baseline"]["id"]) == (1, good)
+
+
+@pytest.mark.slow
+def test_leaving_the_baseline_out_does_not_clear_a_regression(project):
+    project.module(LETTERS)
+    good = project.run("--repeats", 5).run["id"]
+    broken = {"FIRST": "'wrong'"}
+    assert project.run("--baseline", "latest", env=broken).code == 1
+    assert project.run(env=broken).code == project.run("--repeats", 5, env=broken).code == 0
+    again = project.run("--baseline", "latest", env=broken)
+    assert (again.code, again.run["baseline"]["id"]) == (1, good)
+
+    mended = project.run("--repeats", 5).run["id"]
+    accepted = project.run("--baseline", "latest", "--accept", env=broken)
+    assert accepted.run["baseline"]["id"] == mended
+    assert f"{mended}, which had no baseline itself" in accepted.out
+    recorded_anew = project.run("--repeats", 5, env=broken).run["id"]
+    assert project.run("--baseline", "latest", env=broken).run["baseline"]["id"] == recorded_anew
 
 
 @pytest.mark.slow

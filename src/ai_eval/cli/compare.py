@@ -1,6 +1,7 @@
 """`ai-eval compare` assesses a stored run against a baseline."""
 
-from ai_eval.cli.history import find_baseline, find_run
+from ai_eval.cli.baseline import find_baseline
+from ai_eval.cli.history import find_run
 from ai_eval.cli.options import RUN_HELP, Parser, RunOptions, add_verdict_arguments
 from ai_eval.cli.publishing import publish
 from ai_eval.core.privacy import as_private

@@ -124,7 +124,7 @@ def with_baseline(options: RunOptions) -> RunRequest:
     """Returns the request, with the run that --baseline names."""
     if options.baseline_name is None:
         return options.request
-    from ai_eval.cli.history import find_baseline
+    from ai_eval.cli.baseline import find_baseline
 
     baseline, notes = find_baseline(options.baseline_name, lambda: _modules_of(options.request))
     return replace(options.request, baseline=baseline, notes=[*options.request.notes, *notes])

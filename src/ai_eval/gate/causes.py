@@ -64,11 +64,9 @@ def has_too_many_errors(run: Run) -> bool:
     return run.errors > run.gate.max_errors or run.mostly_errors
 
 
-def fell_short_of_baseline(run: Run) -> bool:
-    """Tells whether a run regressed or errored against a baseline, and that was not excused."""
-    against_baseline = (*_GIVE_AN_ERROR, *_EXCUSABLE)
-    found = causes(run) if run.baseline else []
-    return any(cause.kind in against_baseline and not cause.excused for cause in found)
+def regressed_or_errored(run: Run) -> bool:
+    """Tells whether a run is red for something that would pass if the run were its own baseline."""
+    return any(cause.kind != "under" and not cause.excused for cause in causes(run))
 
 
 def suites_that_may_have_drifted(run: Run) -> set[tuple[str, str | None]]:
