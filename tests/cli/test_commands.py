@@ -37,7 +37,14 @@ def test_every_output_mode_gives_one_exit_code(project):
         drawn = terminal_output(ours)
     assert process.returncode == 1
     assert "Running · 0/1 modules done" in drawn
-    assert "1 passed" in drawn
+    assert "1 case passed" in drawn
+
+
+def test_progress_counts_cases(project):
+    project.module("suite = Suite('s', [Case('a', 'a'), Case('b', 'b'), Case('c', '-')], task=str)")
+    printed = project.run("--repeats", 5).out
+    assert "3 cases (15 trials) in 1 module" in printed
+    assert "a.eval.py: 2 cases passed, 1 failed (15/15 trials)" in printed
 
 
 @pytest.mark.slow

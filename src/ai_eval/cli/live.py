@@ -54,7 +54,7 @@ class LiveProgress(Progress):
         table.add_column(no_wrap=True, max_width=max(12, self._console.width // 3))
         for tally in shown:
             table.add_row(
-                Text(tally.title), self._bar(tally), f"{tally.done:,}/{tally.total:,}", _counts(tally)
+                Text(tally.title), self._bar(tally), f"{tally.done:,}/{tally.total:,} trials", _counts(tally)
             )
         activity = "Rechecking what is in doubt" if any(tally.rechecks for tally in tallies) else "Running"
         if self._is_confirming:

@@ -2,7 +2,7 @@
 
 import time
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ai_eval.cli.output import say
 from ai_eval.core.findings import is_below
@@ -14,31 +14,32 @@ from ai_eval.runner.observer import FinishedTrial, Observer
 from ai_eval.util.values import pluralize
 
 _SECONDS_BETWEEN_LINES = 15
+_Case = tuple[int, str]
+"""A suite's position, and the id of one of its cases."""
 
 
 class ModuleProgress(Struct):
-    """The counts of one module's trials."""
+    """The counts of one module. `total` and `done` are of trials."""
 
     title: str
     total: int = 0
-    passed: int = 0
-    failed: int = 0
-    errored: int = 0
+    done: int = 0
     retries: int = 0
     rechecks: int = 0
-
-    @property
-    def done(self) -> int:
-        return self.passed + self.failed + self.errored
+    tried: set[_Case] = field(default_factory=set)
+    failed: set[_Case] = field(default_factory=set)
+    """The cases with a trial that failed or errored."""
+    errored: set[_Case] = field(default_factory=set)
 
     def counts(self) -> list[tuple[str, str]]:
-        """Returns the text and the colour of each count to show."""
+        """Returns the text and the colour of each count to show. A case counts by its worst trial."""
+        failed = len(self.failed) - len(self.errored)
         counts = [
-            (f"{self.passed:,} passed", "green"),
-            (f"{self.failed:,} failed", "red" if self.failed else "dim"),
+            (f"{pluralize(len(self.tried) - len(self.failed), 'case')} passed", "green"),
+            (f"{failed:,} failed", "red" if failed else "dim"),
         ]
         if self.errored:
-            counts.append((f"{self.errored:,} errored", "red"))
+            counts.append((f"{len(self.errored):,} errored", "red"))
         if self.retries:
             counts.append((pluralize(self.retries, "retry", "retries"), "yellow"))
         if self.rechecks:
@@ -79,12 +80,13 @@ class Progress(Observer):
         for index, trial in trials:
             tally = self.tallies[self.run.suites[index].module]
             tally.retries += trial.retries
+            tally.done += 1
+            case = (index, trial.case)
+            tally.tried.add(case)
+            if trial.error or self._fails(index, trial):
+                tally.failed.add(case)
             if trial.error:
-                tally.errored += 1
-            elif self._fails(index, trial):
-                tally.failed += 1
-            else:
-                tally.passed += 1
+                tally.errored.add(case)
 
     def paused(self, pauses: list[Pause]) -> None:
         self.pauses = pauses
@@ -115,7 +117,10 @@ class PlainProgress(Progress):
         is_first = not any(tally.total for tally in self.tallies.values())
         super().scheduled(trials, rechecking)
         if is_first and not rechecking:
-            size = pluralize(sum(trials.values()), "trial")
+            cases = sum(len(suite.cases) for suite in self.run.suites)
+            size = pluralize(cases, "case")
+            if (planned := sum(trials.values())) != cases:
+                size += f" ({pluralize(planned, 'trial')})"
             say(f"Run {self.run.id}: {size} in {pluralize(len(self.tallies), 'module')}")
         elif first_recheck:
             say("Rechecking what is in doubt")
@@ -148,4 +153,4 @@ class PlainProgress(Progress):
             self._printed_counts[tally.title] = tally.done
             self._last_line = time.monotonic()
             counts = ", ".join(text for text, _ in tally.counts())
-            say(f"{tally.title}: {tally.done:,}/{tally.total:,} trials, {counts}")
+            say(f"{tally.title}: {counts} ({tally.done:,}/{tally.total:,} trials)")
