@@ -168,7 +168,7 @@ def test_the_demo_needs_no_key_and_no_model(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     for words in (
-        "FAIL: right-queue fell from 95% to 80%: 2 cases broke in router",
+        "FAIL: right-queue fell from 95% to 80%: 3 cases got worse in router (2 confirmed, enough to decide)",
         "The variants of capitals",
         "no model call · 32 calls replayed",
     ):

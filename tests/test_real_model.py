@@ -79,7 +79,8 @@ def test_a_harmful_prompt_is_red_and_the_comment_shows_what_broke(project, write
     pr = slow_run(project, "--baseline", "main.json")
     assert (pr.code, pr.run["verdict"], bool(pr.suite["regressed"])) == (1, "fail", True)
     page = as_github_renders(pr.markdown)
-    for part in ("broke in", "<table>", "<details open>", "5 of 5 on the baseline", 'lang="diff"'):
+    assert "broke in" in page or "confirmed, enough to decide" in page
+    for part in ("<table>", "<details open>", "5 of 5 on the baseline", 'lang="diff"'):
         assert part in page
 
 

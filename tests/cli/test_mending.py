@@ -32,7 +32,7 @@ def test_failed_runs_each_case_in_its_own_suite_until_none_is_left(project):
     assert whole.run["id"] in again.out
     mended = project.run("--failed")
     assert (mended.code, cases_of(mended)) == (0, ["a:2"])
-    assert "passed, but only the 1 case that had failed ran" in mended.markdown
+    assert "passed, but only the 1 case that had failed ran, by thresholds alone\n" in mended.markdown
     nothing = project.cli("--failed")
     assert (nothing.code, "No case failed" in nothing.out, "only some" in nothing.out) == (0, True, True)
     assert project.run("--baseline", "latest").run["baseline"]["id"] == whole.run["id"]
@@ -42,7 +42,10 @@ def test_failed_says_when_a_pass_leaves_cases_failing(project):
     project.module(TWO_SUITES)
     project.run(env={"BROKEN": "a:1 a:2 a:3 a:4 a:5 a:6"})
     result = project.run("--failed", env={"BROKEN": "a:1", "IDS": "1 2 3 4 5"})
-    assert "passed, but only the 5 cases that had failed ran, and 1 still fails" in result.markdown
+    assert (
+        "passed, but only the 5 cases that had failed ran, by thresholds alone, and 1 still fails"
+        in result.markdown
+    )
     gone = project.cli("--failed", env={"IDS": "7"})
     assert (gone.code, "no longer there" in gone.err) == (2, True)
 

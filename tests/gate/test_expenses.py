@@ -8,11 +8,14 @@ import time
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from support import Fails, Says, last_text
 from support.drift import Repository, app, files
 
 from ai_eval import Case, Suite, chat, llm_judge, run
 from ai_eval.core.privacy import as_private
+from ai_eval.core.run import Selection
+from ai_eval.gate.shards import join
 from ai_eval.gate.verdict import Gate
 from ai_eval.report.markdown import render_markdown
 
@@ -170,6 +173,15 @@ def test_what_was_not_measured_never_passes_in_silence(server):
     assert result.suites[0].cost.unmeasured == ["n3"] and "not fully known" in first_line(result)
 
 
+def test_a_suite_that_calls_no_model_has_no_cost_to_check():
+    configure(LIMIT)
+    baseline = run(steady(None), repeats=5)
+    report, _, folded = render_markdown(run(steady(None), baseline=baseline)).partition("<details>")
+    assert report.startswith("### ✅ AI eval: passed\n") and "max_cost_rise" not in report
+    assert "No model call of `s` was seen, so `max_cost_rise` limits nothing there" in folded
+    assert "could not be compared" in first_line(run(steady(100), baseline=baseline))
+
+
 def test_calls_that_move_out_of_sight_are_red():
     configure(LIMIT)
 
@@ -216,6 +228,40 @@ def test_latency_is_red_past_its_limit_and_above_a_floor(before, after, verdict)
     assert ("measured at another time" in render_markdown(result)) == (after > 1)
 
 
+@pytest.mark.parametrize(
+    ("limit", "warm_seconds", "verdict", "rounds"),
+    [(None, 1, "pass", 1), (0.5, 1, "pass", 2), (0.5, 3, "fail", 2)],
+)
+def test_the_cold_start_of_each_shard_is_no_rise(limit, warm_seconds, verdict, rounds):
+    configure(f"[gate]\nmax_latency_rise = {limit}\n" if limit else "")
+
+    def timed(result, warm, cold_cases):
+        for trial in result.suites[0].trials:
+            is_cold = trial.attempt == 1 and int(trial.case[1:]) < cold_cases
+            trial.seconds = warm + 5 * is_cold
+        return result
+
+    baseline = timed(run(steady(1), repeats=5), 1, cold_cases=1)
+    whole = timed(run(steady(1), repeats=2), warm_seconds, cold_cases=8)
+    second_round = [trial for trial in whole.suites[0].trials if trial.attempt == 2]
+
+    def shard(number):
+        cases = whole.suites[0].cases[number - 1 :: 8]
+        ids = {case.id for case in cases}
+        trials = [trial for trial in whole.suites[0].trials if trial.case in ids and trial.attempt == 1]
+        suite = replace(whole.suites[0], cases=cases, trials=trials, repeats=1, rounds=1)
+        return replace(whole, suites=[suite], selection=Selection(shard=(number, 8)))
+
+    joined = join([shard(number) for number in range(1, 9)])
+    gate = Gate(baseline, recheck=True)
+    if gate.assessment_of(joined).trials_needed:
+        joined.suites[0].trials += second_round
+        joined.suites[0].rounds = 2
+    gate.assessment_of(joined).apply_to(joined)
+    assert (joined.verdict, joined.suites[0].rounds) == (verdict, rounds)
+    assert ("latency a case" in render_markdown(joined)) == (verdict == "fail")
+
+
 @pytest.mark.slow
 def test_a_rise_is_confirmed_on_the_base_and_by_joined_shards(project, server):
     repository = Repository(project, server)
@@ -224,7 +270,7 @@ def test_a_rise_is_confirmed_on_the_base_and_by_joined_shards(project, server):
     server.answer = lambda request: Says("ok", output=900 if "long" in last_text(request) else 90)
     result = repository.check()
     assert result.code == 0 and result.suite["cost"]["drifted"], result.out + result.err
-    assert "as on the base (drift)" in result.markdown.splitlines()[0]
+    assert "which is drift" in result.markdown.splitlines()[0]
     assert project.cli("verify", "run.json").code == 0
 
     repository.write({"app.py": app("ask('long ' + question)")})

@@ -77,7 +77,9 @@ def test_fixed_cases_do_not_offset_broken_ones():
 def test_a_total_break_stops_once_the_verdict_is_settled():
     result = compared({}, {n: [0] for n in range(50)})
     assert (result.verdict, len(result.suites[0].trials)) == ("fail", 50 + 3 * 11)
-    assert "3 cases broke in `s`, and 47 more look worse" in render_markdown(result).splitlines()[0]
+    assert (
+        "50 cases got worse in `s` (3 confirmed, enough to decide)" in render_markdown(result).splitlines()[0]
+    )
     assert "47 cases worse but unconfirmed" in render_markdown(result)
 
 
@@ -243,7 +245,10 @@ def test_another_served_model_is_pointed_out(server):
 
 def test_cases_that_are_no_longer_scored_are_in_the_first_line():
     report = render_markdown(compared({}, {n: [None] for n in range(10)}))
-    assert "3 cases broke in `s`, and 7 more look worse (10 newly skipped)" in report.splitlines()[0]
+    assert (
+        "10 cases got worse in `s` (3 confirmed, enough to decide; 10 newly skipped)"
+        in report.splitlines()[0]
+    )
 
 
 def test_a_list_that_an_evaluator_closes_over_is_part_of_it_unless_it_is_state():

@@ -39,7 +39,7 @@ def test_a_sharded_run_equals_the_unsharded_one(world):
     whole = run_job(world, trigger)
     joined = run_shards(world, trigger, 3)
     assert joined.result == whole.result == (1, "fail")
-    assert timeless(joined.document | {"id": ""}) == timeless(whole.document | {"id": ""})
+    assert timeless(joined.document | {"id": ""}) == timeless(whole.document | {"id": "", "shards": 3})
     assert joined.commands == whole.commands
     [comment] = world.comments(number)
     lines = [re.sub(r"(?m)^Against .*", "", each.summary) for each in (whole, joined)]

@@ -67,7 +67,8 @@ def test_no_case_is_noise_in_a_suite_that_broke():
 @pytest.mark.parametrize("cases", [2, 6])
 def test_the_headline_gives_the_whole_fall(cases):
     report = render_markdown(compared(lambda *_: 0, cases=cases))
-    assert report.startswith("### ❌ AI eval: `g` fell from 100% to 0%: 1 case broke in `s`")
+    cause = f"{cases} cases got worse in `s` (1 confirmed, enough to decide)"
+    assert report.startswith(f"### ❌ AI eval: `g` fell from 100% to 0%: {cause}")
 
 
 def test_the_headline_names_the_suite_that_fell_furthest():
@@ -78,7 +79,7 @@ def test_the_headline_names_the_suite_that_fell_furthest():
 
     result = run(suites([3, 4, 30]), baseline=run(suites([0, 0, 0]), repeats=5))
     assert render_markdown(result).startswith(
-        "### ❌ AI eval: `g` fell from 100% to 0%: 2 cases broke in `c`"
+        "### ❌ AI eval: `g` fell from 100% to 0%: 30 cases got worse in `c` (2 confirmed, enough to decide)"
     )
 
 

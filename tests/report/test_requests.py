@@ -65,11 +65,8 @@ def test_a_shared_change_is_shown_once_though_each_prompt_has_its_own_input(serv
         "  user:\n- Route stolen card now\n+ Sort stolen card now: stolen card\n"
         "- temperature: 0\n+ temperature: 0.7"
     )
-    assert (
-        f"now asks the model (all 4 cases; 1 of them broke, 1 more got worse)**\n\n```diff\n{diff}\n```"
-        in comment
-    )
-    assert "1 case broke in `router`, and 1 more looks worse" in comment
+    assert f"now asks the model (all 4 cases; 2 of them got worse)**\n\n```diff\n{diff}\n```" in comment
+    assert "2 cases got worse in `router` (1 confirmed, enough to decide)" in comment
     assert comment.count("now asks") == 1
     assert comment.index("| Suite |") < comment.index("now asks") < comment.index("<details")
     with in_process(tmp_path / "data") as client:
@@ -104,6 +101,17 @@ def test_requests_are_not_called_the_same_if_a_part_is_unseen_or_not_shown(serve
 
     pull = compared(lambda text: task_named("fraud", text), lambda text: task_named("other", text))
     assert "differ in something not shown" in render_markdown(pull)
+
+
+@pytest.mark.slow
+def test_a_rise_in_cost_shows_the_change_of_request(server):
+    server.answer = lambda request: Says("billing", output=900 if "Explain" in json.dumps(request) else 9)
+    pull = compared(
+        lambda text: ask(server, QUEUES, text), lambda text: ask(server, f"{QUEUES}\nExplain why.", text)
+    )
+    comment = render_markdown(pull)
+    assert "now asks the model (all 4 cases; its tokens rose)" in comment and "+ Explain why." in comment
+    assert "got worse" not in comment
 
 
 def test_a_report_says_which_side_lacks_the_requests(server, tmp_path):

@@ -12,3 +12,9 @@ def test_the_baseline_keeps_its_mean_when_every_case_newly_errors(project):
     markdown = project.run("--baseline", "main.json").markdown
     assert "| 75.0% | 0.0% | not comparable |" in markdown
     assert "can't check" not in markdown
+
+
+def test_an_unchanged_mean_has_no_interval(project):
+    project.module("suite = Suite('s', [Case('a', 'a'), Case('b', 'b')], task=str)")
+    project.run("--repeats", 5, save="main.json")
+    assert "| 100.0% | 100.0% | 0.0 |" in project.run("--baseline", "main.json").markdown

@@ -73,7 +73,7 @@ def test_from_an_empty_dashboard_to_a_leaderboard(tab, dashboard, server, projec
     follow(tab, "Run against this")
     tab.get_by_role("textbox", name="Model").fill("poor")
     press(tab, "Start the run")
-    expect(tab.get_by_role("heading", level=1)).to_contain_text("broke in geography")
+    expect(tab.get_by_role("heading", level=1)).to_contain_text("got worse in geography")
     expect(tab.locator(".case[open] ins")).to_have_text("+ Perhaps Lima.")
     tab.get_by_text("Export", exact=True).click()
     with tab.expect_download() as download:

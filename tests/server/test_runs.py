@@ -77,7 +77,7 @@ def test_another_model_is_held_to_a_baseline_by_the_gate(stocked):
     baseline = stocked.run(repeats=5)
     run = stocked.run(model="poor", baseline=baseline["id"])
     assert run["state"] == "fail" and run["trials"] > run["planned"]
-    assert "broke in" in stocked.page(f"/runs/{run['id']}")
+    assert "got worse in" in stocked.page(f"/runs/{run['id']}")
     worst = stocked.get(f"/runs/{run['id']}/cases", outcome="broke")["cases"]["items"][0]
     (diff,) = [block["body"] for block in worst["blocks"] if block["language"] == "diff"]
     assert diff == f"- It is {CAPITALS[worst['id']]}.\n+ Perhaps Lima."

@@ -136,6 +136,9 @@ class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
     prices: Annotated[
         Public[Unsealed[PriceTable]], Meta(description="The config's [prices], for input and for output.")
     ] = {}
+    shards: Annotated[
+        Public[Unsealed[Count]], Meta(description="How many shards were joined into this run, if any.")
+    ] = 0
     suites: Public[list[SuiteResult]]
 
     @property

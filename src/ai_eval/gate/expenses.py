@@ -10,7 +10,7 @@ from ai_eval.gate import means
 from ai_eval.gate.base_evidence import BaseEvidence
 from ai_eval.gate.doubt import Doubt
 from ai_eval.gate.looks import latest_look, next_look
-from ai_eval.gate.meters import Meter, cost_meter, hides_usage
+from ai_eval.gate.meters import Meter, cost_meter, hides_usage, may_have_called
 from ai_eval.gate.pairing import Pairing
 from ai_eval.gate.rises import Rise
 from ai_eval.gate.statistics import Pair, mean
@@ -33,15 +33,25 @@ class ExpenseCheck:
     """Compares one suite's cost and latency with the baseline's, case by case."""
 
     def __init__(
-        self, pairing: Pairing, settings: GateSettings, prices: PriceTable | None, rechecks: bool, tests: int
+        self,
+        pairing: Pairing,
+        settings: GateSettings,
+        prices: PriceTable | None,
+        rechecks: bool,
+        tests: int,
+        starts_colder: bool,
     ) -> None:
-        """`prices` is from `common_prices`. `tests` is how many limits share the run's false alarms."""
+        """`prices` is from `common_prices`. `tests` is how many limits share the run's false alarms.
+
+        `starts_colder` says that more processes made the planned trials than made the baseline's.
+        """
         self._pairing = pairing
         self._suite = pairing.after.suite
         self._settings = settings
         self._prices = prices
         self._rechecks = rechecks
         self._tests = max(1, tests)
+        self._starts_colder = starts_colder
         self.doubt = Doubt()
 
     @cached_property
@@ -58,6 +68,8 @@ class ExpenseCheck:
             return None
         before = [trial for old, _ in self._trials.values() for trial in old]
         after = [trial for _, new in self._trials.values() for trial in new]
+        if after and not any(map(may_have_called, chain(before, after))):
+            return None
         return self._assess(cost_meter(before, after, self._prices), self._settings.max_cost_rise)
 
     def latency(self) -> Expense | None:
@@ -86,6 +98,8 @@ class ExpenseCheck:
     def _pairs(self, meter: Meter) -> dict[str, Pair]:
         pairs: dict[str, Pair] = {}
         for case_id, (before, after) in self._trials.items():
+            if meter.kind == "latency" and self._starts_colder and case_id not in self._suite.replayed:
+                after = [trial for trial in after if trial.attempt > self._suite.repeats] or after
             # A trial that was seen in part took more, which on the baseline's side would fake a rise.
             if any(map(meter.sees_all_of, after)):
                 before = list(filter(meter.sees_all_of, before))
@@ -110,6 +124,13 @@ class ExpenseCheck:
         expense.before = rise.before
         expense.after = rise.after
         limit = expense.limit
+        if meter.kind == "latency" and self._may_be_cold_start(rise):
+            # Only a round that one process makes, after joining the shards, can tell.
+            if limit is None or not (rise.exceeds(limit) or rise.is_near(limit)):
+                return
+            if self._can_add_rounds and rise.after - rise.before > _SECONDS_WORTH_BLAMING:
+                self._want_rounds(next_look(means.LOOKS, self._suite.rounds))
+                return
         if limit is not None and (meter.kind == "cost" or rise.after - rise.before > _SECONDS_WORTH_BLAMING):
             self._apply_limit(expense, rise, limit)
         if expense.past_limit:
@@ -122,6 +143,9 @@ class ExpenseCheck:
             expense.largest_rises = _largest_rises(pairs)
         if limit is not None and expense.is_too_high and self._rechecks and self._settings.confirm_on_base:
             self._confirm_on_base(expense, meter, pairs, limit)
+
+    def _may_be_cold_start(self, rise: Rise) -> bool:
+        return self._starts_colder and rise.size > 0 and self._suite.rounds == self._suite.repeats
 
     def _apply_limit(self, expense: Expense, rise: Rise, limit: float) -> None:
         suite = self._suite

@@ -54,6 +54,11 @@ def hides_usage(trial: Trial) -> bool:
     return trial.unseen is not None and trial.unseen.hides_usage
 
 
+def may_have_called(trial: Trial) -> bool:
+    """Tells whether there is any sign that the subject called a model."""
+    return bool(trial.usage) or trial.uncounted_call or hides_usage(trial)
+
+
 def common_prices(run: Run, baseline: Run) -> PriceTable | None:
     """Returns one table for both runs if their `[prices]` differ. The baseline's prices win."""
     return None if run.prices == baseline.prices else run.prices | baseline.prices

@@ -1,4 +1,4 @@
-"""Compares a suite's requests with the baseline's, to say why cases got worse. No verdict depends on it."""
+"""Compares a suite's requests with the baseline's, to say why cases got worse or dearer. It gates nothing."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
@@ -41,6 +41,11 @@ def worse_cases(suite: SuiteResult) -> dict[str, str]:
     return worse
 
 
+def risen_cases(suite: SuiteResult) -> list[str]:
+    """Returns the cases whose cost or latency rose most, where that is not known to be drift."""
+    return [rise.case for expense in suite.expenses if not expense.drifted for rise in expense.largest_rises]
+
+
 class _Side:
     """One run's trials of a suite, by case, and their transcripts."""
 
@@ -80,6 +85,7 @@ class _Comparer:
         self._before = _Side(before)
         self._now = _Side(suite)
         self._worse = worse_cases(suite)
+        self._to_explain = dict.fromkeys([*self._worse, *risen_cases(suite)])
         self._broken = set(suite.regressed)
         self._case_count = len(suite.cases)
         inputs = {case.id: case.input_digest for case in before.cases}
@@ -95,7 +101,7 @@ class _Comparer:
             self._before.has_requests_for(id) and self._now.has_requests_for(id) for id in self._cases
         )
         result.all_same = len(self._cases) == self._case_count and all(map(self._is_same, self._cases))
-        if self._worse:
+        if self._to_explain:
             self._explain(result)
         result.varying = self._varying_lines()
         return result
@@ -125,10 +131,12 @@ class _Comparer:
     def _explain(self, result: RequestComparison) -> None:
         """Fills in the changes, and what is known of each worse case that has none."""
         cases_by_key: dict[Hashable, list[str]] = defaultdict(list)
-        hunks_of_worse: dict[str, list[Hunk]] = {}
-        for case_id in filter(self._cases.__contains__, self._worse):
+        hunks_by_case: dict[str, list[Hunk]] = {}
+        for case_id in filter(self._cases.__contains__, self._to_explain):
             if hunks := self._hunks(self._cases[case_id]):
-                hunks_of_worse[case_id] = hunks
+                hunks_by_case[case_id] = hunks
+            elif case_id not in self._worse:
+                continue
             elif not self._is_all_seen(case_id):
                 result.unknown.append(case_id)
             else:
@@ -136,7 +144,7 @@ class _Comparer:
             for hunk in hunks:
                 cases_by_key[hunk.key].append(case_id)
         for case in self._cases.values():
-            if cases_by_key and case.id not in self._worse:
+            if cases_by_key and case.id not in self._to_explain:
                 for hunk in self._hunks(case):
                     if hunk.key in cases_by_key:
                         cases_by_key[hunk.key].append(case.id)
@@ -149,12 +157,13 @@ class _Comparer:
         for sharing in ranked[:_MAX_CHANGES]:
             keys = keys_by_cases[sharing]
             shown_keys |= keys
-            diff = diff_text(hunk for hunk in hunks_of_worse[sharing[0]] if hunk.key in keys)
+            diff = diff_text(hunk for hunk in hunks_by_case[sharing[0]] if hunk.key in keys)
             worse = [case_id for case_id in sharing if case_id in self._worse]
             broke = len(self._broken.intersection(worse))
             result.changes.append(RequestChange(diff, sharing[0], len(sharing), broke, len(worse) - broke))
-        for case_id, hunks in hunks_of_worse.items():
-            if diff := diff_text(hunk for hunk in hunks if hunk.key not in shown_keys):
+        for case_id, hunks in hunks_by_case.items():
+            diff = diff_text(hunk for hunk in hunks if hunk.key not in shown_keys)
+            if diff and case_id in self._worse:
                 result.other_changes[case_id] = diff
 
     def _hunks(self, case: CaseRecord) -> list[Hunk]:

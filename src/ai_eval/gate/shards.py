@@ -33,6 +33,7 @@ def join(shards: Sequence[Run]) -> Run:
         private=any(shard.private for shard in shards),
         notes=[],
         shard_baseline=None,
+        shards=len(shards),
         suites=[_join_suite(parts) for parts in parts_by_suite],
     )
 

@@ -116,7 +116,8 @@ class Gate:
         if not self._baseline or not assessor.pairing:
             return None
         prices = common_prices(run, self._baseline)
-        return ExpenseCheck(assessor.pairing, assessor.settings, prices, self._recheck, limits)
+        starts_colder = run.shards > max(1, self._baseline.shards)
+        return ExpenseCheck(assessor.pairing, assessor.settings, prices, self._recheck, limits, starts_colder)
 
     def _history(self, run: Run, assessor: SuiteAssessor) -> dict[str, History]:
         if not self._baseline or not assessor.baseline or not assessor.pairing:

@@ -42,7 +42,7 @@ def case_groups(run: Run, baseline: Name) -> list[CaseGroup]:
         "unconfirmed": say("worse but unconfirmed"),
         "worse": say("worse in some trials"),
         "failing": say("newly under the threshold" if run.baseline else "under the threshold"),
-        "drifted": say("worse on the base too (drift)"),
+        "drifted": say("worse on {}'s code too (drift)", baseline),
         "fixed": say("fixed"),
         "noise": say("failed and passed again (noise)"),
         "flaky": say("flaky on both sides"),

@@ -6,9 +6,12 @@ from ai_eval.core.findings import Metric, SliceResult
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import MAY_BE_DRIFT, causes
+from ai_eval.report.expenses import amount_text, label
 from ai_eval.report.slices import slice_label
 from ai_eval.report.words import Name, Sentence, from_prose, joined, name, percent, say
 from ai_eval.util.values import pluralize
+
+_WORSE = ("broke", "unconfirmed", "worse", "failing")
 
 
 def drift_phrases(run: Run) -> list[Sentence]:
@@ -47,11 +50,20 @@ def _red_suites(run: Run) -> list[SuiteResult]:
     return [suite for suite in run.suites if any(suite is each for each in red)]
 
 
-def base_remarks(run: Run) -> Iterator[Sentence]:
-    """Yields what came of running the base commit."""
+def drift_remarks(run: Run, baseline: Name) -> Iterator[Sentence]:
+    """Yields what came of running the base commit, or the setting that would have run it."""
+    commit = say(" {}", run.base_commit[:7]) if run.base_commit else []
+    base = say("{}'s code (the base commit{})", baseline, commit)
+    yield from _grades_on_base(run, base)
+    yield from _expenses_on_base(run, base)
+    if _could_be_confirmed(run) and any(map(_may_have_drifted, _red_suites(run))):
+        template = "If the model has drifted since {} ran, {} under {} tells that from a regression."
+        yield say(template, baseline, "confirm_on_base = true", "[gate]")
+
+
+def _grades_on_base(run: Run, base: Sentence) -> Iterator[Sentence]:
     if not any(suite.on_base for suite in run.suites) or not run.rechecked or not run.finished:
         return
-    base = say("the base commit {}", run.base_commit[:7]) if run.base_commit else say("the base commit")
     this = "this PR" if run.origin.pull_request else "this change"
     red_suites = _red_suites(run)
     unchecked: dict[tuple[str, str], list[Sentence]] = {}
@@ -60,7 +72,7 @@ def base_remarks(run: Run) -> Iterator[Sentence]:
         problem = suite.comparison.base_problem if suite.comparison else ""
         is_red = any(suite is each for each in red_suites)
         if drift := _what_drifted(suite, base, this):
-            rest = " For what is still red, the base shows no drift that explains it."
+            rest = " For what is still red, it shows no drift that explains it."
             yield say("{}" + rest, drift) if is_red and not problem else drift
         if not on_base or not is_red:
             continue
@@ -74,8 +86,9 @@ def base_remarks(run: Run) -> Iterator[Sentence]:
             unchecked.setdefault((reason, ""), []).append([name(suite.title)])
     for (problem, detail), titles in unchecked.items():
         sentence = say(
-            "{} could not be checked for drift, so nothing is excused: {}",
+            "{} could not be checked for drift on {}, so nothing is excused: {}",
             joined(titles[:5], ", "),
+            base,
             from_prose(problem),
         )
         yield say("{} ({}).", sentence, name(detail, limit=300)) if detail else say("{}.", sentence)
@@ -101,13 +114,28 @@ def _has_edits(run: Run, suite: SuiteResult) -> bool:
     return is_edited or (suite.on_base is not None and len(suite.on_base.cases) < len(suite.cases))
 
 
-def confirming_advice(run: Run, baseline: Name) -> Iterator[Sentence]:
-    """Yields the name of the setting, if it is off and live replies have turned the run red."""
-    if run.gate.confirm_on_base or not run.rechecked or run.excuse == "baseline":
-        return
-    for suite in _red_suites(run):
-        is_live = any(trial.attempt == 1 and trial.usage and trial.spent.calls for trial in suite.trials)
-        if is_live and suite.comparison:
-            template = "If the model has drifted since {} ran, {} under {} tells that from a regression."
-            yield say(template, baseline, "confirm_on_base = true", "[gate]")
-            return
+def _expenses_on_base(run: Run, base: Sentence) -> Iterator[Sentence]:
+    for suite in run.suites:
+        for expense in suite.expenses:
+            if expense.on_base is not None:
+                amount = amount_text(expense.on_base, expense.unit)
+                whose = "so the rise is drift" if expense.drifted else "which does not explain the rise"
+                yield say(f"On {{}}, {label(expense)} in {{}} is now {amount}, {whose}.", base, suite.title)
+
+
+def _could_be_confirmed(run: Run) -> bool:
+    """Tells whether `confirm_on_base` is off, and would have had an older baseline's commit to run."""
+    if run.gate.confirm_on_base or not run.rechecked or run.excuse == "baseline" or run.measuring_baseline:
+        return False
+    return bool(run.baseline and run.baseline.origin.commit)
+
+
+def _may_have_drifted(suite: SuiteResult) -> bool:
+    """Tells whether a case did worse on a live reply, with no change of request to explain that."""
+    live = {trial.case for trial in suite.trials if trial.attempt == 1 and trial.usage and trial.spent.calls}
+    if (requests := suite.request_comparison) and requests.changes:
+        live &= {*requests.same, *requests.same_until_reply, *requests.unknown}
+    return any(
+        finding.case in live and finding.status in _WORSE and finding.before and not finding.ungraded
+        for finding in suite.findings
+    )

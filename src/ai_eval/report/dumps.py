@@ -121,8 +121,10 @@ def trial_counts(finding: Finding, baseline: Name) -> Sentence:
 
     if finding.before:
         why = f" ({finding.ungraded})" if finding.ungraded else ""
-        on_base = f", {tally(finding.on_base)} on the base now" if finding.on_base else ""
-        return say(f"{tally(finding.before)} on {{}}, {tally(finding.after)} here{why}{on_base}", baseline)
+        counts = say(f"{tally(finding.before)} on {{}}, {tally(finding.after)} here{why}", baseline)
+        if finding.on_base:
+            counts += say(f", {tally(finding.on_base)} on {{}}'s code now", baseline)
+        return counts
     return say(f"{tally(finding.after)} passed" if binary else tally(finding.after))
 
 

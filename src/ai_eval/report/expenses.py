@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from ai_eval.core.expenses import Expense, Unit
 from ai_eval.core.results import SuiteResult
+from ai_eval.core.rules import settings_with
 from ai_eval.core.run import Run
-from ai_eval.report.words import Name, Sentence, bar, dollars, duration, say
+from ai_eval.report.words import Name, Sentence, bar, dollars, duration, first_names, say
 from ai_eval.util.values import pluralize
 
 LABELS: dict[Unit, str] = {"dollars": "cost", "tokens": "tokens", "calls": "calls", "seconds": "latency"}
@@ -69,7 +70,7 @@ def _caveat(suite: SuiteResult, expense: Expense) -> Sentence | None:
     if expense.is_too_high or expense.lost:
         return None  # It is a cause that was excused, and is told as one.
     if expense.drifted:
-        return say("{}, as on the base (drift)", describe_expense(suite, expense))
+        return say("{}, which is drift", describe_expense(suite, expense))
     if expense.past_limit:
         return say("{}, which may be noise", describe_expense(suite, expense))
     if expense.limit is not None and not expense.compared:
@@ -109,10 +110,6 @@ def expense_remarks(run: Run, baseline: Name) -> Iterator[Sentence]:
 
 
 def _remarks_on(suite: SuiteResult, expense: Expense) -> Iterator[Sentence]:
-    if expense.on_base is not None:
-        amount = amount_text(expense.on_base, expense.unit)
-        whose = "so the rise is drift" if expense.drifted else "which does not explain the rise"
-        yield say(f"On the base's own code, {label(expense)} in {{}} is now {amount}, {whose}.", suite.title)
     if expense.limit is None:
         return
     if expense.unmeasured:
@@ -130,3 +127,16 @@ def _remarks_on(suite: SuiteResult, expense: Expense) -> Iterator[Sentence]:
             f"Without a price, {{}} is compared in {expense.unit}, which miss a dearer model. Set {{}}."
         )
         yield say(template, suite.title, "[prices]")
+
+
+def idle_cost_limit(run: Run) -> Iterator[Sentence]:
+    """Yields an aside on suites with no sign of a model call, as a service that they call may make some."""
+    titles = [
+        suite.title
+        for suite in run.suites
+        if suite.gate and suite.comparison and not suite.cost
+        if settings_with(run.gate, suite.rules).max_cost_rise is not None
+    ]
+    if titles:
+        template = "No model call of {} was seen, so {} limits nothing there."
+        yield say(template, first_names(titles), "max_cost_rise")

@@ -43,7 +43,7 @@ def _base_facts(run: Run) -> Iterator[str]:
     if run.measuring_baseline and run.measuring_baseline.calls:
         yield f"the baseline measured ({', '.join(_spending(run.measuring_baseline))})"
     if trials := [trial for suite in run.suites if suite.on_base for trial in suite.on_base.trials]:
-        count = f"{pluralize(len(trials), 'trial')} on the base"
+        count = f"{pluralize(len(trials), 'trial')} to check for drift"
         price = ", ".join(_spending(sum((trial.spent for trial in trials), Usage())))
         yield f"{count} ({price})" if price else count
 

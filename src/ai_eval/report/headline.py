@@ -213,11 +213,15 @@ def _name_or_count(suites: list[SuiteResult]) -> Sentence:
 
 
 def _count_broken_cases(run: Run, suites: list[SuiteResult]) -> Sentence:
-    cases = pluralize(sum(len(suite.regressed) for suite in suites), "case")
-    verb = "broke in {}" if run.rechecked else "regressed in {} (unconfirmed)"
-    sentence = say(f"{cases} {verb}", _name_or_count(suites))
-    if others := _count_unconfirmed(suites):
-        sentence.append(f", and {pluralize(others, 'more looks', 'more look')} worse")
+    broken = sum(len(suite.regressed) for suite in suites)
+    others = _count_unconfirmed(suites)
+    verb = "broke" if run.rechecked else "regressed"
+    details = [] if run.rechecked else ["unconfirmed"]
+    if others and run.rechecked:
+        # Confirming stops once a suite is red, so the other cases may be just as broken.
+        verb = "got worse"
+        is_decided = any(suite.comparison and suite.comparison.too_many_broke for suite in suites)
+        details = [f"{broken:,} confirmed" + (", enough to decide" if is_decided else "")]
     for why in ("skipped", "errored"):
         ungraded = {
             (suite.title, finding.case)
@@ -226,8 +230,9 @@ def _count_broken_cases(run: Run, suites: list[SuiteResult]) -> Sentence:
             if finding.ungraded == why
         }
         if ungraded:
-            sentence.append(f" ({len(ungraded):,} newly {why})")
-    return sentence
+            details.append(f"{len(ungraded):,} newly {why}")
+    sentence = say(f"{pluralize(broken + others, 'case')} {verb} in {{}}", _name_or_count(suites))
+    return [*sentence, f" ({'; '.join(details)})"] if details else sentence
 
 
 def _count_errors_to_tell(suite: SuiteResult) -> int:
@@ -241,6 +246,8 @@ def _describe_rerun(run: Run) -> Sentence:
     """Says that a pass of `--failed` is no pass of the whole, and how many of its cases are not mended."""
     cases = pluralize(sum(len(suite.cases) for suite in run.suites), "case")
     sentence = say(f"only the {cases} that had failed ran")
+    if not run.baseline:
+        sentence.append(", by thresholds alone")
     if still_failing := sum(len(failed_cases(suite)) for suite in run.suites):
         sentence.append(f", and {pluralize(still_failing, 'still fails', 'still fail')}")
     return sentence
@@ -270,7 +277,8 @@ def _caveats(run: Run, excused: list[Cause]) -> Iterator[Sentence]:
         for suite, key in missed[:_MAX_CAUSES]:
             yield say(f"{{}} {mistakes(suite, key) or 'errored'}", key)
     elif not run.baseline:
-        yield say("there is no baseline, so thresholds alone decided")
+        if not run.selection.failed:
+            yield say("there is no baseline, so thresholds alone decided")
     elif not excused and not any(suite.comparison and suite.comparison.compared for suite in run.suites):
         yield say("no case could be compared with the baseline")
     if not _tells_of_lost_comparison(excused):

@@ -20,7 +20,7 @@ _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 def render_junit(run: Run) -> bytes:
     """Returns the XML file, which has a failure or an error exactly when the run is red."""
     view = view_of(run)
-    details = [" · ".join(view.facts), *map(plain, view.warnings), *map(plain, view.edits)]
+    details = [" · ".join(view.facts), *map(plain, (*view.warnings, *view.drift_remarks, *view.edits))]
     verdict = _test_element("ai-eval", "verdict", view.result, plain(view.headline), "\n".join(details))
     suites = [_suite_element("ai-eval", [verdict])]
     suites += [_suite_element(suite.title, list(_tests(run, suite, view))) for suite in run.suites]

@@ -37,9 +37,10 @@ def panels_above_dumps(view: View) -> list[Panel]:
 
 
 def panels_below_dumps(view: View) -> list[Panel]:
-    """Returns the rest: the edits to the evals, the lists of cases and the asides."""
+    """Returns the rest: drift, the edits to the evals, the lists of cases and the asides."""
     asides_title: Sentence = ["What this comparison can see"]
     panels = [
+        Panel(Paragraphs(view.drift_remarks), priority=Priority.WARNINGS),
         *(panel for panel in view.panels if panel.below_dumps),
         Panel(Bullets(view.edits), [f"{view.edits_title}:"], priority=Priority.WARNINGS),
         *_urgent_group_panels([group for group in view.groups if group.urgent]),

@@ -9,9 +9,8 @@ from ai_eval.gate.freshness import remembered_trials
 from ai_eval.report.caching import cache_warnings
 from ai_eval.report.controls import control_remarks
 from ai_eval.report.decay import decay_notes
-from ai_eval.report.drift import base_remarks, confirming_advice
 from ai_eval.report.dumps import case_name
-from ai_eval.report.expenses import expense_remarks
+from ai_eval.report.expenses import expense_remarks, idle_cost_limit
 from ai_eval.report.paths import peak_remarks
 from ai_eval.report.reuse import age_of_replies, reuse_warnings, reused_hosts
 from ai_eval.report.slices import slice_warnings
@@ -31,7 +30,6 @@ def warnings(run: Run, baseline: Name) -> Iterator[Sentence]:
     """Yields what a reader must know to judge the verdict."""
     if run.baseline and not run.rechecked and any(suite.regressed for suite in run.suites):
         yield say("Nothing was rechecked, so the cases that regressed are unconfirmed: some may be noise.")
-    yield from base_remarks(run)
     for suite in run.suites:
         yield from control_remarks(suite) if run.controls else peak_remarks(suite, case_name)
         yield from _comparison_warnings(suite, baseline)
@@ -43,7 +41,6 @@ def warnings(run: Run, baseline: Name) -> Iterator[Sentence]:
     yield from decay_notes(run)
     yield from escape_warnings(run)
     yield from reuse_warnings(run)
-    yield from confirming_advice(run, baseline)
     if run.private:
         yield say("Case text and model replies are left out.")
 
@@ -86,6 +83,7 @@ def asides(run: Run) -> Iterator[Sentence]:
     """Yields remarks on what this comparison can and can't see."""
     yield from reused_hosts(run)
     yield from age_of_replies(run)
+    yield from idle_cost_limit(run)
     if run.answers == "reuse":
         yield from _unseen_calls(run)
     compared = [

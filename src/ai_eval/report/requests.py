@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sized
 from ai_eval.core.requests import RequestChange, RequestComparison
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
-from ai_eval.gate.request_changes import worse_cases
+from ai_eval.gate.request_changes import risen_cases, worse_cases
 from ai_eval.report.dumps import case_name
+from ai_eval.report.expenses import LABELS
 from ai_eval.report.panels import Panel, Paragraphs, Priority, Section, Sections
 from ai_eval.report.words import Name, Sentence, say, visible
 from ai_eval.util.values import pluralize
@@ -30,16 +31,17 @@ def request_panels(run: Run, baseline: Name) -> list[Panel]:
 
 
 def _change(suite: SuiteResult, compared: RequestComparison, change: RequestChange) -> Section:
-    outcomes = [f"{change.broke:,} of them broke"] if change.broke else []
-    if change.fell:
-        outcomes.append(f"{change.fell:,} {'more' if change.broke else 'of them'} got worse")
+    verb = "got worse" if change.fell else "broke"
+    worse = change.broke + change.fell
+    risen = [LABELS[expense.unit] for expense in suite.expenses if expense.largest_rises]
+    outcome = f"{worse:,} of them {verb}" if worse else f"its {' and '.join(risen)} rose"
     example = next((case for case in suite.cases if case.id == change.example), None)
     if change.touched == 1 and example:
-        scope = say(f"only for {{}}, which {'broke' if change.broke else 'got worse'}", case_name(example))
+        scope = say("only for {}" + (f", which {verb}" if worse else f"; {outcome}"), case_name(example))
     elif change.touched == len(suite.cases):
-        scope = [f"all {change.touched:,} cases; {', '.join(outcomes)}"]
+        scope = [f"all {change.touched:,} cases; {outcome}"]
     else:
-        scope = [f"{change.touched:,} of {compared.compared:,} cases; {', '.join(outcomes)}"]
+        scope = [f"{change.touched:,} of {compared.compared:,} cases; {outcome}"]
     return Section(say("What {} now asks the model ({})", suite.title, scope), visible(change.diff), "diff")
 
 
@@ -63,7 +65,7 @@ def _remarks(suite: SuiteResult, compared: RequestComparison, baseline: Name) ->
 
 def _what_is_missing(run: Run, baseline: Name) -> Iterator[Sentence]:
     """Yields one line for the whole run, if requests would have helped and either side lacks them."""
-    worse = [suite for suite in run.suites if worse_cases(suite)]
+    worse = [suite for suite in run.suites if worse_cases(suite) or risen_cases(suite)]
     if not run.report.requests:
         if any(trial.usage for suite in worse for trial in suite.trials):
             advice = "To see what changed in the requests, set {} under {}. Reports then quote prompts."

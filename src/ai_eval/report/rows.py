@@ -241,9 +241,10 @@ def change_text(change: Change) -> str:
     difference = _difference(change)
     text = points(difference)
     low, high = change.interval
-    if low != high:
+    has_moved = abs(difference) > 1e-9
+    if has_moved and low != high:
         decimals = 0 if high - low >= 0.05 else 1
         text += f" ({points(low, decimals)} to {points(high, decimals)})"
     if change.beyond_noise:
         return f"{text}, beyond noise"
-    return f"{text}, noise" if abs(difference) > 1e-9 else text
+    return f"{text}, noise" if has_moved else text

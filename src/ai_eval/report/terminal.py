@@ -201,7 +201,7 @@ def _group(group: CaseGroup) -> Iterator[_Printable]:
 
 
 def _notes(view: View) -> Iterator[Text]:
-    for warning in view.warnings:
+    for warning in (*view.warnings, *view.drift_remarks):
         yield _prose(["\nNote: ", *warning], "yellow")
     for aside in view.asides:
         yield _prose(["\nNote: ", *aside], "dim")

@@ -6,6 +6,7 @@ from ai_eval.core.run import Run
 from ai_eval.report import remarks
 from ai_eval.report.case_groups import CaseGroup, case_groups
 from ai_eval.report.classes import class_panels
+from ai_eval.report.drift import drift_remarks
 from ai_eval.report.dumps import Dump, SuiteDumps
 from ai_eval.report.edits import describe_edit
 from ai_eval.report.errors import error_groups
@@ -47,6 +48,7 @@ class View:
     """The further sections, which every format draws after the score table."""
     dumps: list[Dump]
     dumps_left_out: int
+    drift_remarks: list[Sentence]
     groups: list[CaseGroup]
     edits_title: str
     edits: list[Sentence]
@@ -78,6 +80,7 @@ def view_of(run: Run) -> View:
         ],
         dumps=dumps,
         dumps_left_out=dumps_left_out,
+        drift_remarks=list(drift_remarks(run, baseline_name)),
         groups=case_groups(run, baseline_name),
         edits_title="This PR changes the evals" if run.origin.pull_request else "The evals changed",
         edits=[describe_edit(edit) for edit in run.edits],

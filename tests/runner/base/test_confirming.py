@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import pytest
 from support import Fails, Says, last_text
@@ -33,7 +34,7 @@ def test_drift_is_named_and_a_break_beside_it_stays_red(project, server):
     assert "drifted" in result.markdown.splitlines()[0] and "drift, not this change" in result.markdown
     on_base = len(result.suite["on_base"]["trials"])
     assert len(server.requests) - calls == len(result.trials) + on_base
-    assert f"{on_base} trials on the base ({on_base} model calls" in result.markdown
+    assert f"{on_base} trials to check for drift ({on_base} model calls" in result.markdown
     assert repository.state() == before
     assert project.cli("verify", "run.json").code == 0
     assert "drift, not this change" in " ".join(project.cli("show", "latest").out.split())
@@ -47,7 +48,10 @@ def test_drift_is_named_and_a_break_beside_it_stays_red(project, server):
     assert (result.code, result.suite["drifted"], result.suite["regressed"]) == (1, ["n1", "n2"], ["n7"])
     assert result.markdown.count("<summary>❌") == 1, "only the broken case is marked as a failure"
     [remark] = [line for line in result.markdown.splitlines() if "base commit" in line]
-    assert "2 cases do worse" in remark and "For what is still red, the base shows no drift" in remark
+    assert "2 cases do worse" in remark and "For what is still red, it shows no drift" in remark
+    assert "on the baseline's code (the base commit" in remark
+    assert result.markdown.index("<summary>❌") < result.markdown.index(remark)
+    assert re.search(r"n7: 5 of 5 .* here, (\d+) of \1 on the baseline's code now", result.markdown)
 
 
 def test_a_drifted_cost_is_excused_beside_a_changed_evaluator(repository, server):
@@ -265,3 +269,24 @@ def test_where_it_is_off_the_report_names_it(repository, server):
     assert "confirm_on_base" not in repository.check().markdown
     drift(server, 1)
     assert_not_excused(repository.check(), "`confirm_on_base = true` under `[gate]`")
+
+    repository.write({"app.py": app("1 / 0 if question == '2' else 'ok'")})
+    repository.write({"ai-eval.toml": "[gate]\nmax_errors = 99\n"})
+    crashing = repository.check()
+    assert crashing.code == 1 and "confirm_on_base" not in crashing.markdown
+
+
+@pytest.mark.parametrize("why", ["changed request", "no commit", "just measured", "missed before"])
+def test_the_setting_is_not_named_where_it_could_not_have_helped(repository, server, why):
+    drift(server, *[0] * (why == "missed before"))
+    repository.start_with(files(**{"ai-eval.toml": "[report]\nrequests = true\n"}))
+    repository.write({"app.py": breaking(1)})
+    if why == "changed request":
+        repository.write({"app.py": app("ask('bad ' + question)")})
+    elif why == "no commit":
+        baseline = repository.outside / "baseline.json"
+        baseline.write_text(json.dumps(json.loads(baseline.read_text()) | {"origin": {}}))
+    elif why == "missed before":
+        repository.write({"app.py": app(), "s.eval.yaml": module(threshold=1)})
+    result = repository.run("--against", "main") if why == "just measured" else repository.check()
+    assert result.code == 1 and "confirm_on_base" not in result.markdown
