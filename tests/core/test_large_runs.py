@@ -47,6 +47,11 @@ def test_pieces_give_what_the_whole_gives(name):
     assert run == whole
 
 
+def test_cases_in_several_batches_are_written_as_one_list(library):
+    run = ai_eval.run(router(cases=101))
+    assert encode_run(run).endswith(msgspec.json.encode(run.suites) + b"}")
+
+
 @pytest.mark.parametrize("chunk", [3, 7, 64])
 def test_a_document_is_read_once_wherever_its_chunks_end(library, monkeypatch, chunk):
     document = saying(f'{HOSTILE[2]} \\"}}],{{ é 🙂').to_dict() | {"seconds": 1234.5e-3, "unknown": [{}]}

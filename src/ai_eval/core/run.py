@@ -229,7 +229,7 @@ def run_pieces(run: Run, held_elsewhere: Iterable[str] = ()) -> Iterator[bytes]:
         held = set(held_elsewhere)
         run = replace(run, suites=[_with_each_blob_once(suite, held) for suite in run.suites])
     stored = replace(run, gate=_stored_table(run.gate), report=_stored_table(run.report))
-    return encode_in_pieces(stored, _PIECES)
+    return encode_in_pieces(stored, _PIECES, batched=[CaseRecord])
 
 
 def _stored_table(table: Struct) -> Any:

@@ -98,6 +98,7 @@ def _record_fields(run: Run) -> Iterator[Record]:
         later = find_later_fields(suite)
         later_in_trials = [row for row in later.public if row[0][0] in ("trials", "preferences")]
         later_elsewhere = [row for row in later.public if row[0][0] not in ("trials", "preferences")]
+        case_texts = ((case.input, case.expected, case.label) for case in suite.cases)
         text_rows = chain(_text_rows(suite), later.private, _row_if_set(later_in_run.private))
         cases = [
             (case.id, case.input_digest, case.expected_digest, case.scoring_digest) for case in suite.cases
@@ -115,7 +116,7 @@ def _record_fields(run: Run) -> Iterator[Record]:
                 "verdict": run.verdict,
                 "trialsDigest": _digest_rows(chain(_trial_rows(suite), later_in_trials)),
                 "assessmentDigest": _digest_rows(chain(_assessment_rows(suite), later_elsewhere)),
-                "textDigest": _digest_rows(text_rows, per_batch=1),
+                "textDigest": _digest_rows(case_texts, long_rows=text_rows),
                 "runDigest": run_digest,
             },
         }
@@ -161,8 +162,6 @@ def _assessment_rows(suite: SuiteResult) -> Iterator[Any]:
 
 
 def _text_rows(suite: SuiteResult) -> Iterator[Any]:
-    for case in suite.cases:
-        yield case.input, case.expected, case.label
     for trial in chain(suite.trials, suite.preferences):
         replies = [(reply.digest, reply.value) for reply in trial.replies]
         grade_texts = [(grade.comment, grade.label, grade.details) for grade in trial.scores]
@@ -191,14 +190,16 @@ def _usage_row(usage: Usage | None) -> Any:
     return usage.calls, usage.input_tokens, usage.output_tokens, _as_float(usage.cost)
 
 
-def _digest_rows(rows: Iterable[Any], per_batch: int = _ROWS_PER_BATCH) -> str:
+def _digest_rows(rows: Iterable[Any], long_rows: Iterable[Any] = ()) -> str:
     """Returns the SHA-256 of the rows as JSON, each followed by a comma.
 
     Python's own encoder is used, because it is far faster than RFC 8785's. Batches are faster still, but
-    are for short rows only, as each is copied several times.
+    each is copied several times, so the `long_rows` that follow, such as outputs, are taken one by one.
     """
     remaining = iter(rows)
     sha = hashlib.sha256()
-    while batch := list(islice(remaining, per_batch)):
+    while batch := list(islice(remaining, _ROWS_PER_BATCH)):
         sha.update(_encode(batch)[1:-1].encode() + b",")
+    for row in long_rows:
+        sha.update(_encode(row).encode() + b",")
     return sha.hexdigest()

@@ -4,7 +4,7 @@ import codecs
 import json
 import marshal
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, Protocol
 
 import msgspec
@@ -15,6 +15,7 @@ Layout = Mapping[type[Struct], Mapping[str, type[Struct]]]
 """The fields of each struct that are pieces of their own. Each holds the given struct, or a list of them."""
 
 CHUNK_BYTES = 1024**2
+_BATCH = 50
 _HOLE = b"\0"  # JSON text never holds this byte.
 _SPACE = re.compile(r"[ \t\n\r]*")
 _AFTER_VALUE = re.compile(r"[ \t\n\r,:\]}]")
@@ -38,8 +39,11 @@ def encode_copy(value: Any) -> bytes:
     return msgspec.json.encode(marshal.loads(marshal.dumps(msgspec.to_builtins(value))))
 
 
-def encode_in_pieces(struct: Struct, layout: Layout) -> Iterator[bytes]:
-    """Yields the bytes that `msgspec.json.encode` gives for the struct."""
+def encode_in_pieces(struct: Struct, layout: Layout, batched: Collection[type] = ()) -> Iterator[bytes]:
+    """Yields the bytes that `msgspec.json.encode` gives for the struct.
+
+    Structs of the `batched` kinds are many and mostly short, so they go several to a piece, uncopied.
+    """
     apart = layout.get(type(struct))
     if not apart:
         yield encode_copy(struct)
@@ -50,13 +54,17 @@ def encode_in_pieces(struct: Struct, layout: Layout) -> Iterator[bytes]:
     yield start
     for name, following in zip(names, after_holes, strict=True):
         value = getattr(struct, name)
-        if isinstance(value, list):
+        if isinstance(value, list) and apart[name] in batched:
+            for first in range(0, len(value), _BATCH):
+                yield (b"," if first else b"[") + msgspec.json.encode(value[first : first + _BATCH])[1:-1]
+            yield b"]"
+        elif isinstance(value, list):
             for index, item in enumerate(value):
                 yield b"," if index else b"["
-                yield from encode_in_pieces(item, layout)
+                yield from encode_in_pieces(item, layout, batched)
             yield b"]"
         else:
-            yield from encode_in_pieces(value, layout)
+            yield from encode_in_pieces(value, layout, batched)
         yield following
 
 
