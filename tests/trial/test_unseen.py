@@ -192,7 +192,9 @@ def test_a_plain_tool_hides_no_call(server, tmp_path, monkeypatch, command, may_
 def test_a_reply_that_states_no_tokens_is_not_taken_for_none(server):
     server.answer = lambda request: {**completion("long"), "usage": None} if "!" in str(request) else "fine"
     suite = suite_of(lambda text: ask(server, text) + ask(server, text + "!"), max_tokens(10))
-    assert all("did not state its tokens" in error for error in errors(run(suite)))
+    result = run(suite)
+    assert all("did not state its tokens" in error for error in errors(result))
+    assert errors(regrade(result, suite)) == errors(result)
 
 
 def test_tokens_alone_say_nothing_of_tools():

@@ -217,6 +217,9 @@ class Trial(Struct, omit_defaults=True, gc=False):
     request_parts: Annotated[
         Unsealed[tuple[RequestPart, ...]], Meta(description="That text, unless another trial holds it.")
     ] = ()
+    unstated_tokens: Annotated[
+        Public[Unsealed[bool]], Meta(description="A reply to the subject did not state its tokens.")
+    ] = False
 
     @property
     def used(self) -> Usage:

@@ -75,7 +75,7 @@ def regrade_trial(runner: SuiteRunner, case: PlannedCase, job: RegradeJob) -> Tr
     state.spans += [RetrievalSpan(state.current_try, retrieval) for retrieval in stored.retrievals]
     if stored.conversation:
         state.conversation = Conversation(list(stored.conversation))
-    state.spans.append(StoredCallsSpan(state.current_try, stored.unseen))
+    state.spans.append(StoredCallsSpan(state.current_try, stored.unseen, stored.unstated_tokens))
     try:
         output, steps = restored_outputs(stored)
         state.add_steps(steps)

@@ -19,7 +19,7 @@ from ai_eval.engine.loops import OutOfTime
 from ai_eval.engine.pool import CallResult, TrialTask
 from ai_eval.engine.storing import end_of, loss_in, stored_steps, stored_turns
 from ai_eval.patches.echo import finish_echo
-from ai_eval.trial.gaps import unseen_calls
+from ai_eval.trial.gaps import has_unstated_tokens, unseen_calls
 from ai_eval.trial.plan import EvaluatorContext, PlannedCase
 from ai_eval.trial.retrieval import retrievals_in, stored_retrievals
 from ai_eval.trial.reuse_notes import note_reuse
@@ -158,6 +158,7 @@ class RunningTrial:
         state, mask = self.state, self.caller.mask
         trial.usage = state.usage
         trial.unseen = unseen_calls(state)
+        trial.unstated_tokens = has_unstated_tokens(state)
         if not self.call_failed:  # which says as much already
             calls = state.calls_by(Role.SUBJECT)
             trial.uncounted_call = any(not call.usage and not call.during.was_retried for call in calls)

@@ -24,6 +24,7 @@ class StoredCallsSpan(Span):
     """Stands for the subject's calls in a trial that is graded again."""
 
     unseen: UnseenCalls | None
+    unstated_tokens: bool
 
 
 def unseen_calls(trial: TrialState) -> UnseenCalls | None:
@@ -76,20 +77,27 @@ def require_whole_usage() -> None:
         )
 
 
-def require_all_tokens() -> None:
-    """Raises `CallError` if one of the subject's calls was answered with no count of its tokens."""
-    trial = current_trial.get()
-    if trial is None or trial.stated_usage:
-        return
+def has_unstated_tokens(trial: TrialState) -> bool:
+    """Returns whether one of the subject's calls was answered with no count of its tokens."""
+    if stored := _stored_calls(trial):
+        return stored.unstated_tokens
+    if trial.stated_usage:
+        return False
     for call in trial.calls_by(Role.SUBJECT):
-        is_answered = call.is_on_wire and any(
-            message.answer or message.tool_requests for message in call.messages
+        lacks_tokens = call.is_on_wire and call.usage and not call.usage.tokens
+        if lacks_tokens and any(message.answer or message.tool_requests for message in call.messages):
+            return True
+    return False
+
+
+def require_all_tokens() -> None:
+    """Raises `CallError` if the tokens of one of the current trial's replies are unknown."""
+    trial = current_trial.get()
+    if trial and has_unstated_tokens(trial):
+        raise CallError(
+            "a reply did not state its tokens; for a stream in OpenAI's format, ask for them with "
+            'stream_options={"include_usage": True}, or use trial.set_usage(...)'
         )
-        if is_answered and call.usage and not call.usage.tokens:
-            raise CallError(
-                "a reply did not state its tokens; for a stream in OpenAI's format, ask for them with "
-                'stream_options={"include_usage": True}, or use trial.set_usage(...)'
-            )
 
 
 def require_whole_path() -> None:
