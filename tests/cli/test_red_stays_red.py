@@ -117,3 +117,12 @@ def test_a_forked_child_still_exits_with_0(project):
     )
     result = project.cli("--all")
     assert (result.code, "os._exit" in result.err) == (0, False)
+
+
+@pytest.mark.slow
+def test_compare_with_latest_never_takes_the_run_itself(project):
+    project.module(LETTERS)
+    good = project.run("--repeats", 5).run["id"]
+    project.run(env={"FIRST": "'wrong'"})
+    compared = project.cli("compare", "latest", "--baseline", "latest")
+    assert (compared.code, f"is the run {good}" in compared.out) == (1, True)

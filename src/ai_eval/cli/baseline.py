@@ -14,15 +14,20 @@ from ai_eval.util.values import pluralize
 _MAX_RUNS_SEARCHED = 200
 
 
-def find_baseline(name: str, modules: Callable[[], Set[str | None]]) -> tuple[Run, list[str]]:
-    """Returns the run that `--baseline` names, and notes for the report on how it was chosen."""
+def find_baseline(
+    name: str, modules: Callable[[], Set[str | None]], compared_id: str = ""
+) -> tuple[Run, list[str]]:
+    """Returns the run that `--baseline` names, and notes for the report on how it was chosen.
+
+    `compared_id` is that of a stored run which is to be compared, and which `latest` must not name.
+    """
     if name != "latest":
         return find_run(name), []
     with open_store() as store:
-        listing = store.listing(_MAX_RUNS_SEARCHED)
+        listing = [listed for listed in store.listing(_MAX_RUNS_SEARCHED) if listed.id != compared_id]
         run = _latest_baseline(store, listing, modules())
     if not listing:
-        raise EvalError(Problem("there is no stored run yet", fix=SEE_RUNS))
+        raise EvalError(Problem("there is no stored run yet to compare with", fix=SEE_RUNS))
     if run is None:
         message = "no recent run can be the baseline: each regressed, errored or ran only some cases"
         raise EvalError(Problem(message, fix=f"Name a run by its id. {SEE_RUNS}"))
@@ -43,7 +48,7 @@ def _latest_baseline(store: Store, listing: list[Listed], modules: Set[str | Non
         if (listed.suites, listed.state) in seen:
             continue  # It can't beat the newer run of the same suites and verdict, so it need not be read.
         run = read(listed.id)
-        if not run or not _is_whole(run) or regressed_or_errored(run):
+        if not run or not run.is_whole or regressed_or_errored(run):
             continue
         older = (read(each.id) for each in listing[position + 1 :] if set(each.suites) & set(listed.suites))
         if not run.baseline and _has_known_regression(run, filter(None, older)):
@@ -60,10 +65,6 @@ def _latest_baseline(store: Store, listing: list[Listed], modules: Set[str | Non
     return best
 
 
-def _is_whole(run: Run) -> bool:
-    return run.finished and not run.selection.some_cases and not run.controls
-
-
 def _has_known_regression(run: Run, older_runs: Iterable[Run]) -> bool:
     """Tells whether the run repeats what was found to have regressed since the last sound comparison."""
     for older in older_runs:
@@ -72,6 +73,6 @@ def _has_known_regression(run: Run, older_runs: Iterable[Run]) -> bool:
         if regressed_or_errored(older):
             if repeats_regression(run, older):
                 return True
-        elif _is_whole(older):
+        elif older.is_whole:
             break
     return False

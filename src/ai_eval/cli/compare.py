@@ -27,7 +27,9 @@ def main(argv: list[str]) -> int:
         raise EvalError(
             Problem(f"run {run.id} is one shard of a run", fix="Join the shards with `ai-eval merge`.")
         )
-    baseline, run.notes = find_baseline(options.baseline_name, lambda: {suite.module for suite in run.suites})
+    baseline, run.notes = find_baseline(
+        options.baseline_name, lambda: {suite.module for suite in run.suites}, run.id
+    )
     if run.finished and any(suite.record for suite in run.suites) and any(find_alterations(run)):
         run.notes.append(
             "This run was altered before it was compared: `ai-eval verify` on its file says how."

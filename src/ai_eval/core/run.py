@@ -150,6 +150,11 @@ class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
             total = sum((trial.spent for trial in (*suite.trials, *suite.preferences, *on_base)), total)
         return total
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the run finished, and measured its subjects on all of their cases."""
+        return self.finished and not self.selection.some_cases and not self.controls
+
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.verdict}>"
 

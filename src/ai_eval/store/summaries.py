@@ -72,7 +72,6 @@ class Tally(Struct, frozen=True, omit_defaults=True):
 
 def write_summaries(database: sqlite3.Connection, number: int, run: Run) -> None:
     """Stores a summary and a tally for each suite of the run, whose row has this number."""
-    whole = run.finished and not run.selection.some_cases and not run.controls
     deciding = [cause for cause in causes(run) if not cause.excused] if run.verdict else []
     for position, suite in enumerate(run.suites):
         tally = _tally(suite) if run.finished else Tally()
@@ -81,7 +80,7 @@ def write_summaries(database: sqlite3.Connection, number: int, run: Run) -> None
             number,
             position,
             suite.name,
-            whole,
+            run.is_whole,
             bool(tally.preferred),
             run.origin.branch,
             run.origin.commit,
