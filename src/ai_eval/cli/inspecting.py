@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ai_eval.cli.options import RunOptions
 from ai_eval.cli.output import say, warn
+from ai_eval.core.results import suite_title
 from ai_eval.loading.modules import check_without_importing
 from ai_eval.loading.project import open_project
 from ai_eval.runner.preview import preview
@@ -40,7 +41,10 @@ def check(request: RunRequest) -> None:
 
 def list_suites(request: RunRequest) -> None:
     suites = preview(request, warn).suites
-    lines = [f"{suite.module}  {_title(suite)}  {pluralize(len(suite.cases), 'case')}" for suite in suites]
+    lines = [
+        f"{suite.module}  {suite_title(suite.name, suite.variant)}  {pluralize(len(suite.cases), 'case')}"
+        for suite in suites
+    ]
     say("\n".join(lines))
 
 
@@ -53,7 +57,7 @@ def list_trials(request: RunRequest) -> None:
     else:
         suites, estimate = preview(request, warn).suites, []
     lines = [
-        f"{_title(suite)}  {case.record.id}  attempt {attempt}"
+        f"{suite_title(suite.name, suite.variant)}  {case.record.id}  attempt {attempt}"
         for suite in suites
         for case in suite.cases
         for attempt in range(1, suite.repeats + 1)
@@ -65,7 +69,3 @@ def list_trials(request: RunRequest) -> None:
 def _size(suites: list[PlannedSuite]) -> str:
     cases = sum(len(suite.cases) for suite in suites)
     return f"{pluralize(len(suites), 'suite')}, {pluralize(cases, 'case')}"
-
-
-def _title(suite: PlannedSuite) -> str:
-    return suite.name if suite.variant is None else f"{suite.name} [{suite.variant}]"

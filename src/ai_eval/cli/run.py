@@ -19,6 +19,7 @@ from ai_eval.patches.signals import stop_on_signal
 from ai_eval.report import words
 from ai_eval.runner.exit_codes import INTERRUPTED, verdict_exit_code, was_interrupted
 from ai_eval.runner.request import RunRequest
+from ai_eval.runner.session import requested_modules
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.files import write_file
 
@@ -136,10 +137,7 @@ def _modules_of(request: RunRequest) -> set[str | None]:
     if earlier_run:
         return {suite.module for suite in earlier_run.suites}
     project = open_project(Path.cwd(), os.environ)
-    modules = (
-        project.select(request.selectors) if request.selectors and not request.all else project.modules()
-    )
-    return {project.shown(module) for module in modules}
+    return {project.shown(module) for module in requested_modules(project, request)}
 
 
 def run_and_report(request: RunRequest, options: RunOptions) -> tuple[Run, int]:

@@ -11,7 +11,7 @@ EXPECTED_CLASS = "expected_class"
 
 NoClass = Literal["other", "no_answer", "error"]
 """What a trial gave in place of a class: some other text, a failed or empty answer, or an error."""
-Cases = Annotated[float, Meta(ge=0, le=1e15, description="A case counts as 1, split among its trials.")]
+_CaseCount = Annotated[float, Meta(ge=0, le=1e15, description="A case counts as 1, split among its trials.")]
 
 
 class Choice(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -25,12 +25,12 @@ class ClassScores(Struct, omit_defaults=True):
     """How well one class is told from the others."""
 
     name: str
-    cases: Cases
+    cases: _CaseCount
     precision: Annotated[Share | None, Meta(description="Null if the class was never chosen.")]
     recall: Share
     f1: Share
     chosen: Annotated[
-        list[tuple[Choice, Cases]], Meta(description="The class's row of the confusion matrix.")
+        list[tuple[Choice, _CaseCount]], Meta(description="The class's row of the confusion matrix.")
     ]
     f1_change: Annotated[
         tuple[Share, Share] | None, Meta(description="Before and after, over the compared cases.")
@@ -43,9 +43,9 @@ class Confusion(Struct, omit_defaults=True):
 
     expected: str
     chosen: Choice
-    cases: Cases
-    before: Cases
-    after: Cases
+    cases: _CaseCount
+    before: _CaseCount
+    after: _CaseCount
     beyond_noise: bool = False
 
 

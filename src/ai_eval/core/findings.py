@@ -38,6 +38,11 @@ class Change(Struct, omit_defaults=True):
         Meta(description="If no case can be compared, the baseline's mean over the unchanged cases."),
     ] = None
 
+    @property
+    def drop(self) -> float:
+        """How far the mean went down. It is negative for a rise, and 0 if no case can be compared."""
+        return (self.before or 0) - (self.after or 0)
+
 
 class Drift(Struct, omit_defaults=True):
     """A metric that has fallen on the base commit's own code since the baseline, beyond noise."""
@@ -65,6 +70,11 @@ class Metric(Struct, omit_defaults=True):
     change: Public[Change | None] = None
     drift: Public[Drift | None] = None
     classification: Classification | None = None
+
+    @property
+    def evaluator(self) -> str:
+        """The name of the evaluator that gives this metric. A plain function may give several."""
+        return self.by or self.key
 
     @property
     def regressed(self) -> bool:

@@ -127,4 +127,8 @@ class SuiteResult(Struct, omit_defaults=True):
 
     @property
     def title(self) -> str:
-        return self.name if self.variant is None else f"{self.name} [{self.variant}]"
+        return suite_title(self.name, self.variant)
+
+
+def suite_title(name: str, variant: str | None) -> str:
+    return name if variant is None else f"{name} [{variant}]"

@@ -72,11 +72,11 @@ class BaseEvidence:
 
     @cached_property
     def _same_metrics(self) -> set[str]:
-        digests = {metric.by or metric.key: metric.evaluator_digest for metric in self._on_base.metrics}
+        digests = {metric.evaluator: metric.evaluator_digest for metric in self._on_base.metrics}
         return {
             metric.key
             for metric in self._suite.metrics
-            if digests.get(metric.by or metric.key) == metric.evaluator_digest
+            if digests.get(metric.evaluator) == metric.evaluator_digest
         }
 
     @cached_property

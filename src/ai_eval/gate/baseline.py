@@ -90,7 +90,7 @@ class BaselineSuites:
         if len(errors) < len(regraded):
             changed = {evaluator for _, evaluators in stale for evaluator in evaluators}
             baseline.regraded_metrics = [
-                metric.key for metric in suite.metrics if (metric.by or metric.key) in changed
+                metric.key for metric in suite.metrics if metric.evaluator in changed
             ]
 
 
@@ -103,7 +103,7 @@ def _find_stale(suite: SuiteResult, baseline: SuiteResult) -> StaleTrials:
     """Returns only trials that would be compared: the planned ones of unchanged cases."""
     old_digests = {metric.key: metric.evaluator_digest for metric in baseline.metrics}
     changed_evaluators = {
-        metric.by or metric.key
+        metric.evaluator
         for metric in suite.metrics
         if metric.key in old_digests and old_digests[metric.key] != metric.evaluator_digest
     }
@@ -129,7 +129,7 @@ def _with_new_grades(
     suite: SuiteResult, baseline: SuiteResult, stale: StaleTrials, regraded: list[Trial]
 ) -> SuiteResult:
     """Returns the baseline as today's evaluators grade it. A stale grade with no replacement is dropped."""
-    evaluator_by_key = {metric.key: metric.by or metric.key for metric in suite.metrics}
+    evaluator_by_key = {metric.key: metric.evaluator for metric in suite.metrics}
     new_grades = {(trial.case, trial.attempt): trial.scores for trial in regraded}
     changed_by_case = {trial.case: evaluators for trial, evaluators in stale}
 

@@ -29,7 +29,7 @@ _WORST_FIRST = get_args(CauseKind)
 _GIVE_AN_ERROR: tuple[CauseKind, ...] = ("unfinished", "errors", "mostly_errors", "unscored")
 EXPENSES: tuple[CauseKind, ...] = ("cost", "latency")
 _EXCUSABLE: tuple[CauseKind, ...] = ("critical", "broke", "fell", "slice", *EXPENSES, "lost", "gone")
-MAY_BE_DRIFT: tuple[CauseKind, ...] = ("critical", "broke", "fell", "slice", "under")
+_MAY_BE_DRIFT: tuple[CauseKind, ...] = ("critical", "broke", "fell", "slice", "under")
 """The causes that are confirmed on the base. One that turns out to be drift is no cause."""
 
 
@@ -69,10 +69,10 @@ def regressed_or_errored(run: Run) -> bool:
     return any(cause.kind != "under" and not cause.excused for cause in causes(run))
 
 
-def suites_that_may_have_drifted(run: Run) -> set[tuple[str, str | None]]:
-    """Returns the identity of each suite that is red for something which drift could explain."""
-    deciding = (cause for cause in causes(run) if cause.kind in MAY_BE_DRIFT and not cause.excused)
-    return {cause.suite.identity for cause in deciding if cause.suite}
+def suites_to_confirm(run: Run) -> list[SuiteResult]:
+    """Returns the suites that are red for something which drift could explain, once for each cause."""
+    deciding = (cause for cause in causes(run) if cause.kind in _MAY_BE_DRIFT and not cause.excused)
+    return [cause.suite for cause in deciding if cause.suite]
 
 
 def _find_causes(run: Run) -> list[Cause]:

@@ -63,7 +63,7 @@ def _identity(shard: Run) -> object:
     """Returns what all shards of one run have in common."""
     suites = []
     for suite in shard.suites:
-        thresholds = {(metric.by or metric.key, metric.threshold) for metric in suite.metrics}
+        thresholds = {(metric.evaluator, metric.threshold) for metric in suite.metrics}
         suites.append((suite.identity, suite.repeats, suite.gate, suite.rules, thresholds))
     selection = replace(shard.selection, shard=None)
     return shard.plan_digest, shard.origin.commit, shard.gate, selection, suites

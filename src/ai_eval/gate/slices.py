@@ -188,6 +188,5 @@ class SliceJudge:
 
 
 def _worst_first(result: SliceResult) -> tuple[bool, float, int]:
-    change = result.change
-    difference = (change.after or 0) - (change.before or 0) if change else -1
-    return not result.is_red, difference, -result.size
+    drop = result.change.drop if result.change else 1
+    return not result.is_red, -drop, -result.size

@@ -192,6 +192,4 @@ def _without_drifted(carriers: dict[str, list[str]], findings: list[Finding]) ->
 
 def _dropped_beyond_noise(metric: Metric) -> bool:
     change = metric.change
-    if not metric.gate or metric.drift or not change or not change.beyond_noise:
-        return False
-    return (change.after or 0) < (change.before or 0)
+    return metric.gate and not metric.drift and change is not None and change.beyond_noise and change.drop > 0

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from ai_eval.core.history import History
 from ai_eval.core.run import BaselineRef, Run, check_complete
 from ai_eval.gate.baseline import BaselineSuites, suites_lost_from_source
-from ai_eval.gate.causes import EXPENSES, causes, suites_that_may_have_drifted, verdict_of
+from ai_eval.gate.causes import EXPENSES, causes, suites_to_confirm, verdict_of
 from ai_eval.gate.doubt import Doubt
 from ai_eval.gate.edits import find_edits, missing_suites
 from ai_eval.gate.errors import ErrorCount, are_mostly_errors
@@ -164,7 +164,7 @@ def _doubts_about_drift(run: Run, assessors: list[SuiteAssessor]) -> dict[int, D
     """Returns the doubts of the suites that are about to be red, or whose trials on the base have begun."""
     if run.excuse == "baseline":  # The branch that records baselines has no base to blame.
         return {}
-    red = suites_that_may_have_drifted(run)
+    red = {suite.identity for suite in suites_to_confirm(run)}
     return {
         position: assessor.drift.doubt
         for position, (suite, assessor) in enumerate(zip(run.suites, assessors, strict=True))

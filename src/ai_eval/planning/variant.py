@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from ai_eval.core.results import CaseRecord
+from ai_eval.core.results import CaseRecord, suite_title
 from ai_eval.core.rules import settings_with
 from ai_eval.core.suite import Case, Chat, Suite
 from ai_eval.engine.loops import await_if_needed
@@ -124,7 +124,7 @@ class VariantPlanner:
         subject = self._build_subject()
         user = self._build_user()
         traits = SubjectTraits(self._kind.can_retrieve, holds_conversation=bool(suite.conversation))
-        snapshots = context.snapshots_of(module, suite.name if name is None else f"{suite.name} [{name}]")
+        snapshots = context.snapshots_of(module, suite_title(suite.name, name))
         services = {
             "models": self.models,
             "snapshots": snapshots,

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from ai_eval.core.findings import Metric, SliceResult
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
-from ai_eval.gate.causes import MAY_BE_DRIFT, causes
+from ai_eval.gate.causes import suites_to_confirm
 from ai_eval.report.expenses import amount_text, label
 from ai_eval.report.slices import slice_label
-from ai_eval.report.words import Name, Sentence, from_prose, joined, name, percent, say
+from ai_eval.report.words import Name, Sentence, from_prose, from_to, joined, name, percent, say
 from ai_eval.util.values import pluralize
 
 _WORSE = ("broke", "unconfirmed", "worse", "failing")
@@ -22,8 +22,8 @@ def drift_phrases(run: Run) -> list[Sentence]:
     if not drifted:
         return []
     where = say("{}", drifted[0].title) if len(drifted) == 1 else say(pluralize(len(drifted), "suite"))
-    if len(drifted) == 1 and (metrics := _drifted_metrics(drifted[0])):
-        return [say(f"{{}} in {{}} drifted {_from_to(metrics[0])}", metrics[0].key, where)]
+    if len(drifted) == 1 and (metrics := _drifted_metrics(drifted[0])) and metrics[0].change:
+        return [say(f"{{}} in {{}} drifted {from_to(metrics[0].change)}", metrics[0].key, where)]
     if len(drifted) == 1 and (slices := _drifted_slices(drifted[0])):
         return [say("{} in {} drifted", slice_label(slices[0].name), where)]
     cases = sum(len(suite.drifted) for suite in drifted)
@@ -38,25 +38,13 @@ def _drifted_slices(suite: SuiteResult) -> list[SliceResult]:
     return [each for each in suite.slices if each.drift and each.drift.excuses_something]
 
 
-def _from_to(metric: Metric) -> str:
-    assert metric.change
-    before = metric.change.before or 0
-    return f"from {percent(before)} to {percent(metric.change.after or 0, unlike=before)}".replace(".0%", "%")
-
-
-def _red_suites(run: Run) -> list[SuiteResult]:
-    """Returns the suites that are red for something which drift could explain."""
-    red = [cause.suite for cause in causes(run) if cause.kind in MAY_BE_DRIFT and not cause.excused]
-    return [suite for suite in run.suites if any(suite is each for each in red)]
-
-
 def drift_remarks(run: Run, baseline: Name) -> Iterator[Sentence]:
     """Yields what came of running the base commit, or the setting that would have run it."""
     commit = say(" {}", run.base_commit[:7]) if run.base_commit else []
     base = say("{}'s code (the base commit{})", baseline, commit)
     yield from _grades_on_base(run, base)
     yield from _expenses_on_base(run, base)
-    if _could_be_confirmed(run) and any(map(_may_have_drifted, _red_suites(run))):
+    if _could_be_confirmed(run) and any(map(_may_have_drifted, suites_to_confirm(run))):
         template = "If the model has drifted since {} ran, {} under {} tells that from a regression."
         yield say(template, baseline, "confirm_on_base = true", "[gate]")
 
@@ -65,12 +53,12 @@ def _grades_on_base(run: Run, base: Sentence) -> Iterator[Sentence]:
     if not any(suite.on_base for suite in run.suites) or not run.rechecked or not run.finished:
         return
     this = "this PR" if run.origin.pull_request else "this change"
-    red_suites = _red_suites(run)
+    red = {suite.identity for suite in suites_to_confirm(run)}
     unchecked: dict[tuple[str, str], list[Sentence]] = {}
     for suite in run.suites:
         on_base = suite.on_base
         problem = suite.comparison.base_problem if suite.comparison else ""
-        is_red = any(suite is each for each in red_suites)
+        is_red = suite.identity in red
         if drift := _what_drifted(suite, base, this):
             rest = " For what is still red, it shows no drift that explains it."
             yield say("{}" + rest, drift) if is_red and not problem else drift

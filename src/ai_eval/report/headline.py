@@ -13,7 +13,7 @@ from ai_eval.report.drift import drift_phrases
 from ai_eval.report.dumps import case_name
 from ai_eval.report.expenses import describe_expense, expense_caveats
 from ai_eval.report.slices import critical_breaks, describe_worst_slice, stands_out
-from ai_eval.report.words import Sentence, bar, from_prose, joined, name, percent, say
+from ai_eval.report.words import Sentence, bar, from_prose, from_to, joined, name, percent, say
 from ai_eval.util.values import pluralize
 
 _MAX_CAUSES = 2
@@ -86,7 +86,7 @@ def _tells_of_lost_comparison(found: list[Cause]) -> bool:
 
 
 def _drop(metric: Metric) -> float:
-    return (metric.change.before or 0) - (metric.change.after or 0) if metric.change else 0
+    return metric.change.drop if metric.change else 0
 
 
 def _has_fallen(metric: Metric) -> bool:
@@ -101,10 +101,7 @@ def _furthest_fallen(suite: SuiteResult) -> Metric | None:
 
 def _describe_fall(suite: SuiteResult, metric: Metric) -> Sentence:
     assert metric.change
-    before = metric.change.before or 0
-    after = percent(metric.change.after or 0, unlike=before)
-    figures = f"from {percent(before)} to {after}".replace(".0%", "%")
-    sentence = say(f"{{}} fell {figures}", metric.key)
+    sentence = say(f"{{}} fell {from_to(metric.change)}", metric.key)
     if others := sum(_has_fallen(other) for other in suite.metrics if other is not metric):
         sentence.append(f" (with {pluralize(others, 'more metric')})")
     return sentence

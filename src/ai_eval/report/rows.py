@@ -217,12 +217,8 @@ def _mean_text(mean: float | None, threshold: float, is_under: bool) -> str:
     return percent(mean, unlike=threshold if is_under else None)
 
 
-def _difference(change: Change) -> float:
-    return (change.after or 0) - (change.before or 0)
-
-
 def _direction(change: Change, has_worse_cases: bool) -> int:
-    if _difference(change) < 0:
+    if change.drop > 0:
         return -1 if change.beyond_noise or has_worse_cases else 0
     return 1 if change.beyond_noise else 0
 
@@ -238,10 +234,9 @@ def change_text(change: Change) -> str:
     """Returns a change in points with its interval, as in "−14.0 (−22 to −6), beyond noise"."""
     if not change.interval:
         return "not comparable"
-    difference = _difference(change)
-    text = points(difference)
+    text = points(-change.drop)
     low, high = change.interval
-    has_moved = abs(difference) > 1e-9
+    has_moved = abs(change.drop) > 1e-9
     if has_moved and low != high:
         decimals = 0 if high - low >= 0.05 else 1
         text += f" ({points(low, decimals)} to {points(high, decimals)})"

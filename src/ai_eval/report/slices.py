@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ai_eval.core.findings import Change, Finding, SliceResult
+from ai_eval.core.findings import Finding, SliceResult
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.rules import SuiteRules, settings_with
 from ai_eval.core.run import Run
 from ai_eval.core.settings import GateSettings
 from ai_eval.core.slices import SliceName
 from ai_eval.gate.slices import MIN_BROKEN
-from ai_eval.report.words import Name, Sentence, joined, name, percent, say
+from ai_eval.report.words import Name, Sentence, from_to, joined, name, say
 from ai_eval.util.values import pluralize, text_of
 
 _FILLED = 0.8
@@ -43,11 +43,7 @@ def stands_out(suite: SuiteResult) -> bool:
     """Tells whether the worst slice fell so much further than its suite that the headline names both."""
     worst = suite.slices[0]
     overall = next((metric.change for metric in suite.metrics if metric.key == worst.metric), None)
-    return not worst.change or not overall or _drop(worst.change) >= 2 * _drop(overall)
-
-
-def _drop(change: Change) -> float:
-    return (change.before or 0) - (change.after or 0)
+    return not worst.change or not overall or worst.change.drop >= 2 * overall.drop
 
 
 def describe_worst_slice(run: Run, suite: SuiteResult) -> Sentence:
@@ -59,9 +55,7 @@ def describe_worst_slice(run: Run, suite: SuiteResult) -> Sentence:
         sentence += say(" (the slice of {})", examples[0])
     change = result.change
     if change and result.regressed:
-        before = change.before or 0
-        figures = f"from {percent(before)} to {percent(change.after or 0, unlike=before)}".replace(".0%", "%")
-        sentence.append(f" fell {figures}")
+        sentence.append(f" fell {from_to(change)}")
         if len(suite.metrics) > 1:
             sentence += say(" on {}", result.metric)
     if result.too_many_broke:

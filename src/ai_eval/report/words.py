@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ai_eval.core.findings import is_below
+from ai_eval.core.findings import Change, is_below
 from ai_eval.util.images import without_base64
 from ai_eval.util.values import text_of, valid_text
 
@@ -93,6 +93,12 @@ def percent(share: float, unlike: float | None = None) -> str:
         if unlike is None or round(share * 100, decimals) < unlike * 100 - 1e-9:
             break
     return f"{share * 100:.{decimals}f}%"
+
+
+def from_to(change: Change) -> str:
+    """Returns a fall as in "from 90% to 72.5%", with enough decimals to show it."""
+    before = change.before or 0
+    return f"from {percent(before)} to {percent(change.after or 0, unlike=before)}".replace(".0%", "%")
 
 
 def grade_text(grade: float, threshold: float = 0) -> str:

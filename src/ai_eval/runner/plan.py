@@ -112,7 +112,7 @@ def check_same_thresholds(run: Run, plan: RunPlan) -> None:
     """Raises `EvalError` if a threshold has changed, which the plan's digest does not show."""
     for result, planned in zip(run.suites, plan.suites, strict=True):
         metrics = (*result.metrics, *planned.metrics)
-        thresholds = {(metric.by or metric.key, metric.threshold) for metric in metrics}
+        thresholds = {(metric.evaluator, metric.threshold) for metric in metrics}
         if len(thresholds) > len(planned.metrics):
             message = f"a threshold of '{result.title}' is not what it was in run {run.id}"
             raise EvalError(Problem(message, fix="Use the same options, or start a new run."))
