@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import lru_cache
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from ai_eval.util.jsonpath import KeyPath
@@ -21,12 +22,16 @@ class Place(NamedTuple):
     line: int | None = None
 
 
+_shared_place = lru_cache(maxsize=1)(Place)
+"""The cases that one loop makes all have the same place."""
+
+
 def _place_of_construction() -> Place:
     """Returns the place in the user's code that is constructing a case or a suite."""
     frame = sys._getframe(2)  # past this function and the dataclass's __init__
     while frame.f_back and frame.f_globals.get("__name__") in ("typing", "dataclasses"):
         frame = frame.f_back
-    return Place(frame.f_code.co_filename, frame.f_lineno)
+    return _shared_place(frame.f_code.co_filename, frame.f_lineno)
 
 
 @dataclass(frozen=True, slots=True)

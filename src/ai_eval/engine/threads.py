@@ -1,7 +1,6 @@
 """Threads that can be left behind: user code may never return, and the process must still exit."""
 
 import contextlib
-import ctypes
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -31,6 +30,8 @@ def start(target: Callable[[], object]) -> threading.Thread:
 
 def interrupt(thread: threading.Thread) -> None:
     """Stops a thread at its next line of Python, so that a spinning one does not slow the others."""
+    import ctypes
+
     calls_left_behind.set()
     if thread.is_alive() and thread.ident is not None:
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(Abandoned))

@@ -32,6 +32,9 @@ class Evidence:
     @cached_property
     def for_comparing(self) -> GradesByMetric:
         """The grades of the rounds, without errors, which say nothing about the quality of an answer."""
+        has_errors = any(grade.error for trial in self.suite.trials for grade in trial.scores)
+        if not has_errors and not self.remembered:
+            return self.for_means
         return _arrange(self._fresh(self._trials_in_rounds), with_errors=False)
 
     @cached_property

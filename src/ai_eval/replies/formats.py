@@ -103,7 +103,10 @@ def read_reply_bytes(wire_format: WireFormat, content: bytes) -> ModelReply:
 
 def read_reply_json(wire_format: WireFormat, body: Any) -> ModelReply:
     """Reads a whole reply that has been parsed already."""
-    reply = wire_format.read_reply(body) if isinstance(body, dict) else None
+    return _with_error(wire_format.read_reply(body) if isinstance(body, dict) else None, body)
+
+
+def _with_error(reply: ModelReply | None, body: Any) -> ModelReply:
     if error := read_error(body):
         return replace(reply or ModelReply(), ending=Ending.ERROR, error=error)
     return reply or ModelReply(ending=Ending.UNREADABLE)
@@ -125,6 +128,6 @@ def guess_reply(body: Any) -> ModelReply | None:
     """Reads a whole reply of any format, known by its shape alone. Returns None for any other value."""
     if isinstance(body, dict):
         for wire_format in FORMATS.values():
-            if wire_format not in _TOO_PLAIN_TO_GUESS and wire_format.read_reply(body):
-                return read_reply_json(wire_format, body)
+            if wire_format not in _TOO_PLAIN_TO_GUESS and (reply := wire_format.read_reply(body)):
+                return _with_error(reply, body)
     return None

@@ -79,6 +79,7 @@ class Store:
             if connection.execute("PRAGMA user_version").fetchone()[0] != len(MIGRATIONS):
                 self._migrate(connection)
             connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA cache_size = 64")  # In pages. The system caches the file anyway.
         except BaseException:
             connection.close()
             raise
