@@ -76,16 +76,16 @@ def measure(peers: dict[str, Tool], url: str) -> bool:
     calls = row("1,000 calls of 200 ms, 50 at a time", everyone, Work(1000, 0.2, 50, url))[OURS]
     wide = row("5,000 calls of 1 s, 250 at a time", ours, Work(5000, 1, 250, url))[OURS]
     targets = [
-        (f"`--check`, to {FASTEST_PEER}' one case", check.seconds / one[FASTEST_PEER].seconds, 0.4),
-        (f"10,000 cases, to {FASTEST_PEER}' time", many[OURS].seconds / many[FASTEST_PEER].seconds, 0.5),
+        (f"`--check`, to {FASTEST_PEER}' one case", check.seconds / one[FASTEST_PEER].seconds, 0.3),
+        (f"10,000 cases, to {FASTEST_PEER}' time", many[OURS].seconds / many[FASTEST_PEER].seconds, 0.4),
         (
             f"10,000 cases, to {FASTEST_PEER}' memory",
             many[OURS].megabytes / many[FASTEST_PEER].megabytes,
-            0.6,
+            0.4,
         ),
         ("100,000 cases, to our time for 10,000", most.seconds / many[OURS].seconds, 11),
         ("100,000 cases, to 500 MB", most.megabytes / 500, 1),
-        ("1,000 calls, to the ideal 4 s", calls.seconds / 4, 1.2),
+        ("1,000 calls, to the ideal 4 s", calls.seconds / 4, 1.15),
         ("5,000 calls, to the ideal 20 s", wide.seconds / 20, 1.2),
     ]
     print("\n| Ratio | Measured | Target |\n|---|--:|--:|")
