@@ -3,6 +3,7 @@
 import json
 import ssl
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import requests
@@ -30,7 +31,11 @@ class JsonClient:
     ) -> None:
         self._unusable = unusable
         self._url = url
-        self._headers = {"Content-Type": "application/json", "Accept": "application/json", **headers}
+        headers = {"Content-Type": "application/json", "Accept": "application/json", **headers}
+        # Preparing takes a tenth of a call's CPU time, and most clients have one URL.
+        self._request_without_body = lru_cache(maxsize=1)(
+            lambda method, url: requests.Request(method, url, headers).prepare()
+        )
         self._timeout = timeout
         self._advice = advice
         self.address = url_without_credentials(url)
@@ -47,8 +52,10 @@ class JsonClient:
         if self._unusable:
             raise RefusedError(self._unusable)
         try:
-            data = None if body is None else json.dumps(body).encode()
-            request = requests.Request(method, url or self._url, self._headers, data=data).prepare()
+            request = self._request_without_body(method, url or self._url).copy()
+            if body is not None:
+                request.body = json.dumps(body).encode()
+                request.prepare_content_length(request.body)
             note_request(url or self._url, request.headers)
             # The engine enforces the limit; the socket's only frees a thread that was left behind.
             with self._adapter.send(request, timeout=self._timeout + 1, **self._transport) as response:
