@@ -133,20 +133,28 @@ class Store:
         in_trials = [digest for suite in run.suites for trial in suite.trials for digest in trial.blobs]
         names = msgspec.json.encode(list(dict.fromkeys(suite.name for suite in run.suites))).decode()
         started = run.started.astimezone(UTC).isoformat()
-        document = list(run_pieces(without_trials, in_trials))
+        # The document is encoded twice, so that it is never in memory whole.
+        size = sum(map(len, run_pieces(without_trials, in_trials)))
         with self.transaction() as database:
             written = database.execute(
                 """INSERT INTO runs (id, started, finished, verdict, suites, document)
-                VALUES (?, ?, ?, ?, ?, zeroblob(?))
+                VALUES (:id, :started, :finished, :verdict, :names, zeroblob(:size))
                 ON CONFLICT (id) DO UPDATE SET
-                    finished = excluded.finished, verdict = excluded.verdict, document = excluded.document
+                    finished = :finished, verdict = :verdict, document = zeroblob(:size)
                 WHERE NOT finished""",
-                (run.id, started, run.finished, run.verdict, names, sum(map(len, document))),
+                {
+                    "id": run.id,
+                    "started": started,
+                    "finished": run.finished,
+                    "verdict": run.verdict,
+                    "names": names,
+                    "size": size,
+                },
             )
             if written.rowcount:
                 number = _row_number(database, run.id)
                 with database.blobopen("runs", "document", number) as blob:  # A bound value is copied twice.
-                    for piece in document:
+                    for piece in run_pieces(without_trials, in_trials):
                         blob.write(piece)
                 self._write_trials(database, run.id, trials)
                 write_summaries(database, number, run)
