@@ -7,8 +7,9 @@ A plain `str` in a cell or a sentence must be our own text. Text from users or m
 the body of a `Section`.
 """
 
-from dataclasses import dataclass, field
 from enum import IntEnum
+
+from msgspec import Struct, field
 
 from ai_eval.report.rows import Result
 from ai_eval.report.words import Name, Sentence
@@ -31,15 +32,13 @@ class Priority(IntEnum):
     ASIDES = 9
 
 
-@dataclass(frozen=True)
-class Mark:
+class Mark(Struct, frozen=True):
     """A cell that shows a result, as an icon or a coloured word."""
 
     result: Result
 
 
-@dataclass(frozen=True)
-class Movement:
+class Movement(Struct, frozen=True):
     """A cell that shows a change. `direction` is −1 for worse, 1 for better and 0 for neither."""
 
     text: str
@@ -49,8 +48,7 @@ class Movement:
 Cell = str | Name | Mark | Movement
 
 
-@dataclass(frozen=True)
-class PanelColumn:
+class PanelColumn(Struct, frozen=True):
     """A column of a table. A numeric one is aligned to the right."""
 
     heading: str | Name
@@ -59,8 +57,7 @@ class PanelColumn:
     """Whether a narrow terminal may break its cells over lines."""
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     """Rows of cells under a line of headings."""
 
     columns: list[PanelColumn]
@@ -69,38 +66,33 @@ class Table:
     """A terminal shows the columns from this index on as a second table, which repeats the first column."""
 
 
-@dataclass(frozen=True)
-class Paragraphs:
+class Paragraphs(Struct, frozen=True):
     """A paragraph for each sentence. Highlighted ones stand out as warnings."""
 
     sentences: list[Sentence]
     highlighted: bool = False
 
 
-@dataclass(frozen=True)
-class Bullets:
+class Bullets(Struct, frozen=True):
     """A bulleted list."""
 
     items: list[Sentence]
 
 
-@dataclass(frozen=True)
-class TitledBullets:
+class TitledBullets(Struct, frozen=True):
     """Several short lists, each with its title. An empty title is not drawn."""
 
     lists: list[tuple[Sentence, Bullets]]
 
 
-@dataclass(frozen=True)
-class Figure:
+class Figure(Struct, frozen=True):
     """An image file with its caption."""
 
     caption: str
     image: bytes
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(Struct, frozen=True):
     """A titled piece of text that is shown exactly as it is, such as an output or a diff."""
 
     title: Sentence
@@ -111,15 +103,13 @@ class Section:
     """Images that a page's list of cases draws side by side, in place of the body."""
 
 
-@dataclass(frozen=True)
-class Sections:
+class Sections(Struct, frozen=True):
     """Several sections, one under another."""
 
     sections: list[Section]
 
 
-@dataclass(frozen=True)
-class MatrixCell:
+class MatrixCell(Struct, frozen=True):
     """A figure in a matrix. It is shaded by `share`, in green if it `is_good` and otherwise in red."""
 
     text: str
@@ -128,8 +118,7 @@ class MatrixCell:
     is_marked: bool = False
 
 
-@dataclass(frozen=True)
-class Matrix:
+class Matrix(Struct, frozen=True):
     """A shaded grid of figures. Only HTML draws it, so it must not be the only place where a cause shows."""
 
     rows_title: str
@@ -141,8 +130,7 @@ class Matrix:
 Content = Matrix | Table | Paragraphs | Bullets | TitledBullets | Sections
 
 
-@dataclass(frozen=True)
-class Panel:
+class Panel(Struct, frozen=True):
     """One section of the report. A comment that is short of room keeps whole rows or items of it."""
 
     content: Content

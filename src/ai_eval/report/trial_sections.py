@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ai_eval.core.classes import EXPECTED_CLASS
 from ai_eval.core.findings import Finding, is_below
