@@ -9,7 +9,6 @@ same digest.
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from functools import cache
 from itertools import chain, islice
 from typing import Any
 
@@ -24,6 +23,7 @@ from ai_eval.core.trial import Usage
 from ai_eval.integrity.canonical import canonical_json
 from ai_eval.integrity.later_fields import find_later_fields, without_later_fields
 from ai_eval.integrity.record_format import Record, RecordError, check_record, record_digest
+from ai_eval.util.version import VERSION
 
 # The parts of a record that are compared with the run, and what a message calls each of them.
 _PART_NAMES = {
@@ -45,7 +45,7 @@ def seal(run: Run) -> None:
     """Gives each suite of an assessed run its record."""
     timestamp = run.started.isoformat()
     for suite, fields in zip(run.suites, _record_fields(run), strict=True):
-        fields["runnerVersion"] = _installed_version()
+        fields["runnerVersion"] = VERSION
         suite.record = {**fields, "timestamp": timestamp, "digest": record_digest(fields)}
 
 
@@ -78,13 +78,6 @@ def find_alterations(run: Run) -> Iterator[str]:
 
 def _parts(record: Record) -> dict[str, Any]:
     return {**record["metrics"], **record}
-
-
-@cache
-def _installed_version() -> str:
-    from importlib.metadata import version
-
-    return version("ai-eval-action")
 
 
 def _record_fields(run: Run) -> Iterator[Record]:

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -24,6 +23,7 @@ from ai_eval.server.settings import ServerSettings
 from ai_eval.server.workspace import Workspace
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.secrets import Masker
+from ai_eval.util.version import VERSION
 
 _MOST_PROBLEMS = 20
 _SECURITY_SCHEMES = {
@@ -42,7 +42,7 @@ def create_app(settings: ServerSettings, workspace: Workspace) -> FastAPI:
 
     app = FastAPI(
         title="ai-eval",
-        version=version("ai-eval-action"),
+        version=VERSION,
         lifespan=lifespan,
         openapi_url="/api/openapi.json",
         docs_url=None,  # both would load scripts from another site
