@@ -1,6 +1,8 @@
 """Shows a run as it goes: a live dashboard on a terminal, plain lines elsewhere."""
 
 import time
+from collections import Counter
+from enum import IntEnum
 
 from msgspec import Struct, field
 
@@ -14,8 +16,14 @@ from ai_eval.runner.observer import FinishedTrial, Observer
 from ai_eval.util.values import pluralize
 
 _SECONDS_BETWEEN_LINES = 15
-_Case = tuple[int, str]
-"""A suite's position, and the id of one of its cases."""
+
+
+class Outcome(IntEnum):
+    """How a trial went. A case counts by its worst trial."""
+
+    PASSED = 1
+    FAILED = 2
+    ERRORED = 3
 
 
 class ModuleProgress(Struct):
@@ -26,20 +34,17 @@ class ModuleProgress(Struct):
     done: int = 0
     retries: int = 0
     rechecks: int = 0
-    tried: set[_Case] = field(default_factory=set)
-    failed: set[_Case] = field(default_factory=set)
-    """The cases with a trial that failed or errored."""
-    errored: set[_Case] = field(default_factory=set)
+    cases: Counter[Outcome] = field(default_factory=Counter)
 
     def counts(self) -> list[tuple[str, str]]:
-        """Returns the text and the colour of each count to show. A case counts by its worst trial."""
-        failed = len(self.failed) - len(self.errored)
+        """Returns the text and the colour of each count to show."""
+        passed, failed, errored = (self.cases[outcome] for outcome in Outcome)
         counts = [
-            (f"{pluralize(len(self.tried) - len(self.failed), 'case')} passed", "green"),
+            (f"{pluralize(passed, 'case')} passed", "green"),
             (f"{failed:,} failed", "red" if failed else "dim"),
         ]
-        if self.errored:
-            counts.append((f"{len(self.errored):,} errored", "red"))
+        if errored:
+            counts.append((f"{errored:,} errored", "red"))
         if self.retries:
             counts.append((pluralize(self.retries, "retry", "retries"), "yellow"))
         if self.rechecks:
@@ -61,6 +66,7 @@ class Progress(Observer):
         self.tallies = {
             suite.module: ModuleProgress(name(suite.module or suite.name).text) for suite in run.suites
         }
+        self._worst_outcomes: list[dict[str, Outcome]] = [{} for _ in run.suites]
         self._thresholds = [
             {metric.key: metric.threshold for metric in suite.metrics} for suite in run.suites
         ]
@@ -81,15 +87,20 @@ class Progress(Observer):
             tally = self.tallies[self.run.suites[index].module]
             tally.retries += trial.retries
             tally.done += 1
-            case = (index, trial.case)
-            tally.tried.add(case)
-            if trial.error or self._fails(index, trial):
-                tally.failed.add(case)
-            if trial.error:
-                tally.errored.add(case)
+            earlier = self._worst_outcomes[index].get(trial.case)
+            worst = max(self._outcome_of(index, trial), earlier or Outcome.PASSED)
+            self._worst_outcomes[index][trial.case] = worst
+            tally.cases[worst] += 1
+            if earlier:
+                tally.cases[earlier] -= 1
 
     def paused(self, pauses: list[Pause]) -> None:
         self.pauses = pauses
+
+    def _outcome_of(self, index: int, trial: Trial) -> Outcome:
+        if trial.error:
+            return Outcome.ERRORED
+        return Outcome.FAILED if self._fails(index, trial) else Outcome.PASSED
 
     def _fails(self, index: int, trial: Trial) -> bool:
         thresholds = self._thresholds[index]

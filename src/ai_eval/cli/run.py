@@ -22,6 +22,7 @@ from ai_eval.runner.request import RunRequest
 from ai_eval.runner.session import requested_modules
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.files import write_file
+from ai_eval.util.version import VERSION
 
 if TYPE_CHECKING:
     from ai_eval.cli.progress import Progress
@@ -46,9 +47,7 @@ def main(argv: list[str]) -> int:
         request = narrowed
         options = replace(options, request=request)
     if arguments.version:
-        from importlib.metadata import version
-
-        say(f"ai-eval {version('ai-eval-action')}")
+        say(f"ai-eval {VERSION}")
     elif arguments.no_import:
         inspecting.check_without_import(request)
     elif arguments.check:
@@ -142,15 +141,30 @@ def _modules_of(request: RunRequest) -> set[str | None]:
 
 def run_and_report(request: RunRequest, options: RunOptions) -> tuple[Run, int]:
     """Makes, stores, prints and writes the request's run. Returns the run and the exit code."""
+    from ai_eval.cli.publishing import publish
+
+    for file in options.files.values():
+        _check_writable(file)
+    run = _make_run(request, options)
+    publish(run, options)
+    if not run.finished:
+        advice = (
+            "Put --resume in place of --failed" if options.only_failed else "Add --resume to the same command"
+        )
+        warn(f"Finished trials are kept. {advice} to run the rest.")
+    if was_interrupted(run):
+        return run, INTERRUPTED
+    return run, verdict_exit_code(run, no_fail=options.no_fail)
+
+
+def _make_run(request: RunRequest, options: RunOptions) -> Run:
+    """Makes and stores the run. Its plan is freed on return, which leaves room for the reports."""
     # --check runs on every commit, and needs none of these.
     from ai_eval.cli.history import latest_interrupted, open_store
-    from ai_eval.cli.publishing import publish
     from ai_eval.patches.debugger import debugging
     from ai_eval.runner.entry import prepare_run
     from ai_eval.runner.persistence import Recorder
 
-    for file in options.files.values():
-        _check_writable(file)
     if options.pdb:  # One at a time, sync code runs on the main thread, where the debugger works best.
         request = replace(request, settings={**request.settings, "concurrency": 1})
     with open_store() as store:
@@ -163,16 +177,7 @@ def run_and_report(request: RunRequest, options: RunOptions) -> tuple[Run, int]:
             debugging(stop, on_open=progress.close, stops_at_errors=options.pdb),
             echoed_output(_show_line) if options.show_output else nullcontext(),
         ):
-            run = prepared.complete([Recorder(store, warn), progress], stop)
-    publish(run, options)
-    if not run.finished:
-        advice = (
-            "Put --resume in place of --failed" if options.only_failed else "Add --resume to the same command"
-        )
-        warn(f"Finished trials are kept. {advice} to run the rest.")
-    if was_interrupted(run):
-        return run, INTERRUPTED
-    return run, verdict_exit_code(run, no_fail=options.no_fail)
+            return prepared.complete([Recorder(store, warn), progress], stop)
 
 
 def _show_line(case_id: str, line: str) -> None:

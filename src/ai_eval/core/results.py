@@ -118,7 +118,8 @@ class SuiteResult(Struct, omit_defaults=True):
     def sort_trials(self) -> None:
         """Puts the trials in the order of the dataset, and those of one case in the order of attempts."""
         position = {case.id: case.index for case in self.cases}
-        self.trials.sort(key=lambda trial: (position[trial.case], trial.attempt))
+        self.trials.sort(key=lambda trial: trial.attempt)
+        self.trials.sort(key=lambda trial: position[trial.case])
 
     @property
     def identity(self) -> tuple[str, str | None]:

@@ -224,8 +224,7 @@ class Trial(Struct, omit_defaults=True, gc=False):
     @property
     def used(self) -> Usage:
         """The usage of all model calls, whether they were live, replayed or reused."""
-        used = (self.usage or Usage()) + (self.judge_usage or Usage())
-        return used + self.simulated_user_usage if self.simulated_user_usage else used
+        return sum(filter(None, (self.usage, self.judge_usage, self.simulated_user_usage)), Usage())
 
     @property
     def spent(self) -> Usage:

@@ -4,6 +4,7 @@ import math
 import shlex
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from ai_eval.core.findings import Finding, Status, is_below
 from ai_eval.core.results import CaseRecord, SuiteResult
@@ -139,11 +140,15 @@ class SuiteDumps:
         self._cases = {case.id: case for case in suite.cases}
         self._thresholds = {metric.key: metric.threshold for metric in suite.metrics}
         self._carrying_fall = places_carrying_fall(suite)
-        self._trials: dict[str, list[Trial]] = defaultdict(list)
-        for trial in suite.trials:
-            self._trials[trial.case].append(trial)
         default_room = _SECTION_CHARACTERS_FOR_CHOSEN_CASES if run.selection.cases else _SECTION_CHARACTERS
         self._sections = TrialSections(run, suite, baseline, room or default_room)
+
+    @cached_property
+    def _trials(self) -> dict[str, list[Trial]]:
+        by_case = defaultdict(list)
+        for trial in self._suite.trials:
+            by_case[trial.case].append(trial)
+        return by_case
 
     def worst(self, errors: list[ErrorGroup]) -> tuple[list[Dump], int]:
         """Returns up to `max_dumps` dumps, worst first, and how many more there are.
