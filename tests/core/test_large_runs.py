@@ -1,10 +1,12 @@
 """What keeps a run of large outputs small in memory. `benchmarks/memory.py` measures the effect."""
 
 import codecs
+import gc
 import io
 import json
 import os
 import sys
+import weakref
 from contextlib import closing
 from pathlib import Path
 
@@ -16,6 +18,7 @@ import ai_eval
 from ai_eval import Case, Run, Suite
 from ai_eval.core.blobs import fill_in_repeats
 from ai_eval.core.run import blobs_in, decode_run, encode_run, read_run
+from ai_eval.engine import garbage
 from ai_eval.report.formats import FORMATS
 from ai_eval.store.database import Store
 from ai_eval.util import json_pieces
@@ -109,3 +112,26 @@ def test_an_output_and_its_reply_are_one_text_also_when_read_back(library, serve
         [trial] = run.suites[0].trials
         assert trial.output == LONG
         assert {id(text) for text in strings_in(trial.replies[0].value) if text == LONG} == {id(trial.output)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("limit", "is_freed"), [(len(LONG), True), (10 * len(LONG), False)])
+def test_a_subjects_cycles_are_freed_once_its_outputs_add_up(library, monkeypatch, limit, is_freed):
+    class Response:
+        pass
+
+    responses = []
+
+    def task(_):
+        response = Response()
+        response.stream = response
+        responses.append(weakref.ref(response))
+        return {"answer": LONG}
+
+    monkeypatch.setattr(garbage, "BYTES_BETWEEN_COLLECTIONS", limit)
+    gc.disable()
+    try:
+        ai_eval.run(Suite("long", [Case(1)], task=task, evaluators=[lambda: 1]))
+        assert (responses[0]() is None) == is_freed
+    finally:
+        gc.enable()

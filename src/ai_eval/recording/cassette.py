@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Final, Literal
@@ -153,7 +153,12 @@ def create(calls: Iterable[Call] = ()) -> Cassette:
 
 def serialize(cassette: Cassette) -> str:
     """Returns the cassette as the text of its file."""
-    return json.dumps(msgspec.to_builtins(cassette), indent=2, ensure_ascii=False) + "\n"
+    return "".join(_pieces(cassette))
+
+
+def _pieces(cassette: Cassette) -> Iterator[str]:
+    yield from json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(msgspec.to_builtins(cassette))
+    yield "\n"
 
 
 def parse(text: str | bytes, source: str = "the cassette") -> Cassette:
@@ -168,7 +173,7 @@ def parse(text: str | bytes, source: str = "the cassette") -> Cassette:
 
 def save(cassette: Cassette, path: str | os.PathLike[str]) -> None:
     """Writes the cassette to a file."""
-    write_file(Path(path), serialize(cassette).encode())
+    write_file(Path(path), map(str.encode, _pieces(cassette)))
 
 
 def load(path: str | os.PathLike[str]) -> Cassette:

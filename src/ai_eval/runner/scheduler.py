@@ -14,6 +14,7 @@ from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.core.trial import Trial, Usage
 from ai_eval.engine.caller import Caller
+from ai_eval.engine.garbage import GarbageMeter
 from ai_eval.engine.late_secrets import mask_again
 from ai_eval.engine.limits import Budget, RateLimiter
 from ai_eval.engine.main_thread import main_thread_calls
@@ -55,6 +56,7 @@ class Scheduler:
     is_resumed: bool = False
     _workdirs: "WorkdirManager | None" = field(default=None, init=False)
     _shown_pauses: list[Pause] = field(default_factory=list, init=False)
+    _garbage: GarbageMeter = field(default_factory=GarbageMeter, init=False)
     _secrets_at_first_trial: int | None = field(default=None, init=False)
 
     def close(self) -> None:
@@ -149,6 +151,7 @@ class Scheduler:
                 if trial.requests and not self.run.source:  # A regrade's trials are packed already.
                     self._packers[index].pack(trial)
                 suites[index].trials.append(trial)
+                self._garbage.count(trial)
             for observer in self.observers:
                 observer.finished(trials)
 
