@@ -18,9 +18,9 @@ from ai_eval import Run
 from ai_eval.core.errors import ErrorKind
 from ai_eval.core.fields import fields_within, stored_fields
 from ai_eval.core.first_release import FIRST_RELEASE_FIELDS
-from ai_eval.core.privacy import as_private
 from ai_eval.core.settings import GateSettings, ReportSettings
 from ai_eval.core.trial import Trial
+from ai_eval.integrity.privacy import as_private
 from ai_eval.integrity.sealing import seal
 
 FULL = SAMPLES / "every-field-run-1.json"
@@ -56,7 +56,7 @@ def with_new_fields(source):
 def later(tmp_path_factory):
     """A copy of the product that differs only in the declarations of new fields, at every level of a run."""
     root = tmp_path_factory.mktemp("later")
-    for package in ("core", "integrity", "util"):
+    for package in ("core", "integrity", "trial", "util"):
         folder = root / "later_release" / package
         folder.mkdir(parents=True)
         for file in (REPOSITORY / "src/ai_eval" / package).glob("*.py"):

@@ -10,8 +10,8 @@ from support.evaluators import judgement, refusal_of, suite_of, trial_of
 
 import ai_eval
 from ai_eval import Case, Run, Suite, chat, llm_judge
-from ai_eval.core.privacy import as_private
 from ai_eval.evaluators import contains, tool_calls
+from ai_eval.integrity.privacy import as_private
 
 pytestmark = pytest.mark.usefixtures("library")
 TURNS = ["one", "two", "three"]

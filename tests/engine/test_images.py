@@ -100,7 +100,7 @@ def test_an_image_is_stored_once_through_shards_the_database_and_a_regrade(proje
 
 
 def test_a_private_run_has_no_image(library, tmp_path):
-    from ai_eval.core.privacy import as_private
+    from ai_eval.integrity.privacy import as_private
 
     result = run(Suite("s", [Case("x")], task=lambda input: noise(1), evaluators=[lambda output: True]))
     assert "iVBOR" in json.dumps(result.to_dict())

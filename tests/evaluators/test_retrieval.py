@@ -8,8 +8,8 @@ from support.evaluators import error_of, judgement, refusal_of, score_of, suite_
 
 import ai_eval
 from ai_eval import Case, Run, Suite, chat, llm_judge
-from ai_eval.core.privacy import as_private
 from ai_eval.evaluators import mrr, ndcg, precision_at_k, recall_at_k
+from ai_eval.integrity.privacy import as_private
 
 pytestmark = pytest.mark.usefixtures("library")
 METHODS = [recall_at_k, precision_at_k, mrr, ndcg]

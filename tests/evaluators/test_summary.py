@@ -4,8 +4,8 @@ import pytest
 
 import ai_eval
 from ai_eval import Case, EvalError, Run, Suite, scorer, summarize
-from ai_eval.core.privacy import as_private
 from ai_eval.evaluators import exact_match, string_fuzzy_match
+from ai_eval.integrity.privacy import as_private
 
 pytestmark = pytest.mark.usefixtures("library")
 

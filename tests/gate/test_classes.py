@@ -10,8 +10,8 @@ from support.exports import exported
 
 import ai_eval
 from ai_eval import Case, EvalError, Run, Suite
-from ai_eval.core.privacy import as_private
 from ai_eval.evaluators import classify
+from ai_eval.integrity.privacy import as_private
 from ai_eval.report.formats import FORMATS
 from ai_eval.report.markdown import render_markdown
 

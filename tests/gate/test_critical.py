@@ -3,7 +3,7 @@
 import pytest
 
 from ai_eval import Case, Suite, run, scorer
-from ai_eval.core.privacy import as_private
+from ai_eval.integrity.privacy import as_private
 from ai_eval.replay import create, recorded
 from ai_eval.report.markdown import render_markdown
 

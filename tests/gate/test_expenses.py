@@ -13,10 +13,10 @@ from support import Fails, Says, last_text
 from support.drift import Repository, app, files
 
 from ai_eval import Case, Suite, chat, llm_judge, run
-from ai_eval.core.privacy import as_private
 from ai_eval.core.run import Selection
 from ai_eval.gate.shards import join
 from ai_eval.gate.verdict import Gate
+from ai_eval.integrity.privacy import as_private
 from ai_eval.report.markdown import render_markdown
 
 pytestmark = pytest.mark.usefixtures("library")

@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from ai_eval import Case, Suite, run, scorer
-from ai_eval.core.privacy import as_private
 from ai_eval.core.run import Origin, decode_run, encode_run
+from ai_eval.integrity.privacy import as_private
 from ai_eval.report.markdown import render_markdown
 
 pytestmark = pytest.mark.usefixtures("library")

@@ -6,8 +6,8 @@ from functools import cache
 import pytest
 
 from ai_eval import Case, Score, Suite, run, scorer
-from ai_eval.core.privacy import as_private
 from ai_eval.gate.verdict import Gate
+from ai_eval.integrity.privacy import as_private
 from ai_eval.replay import recorded
 from ai_eval.report.markdown import render_markdown
 

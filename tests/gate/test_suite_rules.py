@@ -3,7 +3,7 @@
 import pytest
 
 from ai_eval import Case, EvalError, Suite, run, scorer
-from ai_eval.core.privacy import as_private
+from ai_eval.integrity.privacy import as_private
 from ai_eval.report.markdown import render_markdown
 
 pytestmark = pytest.mark.usefixtures("library")

@@ -7,7 +7,7 @@ from support.exports import HOSTILE, against_main, command, router, saying
 
 import ai_eval
 from ai_eval import Case, Suite, scorer
-from ai_eval.core.privacy import as_private
+from ai_eval.integrity.privacy import as_private
 from ai_eval.records import verify_record
 
 MODULE = """

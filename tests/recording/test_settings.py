@@ -7,7 +7,7 @@ import pytest
 from support import SAMPLES
 
 from ai_eval import Run, replay
-from ai_eval.core.privacy import as_private
+from ai_eval.integrity.privacy import as_private
 
 pytestmark = pytest.mark.slow
 

@@ -4,7 +4,7 @@ from support.exports import HOSTILE, against_main, exported, router, saying
 
 import ai_eval
 from ai_eval import Case, Suite, scorer
-from ai_eval.core.privacy import as_private
+from ai_eval.integrity.privacy import as_private
 
 CONTRAST = """() => {
   const pen = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });

@@ -11,7 +11,7 @@ from support.exports import HOSTILE, against_main, command, exported, router, sa
 
 import ai_eval
 from ai_eval import Case, Suite, scorer
-from ai_eval.core.privacy import as_private
+from ai_eval.integrity.privacy import as_private
 
 
 def marks(run):

@@ -12,7 +12,7 @@ from support.github.world import World
 
 import ai_eval
 from ai_eval import Case, Run, Suite, chat
-from ai_eval.core.privacy import as_private
+from ai_eval.integrity.privacy import as_private
 
 
 def outcome(document):

@@ -11,9 +11,9 @@ from support import SAMPLES, wait_until
 from support.agents import agent, checker, folder, grades, judgement, only_trial, sh
 
 from ai_eval import Case, EvalError, Run, Suite, chat, llm_judge, regrade, run, scorer
-from ai_eval.core.privacy import as_private
 from ai_eval.core.trial import FileChange
 from ai_eval.evaluators import contains, file_contains, max_tokens
+from ai_eval.integrity.privacy import as_private
 from ai_eval.integrity.sealing import find_alterations
 from ai_eval.report.markdown import render_markdown
 

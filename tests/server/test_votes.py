@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from support.dashboard import GEOGRAPHY, geographer, run_of
 
 from ai_eval import Case
-from ai_eval.core.privacy import as_private
+from ai_eval.integrity.privacy import as_private
 from ai_eval.server.ratings import fit
 
 PAIRS = st.permutations("abcde").map(lambda players: players[:2])

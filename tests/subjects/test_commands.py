@@ -9,8 +9,8 @@ import pytest
 from support.agents import agent, checker, folder, grades, judgement, only_trial, refusal, sh
 
 from ai_eval import Case, Run, Suite, command, llm_judge, run
-from ai_eval.core.privacy import as_private
 from ai_eval.evaluators import file_contains, only_changed
+from ai_eval.integrity.privacy import as_private
 from ai_eval.integrity.sealing import find_alterations
 from ai_eval.report.markdown import render_markdown
 

@@ -4,9 +4,9 @@ from ai_eval.cli.baseline import find_baseline
 from ai_eval.cli.history import find_run
 from ai_eval.cli.options import RUN_HELP, Parser, RunOptions, add_verdict_arguments
 from ai_eval.cli.publishing import publish
-from ai_eval.core.privacy import as_private
 from ai_eval.gate.request_changes import note_request_changes
 from ai_eval.gate.verdict import Gate
+from ai_eval.integrity.privacy import as_private
 from ai_eval.integrity.sealing import find_alterations, seal
 from ai_eval.runner.exit_codes import verdict_exit_code
 from ai_eval.util.errors import EvalError, Problem

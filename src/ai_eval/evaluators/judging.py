@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from ai_eval.core.errors import TransientError
-from ai_eval.core.failures import Remedy, failure_of_response
+from ai_eval.core.failures import Remedy
 from ai_eval.core.suite import Chat, Score
 from ai_eval.evaluators.judge_prompts import Question
 from ai_eval.evaluators.verdicts import UnreadableVerdictError, Verdict, read_verdict
@@ -17,6 +17,7 @@ from ai_eval.models.catalog import Models
 from ai_eval.models.reply import Messages, with_system
 from ai_eval.replies.reply import ModelReply
 from ai_eval.trial.calls import Codec, ModelCall
+from ai_eval.trial.failure_table import failure_of_response
 from ai_eval.trial.recordings import Request, request_digest
 from ai_eval.trial.spans import outermost_calls
 from ai_eval.trial.state import current_trial

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from ai_eval.core.error_causes import is_same_error
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.trial import Trial
 from ai_eval.gate.evidence import Evidence
+from ai_eval.trial.error_causes import is_same_error
 
 
 class ErrorCount(Struct, frozen=True):

@@ -1,1 +1,1 @@
-"""Result records, whose digests show whether a run was altered after it was made."""
+"""What a private run keeps, and the result records whose digests show whether a run was altered."""

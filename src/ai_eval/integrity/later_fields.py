@@ -9,7 +9,7 @@ from msgspec import Struct, field, to_builtins
 from msgspec.structs import replace
 
 from ai_eval.core.fields import StoredField, fields_within, stored_fields
-from ai_eval.core.privacy import public_value
+from ai_eval.integrity.privacy import public_value
 
 _Path = tuple[str | int, ...]
 

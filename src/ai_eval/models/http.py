@@ -9,10 +9,11 @@ from typing import Any
 import requests
 
 from ai_eval.core.errors import CallError, RefusedError, RequestError, TransientError
-from ai_eval.core.failures import Failure, Remedy, failure_of_response
+from ai_eval.core.failures import Failure, Remedy
 from ai_eval.core.settings import MAX_CONCURRENCY
 from ai_eval.trial.client_errors import endpoint_of, made_no_connection
 from ai_eval.trial.exchanges import note_no_response, note_request, note_response
+from ai_eval.trial.failure_table import failure_of_response
 from ai_eval.util.tls import TrustingAdapter
 from ai_eval.util.urls import url_without_credentials
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from ai_eval.core.error_causes import cause_digest
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.core.trial import Trial
 from ai_eval.report.rows import GOT_WORSE
+from ai_eval.trial.error_causes import cause_digest
 
 
 @dataclass

@@ -11,11 +11,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from ai_eval.core.privacy import as_private
 from ai_eval.core.run import Origin, Run
 from ai_eval.gate.renames import baseline_with_ids_of
 from ai_eval.gate.shards import check_baseline, join
 from ai_eval.gate.verdict import Gate
+from ai_eval.integrity.privacy import as_private
 from ai_eval.recording.modes import Record, RecordingMode, Replay
 from ai_eval.runner import loop, regrading
 from ai_eval.runner.observer import Observer

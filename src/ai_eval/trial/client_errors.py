@@ -11,7 +11,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ai_eval.core.errors import CallError
-from ai_eval.core.failures import Failure, Remedy, failure_of_response
+from ai_eval.core.failures import Failure, Remedy
+from ai_eval.trial.failure_table import failure_of_response
 
 _MAX_CHAIN = 20
 _NO_ROUTE = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH)

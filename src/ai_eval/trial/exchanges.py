@@ -9,8 +9,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ai_eval.core.failures import Failure, Remedy, failure_of_response
+from ai_eval.core.failures import Failure, Remedy
 from ai_eval.trial.client_errors import endpoint_of, failure_of_error
+from ai_eval.trial.failure_table import failure_of_response
 from ai_eval.trial.state import current_trial
 from ai_eval.util.credentials import credentials_in_headers, credentials_in_urls
 

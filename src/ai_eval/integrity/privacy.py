@@ -7,10 +7,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ai_eval.core.error_causes import cause_digest
 from ai_eval.core.fields import StoredField, fields_within, stored_fields
 from ai_eval.core.run import Run
 from ai_eval.core.trial import Trial
+from ai_eval.trial.error_causes import cause_digest
 
 _MUTABLE = (list, dict, set, Struct)
 
