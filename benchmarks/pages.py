@@ -19,13 +19,15 @@ from msgspec.structs import replace
 import ai_eval
 from ai_eval import Case, Run, Suite, scorer
 from ai_eval.core.run import Origin
+from ai_eval.core.settings import Settings
+from ai_eval.server.suites import import_suite
 from ai_eval.store.database import Store
 from ai_eval.store.endpoints import Endpoints
-from ai_eval.store.suites import StoredSuite, Suites
 from ai_eval.store.votes import Vote, Votes
 
 TARGET_MS = 300
 ROUNDS = 3
+STORED_SUITE = "{name: support, model: small, endpoint: local, cases: [{input: Hello, expected: right}]}"
 
 
 def simulated(cases: int, seed: int, baseline: Run | None = None) -> Run:
@@ -57,7 +59,7 @@ def fill(folder: Path, runs: list[Run]) -> None:
         for run in runs:
             store.put(run, [(0, trial) for trial in run.suites[0].trials])
         Endpoints(store, {}).put("local", "http://127.0.0.1:9/v1")
-        Suites(store).put(StoredSuite("support", 1, 1, "small", "local", "support.eval.yaml"), "")
+        import_suite(store, Settings(), "support.eval.yaml", STORED_SUITE)
         for ballot in range(1000):
             left, right = (f"{run.id}.0" for run in chance.sample(runs[-10:], 2))
             choice = chance.choice(("left", "right", "tie"))
@@ -92,6 +94,7 @@ def pages(a: str, b: str) -> dict[str, str]:
         "history, 1,000 runs": "/history?suite=support&runs=1000",
         "run": f"/runs/{b}",
         "run, searched": f"/runs/{b}?search=depot+monday&page=2",
+        "run, one case": f"/runs/{b}?case=c7",
         "compare": f"/compare?a={a}&b={b}",
         "compare, searched": f"/compare?a={a}&b={b}&search=depot&page=2",
         "leaderboard": "/votes",

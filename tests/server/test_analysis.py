@@ -6,7 +6,7 @@ from support.dashboard import GEOGRAPHY, run_of
 from ai_eval import Case, Suite, run, scorer
 from ai_eval.gate.variants import contests
 from ai_eval.gate.verdict import Gate
-from ai_eval.report.rows import change_text
+from ai_eval.report.rows import change_text, suite_rows
 
 
 def outcomes(compared):
@@ -107,7 +107,7 @@ def test_a_run_against_its_own_baseline_has_the_figures_of_its_report(dashboard,
     before = run_of({f"c{n}": "yes" for n in range(cases)})
     after = run_of({f"c{n}": "no" if n < falls else "yes" for n in range(cases)}, baseline=before)
     (metric,) = dashboard.get("/comparison", a=dashboard.upload(before), b=dashboard.upload(after))["metrics"]
-    assert after.rechecked and metric["change"] == change_text(after.suites[0].metrics[0].change)
+    assert after.rechecked and metric["change"] == suite_rows(after, after.suites[0])[0].change
 
 
 def test_two_variants_of_a_run_have_the_figures_of_its_report(dashboard):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from playwright.sync_api import expect
 from support.dashboard import run_of
 
-from ai_eval import Case, Suite, run, scorer
+from ai_eval import Case, Suite, chat, run, scorer
 from ai_eval.integrity.sealing import seal
 from ai_eval.report.page import render_html
 from ai_eval.store.archive import RunIndex
@@ -158,6 +158,31 @@ def test_a_long_output_can_be_found_and_read_whole(tab, dashboard, tmp_path):
     check_right_to_left()
     tab.get_by_role("searchbox").fill("417,")
     expect(tab.locator(".case .name b")).to_have_text(["long"])
+
+
+@pytest.mark.slow
+def test_compare_shows_how_the_requests_differ_and_claims_no_more_than_it_knows(dashboard, project, server):
+    server.answer = lambda request: "yes" if "polite" in str(request) else "no"
+
+    def prompted(system, **options):
+        task = chat("m", endpoint=server.url, prompt=f"{system}\n{{input}}")
+        return run(Suite("s", [Case("question", "yes")], task=task), **options)
+
+    unkept = dashboard.upload(prompted("Be polite."))
+    project.write("ai-eval.toml", "[report]\nrequests = true")
+    baseline = prompted("Be polite.", repeats=5)
+    a, same = dashboard.upload(baseline), dashboard.upload(prompted("Be polite."))
+    b = dashboard.upload(prompted("Be <brief>.", baseline=baseline))
+
+    def diff(a, b):
+        return dashboard.get("/comparison", a=a, b=b)["cases"]["items"][0]["request_diff"]
+
+    assert "- Be polite.\n+ Be <brief>." in diff(a, b) and "- Be <brief>.\n+ Be polite." in diff(b, a)
+    assert (diff(a, same), diff(unkept, same), diff(same, unkept)) == ("", None, None)
+    page = dashboard.page("/compare", a=a, b=b)
+    assert "<ins>+<bdi> Be &lt;brief&gt;." in page and ", noise" not in page
+    assert "just what A did" in dashboard.page("/compare", a=a, b=same)
+    assert "just what A did" not in dashboard.page("/compare", a=unkept, b=same)
 
 
 @pytest.mark.slow

@@ -25,7 +25,7 @@ def note_request_changes(run: Run, baseline: BaselineSuites) -> None:
     for suite in run.suites:
         suite.request_comparison = None
         if run.report.requests and not run.private and (before := baseline.counterpart(suite)):
-            suite.request_comparison = _Comparer(before.stored.suite, suite).compare()
+            suite.request_comparison = RequestComparer(before.stored.suite, suite).compare()
 
 
 def worse_cases(suite: SuiteResult) -> dict[str, str]:
@@ -78,7 +78,7 @@ class _Side:
         return all(transcript and not transcript.incomplete for transcript in transcripts)
 
 
-class _Comparer:
+class RequestComparer:
     """Compares the cases of one suite that have the same input in both runs."""
 
     def __init__(self, before: SuiteResult, suite: SuiteResult) -> None:
@@ -105,6 +105,17 @@ class _Comparer:
             self._explain(result)
         result.varying = self._varying_lines()
         return result
+
+    def diff_of(self, case_id: str, metric: str) -> str | None:
+        """Returns how any one case's requests differ: "" if they are the same, and None if that is unknown.
+
+        Of several trials, that which did worst on `metric` is shown.
+        """
+        if case_id not in self._cases:
+            return None
+        if hunks := self._hunks(self._cases[case_id], metric):
+            return diff_text(hunks)
+        return "" if self._is_same(case_id) else None
 
     def _varying_lines(self) -> list[str]:
         """Compares two of the baseline's own trials of a case that missed, so that no edit is shown."""
@@ -133,7 +144,7 @@ class _Comparer:
         cases_by_key: dict[Hashable, list[str]] = defaultdict(list)
         hunks_by_case: dict[str, list[Hunk]] = {}
         for case_id in filter(self._cases.__contains__, self._to_explain):
-            if hunks := self._hunks(self._cases[case_id]):
+            if hunks := self._hunks(self._cases[case_id], self._worse.get(case_id, "")):
                 hunks_by_case[case_id] = hunks
             elif case_id not in self._worse:
                 continue
@@ -145,7 +156,7 @@ class _Comparer:
                 cases_by_key[hunk.key].append(case_id)
         for case in self._cases.values():
             if cases_by_key and case.id not in self._to_explain:
-                for hunk in self._hunks(case):
+                for hunk in self._hunks(case, ""):
                     if hunk.key in cases_by_key:
                         cases_by_key[hunk.key].append(case.id)
 
@@ -166,9 +177,8 @@ class _Comparer:
             if diff and case_id in self._worse:
                 result.other_changes[case_id] = diff
 
-    def _hunks(self, case: CaseRecord) -> list[Hunk]:
+    def _hunks(self, case: CaseRecord, key: str) -> list[Hunk]:
         """Compares the worst trial that asked something new with the baseline's that is most like it."""
-        key = self._worse.get(case.id, "")
         best_first = reversed(self._before.worst_first(case.id, key))
         old_trials = {trial.requests: trial for trial in best_first if trial.requests}
         new_trials = [trial for trial in self._now.worst_first(case.id, key) if trial.requests]

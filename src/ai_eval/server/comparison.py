@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -16,10 +16,11 @@ from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.levels import Levels, share_false_alarms
 from ai_eval.gate.pairing import Pairing
 from ai_eval.gate.renames import with_ids_of
+from ai_eval.gate.request_changes import RequestComparer
 from ai_eval.gate.statistics import case_means, mean
 from ai_eval.gate.variants import level_between
 from ai_eval.report.dumps import case_name
-from ai_eval.report.rows import Result, change_text
+from ai_eval.report.rows import GOT_WORSE, Result, change_text
 from ai_eval.server.paging import Page, on_page, page_of
 from ai_eval.server.rendering import link
 from ai_eval.server.run_view import GIVEN_IMAGES, Block, Tallied, case_blocks, output_and_diff
@@ -86,6 +87,8 @@ class CasePair:
     b: Column
     errors: int
     """The number of its trials that errored, on both sides together."""
+    request_diff: str | None
+    """How B's requests differ from A's. It is empty if they are the same, and null if that is unknown."""
 
 
 @dataclass(frozen=True)
@@ -196,7 +199,7 @@ class _ComparedSuite:
             if is_below(-abs(move), self._settings.regression_threshold):
                 self._large_moves[case_id][key] = move
         text, direction = self._describe_change(key, in_b)
-        if any(finding.metric == key and finding.status == "broke" for finding in self._findings_against_a()):
+        if any(found.metric == key and found.status in GOT_WORSE for found in self._findings_against_a()):
             text = text.replace(", noise", "")  # As in B's report: beside a confirmed break, that misleads.
         return MetricPair(
             suite=self._title,
@@ -213,9 +216,10 @@ class _ComparedSuite:
         )
 
     def _findings_against_a(self) -> list[Finding]:
-        """Returns what the gate found in B, if A was its baseline."""
-        baseline = self._b.run.baseline
-        return self._b.suite.findings if baseline and baseline.id == self._a.run.id else []
+        """Returns what the gate found in B, if it was rechecked against A."""
+        run = self._b.run
+        is_against_a = run.rechecked and run.baseline and run.baseline.id == self._a.run.id
+        return self._b.suite.findings if is_against_a else []
 
     def _describe_change(self, key: str, metric: Metric | None) -> tuple[str, int]:
         """Returns the text and the direction of a metric's change."""
@@ -309,7 +313,20 @@ class _ComparedSuite:
             a=_without(a, shared),
             b=_without(b, shared),
             errors=sum(trial.case == case.id and bool(trial.error) for trial in (*trials_a, *trials_b)),
+            request_diff=self._request_diff(case.id),
         )
+
+    def _request_diff(self, case_id: str) -> str | None:
+        if not self._requests:
+            return None
+        moves = self._large_moves.get(case_id, {})
+        return self._requests.diff_of(case_id, min(moves, key=moves.__getitem__, default=""))
+
+    @cached_property
+    def _requests(self) -> RequestComparer | None:
+        if all(side.run.report.requests and not side.run.private for side in (self._a, self._b)):
+            return RequestComparer(self._suite_a, self._b.suite)
+        return None
 
 
 def _distinct_outputs(trials: list[Trial]) -> set[bytes]:
