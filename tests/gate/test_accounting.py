@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from ai_eval import Case, Suite, chat, regrade, run, scorer
+from ai_eval import Case, Score, Suite, chat, regrade, run, scorer
 from ai_eval.core.run import decode_run, encode_run
 from ai_eval.integrity.privacy import as_private
 from ai_eval.report.markdown import render_markdown
@@ -48,7 +48,7 @@ CRASH = KeyError("tier")
 def test_newly_skipped_cases_are_broken():
     result = run(suite_of({n: [None] for n in range(50)}), baseline=main_of())
     assert (result.verdict, len(result.suites[0].regressed)) == ("fail", 6)
-    assert "(50 newly skipped)" in first_line(result)
+    assert "; 50 newly skipped)" in first_line(result)
     assert "5 of 5 on the baseline, 0 of 12 here (skipped)" in render_markdown(result)
 
 
@@ -202,3 +202,18 @@ def test_a_metric_that_skips_most_trials_on_both_sides_loses_no_comparison():
     assert (result.verdict, result.suites[0].comparison.skipped) == ("pass", [])
     mostly_never = now_and_then | {number: [None] for number in range(5, 20)}
     assert "comparison is lost" in first_line(run(suite_of(mostly_never, cases=20), baseline=baseline))
+
+
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_a_rare_metric_that_one_round_misses_is_neither_unscored_nor_gone(is_declared):
+    def always_and_rarely(output):
+        return [Score("always", 1), *([Score("rare", 1)] if output else [])]
+
+    def suite(grades):
+        made = suite_of({0: grades}, cases=1)
+        made.evaluators = made.evaluators if is_declared else [always_and_rarely]
+        return made
+
+    baseline = run(suite([None, 1, None]), repeats=5)
+    assert run(suite([None, None, 1, None]), baseline=baseline).verdict == "pass"
+    assert run(suite([None]), baseline=baseline).verdict == ("error" if is_declared else "fail")

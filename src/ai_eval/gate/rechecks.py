@@ -70,6 +70,10 @@ class RecheckPlanner:
         """
         if not assessed.gate:
             return None
+        if (rounds := self._rounds_for_skips(assessed)) > assessed.rounds:
+            return TrialsNeeded(rounds)
+        if self._run.verdict == "error":  # A metric scored nothing, which no other trial would mend.
+            return None
         # Even in a suite that is red already, a reviewer must learn whether a critical case broke.
         if for_critical:
             return TrialsNeeded(assessed.rounds, for_critical)
@@ -93,7 +97,6 @@ class RecheckPlanner:
         wanted = [assessed.rounds]
         if not has_regressed:
             wanted += self._rounds_for_drops([metric for metric in gating if not metric.drift])
-            wanted += self._rounds_for_skips(gating, assessed)
         # Where a regression is excused, the thresholds still decide.
         if not has_regressed or self._run.excuse:
             wanted += self._rounds_for_thresholds([metric for metric in gating if metric.fails_threshold])
@@ -137,16 +140,20 @@ class RecheckPlanner:
         for pairs in compared:
             yield means.rounds_for_drop(pairs, rounds, self._settings.mean_drop, metrics=len(compared))
 
-    def _rounds_for_skips(self, gating: list[Metric], assessed: SuiteResult) -> Iterator[int]:
-        """A metric that often skips scores fewer cases in fewer rounds, so its comparison looks lost."""
-        if not self._pairing or not assessed.comparison or not assessed.comparison.skipped:
-            return
+    def _rounds_for_skips(self, assessed: SuiteResult) -> int:
+        """Returns the baseline's rounds if a metric that often skips looks lost for having had fewer."""
+        comparison = assessed.comparison
+        if not self._pairing or not comparison:
+            return 0
         before = self._pairing.before
-        for metric in gating:
-            if metric.change and metric.change.lost:
-                scored = before.for_comparing[metric.key].keys()
-                if scored & before.cases_with_ungraded_trials(metric.key):
-                    yield before.suite.repeats
+        evaluators = {metric.evaluator for metric in assessed.metrics}
+        lost = [metric for metric in self._pairing.removed_metrics() if metric.evaluator in evaluators]
+        if comparison.skipped:
+            lost += [metric for metric in assessed.metrics if metric.change and metric.change.lost]
+        for key in (metric.key for metric in lost if metric.gate):
+            if before.for_comparing[key].keys() & before.cases_with_ungraded_trials(key):
+                return before.suite.repeats
+        return 0
 
     def _rounds_for_thresholds(self, gating: list[Metric]) -> Iterator[int]:
         # A first run that asked for one trial a case gets just that. A recording holds what its replay reads.

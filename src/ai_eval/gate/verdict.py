@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from ai_eval.core.history import History
 from ai_eval.core.run import BaselineRef, Run, check_complete
 from ai_eval.gate.baseline import BaselineSuites, suites_lost_from_source
-from ai_eval.gate.causes import EXPENSES, causes, suites_to_confirm, verdict_of
+from ai_eval.gate.causes import EXPENSES, causes, has_too_many_errors, suites_to_confirm, verdict_of
 from ai_eval.gate.doubt import Doubt
 from ai_eval.gate.edits import find_edits, missing_suites
 from ai_eval.gate.errors import ErrorCount, are_mostly_errors
@@ -103,9 +103,11 @@ class Gate:
         assessed = self._with_verdict(replace(run, suites=suites), error_counts)
 
         # A shard has no verdict, and leaves further trials to the run that joins it.
-        if not self._may_add_trials or assessed.verdict not in ("pass", "fail"):
+        is_open = assessed.verdict is not None and assessed.finished and not has_too_many_errors(assessed)
+        if not self._may_add_trials or not is_open:
             return Assessment(assessed, {})
-        if rechecks := _rechecks(assessed, assessors):
+        rechecks = _rechecks(assessed, assessors)
+        if rechecks or assessed.verdict == "error":
             return Assessment(assessed, rechecks)
         for_drift = _asking_for(assessed, _doubts_about_drift(assessed, assessors))
         if for_drift.trials_needed or for_drift.base_trials_needed or not _expenses_decide(assessed):
