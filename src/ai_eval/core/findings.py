@@ -13,7 +13,7 @@ from ai_eval.core.settings import Share
 from ai_eval.core.slices import SliceName
 from ai_eval.core.trial import Trial
 
-Difference = Annotated[float, Meta(ge=-1, le=1)]
+_Difference = Annotated[float, Meta(ge=-1, le=1)]
 
 
 class Change(Struct, omit_defaults=True):
@@ -23,7 +23,7 @@ class Change(Struct, omit_defaults=True):
     baseline_cases: Public[Count]
     before: Public[Share | None] = None
     after: Public[Share | None] = None
-    interval: Public[tuple[Difference, Difference] | None] = None
+    interval: Public[tuple[_Difference, _Difference] | None] = None
     beyond_noise: Public[bool] = False
     fell: Annotated[Public[bool], Meta(description="It fell by more than mean_drop, beyond noise.")] = False
     lost: Annotated[

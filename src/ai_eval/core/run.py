@@ -33,7 +33,7 @@ Verdict = Literal["pass", "fail", "error"]
 Answers = Literal["live", "record", "replay", "reuse"]
 
 RunId = Annotated[str, Meta(pattern=r"^[0-9A-Za-z-]{1,64}(?![\s\S])")]
-Commit = Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}(?![\s\S])")]
+CommitId = Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}(?![\s\S])")]
 Moment = Annotated[datetime, Meta(tz=True)]
 CaseOfSuite = tuple[str, str | None, str]
 """A suite's name, its variant, and the id of one of its cases."""
@@ -42,7 +42,7 @@ CaseOfSuite = tuple[str, str | None, str]
 class Origin(Struct, frozen=True, omit_defaults=True):
     """The code that a run measured."""
 
-    commit: Public[Commit | None] = None
+    commit: Public[CommitId | None] = None
     branch: Public[str | None] = None
     pull_request: Public[Count | None] = None
     uncommitted: Annotated[
@@ -128,7 +128,7 @@ class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
         Public[RunId | None], Meta(description="In a shard, the baseline that it was given.")
     ] = None
     base_commit: Annotated[
-        Public[Commit | None], Meta(description="The commit whose code made the suites' `on_base` trials.")
+        Public[CommitId | None], Meta(description="The commit whose code made the suites' `on_base` trials.")
     ] = None
     measuring_baseline: Annotated[
         Public[Usage | None], Meta(description="The usage of measuring the commit that --against names.")

@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from ai_eval.core.run import Origin
-from ai_eval.github.resources import Label, Pull, Sha, WorkflowRun
+from ai_eval.core.run import CommitId, Origin
+from ai_eval.github.resources import Label, Pull, WorkflowRun
 from ai_eval.util.errors import EvalError, Problem
 
 # Only someone who can write to the repository can cause these, and they run a branch's own code.
@@ -21,7 +21,7 @@ _REQUIRED_VARIABLES = ("GITHUB_REPOSITORY", "GITHUB_EVENT_NAME", "GITHUB_EVENT_P
 class MergeGroup(Struct, frozen=True):
     """An entry of a merge queue."""
 
-    base_sha: Sha
+    base_sha: CommitId
     base_ref: str
     head_ref: str
 

@@ -1,13 +1,11 @@
 """GitHub's objects as they appear in API replies and event payloads, with only the fields that we read."""
 
 from datetime import UTC, datetime
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from ai_eval.core.run import Moment
+from ai_eval.core.run import CommitId, Moment
 
-Sha = Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}(?![\s\S])")]
 LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 """Stands in for a missing time, so that the object sorts as the oldest."""
 
@@ -35,7 +33,7 @@ class Label(Struct, frozen=True):
 class PullBranch(Struct, frozen=True):
     """The head or the base of a pull request. `repo` is None if it was a fork that has been deleted."""
 
-    sha: Sha
+    sha: CommitId
     ref: str = ""
     repo: RepositoryRef | None = None
 
@@ -72,7 +70,7 @@ class WorkflowRun(Struct, frozen=True):
 
     id: int
     event: str
-    head_sha: Sha
+    head_sha: CommitId
     head_branch: str | None = None
     status: str | None = None
     conclusion: str | None = None
@@ -129,7 +127,7 @@ class Artifact(Struct, frozen=True):
 class Commit(Struct, frozen=True):
     """A commit and its direct parents."""
 
-    sha: Sha
+    sha: CommitId
     parents: tuple["Commit", ...] = ()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from ai_eval.integrity.canonical import canonical_json, plain_copy
 from ai_eval.util.errors import EvalError, choose_from
 
-Record = dict[str, Any]
+ResultRecord = dict[str, Any]
 _REQUIRED_FIELDS = ("suiteId", "caseSetDigest", "subject", "runnerVersion", "metrics")
 _SHA256_HEX = re.compile("[0-9a-f]{64}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -18,7 +18,7 @@ class RecordError(EvalError, ValueError):
     """A value is not a valid record, or a record can't be made from it."""
 
 
-def create_record(fields: Mapping[str, Any]) -> Record:
+def create_record(fields: Mapping[str, Any]) -> ResultRecord:
     """Returns a copy of the fields, with their `digest`. Raises an `EvalError` that is also a `ValueError`.
 
     The fields are `suiteId`, `caseSetDigest`, `subject` (`revision` and `digest`), `runnerVersion`,

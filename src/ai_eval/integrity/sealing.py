@@ -22,7 +22,7 @@ from ai_eval.core.trial import Usage
 from ai_eval.integrity.canonical import canonical_json
 from ai_eval.integrity.later_fields import find_later_fields, without_later_fields
 from ai_eval.integrity.privacy import as_private, without_private_fields
-from ai_eval.integrity.record_format import Record, RecordError, check_record, record_digest
+from ai_eval.integrity.record_format import RecordError, ResultRecord, check_record, record_digest
 from ai_eval.util.version import VERSION
 
 # The parts of a record that are compared with the run, and what a message calls each of them.
@@ -76,11 +76,11 @@ def find_alterations(run: Run) -> Iterator[str]:
                 yield f"{suite.title}: {name} differs from the record"
 
 
-def _parts(record: Record) -> dict[str, Any]:
+def _parts(record: ResultRecord) -> dict[str, Any]:
     return {**record["metrics"], **record}
 
 
-def _record_fields(run: Run) -> Iterator[Record]:
+def _record_fields(run: Run) -> Iterator[ResultRecord]:
     """Yields, for each suite, the fields of its record that follow from the run."""
     later_in_run = find_later_fields(run, skip=["suites"])
     run_rows = _run_rows(run)
