@@ -11,13 +11,13 @@ from support import Call, Says, last_text, sdk_apps
 from support.dashboard import in_process
 
 from ai_eval import Case, Run, Suite, run
-from ai_eval.core.request_store import TranscriptPacker, TranscriptReader, text_digest
 from ai_eval.core.run import encode_run
 from ai_eval.core.trial import Trial
 from ai_eval.integrity.privacy import as_private
 from ai_eval.integrity.sealing import find_alterations
 from ai_eval.replay import recorded
 from ai_eval.report.markdown import render_markdown
+from ai_eval.trial.transcript_store import TranscriptPacker, TranscriptReader, text_digest
 
 CONFIG = "[report]\nrequests = true\n"
 QUEUES = "Choose one queue:\nbilling, shipping, fraud"

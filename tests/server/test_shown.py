@@ -14,8 +14,8 @@ from support.dashboard import run_of
 from ai_eval import Case, Suite, chat, run, scorer
 from ai_eval.integrity.sealing import seal
 from ai_eval.report.page import render_html
-from ai_eval.store.archive import RunIndex
 from ai_eval.store.database import Store
+from ai_eval.store.run_index import RunIndex
 
 LEFT_EDGE = """(element, index) => {
   const range = new Range();

@@ -12,7 +12,7 @@ from ai_eval.cli.output import say
 from ai_eval.loading.project import open_project
 from ai_eval.patches.process import collect_garbage_rarely, environment_variables
 from ai_eval.server.settings import DEFAULT_PORT, ServerSettings
-from ai_eval.store.archive import RunIndex
+from ai_eval.store.run_index import RunIndex
 from ai_eval.util.errors import EvalError, Problem
 
 if TYPE_CHECKING:

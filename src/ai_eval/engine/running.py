@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ai_eval.core.errors import ErrorKind, TransientError
 from ai_eval.core.failures import Failure
-from ai_eval.core.request_store import MAX_TRANSCRIPT, text_digest
 from ai_eval.core.shared_texts import SharedTexts
 from ai_eval.core.trial import Grade, Trial
 from ai_eval.engine import failures, main_thread
@@ -26,6 +25,7 @@ from ai_eval.trial.reuse_notes import note_reuse
 from ai_eval.trial.spans import Role, total_usage
 from ai_eval.trial.state import TrialContext, TrialState
 from ai_eval.trial.transcript import write_transcript
+from ai_eval.trial.transcript_store import MAX_TRANSCRIPT, text_digest
 from ai_eval.util.conversation import last_message
 from ai_eval.util.secrets import without_credentials
 from ai_eval.util.values import to_json

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import zip_longest
 
-from ai_eval.core.request_store import TranscriptReader
 from ai_eval.core.requests import Parting, RequestChange, RequestComparison
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
@@ -12,6 +11,7 @@ from ai_eval.core.trial import Step, Trial
 from ai_eval.gate.baseline import BaselineSuites
 from ai_eval.gate.request_diff import Hunk, changed_lines, diff_text, find_hunks
 from ai_eval.trial.transcript import Transcript, read_transcript
+from ai_eval.trial.transcript_store import TranscriptReader
 from ai_eval.trial.volatile import UNKNOWN_TEXT
 from ai_eval.util.images import without_base64
 from ai_eval.util.values import text_of

@@ -6,9 +6,9 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from ai_eval.core.request_store import repacked
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.trial.transcript_store import repacked
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.ids import new_timestamped_id
 

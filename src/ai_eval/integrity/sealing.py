@@ -15,7 +15,6 @@ from typing import Any
 from msgspec import to_builtins
 
 from ai_eval.core.errors import without_message
-from ai_eval.core.request_store import has_altered_transcript
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.core.trial import Usage
@@ -23,6 +22,7 @@ from ai_eval.integrity.canonical import canonical_json
 from ai_eval.integrity.later_fields import find_later_fields, without_later_fields
 from ai_eval.integrity.privacy import as_private, without_private_fields
 from ai_eval.integrity.record_format import RecordError, ResultRecord, check_record, record_digest
+from ai_eval.trial.transcript_store import has_altered_transcript
 from ai_eval.util.version import VERSION
 
 # The parts of a record that are compared with the run, and what a message calls each of them.

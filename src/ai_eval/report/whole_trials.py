@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from ai_eval.core.blobs import FINAL
-from ai_eval.core.request_store import TranscriptReader
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.retrieval import ranking_of
 from ai_eval.core.run import Run
@@ -15,6 +14,7 @@ from ai_eval.report.trial_sections import UNCUT, TrialSections
 from ai_eval.report.turns import conversation_section
 from ai_eval.report.words import grade_text, name, plain, say, value_text, visible
 from ai_eval.trial.transcript import ShownRequest, read_transcript, shared_messages
+from ai_eval.trial.transcript_store import TranscriptReader
 from ai_eval.util.images import image_stand_in, image_type
 from ai_eval.util.values import pluralize
 

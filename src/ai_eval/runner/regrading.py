@@ -9,7 +9,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ai_eval.core.request_store import repacked
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run, Selection, check_complete
 from ai_eval.core.trial import Trial, Usage
@@ -21,6 +20,7 @@ from ai_eval.runner.plan import RunPlan, check_unchanged, new_run
 from ai_eval.runner.scheduler import Scheduler
 from ai_eval.runner.session import Session, chosen_modules
 from ai_eval.trial.plan import PlannedSuite
+from ai_eval.trial.transcript_store import repacked
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import pluralize
 

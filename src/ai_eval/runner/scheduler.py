@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
-from ai_eval.core.request_store import TranscriptPacker, rewrite_transcripts
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.core.trial import Trial, Usage
@@ -35,6 +34,7 @@ from ai_eval.trial.plan import PlannedCase, PlannedSuite
 from ai_eval.trial.recordings import Recordings
 from ai_eval.trial.state import TrialState
 from ai_eval.trial.transcript import mask_transcript
+from ai_eval.trial.transcript_store import TranscriptPacker, rewrite_transcripts
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.tracebacks import shorten_traceback, with_relative_paths
 

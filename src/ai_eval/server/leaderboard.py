@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ai_eval.server.ratings import Game, Rating, fit
 from ai_eval.server.sides import Contender, contender, run_id_of
 from ai_eval.server.workspace import Workspace
-from ai_eval.store.archive import RunIndex
+from ai_eval.store.run_index import RunIndex
 from ai_eval.store.summaries import SuiteSummary
 from ai_eval.store.votes import Vote, Votes
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from ai_eval.core.findings import is_below
 from ai_eval.server.paging import PAGE_SIZE, Page, page_of
 from ai_eval.server.workspace import Workspace
-from ai_eval.store.archive import RunIndex, RunListing
+from ai_eval.store.run_index import RunIndex, RunListing
 from ai_eval.store.summaries import Kind, SuiteSummary
 
 

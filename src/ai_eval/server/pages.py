@@ -25,8 +25,8 @@ from ai_eval.server.run_view import ALL_SUITES
 from ai_eval.server.sides import contender, run_id_of
 from ai_eval.server.suites import named_in, parsed
 from ai_eval.server.trends import FLAKY_WINDOW
-from ai_eval.store.archive import RunIndex
 from ai_eval.store.endpoints import KEY_VARIABLE
+from ai_eval.store.run_index import RunIndex
 from ai_eval.store.suites import Suites
 from ai_eval.store.summaries import SuiteSummary
 from ai_eval.store.votes import Votes

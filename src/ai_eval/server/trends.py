@@ -9,7 +9,7 @@ from ai_eval.report.dumps import case_name
 from ai_eval.server.errors import NotFoundError
 from ai_eval.server.listing import Scores, scores_of
 from ai_eval.server.workspace import Workspace
-from ai_eval.store.archive import RunIndex
+from ai_eval.store.run_index import RunIndex
 from ai_eval.store.summaries import SuiteSummary, Tally
 
 FLAKY_WINDOW = 20

@@ -14,8 +14,8 @@ from ai_eval.gate.verdict import Gate
 from ai_eval.integrity.sealing import find_alterations
 from ai_eval.server.errors import ConflictError, NotFoundError
 from ai_eval.server.run_view import RunView
-from ai_eval.store.archive import RunIndex, RunListing
 from ai_eval.store.database import Store
+from ai_eval.store.run_index import RunIndex, RunListing
 from ai_eval.store.summaries import ALTERED
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import MAX_DEPTH, is_nested_deeper
