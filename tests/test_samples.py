@@ -66,6 +66,20 @@ def test_a_stored_run_is_still_a_baseline_with_the_same_digests(old_project):
 
 
 @pytest.mark.slow
+def test_format_1_replays_what_it_matched_loosely_and_knows_wrapped_functions_again(project):
+    shutil.copytree(SAMPLES / "wrapped-project", project.root, dirs_exist_ok=True)
+    result = project.run("--replay", "--baseline", "main.json")
+    assert (result.code, "no model call · 4 calls replayed" in result.out) == (0, True), result.out
+    assert result.run.get("edits") is None
+    before = Run.load(project.root / "main.json").suites
+    assert [suite["subject_digest"] for suite in result.run["suites"]] == [s.subject_digest for s in before]
+
+    # Reuse can call the function, so it never answers for one whose input it can't see.
+    reused = project.run("--reuse", "--baseline", "main.json", env={"ONLY_WHEN_RECORDING": "bye"})
+    assert (reused.code, reused.run["suites"][1]["trials"][0]["output"]) == (1, "bye")
+
+
+@pytest.mark.slow
 def test_a_stored_run_that_was_cut_off_can_still_be_resumed(old_project):
     run = Run.load(SAMPLES / "run-1.json")
     run.finished = False

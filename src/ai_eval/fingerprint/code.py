@@ -27,6 +27,8 @@ _MUTATING_METHODS = frozenset(
 _SETTING_TYPES = (str, int, float, bool, bytes, tuple, frozenset, re.Pattern, type(None), FunctionType)
 _IGNORED_SYNTAX_FIELDS = ("annotation", "returns", "type_comment", "type_params", "kind", "ctx")
 _MAX_OBJECT_DEPTH = 20
+_STORED_NAMES = {f"CallStyles.{name}": f"ModelCall.{name}" for name in ("make", "amake", "stream", "astream")}
+"""Our own functions that stored digests know by an earlier name."""
 
 
 def fingerprint(value: Any) -> str:
@@ -69,7 +71,8 @@ def _settings_in(values: Mapping[Any, Any]) -> dict[Any, Any]:
 def _function_definition(function: FunctionType, parents: frozenset[int]) -> Any:
     bound_values = defaults_of(function) | closure_of(function)
     if is_library(function.__code__.co_filename):  # an upgrade of a library is not an edit to the evals
-        return [function.__qualname__, _definition(_settings_in(bound_values), parents)]
+        name = _STORED_NAMES.get(function.__qualname__, function.__qualname__)
+        return [name, _definition(_settings_in(bound_values), parents)]
     state = names_changed_by(function)
     settings = {
         name: value

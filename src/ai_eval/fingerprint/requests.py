@@ -10,6 +10,8 @@ import functools
 import inspect
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -17,7 +19,7 @@ from ai_eval.fingerprint.code import closure_of, defaults_of, names_changed_by, 
 from ai_eval.fingerprint.libraries import is_library
 from ai_eval.util.headers import can_change_reply
 from ai_eval.util.secrets import looks_secret
-from ai_eval.util.urls import url_without_credentials
+from ai_eval.util.urls import url_as_in_format_1, url_without_credentials
 from ai_eval.util.values import digest, is_message, is_plain, simplify_object, to_json
 
 # The names of credentials, and of options that affect how a request travels but not how it is answered.
@@ -31,20 +33,40 @@ _URL_OPTION = re.compile("(url|base|endpoint)$")
 _NESTED_OPTIONS = ("model_kwargs", "client_kwargs", "default_query", "extra_query")
 MAX_OBJECT_DEPTH = 3
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
+_is_format_1: ContextVar[bool] = ContextVar("ai_eval_describes_as_format_1", default=False)
+
+
+@contextmanager
+def as_in_format_1(applies: bool) -> Iterator[None]:
+    """Within this, descriptions lack what a cassette of format 1 lacks: headers and doubtful query values.
+
+    They can't be removed afterwards, since they enter the digests of the functions that read them.
+    """
+    token = _is_format_1.set(applies)
+    try:
+        yield
+    finally:
+        _is_format_1.reset(token)
 
 
 def describe_options(values: Mapping[Any, Any], depth: int = 0) -> dict[str, Any]:
     """Returns named options, such as a call's keyword arguments, as JSON without the transport options."""
     options: dict[Any, Any] = {}
+    is_format_1 = _is_format_1.get()
     for name, value in values.items():
-        if _HEADERS_OPTION.fullmatch(str(name)) and (headers := _headers_that_count(value)):
+        if (
+            not is_format_1
+            and _HEADERS_OPTION.fullmatch(str(name))
+            and (headers := _headers_that_count(value))
+        ):
             options[f"{name}_digest"] = digest(to_json(headers))  # One of them may be a secret.
         if value is None or _TRANSPORT_OPTION.fullmatch(str(name)):
             continue
         if name in _NESTED_OPTIONS and isinstance(value, Mapping):
             options[name] = describe_options(value, depth)
         elif _URL_OPTION.search(str(name)) and str(value).startswith(("http://", "https://")):
-            options[name] = url_without_credentials(str(value))
+            url = url_without_credentials(str(value))
+            options[name] = url_as_in_format_1(url) if is_format_1 else url
         else:
             options[name] = value
     plain: dict[str, Any] = to_json(options, serializer=lambda value: _describe_object(value, depth))

@@ -17,6 +17,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.globals import get_llm_cache
 from langchain_core.language_models.chat_models import BaseChatModel
 
+from ai_eval.fingerprint.requests import as_in_format_1
 from ai_eval.patches import langchain_formats as formats
 from ai_eval.patches.langchain_callbacks import register_callback
 from ai_eval.patches.scope import replace_attribute
@@ -83,7 +84,9 @@ def _wrap_chat_method(name: str, method: Method) -> Method:
         trial.current_try.has_wrapped_call = True
         if not is_outermost_call():
             return call_through(ModelCall({}, codec), lambda: method(model, *positional, **named))
-        call = ModelCall(formats.chat_request(model, name, positional, named), codec, defers_to_wire=True)
+        with as_in_format_1(trial.recordings.replays_format_1):
+            request = formats.chat_request(model, name, positional, named)
+        call = ModelCall(request, codec, defers_to_wire=True)
         return call_through(call, lambda: method(model, *positional, **named))
 
     return wrapper
@@ -94,9 +97,11 @@ def _wrap_embedding_method(name: str, method: Method) -> Method:
 
     @functools.wraps(method)
     def wrapper(model: Embeddings, *positional: Any, **named: Any) -> Any:
-        if not is_outermost_call():
+        trial = current_trial.get()
+        if trial is None or not is_outermost_call():
             return method(model, *positional, **named)
-        request = formats.embedding_request(model, name, positional, named)
+        with as_in_format_1(trial.recordings.replays_format_1):
+            request = formats.embedding_request(model, name, positional, named)
         call = ModelCall(request, formats.VECTORS, defers_to_wire=True)
         return call_through(call, lambda: method(model, *positional, **named))
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from ai_eval.core.unseen import Escape
-from ai_eval.fingerprint.requests import describe_options, function_digest
+from ai_eval.fingerprint.requests import as_in_format_1, describe_options, function_digest
 from ai_eval.fingerprint.trust import is_described, transparent_wrappers
 from ai_eval.recording.cassette import FUNCTION
 from ai_eval.replies.formats import guess_reply
@@ -15,7 +15,13 @@ from ai_eval.replies.loose import as_object, as_text
 from ai_eval.replies.openai_chat import read_tokens
 from ai_eval.replies.reply import ModelReply
 from ai_eval.trial.call_styles import CallStyles
-from ai_eval.trial.calls import Codec, ModelCall, add_unrecordable_call, is_outermost_call
+from ai_eval.trial.calls import (
+    Codec,
+    ModelCall,
+    add_unrecordable_call,
+    digest_once_per_run,
+    is_outermost_call,
+)
 from ai_eval.trial.recordings import Request
 from ai_eval.trial.spans import outermost_calls
 from ai_eval.trial.state import TrialState
@@ -33,28 +39,32 @@ def recorded(function: Function) -> Function:
     are the request; if those can't all be described, it always runs. Outside a trial it is left alone.
     """
     inner = inspect.unwrap(getattr(function, "func", function))
+    # Stored digests of a wrapped evaluator or subject hold the names `function`, `through` and `watched`.
+    through: Callable[..., Any]
     if inspect.isasyncgenfunction(inner):
-        codec, method = _CHUNKS, "astream"
+        codec, through = _CHUNKS, CallStyles.astream
     elif inspect.isgeneratorfunction(inner):
-        codec, method = _CHUNKS, "stream"
+        codec, through = _CHUNKS, CallStyles.stream
     else:
-        codec, method = _VALUE, "amake" if inspect.iscoroutinefunction(inner) else "make"
+        codec, through = _VALUE, CallStyles.amake if inspect.iscoroutinefunction(inner) else CallStyles.make
 
     @functools.wraps(function)
-    def wrapper(*positional: Any, **named: Any) -> Any:
+    def watched(*positional: Any, **named: Any) -> Any:
         trial = calling_trial()
         if trial is None or not is_outermost_call():
             return function(*positional, **named)
         trial.current_try.has_wrapped_call = True
-        request = _request(function, positional, named)
+        is_format_1 = trial.recordings.replays_format_1
+        with as_in_format_1(is_format_1):
+            request = _request(function, positional, named, is_format_1)
         call = ModelCall(request, codec, defers_to_wire=True) if request else _UndescribedCall(trial, codec)
-        return getattr(call, method)(lambda: function(*positional, **named))
+        return through(call, lambda: function(*positional, **named))
 
     @functools.wraps(function)
     async def async_wrapper(*positional: Any, **named: Any) -> Any:
-        return await wrapper(*positional, **named)
+        return await watched(*positional, **named)
 
-    decorated = async_wrapper if inspect.iscoroutinefunction(inner) else wrapper
+    decorated = async_wrapper if inspect.iscoroutinefunction(inner) else watched
     transparent_wrappers.add(decorated)
     return cast(Function, decorated)
 
@@ -76,11 +86,16 @@ class _UndescribedCall(CallStyles):
 
 
 def _request(
-    function: Callable[..., Any], positional: tuple[Any, ...], named: dict[str, Any]
+    function: Callable[..., Any], positional: tuple[Any, ...], named: dict[str, Any], is_format_1: bool
 ) -> Request | None:
-    """Describes a call by its arguments and the function's name and code, or not at all if it reads more."""
+    """Describes a call by its arguments and the function's name and code, or not at all if it reads more.
+
+    A cassette of format 1 holds every call by that description, and nothing that was seen on the wire.
+    """
     if isinstance(function, functools.partial):
-        return _request(function.func, (*function.args, *positional), {**function.keywords, **named})
+        return _request(
+            function.func, (*function.args, *positional), {**function.keywords, **named}, is_format_1
+        )
     signature = inspect.signature(function)
     arguments = dict(signature.bind(*positional, **named).arguments)
     for name, parameter in signature.parameters.items():
@@ -88,11 +103,15 @@ def _request(
             arguments |= arguments.pop(name, {})
     if not inspect.isfunction(function):
         arguments["self"] = getattr(function, "__self__", function)
-    if not is_described(function, arguments):
+    if is_format_1:
+        code = digest_once_per_run(getattr(function, "__func__", function), lambda: function_digest(function))
+    elif is_described(function, arguments):
+        # The digest is taken at each call, as other code may have changed a value that the function reads.
+        code = function_digest(function)
+    else:
         return None
     function_name = getattr(function, "__qualname__", type(function).__name__)
-    # The digest is taken at each call, as other code may have changed a value that the function reads.
-    identity = {"name": function_name, "code": function_digest(function)}
+    identity = {"name": function_name, "code": code}
     return {**describe_options(arguments), FUNCTION: identity}
 
 

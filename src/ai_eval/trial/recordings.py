@@ -68,6 +68,14 @@ class Recordings(Struct):
     _subject_digests: dict[tuple[str, int], set[str]] = field(default_factory=dict)
     """The digests of the subject's requests, by case, for the first two attempts."""
 
+    @property
+    def replays_format_1(self) -> bool:
+        """Whether a cassette of format 1 must answer, so that requests are matched as it recorded them.
+
+        Under reuse they are matched as today, since there a miss only costs a live call.
+        """
+        return self.predates_wire and self.explain_miss is not None
+
     def add(self, case: str, attempt: int, reply: Reply) -> None:
         by_case = self._replies.setdefault((attempt, reply.digest), {})
         by_case.setdefault(case, []).append(reply)
