@@ -56,6 +56,19 @@ def test_a_regrade_of_the_stored_run_agrees(shape, answer, grades, tmp_path):
         assert (trial.error, [score.grade for score in trial.scores]) == (None, grades)
 
 
+@pytest.mark.parametrize("method", [methods.exact_match, methods.string_exact_match])
+def test_an_expected_conversation_is_compared_with_the_whole_output(method):
+    assert score_of(method, dicts("Lima"), dicts("Lima")).grade == 1
+    assert score_of(method, dicts("Lima")[1:], dicts("Lima")).grade == 0
+
+
+def test_an_expected_conversation_is_not_regraded_on_the_last_message_alone(tmp_path):
+    suite = suite_of(methods.exact_match, tuple(dicts("Lima")), dicts("Lima"))
+    ai_eval.run(suite).save(tmp_path / "run.json")
+    (trial,) = ai_eval.regrade(ai_eval.Run.load(tmp_path / "run.json"), suite).suites[0].trials
+    assert "not JSON" in trial.error
+
+
 def test_a_function_is_not_regraded_on_the_last_message_alone():
     suite = suite_of(scorer("long", lambda output: len(output) == 4), objects("Lima"))
     assert "not JSON" in ai_eval.regrade(ai_eval.run(suite), suite).suites[0].trials[0].error

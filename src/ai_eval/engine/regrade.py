@@ -17,6 +17,7 @@ from ai_eval.trial.conversation import Conversation
 from ai_eval.trial.gaps import StoredCallsSpan
 from ai_eval.trial.plan import PlannedCase
 from ai_eval.trial.retrieval import RetrievalSpan
+from ai_eval.util.conversation import last_message
 from ai_eval.util.values import safe_copy
 
 
@@ -42,6 +43,7 @@ def _answer_will_do(runner: SuiteRunner, case: PlannedCase, job: RegradeJob) -> 
     if keys is None or SCORE in keys:
         graders += case.scoring
     needs_more = any(grader.each_step or not grader.needs_only_the_answer for grader in graders)
+    needs_more |= last_message(case.case.expected) is not None
     return job.trial.answer is not None and not needs_more and not runner.suite.workdir
 
 

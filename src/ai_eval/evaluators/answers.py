@@ -50,7 +50,8 @@ class AnswerPicker:
     @property
     def needs_only_the_answer(self) -> bool:
         """Whether the evaluator reads nothing of a conversation but its last message."""
-        return self.method in _READ_TEXT and "path" not in self.options
+        reads_text = self.method in _READ_TEXT and "path" not in self.options
+        return reads_text and last_message(self.options.get("value")) is None
 
     def around(self, grade: Callable[[EvaluatorContext], Any]) -> Callable[[EvaluatorContext], Any]:
         """Returns a grading function that hands `grade` the answer in place of the whole output."""
@@ -102,7 +103,12 @@ class AnswerPicker:
         return None
 
     def _reads_last_message(self, context: EvaluatorContext) -> bool:
-        if self.extract is not None or self.needs_only_the_answer:
+        if self.extract is not None:
+            return True
+        value = self.options.get("value", context.case.expected)
+        if self.method in _READ_TEXT and last_message(value) is not None:
+            return False  # One conversation is compared with another.
+        if self.needs_only_the_answer:
             return True
         reads_json = self.method in _READ_JSON or self.method in _READ_TEXT
         return reads_json and not isinstance(context.output, str) and not self._asks_about_all(context)
