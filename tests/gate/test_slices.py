@@ -220,6 +220,20 @@ def test_a_key_that_no_case_has_is_refused_by_check_and_told_by_a_run(sliced):
     assert "guards nothing" in " ".join(sliced.cli("--all").out.split())
 
 
+@pytest.mark.slow
+def test_a_slice_finds_its_column_however_a_spreadsheet_spells_it(project):
+    rows = "".join(f"{number},{number},{'de' if number < 3 else 'en'}\n" for number in range(63))
+    project.write("cases.csv", f"Input,Expected,Source Language\n{rows}")
+    project.write("ai-eval.toml", '[gate]\nslice_by = ["metadata.source_language"]')
+    project.write("s.eval.yaml", "name: s\ntask: app:answer\ndataset: cases.csv")
+    project.write("app.py", "def answer(text): return text")
+    project.run("--all", "--repeats", "5", save="main.json")
+    project.write("app.py", "def answer(text): return text if int(text) >= 3 else 'no idea'")
+    broken = project.cli("--all", "--baseline", "main.json")
+    assert broken.code == 1
+    assert "↳ source_language de" in broken.out
+
+
 def test_one_module_need_not_have_the_projects_key(sliced):
     sliced.module('suite = Suite("other", [Case("a", "a")], task=lambda text: text)', "b.eval.py")
     assert [sliced.cli("--check", *chosen).code for chosen in ((), ("b.eval.py",))] == [0, 0]

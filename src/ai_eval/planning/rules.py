@@ -11,6 +11,7 @@ from ai_eval.core.rules import SuiteRules, keys_set_in
 from ai_eval.core.settings import GateSettings
 from ai_eval.core.slices import SliceName
 from ai_eval.core.suite import Case, Suite
+from ai_eval.loading.tables import column_key
 from ai_eval.util.errors import EvalError, Problem, choose_from
 from ai_eval.util.missing import is_missing
 from ai_eval.util.secrets import Masker
@@ -72,11 +73,19 @@ def _values_of(case: Case[Any, Any], by: str) -> list[str]:
 def _look_up(metadata: Any, path: str) -> Any:
     """Follows a dotted path. A key that has dots in it, as a column's name may, is found too."""
     while isinstance(metadata, Mapping):
-        if path in metadata:
-            return metadata[path]
+        if (key := _key_for(path, metadata)) is not None:
+            return metadata[key]
         first, dot, path = path.partition(".")
-        metadata = metadata.get(first) if dot else None
+        metadata = metadata.get(_key_for(first, metadata)) if dot else None
     return None
+
+
+def _key_for(name: str, metadata: Mapping[Any, Any]) -> Any:
+    """Returns the key of that name, which may be spelled in any way that a dataset's column may."""
+    if name in metadata:
+        return name
+    wanted = column_key(name)
+    return next((key for key in metadata if column_key(str(key)) == wanted), None)
 
 
 def unused_names(
