@@ -21,3 +21,9 @@ def test_the_message_gives_the_modules_name(project, file, fix):
 def test_so_it_does_in_a_project_with_no_module(project):
     project.write("s.yaml", "name: s")
     assert "s.eval.yaml" in project.cli("s.yaml").err
+
+
+def test_the_code_under_test_is_not_to_be_renamed(project):
+    project.write("app.py", "")
+    project.write("app.eval.yaml", "name: app")
+    assert "Did you mean 'app.eval.yaml'?" in project.cli("app.py").err

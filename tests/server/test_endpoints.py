@@ -77,7 +77,7 @@ assert main(["serve"]) == 2
         text=True,
     )
     assert done.returncode == 0 and done.stdout.endswith("set()\n"), done.stderr
-    assert "Install ai-eval-action[server]" in done.stderr
+    assert "pip install 'ai-eval-action[server]'" in done.stderr
 
 
 @pytest.mark.slow

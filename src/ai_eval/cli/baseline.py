@@ -22,7 +22,7 @@ def find_baseline(
     `compared_id` is that of a stored run which is to be compared, and which `latest` must not name.
     """
     if name != "latest":
-        return find_run(name), []
+        return find_run(name, f"{SEE_RUNS} To compare with a git branch or commit, use --against."), []
     with open_store() as store:
         listing = [listed for listed in store.listing(_MAX_RUNS_SEARCHED) if listed.id != compared_id]
         run = _latest_baseline(store, listing, modules())

@@ -24,7 +24,7 @@ def open_store() -> "closing[Store]":
     return closing(Store(current_data_folder()))
 
 
-def find_run(name: str) -> Run:
+def find_run(name: str, fix: str = SEE_RUNS) -> Run:
     """Returns the run that has this id, the newest one for `latest`, or the one in this file."""
     if name != "latest" and os.path.exists(name):  # noqa: PTH110 - never raises
         return Run.load(name)
@@ -37,7 +37,7 @@ def find_run(name: str) -> Run:
             run = store.get(name) if name.isascii() else None
             absence = f"'{name}' is neither a file nor a stored run"
     if run is None:
-        raise EvalError(Problem(absence, fix=SEE_RUNS))
+        raise EvalError(Problem(absence, fix=fix))
     return reportable(run)
 
 

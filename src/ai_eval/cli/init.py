@@ -54,7 +54,7 @@ def _write_config(place: ProjectLocation) -> None:
 def _write_example(place: ProjectLocation) -> str:
     """Writes an example unless the project has modules, and returns what the user should do next."""
     if modules := open_project(place.folder, {}).modules():
-        say(f"kept   {pluralize(len(modules), 'eval module')}, so there is no need of an example")
+        say(f"kept   {pluralize(len(modules), 'eval module')}, so no example is needed")
         return "Run `ai-eval --all`."
     _create(place.example_file, fill("example"))
     return f"Run `ai-eval --all`, then put your own program and cases in {_shown(place.example_file)}."

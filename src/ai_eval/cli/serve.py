@@ -34,7 +34,7 @@ def main(argv: list[str]) -> int:
 def _serve() -> None:
     settings = ServerSettings.read(os.environ)
     if missing := [name for name in ("fastapi", "uvicorn") if not find_spec(name)]:
-        fix = "Install ai-eval-action[server]."
+        fix = "Install the extra with `pip install 'ai-eval-action[server]'`."
         raise EvalError(Problem(f"the dashboard needs {', '.join(missing)}", fix=fix))
     from ai_eval.server.serving import serve
 

@@ -99,7 +99,13 @@ def _package_of(folder: Path) -> str:
 def resolve(reference: str) -> Any:
     """Imports and returns the object that a reference such as `package.module:name` names."""
     module_name, _, attribute = reference.partition(":")
-    module = retrying_with_placeholders(lambda: importlib.import_module(module_name))
+    try:
+        module = retrying_with_placeholders(lambda: importlib.import_module(module_name))
+    except ModuleNotFoundError as error:
+        if error.name != module_name or not module_name.endswith(".py"):
+            raise
+        fix = f"Write '{module_name.removesuffix('.py')}:{attribute}'."
+        raise EvalError(Problem(f"'{reference}' names a file, not a Python module", fix=fix)) from None
     try:
         return attrgetter(attribute)(module)
     except AttributeError:

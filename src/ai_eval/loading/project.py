@@ -108,7 +108,8 @@ def _fix_for_name(path: Path, modules: Sequence[str]) -> str | None:
     name = f"{path.stem}.eval{path.suffix}"
     if ".eval" in path.name or not _MODULE_NAME.fullmatch(name):
         return None
-    if existing := [module for module in modules if Path(module).name == name]:
+    # `app.py` beside `app.eval.yaml` is the code under test, which must not be renamed.
+    if existing := [module for module in modules if Path(module).stem == Path(name).stem]:
         return f"Did you mean '{existing[0]}'?"
     if os.path.isfile(path):  # noqa: PTH113 - never raises
         return f"A module's name has `.eval` in it: rename the file to '{name}'."

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ai_eval.core.suite import Place
-from ai_eval.util.errors import EvalError, Problem, choose_from
+from ai_eval.util.errors import EvalError, Problem, choose_from, did_you_mean
 from ai_eval.util.jsonpath import KeyPath, show_path
 from ai_eval.util.values import quote_briefly
 
@@ -91,8 +91,11 @@ def problems_in(
     `schema` is "config", "suite" or "suite#case". `project_methods` are those that the config registers.
     """
     problems: dict[Problem, None] = {}
-    for error in _validator(schema, frozenset(project_methods)).iter_errors(value):
-        for path, message, fix in _explain(error):
+    validator = _validator(schema, frozenset(project_methods))
+    # In TOML, a key that is added to the end of the config lands in its last table.
+    top_level_keys = validator.schema["properties"] if schema == "config" else ()
+    for error in validator.iter_errors(value):
+        for path, message, fix in _explain(error, top_level_keys):
             problems[Problem(message, *locate(path), fix)] = None
         if len(problems) >= MAX_PROBLEMS:
             break
@@ -105,7 +108,19 @@ def validate(value: Any, schema: str, locate: Locate, project_methods: Collectio
         raise EvalError(*problems)
 
 
-def _explain(error: "ValidationError") -> Iterator[tuple[KeyPath, str, str | None]]:
+def _fix_for_unknown_key(
+    key: Any, value: Any, known: Collection[str], top_level_keys: Collection[str]
+) -> str:
+    if key in top_level_keys:
+        return "It belongs at the top level, outside any table."
+    if value in (None, "") and (" " in str(key) or not did_you_mean(key, known)):
+        return "If it is the rest of a text, put that text in quotes: inside { }, a comma ends it."
+    return choose_from(key, known)
+
+
+def _explain(
+    error: "ValidationError", top_level_keys: Collection[str]
+) -> Iterator[tuple[KeyPath, str, str | None]]:
     """Yields the path, the message and the advice for each problem behind a validator's error."""
     path = tuple(error.absolute_path)
     name = f"`{show_path(path)}`" if path else "it"
@@ -117,7 +132,10 @@ def _explain(error: "ValidationError") -> Iterator[tuple[KeyPath, str, str | Non
         case "additionalProperties":
             for key in value:
                 if key not in schema["properties"]:
-                    yield (*path, key), f"unknown key '{key}'{inside}", choose_from(key, schema["properties"])
+                    fix = _fix_for_unknown_key(key, value[key], schema["properties"], top_level_keys)
+                    if path[-1:] == ("columns",) and str(value[key]) in schema["properties"]:
+                        fix = f"Write it the other way round: `{value[key]}: {key}`."
+                    yield (*path, key), f"unknown key '{key}'{inside}", fix
         case "required":
             for key in rule:
                 if key not in value:
@@ -127,7 +145,7 @@ def _explain(error: "ValidationError") -> Iterator[tuple[KeyPath, str, str | Non
             # The user meant the alternative whose type the value has, so only its errors are of use.
             relevant = [branch for branch in branch_errors if branch.validator != "type" or branch.path]
             for branch in relevant:
-                yield from _explain(branch)
+                yield from _explain(branch, top_level_keys)
             if not relevant:
                 yield path, *_wrong_type(name, value, [branch.validator_value for branch in branch_errors])
         case "type":

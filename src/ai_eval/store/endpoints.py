@@ -103,7 +103,7 @@ class Endpoints:
         try:
             from cryptography.hazmat.primitives.ciphers.aead import AESGCM
         except ImportError:
-            fix = "Install ai-eval-action[server]."
+            fix = "Install the extra with `pip install 'ai-eval-action[server]'`."
             raise EvalError(Problem("stored keys need the `cryptography` package", fix=fix)) from None
         return AESGCM(bytes.fromhex(hex_key))
 
