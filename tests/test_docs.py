@@ -1,21 +1,28 @@
 """The examples in the docs, the demo, and what the docs must keep in step with.
 
 A fenced block marked `file=NAME` is written to an empty project; one marked `run` is run there.
+The tutorial's block marked `install` has a test of its own.
 """
 
 import json
 import os
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
+from contextlib import closing
+from itertools import islice
 
 import pytest
+import yaml
 from markdown_it import MarkdownIt
 from support import REPOSITORY, clean_environment
 from support.forking import warm_scripts
+from support.github.job import run_job
+from support.github.world import WORKFLOW, World, git
 from support.langfuse import langfuse
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
@@ -23,6 +30,8 @@ RECIPES = REPOSITORY / "docs/guides/recipes.md"
 TUTORIAL = REPOSITORY / "docs/start/tutorial.md"
 TESTED_APART = (RECIPES, TUTORIAL)
 PATH = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+ACTION = "shop/ai-eval@v1"
+OPENAI_CHAT = "openai.resources.chat"
 
 
 def examples(page):
@@ -39,22 +48,28 @@ def judge_or_echo(request):
     )
 
 
-def follow(page, project, server, *preloaded, **variables):
-    """Writes a page's files and runs its commands, in order. Returns what each block of commands printed."""
+def step_through(page, project, server, *preloaded, **variables):
+    """Writes a page's files and runs its commands, in order. Yields what each block of commands printed."""
     path = warm_scripts(*preloaded) + os.pathsep + PATH
     env = clean_environment(PATH=path, OPENAI_BASE_URL=server.url, OPENAI_API_KEY="stand-in", **variables)
     env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # or an example's pytest takes seconds to start
-    printed = []
     for language, mark, text in examples(page):
         if mark.startswith("file="):
             project.write(mark.removeprefix("file="), text.encode())
-            continue
-        assert mark == "run"
-        command = ["sh", "-ec", text] if language == "sh" else [sys.executable, "-c", text]
-        done = subprocess.run(command, cwd=project.root, env=env, capture_output=True, text=True, timeout=300)
-        assert done.returncode == 0, f"{text}\n{done.stdout}\n{done.stderr}"
-        printed.append(done.stdout)
-    return printed
+        elif (page, mark) != (TUTORIAL, "install"):
+            assert mark == "run"
+            yield run_block(language, text, project, env)
+
+
+def follow(page, project, server, **variables):
+    list(step_through(page, project, server, **variables))
+
+
+def run_block(language, text, project, env):
+    command = ["sh", "-ec", text] if language == "sh" else [sys.executable, "-c", text]
+    done = subprocess.run(command, cwd=project.root, env=env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, f"{text}\n{done.stdout}\n{done.stderr}"
+    return done.stdout
 
 
 def choose_a_listed_queue(request):
@@ -65,17 +80,77 @@ def choose_a_listed_queue(request):
 
 
 @pytest.mark.slow
-def test_the_tutorial_goes_red_and_then_green_as_it_shows(project, server):
+def test_the_tutorial_installs_a_copy_that_runs_outside_the_checkout(project, server):
+    pytest.importorskip("hatchling", reason="pip needs it to build the wheel")
+    server.answer = choose_a_listed_queue
+    blocks = {}
+    for _, mark, text in examples(TUTORIAL):
+        if mark.startswith("file="):
+            project.write(mark.removeprefix("file="), text.encode())
+        else:
+            blocks.setdefault(mark, text)
+    # pip may use no index, so the new environment borrows the dependencies of this one.
+    borrowed = [folder for folder in sys.path if folder.endswith("site-packages")]
+    env = clean_environment(
+        PATH=PATH,
+        PYTHONPATH=os.pathsep.join(borrowed),
+        OPENAI_BASE_URL=server.url,
+        PIP_NO_INDEX="1",
+        PIP_NO_BUILD_ISOLATION="0",  # To pip, 0 means that there is no isolation.
+    )
+    install = blocks["install"].replace("/path/to/ai-eval", shlex.quote(str(REPOSITORY)))
+    where = "python -c 'import ai_eval; print(ai_eval.__file__)'"
+    printed = run_block("sh", install + blocks["run"] + where, project, env)
+    assert "PASS" in printed
+    assert printed.splitlines()[-1].startswith(str(project.root / ".venv"))
+
+
+def run_workflow(world, trigger, server):
+    """Runs the Action with the inputs and variables of the workflow that was pushed."""
+    workflow = yaml.safe_load(git(world.origin, "show", f"{trigger.commit}:{WORKFLOW}"))
+    step = workflow["jobs"]["evals"]["steps"][-1]
+    assert step["uses"] == ACTION
+    assert step["env"] == {"OPENAI_API_KEY": "${{ secrets.OPENAI_API_KEY }}"}
+    inputs = {name: str(value).lower() for name, value in step["with"].items() if name != "retention-days"}
+    env = {"OPENAI_API_KEY": "stand-in", "OPENAI_BASE_URL": server.url}
+    return run_job(world, trigger, env, preload=(OPENAI_CHAT,), **inputs)
+
+
+@pytest.fixture
+def empty_github(tmp_path_factory):
+    world = World(tmp_path_factory.mktemp("github"))
+    world.make_empty()
+    with closing(world.api):
+        yield world
+
+
+@pytest.mark.slow
+def test_the_tutorial_goes_red_and_then_green_as_it_shows(project, server, empty_github):
+    world = empty_github
     server.answer = choose_a_listed_queue
     author = {
         f"GIT_{role}_{field}": "test" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")
     }
-    printed = follow(TUTORIAL, project, server, "openai.resources.chat", **author)
-    first, _, broken, _, fixed = printed
+    blocks = step_through(
+        TUTORIAL, project, server, OPENAI_CHAT, REMOTE=str(world.origin), ACTION=ACTION, **author
+    )
+    first, _, broken, _, fixed = islice(blocks, 5)
     shown = re.findall(r"(?s)```text\n(.*?)```", TUTORIAL.read_text())
     for excerpt, output in zip(shown, (first, broken, fixed), strict=True):
         for line in excerpt.splitlines():
             assert " ".join(line.split()) in " ".join(output.split()), output
+
+    next(blocks)  # pushes main
+    assert run_workflow(world, world.on_branch(), server).result == (0, "pass")
+    next(blocks)  # pushes the break
+    number = world.open_pull_from("shorter-prompt")
+    assert run_workflow(world, world.on_pull(number), server).result == (1, "fail")
+    [comment] = world.comments(number)
+    assert "2 cases got worse" in comment
+    [_] = blocks  # pushes the fix, and is the last
+    assert run_workflow(world, world.on_push_to_pull(number), server).result == (0, "pass")
+    [comment] = world.comments(number)
+    assert "✅" in comment and "got worse" not in comment
 
 
 @pytest.mark.slow

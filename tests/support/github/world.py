@@ -56,6 +56,11 @@ class World:
         self.api = StandIn(self.origin)
         self._local_branches: dict[int, str] = {}
 
+    def make_empty(self) -> None:
+        """Leaves a repository as GitHub creates one, with no commit and ready for a first push."""
+        git(self.origin, "checkout", "--quiet", "--detach")
+        git(self.origin, "branch", "--quiet", "--delete", "main")
+
     def tip(self, branch: str = "main") -> str:
         return git(self.origin, "rev-parse", f"refs/heads/{branch}")
 
@@ -87,11 +92,16 @@ class World:
     def open_pull(
         self, files: dict[str, str] | None = None, *, base: str = "main", branch: str = "", fork: bool = False
     ) -> int:
+        branch = branch or f"change-{len(self.api.pulls) + 1}"
+        self.commit(files, f"fork/{branch}" if fork else branch, start=base)
+        return self.open_pull_from(branch, base=base, fork=fork)
+
+    def open_pull_from(self, branch: str, *, base: str = "main", fork: bool = False) -> int:
+        """Opens a pull request for a branch that is there already."""
         number = len(self.api.pulls) + 1
-        branch = branch or f"change-{number}"
         repository = FORK if fork else REPOSITORY
         self._local_branches[number] = f"fork/{branch}" if fork else branch
-        head = self.commit(files, self._local_branches[number], start=base)
+        head = self.tip(self._local_branches[number])
         owner = repository["full_name"].split("/")[0]
         self.api.pulls[number] = {
             "number": number,
@@ -114,7 +124,11 @@ class World:
         return trigger
 
     def push_to_pull(self, number: int, files: dict[str, str] | None = None) -> Trigger:
-        self.api.pulls[number]["head"]["sha"] = self.commit(files, self._local_branches[number])
+        self.commit(files, self._local_branches[number])
+        return self.on_push_to_pull(number)
+
+    def on_push_to_pull(self, number: int) -> Trigger:
+        self.api.pulls[number]["head"]["sha"] = self.tip(self._local_branches[number])
         return self.on_pull(number, "synchronize")
 
     def label(self, number: int, name: str = "eval-accept", action: str = "labeled") -> Trigger:
