@@ -104,8 +104,9 @@ def resolve(reference: str) -> Any:
     except ModuleNotFoundError as error:
         if error.name != module_name or not module_name.endswith(".py"):
             raise
-        fix = f"Write '{module_name.removesuffix('.py')}:{attribute}'."
-        raise EvalError(Problem(f"'{reference}' names a file, not a Python module", fix=fix)) from None
+        message = f"'{reference}' names a file, not a Python module"
+        meant = f"{module_name.removesuffix('.py')}:{attribute}"
+        raise EvalError(Problem(message, fix=f"Write '{meant}'.")) from None
     try:
         return attrgetter(attribute)(module)
     except AttributeError:

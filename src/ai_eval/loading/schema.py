@@ -132,10 +132,10 @@ def _explain(
         case "additionalProperties":
             for key in value:
                 if key not in schema["properties"]:
-                    fix = _fix_for_unknown_key(key, value[key], schema["properties"], top_level_keys)
+                    advice = _fix_for_unknown_key(key, value[key], schema["properties"], top_level_keys)
                     if path[-1:] == ("columns",) and str(value[key]) in schema["properties"]:
-                        fix = f"Write it the other way round: `{value[key]}: {key}`."
-                    yield (*path, key), f"unknown key '{key}'{inside}", fix
+                        advice = f"Write it the other way round: `{value[key]}: {key}`."
+                    yield (*path, key), f"unknown key '{key}'{inside}", advice
         case "required":
             for key in rule:
                 if key not in value:
