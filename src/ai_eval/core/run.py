@@ -26,6 +26,7 @@ from ai_eval.util.files import decode_document, open_file, write_file
 from ai_eval.util.json_pieces import CHUNK_BYTES, Layout, PieceReader, Readable, encode_in_pieces
 from ai_eval.util.values import Serializer
 
+_SMALL_DOCUMENT_BYTES = 4 * 1024**2
 FORMAT: Final = 2
 """Format 2 holds the model calls that are seen on the wire, which a reader of format 1 would not expect."""
 
@@ -202,11 +203,11 @@ def check_complete(run: Run, role: str) -> None:
 
 
 def blobs_in(run: Run) -> Iterator[Blobs]:
-    """Yields the blobs of each trial and each finding."""
+    """Yields the blobs of each trial and each finding that has any."""
     for suite in run.suites:
-        yield from (trial.blobs for trial in suite.trials)
-        yield from (trial.blobs for trial in (suite.on_base.trials if suite.on_base else ()))
-        yield from (finding.image_before for finding in suite.findings)
+        yield from (trial.blobs for trial in suite.trials if trial.blobs)
+        yield from (trial.blobs for trial in (suite.on_base.trials if suite.on_base else ()) if trial.blobs)
+        yield from (finding.image_before for finding in suite.findings if finding.image_before)
 
 
 def _with_each_blob_once(suite: SuiteResult, held: set[str]) -> SuiteResult:
@@ -255,10 +256,16 @@ def decode_run(data: bytes, source: str) -> Run:
     return read_run(io.BytesIO(data), source)
 
 
-def read_run(file: Readable, source: str, texts: SharedTexts | None = None) -> Run:
-    """Does what `decode_run` does, from a file. `texts` learns the run's long texts."""
+def read_run(file: Readable, source: str, texts: SharedTexts | None = None, size: int | None = None) -> Run:
+    """Does what `decode_run` does, from a file. `texts` learns the run's long texts.
+
+    A file whose `size` is known to be small is decoded at once, which is several times as fast.
+    """
     try:
-        run = _decoded(file, source, texts or SharedTexts())
+        if size is not None and size <= _SMALL_DOCUMENT_BYTES:
+            run: Run = decode_document(file.read(size), source, Run, FORMAT)
+        else:
+            run = _decoded(file, source, texts or SharedTexts())
         for suite in run.suites:
             _check_references(suite)
         fill_in_repeats(blobs_in(run))

@@ -5,7 +5,7 @@ from typing import Any
 from ai_eval.core.findings import Finding
 from ai_eval.core.trial import Trial
 
-_LONG = 1000
+LONG_TEXT = 1000
 
 
 class SharedTexts:
@@ -28,7 +28,7 @@ class SharedTexts:
             part.output_before = self._shared(part.output_before)
 
     def _shared(self, value: Any) -> Any:
-        if type(value) is str and len(value) >= _LONG:
+        if type(value) is str and len(value) >= LONG_TEXT:
             return self._known.get(value) or self._learn(value)
         if type(value) is dict:
             for key, item in value.items():

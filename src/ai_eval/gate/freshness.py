@@ -28,7 +28,7 @@ def remembered_trials(suite: SuiteResult) -> set[TrialKey]:
 
 
 def _calls(trial: Trial) -> int:
-    return sum(usage.calls for usage in (trial.usage, trial.judge_usage) if usage)
+    return (trial.usage.calls if trial.usage else 0) + (trial.judge_usage.calls if trial.judge_usage else 0)
 
 
 def _repeats(trial: Trial, first: Trial) -> bool:

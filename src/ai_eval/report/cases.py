@@ -78,8 +78,10 @@ class SuiteCases(SuiteDumps):
 
     def outcomes(self) -> Iterator[CaseOutcome]:
         """Yields the outcome of each case, in the suite's order."""
-        worst = worst_findings(self._suite)
-        deciding = [finding for finding in self._suite.findings if self._fails_the_run(finding)]
+        # The dashboard asks for a page of cases, in a suite that still has the findings of all.
+        findings = [finding for finding in self._suite.findings if finding.case in self._cases]
+        worst = worst_findings(replace(self._suite, findings=findings))
+        deciding = [finding for finding in findings if self._fails_the_run(finding)]
         blamed = worst_findings(replace(self._suite, findings=deciding))
         for case in self._suite.cases:
             yield self._outcome(case, blamed.get(case.id) or worst.get(case.id), is_blamed=case.id in blamed)

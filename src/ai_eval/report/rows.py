@@ -68,12 +68,7 @@ def _rows_of_suite(run: Run, suite: SuiteResult, deciding: list[Cause]) -> Itera
     with_errors = {
         grade.key for trial in suite.trials if trial.error for grade in trial.scores if grade.error
     }
-    regressed = set(suite.regressed)
-    with_worse_cases = {
-        finding.metric
-        for finding in suite.findings
-        if finding.case in regressed and finding.status in GOT_WORSE
-    }
+    with_worse_cases = metrics_with_worse_cases(suite)
     parts = [*_critical_rows(run, suite), *_slice_rows(run, suite)]
     blamed.update(key for key, row in parts if row.result == "fail")
     for metric in suite.metrics:
@@ -215,6 +210,12 @@ def _mean_text(mean: float | None, threshold: float, is_under: bool) -> str:
     if mean is None:
         return "–"
     return percent(mean, unlike=threshold if is_under else None)
+
+
+def metrics_with_worse_cases(suite: SuiteResult) -> set[str]:
+    """Returns the keys of the metrics on which a case regressed."""
+    regressed = set(suite.regressed)
+    return {each.metric for each in suite.findings if each.case in regressed and each.status in GOT_WORSE}
 
 
 def _direction(change: Change, has_worse_cases: bool) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ai_eval.core.findings import Finding, Metric, is_below
+from ai_eval.core.findings import Metric, is_below
 from ai_eval.core.results import CaseRecord
 from ai_eval.core.rules import settings_with
 from ai_eval.core.trial import SCORE, Trial
@@ -20,7 +20,7 @@ from ai_eval.gate.request_changes import RequestComparer
 from ai_eval.gate.statistics import case_means, mean
 from ai_eval.gate.variants import level_between
 from ai_eval.report.dumps import case_name
-from ai_eval.report.rows import GOT_WORSE, Result, change_text
+from ai_eval.report.rows import Result, change_text, metrics_with_worse_cases
 from ai_eval.server.paging import Page, on_page, page_of
 from ai_eval.server.rendering import link
 from ai_eval.server.run_view import GIVEN_IMAGES, Block, Tallied, case_blocks, output_and_diff
@@ -199,7 +199,7 @@ class _ComparedSuite:
             if is_below(-abs(move), self._settings.regression_threshold):
                 self._large_moves[case_id][key] = move
         text, direction = self._describe_change(key, in_b)
-        if any(found.metric == key and found.status in GOT_WORSE for found in self._findings_against_a()):
+        if key in self._metrics_with_breaks():
             text = text.replace(", noise", "")  # As in B's report: beside a confirmed break, that misleads.
         return MetricPair(
             suite=self._title,
@@ -215,11 +215,11 @@ class _ComparedSuite:
             compared_b=mean(means_b) if pairs else None,
         )
 
-    def _findings_against_a(self) -> list[Finding]:
-        """Returns what the gate found in B, if it was rechecked against A."""
+    def _metrics_with_breaks(self) -> set[str]:
+        """Returns the metrics on which cases of B regressed, if it was rechecked against A."""
         run = self._b.run
         is_against_a = run.rechecked and run.baseline and run.baseline.id == self._a.run.id
-        return self._b.suite.findings if is_against_a else []
+        return metrics_with_worse_cases(self._b.suite) if is_against_a else set()
 
     def _describe_change(self, key: str, metric: Metric | None) -> tuple[str, int]:
         """Returns the text and the direction of a metric's change."""
@@ -265,7 +265,7 @@ class _ComparedSuite:
                 return "changed"
             if case_id in worst_move:
                 return "better"
-            if _distinct_outputs(in_a[case_id]) == _distinct_outputs(in_b[case_id]):
+            if _have_same_outputs(in_a[case_id], in_b[case_id]):
                 return "same output"
             return "other output"
 
@@ -327,6 +327,12 @@ class _ComparedSuite:
         if all(side.run.report.requests and not side.run.private for side in (self._a, self._b)):
             return RequestComparer(self._suite_a, self._b.suite)
         return None
+
+
+def _have_same_outputs(in_a: list[Trial], in_b: list[Trial]) -> bool:
+    if len(in_a) == len(in_b) == 1 and in_a[0].output != in_b[0].output:  # Most cases need no more.
+        return False
+    return _distinct_outputs(in_a) == _distinct_outputs(in_b)
 
 
 def _distinct_outputs(trials: list[Trial]) -> set[bytes]:

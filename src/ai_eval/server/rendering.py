@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from ai_eval.core.findings import is_below
 from ai_eval.report.hypertext import mark
+from ai_eval.report.hypertext import templates as report_templates
 from ai_eval.report.output_diff import with_signs
 from ai_eval.report.words import bar, duration, grade_text, name, percent, visible
 from ai_eval.util.values import pluralize
@@ -108,8 +109,9 @@ _templates.filters.update(
 
 def compile_templates() -> None:
     """Compiles all templates at the start, so that no page's first visitor waits for that."""
-    for template in _templates.list_templates():
-        _templates.get_template(template)
+    for environment in (_templates, report_templates):
+        for template in environment.list_templates():
+            environment.get_template(template)
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:

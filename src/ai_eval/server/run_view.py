@@ -279,7 +279,8 @@ class RunView:
 
 
 def output_and_diff(trial: Trial) -> OutputAndDiff:
-    return with_image_named(trial.output, trial.image_at()), trial.work.diff if trial.work else ""
+    output = with_image_named(trial.output, trial.image_at()) if trial.images else trial.output
+    return output, trial.work.diff if trial.work else ""
 
 
 def blocks_of(sections: Iterable[Section], run_id: str) -> list[Block]:

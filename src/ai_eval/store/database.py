@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ai_eval.core.blobs import fill_in_repeats
 from ai_eval.core.run import Run, blobs_in, read_run, run_pieces
-from ai_eval.core.shared_texts import SharedTexts
+from ai_eval.core.shared_texts import LONG_TEXT, SharedTexts
 from ai_eval.core.trial import Trial
 from ai_eval.store.folder import make_data_folder
 from ai_eval.store.migrations import DELETE_RUN, MIGRATIONS
@@ -203,14 +203,15 @@ class Store:
             (number,) = row
             texts = SharedTexts()
             with database.blobopen("runs", "document", number, readonly=True) as blob:
-                run = read_run(blob, f"{self._file}, run {id}", texts)
+                run = read_run(blob, f"{self._file}, run {id}", texts, size=len(blob))
             decode = msgspec.json.Decoder(Trial).decode
             for position, suite in enumerate(run.suites):
                 query = "SELECT document FROM trials WHERE run = ? AND suite = ?"
                 suite.trials = []
                 for (document,) in database.execute(query, (number, position)):
                     suite.trials.append(decode(document))
-                    texts.share_in(suite.trials[-1])
+                    if len(document) >= LONG_TEXT:
+                        texts.share_in(suite.trials[-1])
             try:
                 fill_in_repeats(blobs_in(run))
             except ValueError as error:
