@@ -169,7 +169,7 @@ def test_an_upload_comes_back_as_it_was_in_every_format(dashboard):
     id = dashboard.upload(run)
     for name, (_, render) in FORMATS.items():
         response = dashboard.request("GET", f"/api/runs/{id}/export", params={"format": name})
-        assert response.content == render(run)
+        assert response.content == b"".join(render(run))
         assert response.headers["Content-Disposition"].startswith("attachment")
     assert dashboard.post("/uploads", 200, **run.to_dict())["id"] == id
     assert "stored already" in dashboard.refusal("/uploads", 409, **{**run.to_dict(), "seconds": 9})
