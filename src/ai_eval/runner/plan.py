@@ -43,6 +43,20 @@ class RunPlan:
     def digest(self) -> str:
         return plan_digest(self.suites)
 
+    @cached_property
+    def digest_by_text(self) -> str:
+        """The digest as the first release stored it, with each module's whole text in it.
+
+        It is kept, since the file of a dashboard's suite is gone by the time that trials start.
+        """
+        suites = []
+        for suite in self.suites:
+            text_digest = ""
+            with suppress(OSError, ValueError):
+                text_digest = digest((self.root / (suite.module or "")).read_text("latin-1"))
+            suites.append(replace(suite, module_digest=text_digest))
+        return plan_digest(suites)
+
 
 def new_run(plan: RunPlan, selection: Selection) -> Run:
     """Returns a run with its cases and metrics, and no trials yet."""
@@ -92,20 +106,9 @@ def _empty_result(suite: PlannedSuite, controls: bool) -> SuiteResult:
 
 def check_unchanged(run: Run, plan: RunPlan) -> None:
     """Raises `EvalError` unless the plan has the cases, subjects and evaluators that the run had."""
-    if plan.digest != run.plan_digest and _digest_by_text(plan) != run.plan_digest:
+    if plan.digest != run.plan_digest and plan.digest_by_text != run.plan_digest:
         message = f"the suites have changed since run {run.id} made its trials"
         raise EvalError(Problem(message, fix="Use the same code and options, or start a new run."))
-
-
-def _digest_by_text(plan: RunPlan) -> str:
-    """Returns the plan's digest as the first release stored it, with each module's whole text in it."""
-    suites = []
-    for suite in plan.suites:
-        text_digest = ""
-        with suppress(OSError, ValueError):
-            text_digest = digest((plan.root / (suite.module or "")).read_text("latin-1"))
-        suites.append(replace(suite, module_digest=text_digest))
-    return plan_digest(suites)
 
 
 def check_same_thresholds(run: Run, plan: RunPlan) -> None:
