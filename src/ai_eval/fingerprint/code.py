@@ -36,6 +36,23 @@ def fingerprint(value: Any) -> str:
     return digest(value if type(value) is str else _definition(value, frozenset()))
 
 
+def module_digest(source: bytes) -> str:
+    """Returns a digest of a module's syntax. Its docstrings and annotations count, as a tool's are sent."""
+    nodes = []
+    for node in ast.walk(ast.parse(source)):
+        # Newer versions of Python add fields, which are empty in code that older ones can read.
+        parts = [(name, _outline(value)) for name, value in ast.iter_fields(node) if value not in ([], None)]
+        nodes.append([type(node).__name__, parts])
+    return digest(nodes)
+
+
+def _outline(value: Any) -> Any:
+    """Returns a field of a syntax node, with a mark in place of each node within it."""
+    if isinstance(value, list):
+        return list(map(_outline, value))
+    return 0 if isinstance(value, ast.AST) else ascii(value)
+
+
 def _definition(value: Any, parents: frozenset[int]) -> Any:
     """Returns what defines a value, as JSON. `parents` holds the ids of the objects that contain it."""
     return to_json(value, serializer=lambda item: _object_definition(item, parents))

@@ -1,6 +1,5 @@
 """Holds what planning needs besides the suites: the project, the environment and the run's flags."""
 
-import ast
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from ai_eval.core.suite import Place, Suite
 from ai_eval.engine.loops import LoopHost
+from ai_eval.fingerprint.code import module_digest
 from ai_eval.loading.project import Project
 from ai_eval.models.catalog import StoredEndpoints
 from ai_eval.trial.plan import file_beside
 from ai_eval.trial.snapshots import UPDATE_VARIABLE, SnapshotFile, Snapshots
 from ai_eval.util.secrets import Masker
-from ai_eval.util.values import digest
 
 if TYPE_CHECKING:
     from ai_eval.workdirs.tree import Workdir
@@ -94,8 +93,7 @@ class PlanningContext:
         if module not in self._module_digests:
             # A notebook's cell has a name, but is not a file.
             with suppress(OSError, ValueError, SyntaxError, RecursionError):
-                syntax = ast.parse((self.project.root / module).read_bytes())
-                self._module_digests[module] = digest(ast.dump(syntax))
+                self._module_digests[module] = module_digest((self.project.root / module).read_bytes())
         return self._module_digests.get(module, "")
 
     def place(self, place: Place) -> Place:
