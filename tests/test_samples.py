@@ -2,13 +2,17 @@
 
 import json
 import shutil
+import sqlite3
 from contextlib import closing
 
 import jsonschema
 import pytest
 from support import REPOSITORY, SAMPLES
+from support.dashboard import geographer, in_process
+from support.every_field import write_samples
 
 from ai_eval import Run, replay
+from ai_eval.fingerprint.code import module_digest
 from ai_eval.server.launch_details import LaunchDetails
 from ai_eval.store.database import Store
 
@@ -32,10 +36,25 @@ def test_a_stored_run_opens_whole_and_meets_the_schema(file, project):
     assert project.cli("verify", file).code == 0
 
 
-@pytest.mark.parametrize("file", sorted(SAMPLES.glob("*project/*.cassette.json")), ids=lambda file: file.name)
+@pytest.mark.parametrize("file", sorted(SAMPLES.rglob("*.cassette.json")), ids=lambda file: file.name)
 def test_a_stored_cassette_opens_whole_and_meets_the_schema(file):
     jsonschema.validate(json.loads(file.read_bytes()), schema("cassette"))
     assert replay.serialize(replay.load(file)) == file.read_text()
+
+
+def fields_in(value, prefix=""):
+    if isinstance(value, list):
+        return {path for item in value for path in fields_in(item, prefix)}
+    if not isinstance(value, dict):
+        return {prefix}
+    return {path for name, item in value.items() for path in fields_in(item, f"{prefix}.{name}")}
+
+
+def test_every_stored_field_is_in_a_sample(tmp_path):
+    write_samples(tmp_path)
+    for file in tmp_path.iterdir():
+        written, kept = (fields_in(json.loads(each.read_bytes())) for each in (file, SAMPLES / file.name))
+        assert written == kept, "See tests/support/every_field.py"
 
 
 @pytest.mark.slow
@@ -112,3 +131,27 @@ def test_stored_launch_details_open_and_are_pruned_with_their_run(project):
     assert details == LaunchDetails(["m"], ["local"])
     assert project.cli("prune", "--keep", 0).code == 0
     assert not file.exists()
+
+
+@pytest.mark.parametrize("run_format", [1, 2])
+@pytest.mark.slow
+def test_a_run_that_was_cancelled_in_the_dashboard_can_still_be_resumed(
+    tmp_path, library, server, run_format
+):
+    with closing(sqlite3.connect(tmp_path / "runs.db")) as database:
+        database.executescript((SAMPLES / f"store-2-cancelled-run-{run_format}.sql").read_text())
+    server.answer = geographer
+    with in_process(tmp_path) as dashboard:
+        dashboard.post("/endpoints", name="staging", base_url=server.url)
+        (cancelled,) = dashboard.get("/runs", state="unfinished")["items"]
+        dashboard.post(f"/runs/{cancelled['id']}/resume", 202)
+        assert (dashboard.ended(cancelled["id"])["state"], len(server.requests)) == ("pass", 1)
+        points = dashboard.get("/history", suite="geography")["points"]
+    assert [point["means"] for point in points] == [{"score": 0.5}, {"score": 1}]
+
+
+def test_a_modules_digest_is_the_same_on_every_python_and_sees_what_a_model_may_be_sent():
+    source = b'def find(query: str, limit=0):\n    "Finds."\n    return search(query)'
+    assert module_digest(source) == module_digest(source + b"  # a comment") == "9cef21e45b03"
+    for edit in (b"str", b"int"), (b"Finds", b"Seeks"), (b"=0", b"=None"), (b"(query)", b"()"):
+        assert module_digest(source.replace(*edit)) != module_digest(source)
