@@ -122,3 +122,17 @@ def test_the_library_needs_no_key_either_until_a_call_must_go_live(server, monke
     changed = run(Suite("s", [Case("b", "b")], task=task), baseline=main, reuse=True)
     assert "must go live, and GROQ_API_KEY is not set" in changed.suites[0].trials[0].error
     assert (len(server.requests), "GROQ_API_KEY" in os.environ) == (1, False)
+
+
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        ('HEADER = "Bearer " + os.getenv("OPENAI_API_KEY")', 0),
+        ('if "ANTHROPIC_API_KEY" not in os.environ: sys.exit("Give me a key.")', 0),
+        ('os.getenv("OPENAI_API_KEY") or 1 / 0', 2),
+    ],
+)
+@pytest.mark.slow
+def test_a_module_that_fails_without_naming_its_key_is_still_checked(project, line, code):
+    project.module(f"{line}\nsuite = Suite('s', [Case('a', 'a')], task=str)")
+    assert project.cli("--check").code == code

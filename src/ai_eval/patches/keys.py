@@ -57,6 +57,8 @@ _RUNS_AGAIN = (
     "Whatever it did before it failed is done twice; set the variable to avoid that."
 )
 _SPEAKS_OF_A_KEY = re.compile(r"api.?key|\bkeys?\b.*\b(set|missing|found)|credential", re.IGNORECASE)
+_MAY_COME_OF_NO_KEY = re.compile(r"\b(keys?|tokens?|NoneType)\b", re.IGNORECASE)
+"""Trusted only while code loads. In a trial, running it again on so little could hide a crash."""
 
 
 def placeholder_keys() -> AbstractContextManager[None]:
@@ -73,11 +75,11 @@ def refuse_placeholder(sent: str) -> None:
         raise refusal
 
 
-def provide_missing_keys(error: BaseException) -> set[str]:
+def provide_missing_keys(error: BaseException, *, is_loading: bool = False) -> set[str]:
     """Sets a placeholder for each key whose absence the error is about, and returns those variables."""
     if _placeholders is None or isinstance(error, CallError):
         return set()
-    return _placeholders.provide_for(error)
+    return _placeholders.provide_for(error, is_loading)
 
 
 def keys_with_placeholders() -> set[str]:
@@ -94,7 +96,7 @@ def retrying_with_placeholders(function: Callable[[], Result]) -> Result:
         except (Exception, SystemExit) as error:
             if isinstance(error.__cause__, RefusedError):  # An SDK calls our refusal a lost connection.
                 raise error.__cause__ from None
-            variables = provide_missing_keys(error)
+            variables = provide_missing_keys(error, is_loading=True)
             if variables <= provided:
                 raise
             provided |= variables
@@ -136,14 +138,16 @@ class _Placeholders:
             return False
         return module.startswith(readers) and not any(map(self._value_of, alternatives))
 
-    def provide_for(self, error: BaseException) -> set[str]:
+    def provide_for(self, error: BaseException, is_loading: bool) -> set[str]:
         try:
             message = str(error)
         except Exception:
             return set()
         variables = {name for name in PROVIDER_KEYS if re.search(rf"\b{name}\b", message, re.IGNORECASE)}
-        is_bare_assert = isinstance(error, AssertionError) and not message and not _has_any_key()
-        if not variables and self._last_missed and (is_bare_assert or _SPEAKS_OF_A_KEY.search(message)):
+        is_bare_assert = isinstance(error, AssertionError) and not message
+        is_suspect = is_bare_assert or (is_loading and _MAY_COME_OF_NO_KEY.search(message))
+        is_likely = is_suspect and not _has_any_key()
+        if not variables and self._last_missed and (is_likely or _SPEAKS_OF_A_KEY.search(message)):
             variables = {self._last_missed}
         # Another trial may have set the placeholder since this one failed.
         missing = {name for name in variables if not _is_key(self._value_of(name))}
