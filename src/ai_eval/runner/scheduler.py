@@ -151,7 +151,6 @@ class Scheduler:
                 if trial.requests and not self.run.source:  # A regrade's trials are packed already.
                     self._packers[index].pack(trial)
                 suites[index].trials.append(trial)
-                self._garbage.count(trial)
             for observer in self.observers:
                 observer.finished(trials)
 
@@ -222,6 +221,7 @@ class Scheduler:
         def charged_to_budget(index: int, steps: TrialTask[Trial]) -> TrialTask[FinishedTrial]:
             trial = yield from steps
             budget.add(trial.spent)
+            self._garbage.count(trial)  # here, as the thread that stores trials may be far behind
             return index, trial
 
         def tasks(positions: list[int]) -> Iterator[TrialTask[FinishedTrial]]:
