@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 
 import pytest
+from support.exports import render_html
 
 from ai_eval import Case, Suite, run, scorer
 from ai_eval.github.annotations import annotations_for
 from ai_eval.github.artifacts import ArtifactContents, JobRecord
 from ai_eval.report.markdown import render_markdown
-from ai_eval.report.page import render_html
 
 pytestmark = pytest.mark.usefixtures("library")
 

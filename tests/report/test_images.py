@@ -5,10 +5,10 @@ import io
 import json
 
 import pytest
+from support.exports import render_html
 
 from ai_eval import Case, Suite, llm_judge, run, scorer
 from ai_eval.report.markdown import render_markdown
-from ai_eval.report.page import render_html
 
 pytestmark = pytest.mark.usefixtures("library")
 

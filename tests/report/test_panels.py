@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import cmarkgfm
 import pytest
 from cmarkgfm.cmark import Options
-from support.exports import router
+from support.exports import render_html, router
 
 import ai_eval
 from ai_eval.report import markdown, page, terminal
@@ -72,7 +72,7 @@ def draw(library, monkeypatch):
         log = io.StringIO()
         terminal.print_report(run, terminal.console_on(log))
         comment = markdown.render_markdown(run)
-        assert page.report_html(run) in page.render_html(run)
+        assert page.report_html(run) in render_html(run)
         return [
             log.getvalue(),
             text_of(cmarkgfm.markdown_to_html_with_extensions(comment, Options.CMARK_OPT_UNSAFE, ["table"])),

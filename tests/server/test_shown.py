@@ -10,10 +10,10 @@ import requests
 from msgspec.structs import replace
 from playwright.sync_api import expect
 from support.dashboard import run_of
+from support.exports import render_html
 
 from ai_eval import Case, Suite, chat, run, scorer
 from ai_eval.integrity.sealing import seal
-from ai_eval.report.page import render_html
 from ai_eval.store.database import Store
 from ai_eval.store.run_index import RunIndex
 

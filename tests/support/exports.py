@@ -2,6 +2,7 @@
 
 import ai_eval
 from ai_eval import Case, Score, Suite, scorer
+from ai_eval.report.page import html_pieces
 
 HOSTILE = [
     "</script><script>window.attacked = 1</script>",
@@ -56,3 +57,7 @@ def exported(run, format):
     from ai_eval.report.formats import FORMATS
 
     return b"".join(FORMATS[format][1](run))
+
+
+def render_html(run):
+    return "".join(html_pieces(run))

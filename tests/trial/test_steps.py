@@ -9,12 +9,12 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from support import completion
 from support.agents import agent, grades, judgement, only_trial, refusal
+from support.exports import render_html
 
 from ai_eval import Case, Suite, chat, llm_judge, regrade, run, scorer
 from ai_eval.core.trial import Step
 from ai_eval.evaluators import contains, tool_calls
 from ai_eval.report.markdown import render_markdown
-from ai_eval.report.page import render_html
 
 pytestmark = pytest.mark.usefixtures("library")
 

@@ -9,7 +9,7 @@ from ai_eval.loading.project import find_root
 from ai_eval.runner.persistence import reportable
 from ai_eval.store.database import Store
 from ai_eval.store.folder import configured_data_folder, data_folder
-from ai_eval.store.suites import Suites
+from ai_eval.store.suites import StoredSuites
 from ai_eval.util.errors import EvalError, Problem
 
 SEE_RUNS = "`ai-eval runs` lists the stored ones."
@@ -44,7 +44,7 @@ def find_run(name: str, fix: str = SEE_RUNS) -> Run:
 def latest_interrupted(store: Store) -> Run:
     """Returns the newest run that can be resumed, and claims it so that no other process resumes it too."""
     for listed in store.listing(100, unfinished=True):
-        if Suites(store).launch(listed.id):
+        if StoredSuites(store).launch(listed.id):
             continue  # A stored suite has no module here, so only the dashboard can resume its run.
         if not store.claim(listed.id):
             continue

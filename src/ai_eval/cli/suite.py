@@ -10,7 +10,7 @@ from ai_eval.loading.document import read_text
 from ai_eval.loading.project import open_project
 from ai_eval.report.words import name
 from ai_eval.server.suites import import_suite
-from ai_eval.store.suites import Suites
+from ai_eval.store.suites import StoredSuites
 from ai_eval.util.values import pluralize
 
 
@@ -24,13 +24,13 @@ def main(argv: list[str]) -> int:
     with open_store() as store:
         if file := arguments.file:
             settings = open_project(Path.cwd(), os.environ).settings
-            names_in_use = {stored.name for stored in Suites(store).all()}
+            names_in_use = {stored.name for stored in StoredSuites(store).all()}
             suite = import_suite(store, settings, file.name, read_text(file, str(file)))
             say(f"Stored '{suite.name}', with {pluralize(suite.cases, 'case')}. Run it from `ai-eval serve`.")
             if suite.name in names_in_use:
                 say("It replaced the stored suite of that name.")
             return 0
-        suites = Suites(store).all()
+        suites = StoredSuites(store).all()
     if not suites:
         say("No suite is stored yet.")
         return 0

@@ -12,7 +12,7 @@ from ai_eval.core.errors import TransientError
 from ai_eval.core.failures import Remedy
 from ai_eval.core.suite import Chat, Score
 from ai_eval.evaluators.judge_prompts import Question
-from ai_eval.evaluators.verdicts import UnreadableVerdictError, Verdict, read_verdict
+from ai_eval.evaluators.verdicts import JudgeVerdict, UnreadableVerdictError, read_verdict
 from ai_eval.models.catalog import Models
 from ai_eval.models.reply import Messages, with_system
 from ai_eval.replies.reply import ModelReply
@@ -72,7 +72,7 @@ def ask(question: Question, model: Any, models: Models) -> Score:
     return Score("", verdict.score, verdict.reasoning)
 
 
-def _ask_plainly(judge: "_Judge", question: Question, note: Request) -> Verdict:
+def _ask_plainly(judge: "_Judge", question: Question, note: Request) -> JudgeVerdict:
     """Asks without a schema, and records a note of that, so that a replay makes the same request."""
     if current_trial.get():
         ModelCall(note, _NOTE_CODEC).make(lambda: _REFUSAL_NOTE)
@@ -119,7 +119,7 @@ class _Judge:
             place = getattr(model, "openai_api_base", None) or getattr(model, "base_url", None)
         self.place = url_without_credentials(str(place or ""))
 
-    def ask_plainly(self, question: Question) -> Verdict:
+    def ask_plainly(self, question: Question) -> JudgeVerdict:
         """Asks for JSON in the words of one user message, which any chat model takes."""
         messages = _as_one_message(*self._with_system(question.plain_messages))
         if self._langchain_model is None:
@@ -128,7 +128,7 @@ class _Judge:
         _require_whole_reply()
         return read_verdict(text_of(reply), question.material)
 
-    def ask_with_schema(self, question: Question) -> Verdict:
+    def ask_with_schema(self, question: Question) -> JudgeVerdict:
         """Asks for JSON by openevals' schema."""
         if self._langchain_model is not None:
             return self._ask_langchain_with_schema(question)
@@ -142,11 +142,11 @@ class _Judge:
         client = SimpleNamespace(chat=SimpleNamespace(completions=SimpleNamespace(create=create)))
         return self._evaluate(question, client)
 
-    def _ask_langchain_with_schema(self, question: Question) -> Verdict:
+    def _ask_langchain_with_schema(self, question: Question) -> JudgeVerdict:
         """Reads the reply itself where it was seen, since LangChain's parser takes the first JSON in it."""
         earlier_calls = len(_replies_of_try())
         try:
-            parsed: Verdict | Exception = self._evaluate(question, self._langchain_model)
+            parsed: JudgeVerdict | Exception = self._evaluate(question, self._langchain_model)
         except Exception as error:
             if "LengthFinishReason" in type(error).__name__:
                 raise TransientError(_CUT_OFF) from None
@@ -164,7 +164,7 @@ class _Judge:
             )
         return parsed
 
-    def _evaluate(self, question: Question, client: Any) -> Verdict:
+    def _evaluate(self, question: Question, client: Any) -> JudgeVerdict:
         from openevals.llm import create_llm_as_judge
 
         messages = self._with_system(question.messages)
@@ -175,7 +175,7 @@ class _Judge:
             continuous=question.continuous,
         )
         result = evaluate()
-        return Verdict(result["score"], result["comment"])
+        return JudgeVerdict(result["score"], result["comment"])
 
     def _with_system(self, messages: Messages) -> Messages:
         return with_system(messages, self._chat.defaults.get("system"))

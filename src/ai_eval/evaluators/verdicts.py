@@ -31,7 +31,7 @@ class UnreadableVerdictError(TransientError):
     """The judge's reply has no verdict, or two. The judge is asked again."""
 
 
-class Verdict(Struct, frozen=True):
+class JudgeVerdict(Struct, frozen=True):
     """A judge's score, which is not checked yet, and its reasoning."""
 
     score: Any
@@ -41,12 +41,12 @@ class Verdict(Struct, frozen=True):
 class _Candidate(Struct, frozen=True):
     """A JSON object with a score, and where it stands in the reply."""
 
-    verdict: Verdict
+    verdict: JudgeVerdict
     start: int
     end: int
 
 
-def read_verdict(reply: str, material: str) -> Verdict:
+def read_verdict(reply: str, material: str) -> JudgeVerdict:
     """Returns the verdict that the judge ends on. `material` is all that it was shown, and so may quote."""
     squeezed_material = _squeezed(material)
     answer = reply if _as_only_verdict(reply) else _THOUGHT.sub("", split_thinking(reply)[1])
@@ -69,7 +69,7 @@ def _two_verdicts(reply: str) -> UnreadableVerdictError:
     )
 
 
-def _as_only_verdict(text: str) -> Verdict | None:
+def _as_only_verdict(text: str) -> JudgeVerdict | None:
     """Returns the verdict if the text is nothing else, with or without a fence."""
     inside = text.strip().removeprefix("```json").strip("`").strip()
     candidate, end = _object_at(inside, 0)
@@ -92,7 +92,7 @@ def _object_at(text: str, start: int) -> tuple[_Candidate | None, int]:
         scores = [item for key, item in pairs if key == "score"]
         if any(score != scores[0] for score in scores[1:]):
             raise _two_verdicts(text)
-        return _Candidate(Verdict(value["score"], value.get("reasoning")), start, end), end
+        return _Candidate(JudgeVerdict(value["score"], value.get("reasoning")), start, end), end
     return None, start + 1
 
 

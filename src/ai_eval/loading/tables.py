@@ -23,7 +23,7 @@ _SEPARATOR_LINE = re.compile(r'"?sep=(?:([^\w\n"])|\\t)"?[,;\t ]*$', re.IGNORECA
 # A leading underscore is kept, because `_id` and `id` are two columns.
 _NOT_IN_A_KEY = re.compile(r"[\s\ufeff\u200b-]+|(?<=[^_])_+")
 
-Row = tuple[int, list[str]]
+NumberedRow = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
 
 
@@ -38,7 +38,7 @@ def _count_filled(cells: list[str]) -> int:
 
 def _read_rows(
     text: str, shown: str, separator: str, padded: bool = False, strict: bool = True
-) -> Iterator[Row]:
+) -> Iterator[NumberedRow]:
     """Yields the rows of the text. With `padded`, the spaces around each cell are dropped."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=padded, strict=strict)
     line = 1
@@ -62,7 +62,7 @@ class _Header(Struct, frozen=True):
     cells: list[str]
     known_count: int
     """How many known column names it holds."""
-    rows_above: list[Row]
+    rows_above: list[NumberedRow]
 
 
 def _find_header(text: str, shown: str, separators: str, known_keys: set[str]) -> _Header | None:
@@ -201,7 +201,7 @@ def _separator_by_width(text: str, shown: str, separators: str, width: int, is_t
     return best
 
 
-def _tab_separated_rows(text: str, shown: str, width: int) -> list[Row]:
+def _tab_separated_rows(text: str, shown: str, width: int) -> list[NumberedRow]:
     """Returns the rows of a TSV file. Spreadsheets quote its cells; in public datasets a quote is text."""
     lines = _filled_rows(enumerate((line.split("\t") for line in text.split("\n")), 1))
     if any(len(cells) < width or _count_filled(cells[width:]) for _, cells in lines):
@@ -213,11 +213,11 @@ def _tab_separated_rows(text: str, shown: str, width: int) -> list[Row]:
     return lines
 
 
-def _filled_rows(rows: Iterable[Row]) -> list[Row]:
+def _filled_rows(rows: Iterable[NumberedRow]) -> list[NumberedRow]:
     return [(line, cells) for line, cells in rows if _count_filled(cells)]
 
 
-def _build_table(header_line: int, names: list[str], rows: list[Row]) -> DataTable:
+def _build_table(header_line: int, names: list[str], rows: list[NumberedRow]) -> DataTable:
     named_columns = [(index, name) for index, name in enumerate(names) if name]
 
     def by_name(cells: list[str]) -> dict[str, str]:
@@ -226,7 +226,7 @@ def _build_table(header_line: int, names: list[str], rows: list[Row]) -> DataTab
     return DataTable(header_line, [(line, by_name(cells)) for line, cells in rows])
 
 
-def _rows_from_header_on(text: str, shown: str, header: _Header) -> list[Row]:
+def _rows_from_header_on(text: str, shown: str, header: _Header) -> list[NumberedRow]:
     """Returns the header and the rows below it that are not empty."""
     has_several_columns = len(header.cells) > 1
     separator = header.separator if has_several_columns else _NO_SEPARATOR
@@ -237,7 +237,7 @@ def _rows_from_header_on(text: str, shown: str, header: _Header) -> list[Row]:
     return _filled_rows(_read_rows(body, shown, separator, padded))
 
 
-def _check_rows(rows: list[Row], names: list[str], needed_keys: set[str], shown: str) -> None:
+def _check_rows(rows: list[NumberedRow], names: list[str], needed_keys: set[str], shown: str) -> None:
     """Refuses rows with too few or too many cells, or with a value in a column that has no name."""
     needed_positions = [position for position, name in enumerate(names, 1) if column_key(name) in needed_keys]
     min_cells = max(needed_positions, default=1)

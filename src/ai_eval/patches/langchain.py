@@ -24,10 +24,10 @@ from ai_eval.patches.scope import replace_attribute
 from ai_eval.trial.calls import Codec, ModelCall, is_outermost_call
 from ai_eval.trial.state import current_trial
 
-Method = Callable[..., Any]
+ModelMethod = Callable[..., Any]
 
 # For each method of a chat model: the format of its result, and the way in which it is called.
-_CHAT_METHODS: dict[str, tuple[Codec, Method]] = {
+_CHAT_METHODS: dict[str, tuple[Codec, ModelMethod]] = {
     "_generate": (formats.RESULT, ModelCall.make),
     "_agenerate": (formats.RESULT, ModelCall.amake),
     "_stream": (formats.CHUNKS, ModelCall.stream),
@@ -48,7 +48,7 @@ def patch_langchain(undo: ExitStack) -> None:
 
 
 def _wrap_subclasses(
-    undo: ExitStack, base: Any, names: Collection[str], wrap: Callable[[str, Method], Method]
+    undo: ExitStack, base: Any, names: Collection[str], wrap: Callable[[str, ModelMethod], ModelMethod]
 ) -> None:
     wrapped_classes: set[type] = set()
 
@@ -73,7 +73,7 @@ def _wrap_subclasses(
         wrap_class(subclass)
 
 
-def _wrap_chat_method(name: str, method: Method) -> Method:
+def _wrap_chat_method(name: str, method: ModelMethod) -> ModelMethod:
     codec, call_through = _CHAT_METHODS[name]
 
     @functools.wraps(method)
@@ -92,8 +92,8 @@ def _wrap_chat_method(name: str, method: Method) -> Method:
     return wrapper
 
 
-def _wrap_embedding_method(name: str, method: Method) -> Method:
-    call_through: Method = ModelCall.amake if name.startswith("a") else ModelCall.make
+def _wrap_embedding_method(name: str, method: ModelMethod) -> ModelMethod:
+    call_through: ModelMethod = ModelCall.amake if name.startswith("a") else ModelCall.make
 
     @functools.wraps(method)
     def wrapper(model: Embeddings, *positional: Any, **named: Any) -> Any:
@@ -108,7 +108,7 @@ def _wrap_embedding_method(name: str, method: Method) -> Method:
     return wrapper
 
 
-def _without_cache(method: Method) -> Method:
+def _without_cache(method: ModelMethod) -> ModelMethod:
     """Keeps the user's cache from answering within a trial, since a repeat must be a fresh call."""
 
     @functools.wraps(method)

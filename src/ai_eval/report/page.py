@@ -42,13 +42,11 @@ class _Shared:
     """The number of each line of any request. Most of them are a prompt's."""
 
 
-def render_html(run: Run) -> str:
-    """Returns the page: the banner, the report, a chart and every case."""
-    return "".join(html_pieces(run))
-
-
 def html_pieces(run: Run) -> Iterator[str]:
-    """Yields the page. It holds every output whole, so each case is made only when its turn comes."""
+    """Yields the page: the banner, the report, a chart and every case.
+
+    It holds every output whole, so each case is made only when its turn comes.
+    """
     view = _view_without_dumps(run)
     style = asset("page.css")
     script = asset("cases.js")

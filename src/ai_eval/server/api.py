@@ -37,8 +37,8 @@ from ai_eval.server.sides import pair_sides
 from ai_eval.server.suites import import_suite
 from ai_eval.server.trends import Trend, trend
 from ai_eval.store.endpoints import NAME_PATTERN, Endpoints, ListedEndpoint
-from ai_eval.store.suites import Launch, StoredSuite, Suites
-from ai_eval.store.votes import Choice
+from ai_eval.store.suites import Launch, StoredSuite, StoredSuites
+from ai_eval.store.votes import VotedSide
 from ai_eval.util.errors import EvalError, Problem, choose_from
 
 _ENDING_AND_MEDIA_TYPE = {
@@ -93,7 +93,7 @@ class NewBallot(_RequestBody):
 
 
 class NewVote(_RequestBody):
-    choice: Choice
+    choice: VotedSide
 
 
 class NewSession(_RequestBody):
@@ -211,7 +211,7 @@ def get_history(services: InjectedServices, suite: str, branch: str = "", runs: 
 def list_suites(services: InjectedServices) -> list[StoredSuite]:
     """The stored suites."""
     with services.workspace.store() as store:
-        return Suites(store).all()
+        return StoredSuites(store).all()
 
 
 @router.post("/suites")
@@ -225,7 +225,7 @@ def store_suite(services: InjectedServices, body: NewSuite, may_replace: MayRepl
 def remove_suite(services: InjectedServices, name: str) -> None:
     """Remove a stored suite. Its runs stay."""
     with services.workspace.store() as store:
-        if not Suites(store).remove(name):
+        if not StoredSuites(store).remove(name):
             raise NotFoundError(f"there is no stored suite '{name}'")
 
 

@@ -18,7 +18,7 @@ from ai_eval.server.images import ImageLink, figures_in
 from ai_eval.server.run_view import output_and_diff
 from ai_eval.server.sides import Contender, VariantPairs, contender, pair_sides, run_id_of
 from ai_eval.server.workspace import Workspace
-from ai_eval.store.votes import Choice, Vote, Votes
+from ai_eval.store.votes import Vote, VotedSide, Votes
 from ai_eval.util.errors import EvalError, Problem
 
 _MOST_OPEN_BALLOTS = 5000
@@ -53,7 +53,7 @@ class Reveal:
 
     ballot: str
     suite: str
-    choice: Choice
+    choice: VotedSide
     left: Contender
     right: Contender
 
@@ -135,7 +135,7 @@ class BallotBox:
         found = (self._workspace.run_view(run_id_of(side)).images.find(digest) for side in sides)
         return next(filter(None, found), b"")
 
-    def cast(self, ballot_id: str, choice: Choice) -> Reveal:
+    def cast(self, ballot_id: str, choice: VotedSide) -> Reveal:
         """Stores a vote. Only the first on a ballot counts, since after it the voter knows the names."""
         if ballot := self._open.get(ballot_id):
             vote = Vote(ballot.suite, ballot.case_id, ballot.left_side, ballot.right_side, choice)

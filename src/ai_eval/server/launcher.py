@@ -15,7 +15,7 @@ from ai_eval.server.suites import launch_request, named_in, parsed
 from ai_eval.server.workspace import Workspace
 from ai_eval.store.database import Store
 from ai_eval.store.endpoints import stored_endpoints
-from ai_eval.store.suites import Launch, Suites
+from ai_eval.store.suites import Launch, StoredSuites
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.secrets import Masker
 
@@ -49,7 +49,7 @@ class _JobRecorder(Recorder):
             raise ConflictError(f"run {run.id} is running already")
         self._job.details.save(self._store.folder, run.id)
         super().began(run)
-        Suites(self._store).put_launch(run.id, self._job.launch)
+        StoredSuites(self._store).put_launch(run.id, self._job.launch)
         self._job.stored.set_result(None)
 
     def ended(self, run: Run) -> None:
@@ -80,7 +80,7 @@ class Launcher:
 
     def launch_of(self, id: str) -> Launch | None:
         with self._workspace.store() as store:
-            return Suites(store).launch(id)
+            return StoredSuites(store).launch(id)
 
     def is_running(self, id: str) -> bool:
         return id in self._jobs
@@ -120,7 +120,7 @@ class Launcher:
     def _source(self, launch: Launch) -> tuple[str, str]:
         """Returns the suite's file name and text."""
         with self._workspace.store() as store:
-            source = Suites(store).source(launch.suite)
+            source = StoredSuites(store).source(launch.suite)
         if not source:
             raise NotFoundError(Problem(f"there is no stored suite '{launch.suite}'", fix="Import it first."))
         return source

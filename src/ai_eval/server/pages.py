@@ -27,7 +27,7 @@ from ai_eval.server.suites import named_in, parsed
 from ai_eval.server.trends import FLAKY_WINDOW
 from ai_eval.store.endpoints import KEY_VARIABLE
 from ai_eval.store.run_index import RunIndex
-from ai_eval.store.suites import Suites
+from ai_eval.store.suites import StoredSuites
 from ai_eval.store.summaries import SuiteSummary
 from ai_eval.store.votes import Votes
 from ai_eval.util.secrets import Masker
@@ -124,7 +124,7 @@ def start_page(
         chosen = next((stored for stored in suites if stored.name == suite), suites[0])
         with services.workspace.store() as store:
             newest_first = RunIndex(store).history(chosen.name, _MOST_OPTIONS)[::-1]
-            source = Suites(store).source(chosen.name)
+            source = StoredSuites(store).source(chosen.name)
     module = parsed(source) if source else {}
     return render(
         request,
@@ -143,7 +143,7 @@ def start_page(
 def suites_page(request: Request, services: InjectedServices, edit: str = "") -> HTMLResponse:
     with services.workspace.store() as store:
         latest = {summary.suite: (scores_of(summary), runs) for summary, runs in RunIndex(store).latest()}
-        source = Suites(store).source(edit) if edit else None
+        source = StoredSuites(store).source(edit) if edit else None
     if edit and not source:
         raise NotFoundError(f"there is no stored suite '{edit}'")
     file_name, text = source or ("", "")

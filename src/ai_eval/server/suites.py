@@ -22,7 +22,7 @@ from ai_eval.runner.request import Confinement, RunRequest
 from ai_eval.server.confinement import check_confined
 from ai_eval.server.errors import ConflictError
 from ai_eval.store.database import Store
-from ai_eval.store.suites import Launch, StoredSuite, Suites
+from ai_eval.store.suites import Launch, StoredSuite, StoredSuites
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.secrets import Masker
 
@@ -62,10 +62,10 @@ def import_suite(
         endpoint=None if "endpoint" in matrix else module.get("endpoint"),
         file_name=file_name,
     )
-    if may_replace not in (None, stored.name) and Suites(store).source(stored.name):
+    if may_replace not in (None, stored.name) and StoredSuites(store).source(stored.name):
         fix = "Give this one another `name`, or press Edit beside the stored one."
         raise ConflictError(Problem(f"a suite named '{stored.name}' is stored already", fix=fix))
-    Suites(store).put(stored, text)
+    StoredSuites(store).put(stored, text)
     return stored
 
 

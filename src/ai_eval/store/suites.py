@@ -29,7 +29,7 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Suites:
+class StoredSuites:
     """The tables of stored suites and of their launches."""
 
     store: Store

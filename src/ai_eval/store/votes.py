@@ -6,7 +6,7 @@ from typing import Literal
 
 from ai_eval.store.database import Store
 
-Choice = Literal["left", "right", "tie"]
+VotedSide = Literal["left", "right", "tie"]
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Vote:
     case: str
     left: str
     right: str
-    choice: Choice
+    choice: VotedSide
 
 
 @dataclass(frozen=True)
