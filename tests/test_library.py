@@ -13,6 +13,7 @@ pytestmark = pytest.mark.usefixtures("library")
 CASES = [Case("a", "A", id="a"), Case("b", "B", id="b")]
 
 
+@pytest.mark.slow
 def test_it_prints_nothing_and_writes_nothing(tmp_path, capfd):
     def task(text):
         print("noise")

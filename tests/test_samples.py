@@ -123,6 +123,7 @@ def test_a_run_of_format_2_still_answers_as_a_baseline_and_keeps_its_requests(pr
     assert "+ Say billing." in report
 
 
+@pytest.mark.slow
 def test_stored_launch_details_open_and_are_pruned_with_their_run(project):
     project.module("suite = Suite('s', [Case('a', 'a')], task=str)")
     run_id = project.run().run["id"]

@@ -40,6 +40,7 @@ def test_every_output_mode_gives_one_exit_code(project):
     assert "1 case passed" in drawn
 
 
+@pytest.mark.slow
 def test_progress_counts_cases(project):
     project.module("suite = Suite('s', [Case('a', 'a'), Case('b', 'b'), Case('c', '-')], task=str)")
     printed = project.run("--repeats", 5).out
@@ -103,6 +104,7 @@ def test_a_stored_run_is_shown_and_exported_as_it_was(project):
     assert project.cli("show", id, "--exit-code").code == 1
 
 
+@pytest.mark.slow
 def test_the_data_folder_can_be_moved(project, tmp_path_factory):
     project.module(HALF)
     elsewhere = {"EVAL_DATA_DIR": str(tmp_path_factory.mktemp("data"))}
@@ -120,6 +122,7 @@ def test_runs_at_once_share_a_new_database(project):
     assert project.cli("runs").out.count(" 300  s") == 4
 
 
+@pytest.mark.slow
 def test_a_damaged_or_newer_database_is_left_as_it_is(project):
     project.module(HALF)
     project.run()
@@ -133,6 +136,7 @@ def test_a_damaged_or_newer_database_is_left_as_it_is(project):
     assert (result.code, "Move it away" in result.err, file.read_bytes()) == (2, True, b"rubbish" * 1000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

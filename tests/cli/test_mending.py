@@ -38,6 +38,7 @@ def test_failed_runs_each_case_in_its_own_suite_until_none_is_left(project):
     assert project.run("--baseline", "latest").run["baseline"]["id"] == whole.run["id"]
 
 
+@pytest.mark.slow
 def test_failed_says_when_a_pass_leaves_cases_failing(project):
     project.module(TWO_SUITES)
     project.run(env={"BROKEN": "a:1 a:2 a:3 a:4 a:5 a:6"})

@@ -248,6 +248,7 @@ def test_mt_bench_is_a_conversation_or_is_told_to_be_one(project, server):
         assert project.run(env=server.environ).trials[0]["output"] == "three"
 
 
+@pytest.mark.slow
 def test_reports_show_turns_with_mains_answers_and_a_private_run_none(project):
     project.module("""
         import os

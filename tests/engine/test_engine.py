@@ -65,6 +65,7 @@ def test_one_cap_holds_across_suites_and_judges(library, kind):
     assert (run(suites, concurrency=50).verdict, gauge.most) == ("pass", 50)
 
 
+@pytest.mark.slow
 def test_jobs_caps_the_modules_open_at_once(project):
     for name in "abc":
         project.module(

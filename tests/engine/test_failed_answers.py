@@ -164,6 +164,7 @@ def test_an_async_app_that_raises_on_a_failed_answer_has_no_output(library, serv
     assert (failed.output, failed.error, "content filter" in failed.failed_answer) == ("", None, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["recorded", pytest.param("sdk", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("start", ["Half an ans", None])
 def test_the_start_of_a_reply_that_failed_is_no_answer(library, server, tmp_path, task, start):

@@ -44,6 +44,7 @@ def test_code_that_is_tied_to_its_thread_runs_alone_and_says_so_otherwise(make_t
     assert "Run with `-c 1`" in run(suite_of(make_task())).suites[0].trials[0].error
 
 
+@pytest.mark.slow
 def test_the_main_threads_event_loop_is_there(project):
     project.module(
         """

@@ -191,6 +191,7 @@ def test_a_pattern_that_could_not_work_is_refused(evaluator, message):
     assert message in refusal_of(evaluator, "", "Lima")
 
 
+@pytest.mark.slow
 def test_a_pattern_that_backtracks_times_out(tmp_path):
     (tmp_path / "ai-eval.toml").write_text("retries = 0")
     error = error_of(methods.contains("a", extract="^(a|aa)+$"), "a" * 200 + "!", timeout=0.3)

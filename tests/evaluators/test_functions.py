@@ -111,6 +111,7 @@ def test_an_evaluator_of_openevals_works_as_it_is(evaluator, output, expected, k
     assert (score.key, score.grade) == (key, own)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("create", [create_llm_as_judge, create_async_llm_as_judge])
 def test_a_judge_of_openevals_works_as_it_is_and_is_checked(server, create):
     def judge(url=server.url):
@@ -160,6 +161,7 @@ def test_an_entry_under_its_own_threshold_counts_as_0():
     assert "0.571, under its threshold of 0.6" in score.comment
 
 
+@pytest.mark.slow
 def test_an_entry_that_errors_zeroes_the_score():
     scoring = [contains("a", weight=99), scorer("broken", lambda: 1 / 0)]
     assert "ZeroDivisionError" in error_of(None, "a", scoring=scoring)

@@ -157,6 +157,7 @@ def test_a_property_may_be_named_like_a_keyword():
     assert score_of(json_schema(schema), {"$ref": "x"}).grade == 1
 
 
+@pytest.mark.slow
 def test_a_pattern_that_backtracks_times_out(tmp_path):
     (tmp_path / "ai-eval.toml").write_text("retries = 0")
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", "items": {"$ref": "#"}}

@@ -64,6 +64,7 @@ def test_a_judge_grades_and_gives_its_reason(server, model, continuous, score, k
     assert re.fullmatch(r"«question»\s+«No.»\s+«No, thank you.»\s+.*rubric\?\nIt is polite.", asked(server))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reply",
     [
@@ -115,6 +116,7 @@ def test_a_judge_takes_its_own_options(server):
     assert request["messages"][0]["content"].startswith("Be strict.\n\nYou are a grader.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", ["", " \n", None, AIMessage("")])
 @pytest.mark.parametrize("judge", [polite(), polite(negate=True), prompted("laziness")])
 def test_an_empty_output_is_0_without_a_call(server, judge, output):
@@ -157,6 +159,7 @@ def test_fields_of_the_input_are_data_and_a_conversation_keeps_its_roles(server)
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("judge", [polite(), prompted("Grade {outputs}"), prompted("conciseness")])
 def test_an_output_cannot_close_its_tag(server, judge):
     score_of(judge, "Hello")
@@ -176,6 +179,7 @@ def test_the_same_text_is_the_same_request(server, judge):
     assert first == second
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in READY if READY[name].reads_output])
 def test_every_ready_prompt_is_filled_from_what_we_say_it_needs(server, name):
     needs = READY[name].needs
@@ -188,12 +192,14 @@ def test_every_ready_prompt_is_filled_from_what_we_say_it_needs(server, name):
     assert name == "hallucination" or "«»" not in asked(server)
 
 
+@pytest.mark.slow
 def test_a_ready_prompt_is_openevals_own_under_either_spelling(server):
     for prompt in ("correctness", "CORRECTNESS_PROMPT", openevals.prompts.CORRECTNESS_PROMPT):
         score_of(prompted(prompt), "Lima", "Lima")
     assert server.requests[0] == server.requests[1] == server.requests[2]
 
 
+@pytest.mark.slow
 def test_a_prompt_that_finds_a_fault_gives_1_for_none(server):
     server.answer = lambda _: judgement(0.25, "A little rude.")
     score = score_of(prompted("toxicity", continuous=True), "Go away")
@@ -247,6 +253,7 @@ def test_a_context_in_the_suites_params_counts_as_given(server):
     ai_eval.plan(suite_of(llm_judge("j", model="m", prompt="plan_adherence"), params={"plan": "Look it up."}))
 
 
+@pytest.mark.slow
 def test_a_panel_is_averaged_and_shows_its_disagreement(server):
     grades = {"a": 1, "b": 0.5, "c": 0}
     server.answer = lambda request: judgement(grades[request["model"]], f"{request['model']} thinks so")

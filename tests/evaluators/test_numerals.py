@@ -74,6 +74,7 @@ def test_the_method_passes_the_whole_and_fails_the_part(library, output, part, w
     assert score_of(number(part), output).grade == 0
 
 
+@pytest.mark.slow
 @settings(max_examples=200, derandomize=True)
 @given(st.text("0159.,-−^{}eE×⁄½³⁻k万 \\_'４", max_size=10))
 def test_any_text_is_a_number_or_has_a_reason(text):

@@ -108,6 +108,7 @@ def distance(left, right):
     return row[-1]
 
 
+@pytest.mark.slow
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.text("abé😀", min_size=1, max_size=9), st.text("abé😀", max_size=9))
 def test_fuzzy_matching_agrees_with_the_textbook(output, value):

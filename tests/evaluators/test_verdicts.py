@@ -39,6 +39,7 @@ def polite(model="wise", **options):
     return llm_judge("polite", model=model, rubric="It is polite.", continuous=True, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reply",
     [
@@ -62,6 +63,7 @@ def test_the_verdict_is_the_final_one(server, model, reply):
     assert score_of(polite(model), HOSTILE).grade == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reply",
     [
@@ -197,6 +199,7 @@ def parts_sent(server):
     return images, "".join(part.get("text", "") for part in parts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "input",
     [

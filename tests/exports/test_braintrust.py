@@ -129,6 +129,7 @@ def test_a_missing_summary_is_told(service):
     assert (len(service.rows), "no summary" in warning) == (10, True)
 
 
+@pytest.mark.slow
 def test_nothing_is_sent_unless_it_is_asked_for_and_can_be(project, service, capsys, monkeypatch):
     project.module(MODULE)
     assert "Braintrust" not in project.run().err

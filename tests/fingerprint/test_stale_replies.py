@@ -147,6 +147,7 @@ def test_an_sdks_parsed_and_irregular_replies_are_replayed(server):
     assert replay.parse(replayed(server, task)).calls[1].text.startswith('{"name": "Lima"')
 
 
+@pytest.mark.slow
 def test_keys_that_are_not_in_the_environment_stay_out_of_a_cassette(server):
     model = ChatOpenAI(
         model="m",
@@ -178,6 +179,7 @@ def test_an_error_of_mains_own_code_is_reproduced_not_dropped(server):
     )
 
 
+@pytest.mark.slow
 def test_a_reply_that_was_masked_is_asked_for_again(server, monkeypatch):
     monkeypatch.setenv("SORT_KEY", "created_at")
     server.answer = lambda _: "ORDER BY created_at"
@@ -185,6 +187,7 @@ def test_a_reply_that_was_masked_is_asked_for_again(server, monkeypatch):
     assert run(suite, baseline=run(suite, repeats=5), reuse=True).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_replay_against_its_own_recording_changes_nothing(server):
     answers = iter(["no", "no"] + ["yes"] * 8)
     server.answer = lambda _: next(answers)

@@ -52,6 +52,7 @@ def test_newly_skipped_cases_are_broken():
     assert "5 of 5 on the baseline, 0 of 12 here (skipped)" in render_markdown(result)
 
 
+@pytest.mark.slow
 def test_an_evaluator_that_is_edited_to_skip_does_not_hide_the_cases_by_skipping_mains_too():
     edited = suite_of(evaluator=lambda input, output: None if input < 50 else output)
     result = run(edited, baseline=main_of())
@@ -72,6 +73,7 @@ def test_cases_that_now_always_crash_within_max_errors_are_broken(project):
     assert render_markdown(result).count("**Error**") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mishap", [CRASH, None])
 def test_one_chance_error_or_skip_is_no_break(project, mishap):
     project.write("ai-eval.toml", "[gate]\nmax_errors = 1\nregression_rate = 0")
@@ -85,6 +87,7 @@ def test_a_case_that_now_crashes_or_is_wrong_by_turns_is_broken(project):
     assert (result.verdict, result.suites[0].regressed) == ("fail", ["0"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store", [lambda result: result, stored_privately], ids=["open", "private"])
 def test_renamed_cases_are_compared(store):
     renamed = suite_of({n: [0] for n in range(19)}, name_of=lambda n: f"new-{n}" if n < 19 else str(n))
@@ -112,6 +115,7 @@ def test_an_ambiguous_rename_is_not_guessed_and_is_told():
     assert "2 cases could not be compared (gone)" in first_line(result)
 
 
+@pytest.mark.slow
 def test_renamed_cases_are_regraded_on_the_baseline():
     edited = suite_of(name_of=lambda n: f"new-{n}", evaluator=lambda output: output / 2)
     change = run(edited, baseline=main_of()).suites[0].metrics[0].change
@@ -123,6 +127,7 @@ def test_a_regrade_finds_the_outputs_of_renamed_cases():
     assert [(trial.case, trial.output) for trial in result.suites[0].trials] == [("new-0", 1), ("new-1", 0)]
 
 
+@pytest.mark.slow
 def test_renamed_cases_reuse_the_baselines_replies(server):
     def named(prefix):
         return Suite("s", [Case(c, c, id=prefix + c) for c in "ab"], task=chat("m", endpoint=server.url))
@@ -144,6 +149,7 @@ def error_with_ids(checkout):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store", [lambda result: result, stored_privately], ids=["open", "private"])
 def test_an_error_that_main_has_in_the_same_way_blocks_nobody(store):
     baseline = store(main_of({0: [error_with_ids("main")]}, cases=10))
@@ -186,6 +192,7 @@ def test_a_case_that_a_rare_error_now_breaks_is_not_called_already_failing():
     assert "already failing" not in render_markdown(result)
 
 
+@pytest.mark.slow
 def test_an_error_is_told_once_with_paths_from_the_projects_root(project):
     missing = FileNotFoundError(f"no {project.root}/data/a.txt or {project.root}/b.txt")
     result = run(suite_of({0: [missing]}))

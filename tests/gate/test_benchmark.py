@@ -10,6 +10,7 @@ import ai_eval
 pytestmark = pytest.mark.usefixtures("library")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["none", "three break", "the mean falls 10 points"])
 def test_a_simulated_run_equals_a_real_one(monkeypatch, change):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")

@@ -111,6 +111,7 @@ def test_a_pass_within_the_allowance_says_so_too():
     assert "`fraud` is never chosen" in headline(run)
 
 
+@pytest.mark.slow
 def test_a_class_is_not_called_abandoned_without_cause():
     lucky = run_of(
         lambda right, number, attempt: right if (number, attempt) == (44, 1) else "billing", repeats=5
@@ -125,6 +126,7 @@ def test_a_class_is_not_called_abandoned_without_cause():
     assert "never chosen" not in headline(crashes)
 
 
+@pytest.mark.slow
 def test_unequal_numbers_of_trials_and_rechecks_make_no_confusion_grow():
     def steady(right, number, _):
         return "shipping" if number < 4 else right
@@ -197,6 +199,7 @@ def test_the_class_may_be_a_field_or_be_extracted():
     assert (cells(extracted), figures(extracted).left_out) == ({("a", "a"): 1, ("b", "a"): 1}, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("value", "words"), [(["a", "b"], "one class"), (" ", "empty"), ("x" * 201, "200")])
 def test_what_is_no_class_is_refused_before_any_trial(value, words):
     with pytest.raises(EvalError, match=words):

@@ -63,6 +63,7 @@ def test_half_the_time_is_red_though_the_first_trial_passes(main, first):
     assert (result.verdict, result.suites[0].regressed) == ("fail", ["c0"])
 
 
+@pytest.mark.slow
 def test_a_resumed_baseline_gets_the_trials_that_it_lacks(project):
     project.write("ai-eval.toml", 'concurrency = 1\n[gate]\ncritical_tags = ["safety"]')
     project.module("""
@@ -91,6 +92,7 @@ def test_one_slip_is_noise(main):
     assert (result.verdict, trials_of(result, "c0")) == ("pass", 16)
 
 
+@pytest.mark.slow
 def test_a_case_that_was_as_flaky_on_main_passes():
     assert (
         run(suite_of(half), baseline=run(suite_of(lambda attempt: 1 - attempt % 2), repeats=5)).verdict

@@ -55,6 +55,7 @@ def first_line(result):
     return render_markdown(result).splitlines()[0]
 
 
+@pytest.mark.slow
 def test_without_a_limit_a_rise_is_shown_and_decides_nothing():
     baseline = run(steady(200), repeats=5)
     assert "a case" not in render_markdown(run(steady(200), baseline=baseline))
@@ -78,6 +79,7 @@ def test_red_only_past_the_limit_also_against_a_private_baseline(tokens, verdict
     assert ("cost a case" in report) == (tokens > 10_000)
 
 
+@pytest.mark.slow
 def test_rounds_are_spent_only_where_the_rise_is_in_doubt():
     configure(LIMIT)
     baseline = run(noisy(1, "main"), repeats=5)
@@ -98,6 +100,7 @@ def test_a_rise_that_too_few_trials_cannot_prove_is_told():
     assert result.verdict == "pass" and "which may be noise" in first_line(result)
 
 
+@pytest.mark.slow
 def test_a_cold_first_attempt_and_a_dear_new_case_are_no_rise():
     configure(LIMIT)
 
@@ -115,6 +118,7 @@ def test_an_unknown_price_on_either_side_falls_back_on_tokens():
     assert result.verdict == "fail" and "tokens a case in `s` rose from 100 to 300" in first_line(result)
 
 
+@pytest.mark.slow
 def test_a_dearer_judge_does_not_count(server):
     configure(LIMIT)
     judge = llm_judge("j", rubric="Good.", model="m", endpoint=server.url, continuous=True)
@@ -182,6 +186,7 @@ def test_a_suite_that_calls_no_model_has_no_cost_to_check():
     assert "could not be compared" in first_line(run(steady(100), baseline=baseline))
 
 
+@pytest.mark.slow
 def test_calls_that_move_out_of_sight_are_red():
     configure(LIMIT)
 
@@ -204,6 +209,7 @@ def test_raising_or_removing_the_limit_is_an_edit(config, words):
     )
 
 
+@pytest.mark.slow
 def test_a_suite_sets_its_own_limit():
     configure(LIMIT)
     generous = {"max_cost_rise": 2}
@@ -213,6 +219,7 @@ def test_a_suite_sets_its_own_limit():
     assert run(steady(350, gate=False), baseline=baseline).suites[0].cost.limit is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "after", "verdict"), [(1, 4, "fail"), (1, 1.4, "pass"), (0.001, 0.004, "pass")]
 )
@@ -228,6 +235,7 @@ def test_latency_is_red_past_its_limit_and_above_a_floor(before, after, verdict)
     assert ("measured at another time" in render_markdown(result)) == (after > 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "warm_seconds", "verdict", "rounds"),
     [(None, 1, "pass", 1), (0.5, 1, "pass", 2), (0.5, 3, "fail", 2)],

@@ -50,6 +50,7 @@ def test_a_case_that_passes_again_is_noise_and_its_retry_does_not_lift_the_mean(
     assert result.suites[0].metrics[0].mean == 0.995
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("before", "needed"), [([1], 12), ([0, 1], 25)])
 def test_a_break_is_confirmed_at_the_bound_and_named_on_a_pass(before, needed):
     result = compared({0: before}, {0: [0]})
@@ -99,6 +100,7 @@ def test_flaky_and_already_failing_cases_are_told_apart():
     assert "1 case flaky on both sides · 1 case already failing" in render_markdown(result)
 
 
+@pytest.mark.slow
 def test_continuous_grades_within_the_tolerance_do_not_regress():
     result = compared({0: [0.8], 1: [0.9, 0.85, 0.95]}, {0: [0.7], 1: [0.4]})
     assert (result.suites[0].regressed, attempts(result, 0)) == (["1"], 1)
@@ -109,6 +111,7 @@ def test_a_skipped_case_is_not_compared():
     assert (result.verdict, result.suites[0].metrics[0].change.compared) == ("pass", 48)
 
 
+@pytest.mark.slow
 def test_an_error_is_never_a_regression_nor_evidence():
     result = compared({}, {0: ["error"]})
     assert (result.verdict, result.suites[0].regressed, result.suites[0].metrics[0].mean) == (
@@ -129,6 +132,7 @@ def test_a_small_suite_says_what_it_can_see():
     assert "too small to see a drop of 5 points" in render_markdown(compared({}, {}, cases=8))
 
 
+@pytest.mark.slow
 def test_a_threshold_missed_by_noise_gets_more_rounds():
     flaky = {n: [0, 1] for n in range(3)}
     result = compared(flaky, flaky, threshold=0.95)
@@ -173,11 +177,13 @@ def pr(project):
     return lambda *flags, **env: project.run(*flags, "--baseline", "main.json", env=env)
 
 
+@pytest.mark.slow
 def test_cases_are_matched_by_identity_not_position(pr):
     result = pr(CASES="zdcba")
     assert (result.code, result.suite["regressed"], len(result.suite["comparison"]["new"])) == (0, [], 1)
 
 
+@pytest.mark.slow
 def test_edits_to_the_evals_are_told(pr):
     result = pr(CASES="abc", EXPECT_a="x", BAR="0.1")
     assert (result.code, result.suite["regressed"]) == (0, [])
@@ -195,6 +201,7 @@ def test_a_lost_comparison_fails_unless_accepted(pr, project):
     assert (pr().code, pr("--accept").code) == (1, 0)
 
 
+@pytest.mark.slow
 def test_accept_excuses_a_regression_and_no_threshold(pr):
     accepted = pr("--accept", BROKEN="a")
     assert (accepted.code, "which was accepted" in accepted.markdown) == (0, True)
@@ -233,6 +240,7 @@ def test_reformatting_an_evaluator_is_no_change_and_rewriting_it_is(project):
     assert loosened.metrics["same"]["change"]["compared"] == 1
 
 
+@pytest.mark.slow
 def test_another_served_model_is_pointed_out(server):
     suite = Suite("s", [Case("a", "a")], task=chat("m", endpoint=server.url))
     server.answer = lambda _: {**completion("a", model="m-2024"), "system_fingerprint": "fp1"}
@@ -251,6 +259,7 @@ def test_cases_that_are_no_longer_scored_are_in_the_first_line():
     )
 
 
+@pytest.mark.slow
 def test_a_list_that_an_evaluator_closes_over_is_part_of_it_unless_it_is_state():
     def has_all(words, seen):
         return scorer("all", lambda output: seen.append(output) or all(word in output for word in words))

@@ -32,6 +32,7 @@ def merged(*suites, repeats=2):
         yield baseline
 
 
+@pytest.mark.slow
 def test_ten_small_losses_each_pass_and_are_named_with_their_commit():
     runs = list(merged(suite(0.9), suite(0.95), *(suite(0.95 - 0.03 * step) for step in range(1, 11))))
     assert {each.verdict for each in runs} == {"pass"}
@@ -61,6 +62,7 @@ def test_it_starts_again_when_the_evals_change(changed):
     assert [past.mean for past in second.suites[0].history["quality"].means] == [0.8]
 
 
+@pytest.mark.slow
 def test_hard_new_cases_are_no_decay():
     runs = merged(*(suite(lambda case, _: case < 20, cases=range(size)) for size in range(20, 32)))
     assert not any(NOTE in render_markdown(each) for each in runs)

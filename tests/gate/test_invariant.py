@@ -87,6 +87,7 @@ def run_in_some_way(generator, request):
     return complete(request, stop_after)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_no_break_passes_and_every_case_is_accounted_for(project, seed):
     project.write("ai-eval.toml", "[gate]\nmax_errors = 5\nregression_rate = 0")

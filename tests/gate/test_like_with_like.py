@@ -35,6 +35,7 @@ def test_a_changed_checker_still_gets_what_an_earlier_one_builds():
     assert (result.verdict, result.suites[0].metrics[1].change.before) == ("fail", 1)
 
 
+@pytest.mark.slow
 def test_an_archived_workdir_keeps_what_is_ignored(project):
     project.write("start/a.txt", "a")
     module = "name: s\ncommand: ['true']\nworkdir: {path: start, ignore: ['*.log']}\ncases: [{input: a}]\n"

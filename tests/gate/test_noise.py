@@ -51,6 +51,7 @@ def test_without_rechecks_a_threshold_gets_no_more_rounds(project):
     assert outcome(run(suite_of(unlucky), repeats=5)) == ("fail", 15)
 
 
+@pytest.mark.slow
 def test_a_small_suite_is_not_condemned_by_one_bad_round():
     baseline = run(suite_of(lambda case: 1), repeats=5)
     result = run(suite_of(lambda case, trial: int(trial.attempt > 1)), baseline=baseline)
@@ -105,6 +106,7 @@ suite = Suite("s", [Case(n, id=str(n)) for n in range(3)], task=task, threshold=
 """
 
 
+@pytest.mark.slow
 def test_shards_leave_the_rounds_to_the_merge(project):
     project.module(UNLUCKY_MODULE)
     shards = [project.run("--repeats", 5, "--shard", f"{n}/2", save=f"{n}.json") for n in (1, 2)]
@@ -157,6 +159,7 @@ def test_a_remembered_answer_confirms_nothing_and_the_report_says_why(evaluator)
     assert (private.run.verdict, private.trials_needed) == ("pass", {})
 
 
+@pytest.mark.slow
 def test_five_copies_of_one_answer_on_main_are_one_trial():
     baseline = run(caching_app(), repeats=5, concurrency=1)
 
@@ -223,6 +226,7 @@ def test_a_failed_call_that_the_app_swallows_is_no_cache():
     assert (result.verdict, result.suites[0].regressed) == ("fail", ["0", "1"])
 
 
+@pytest.mark.slow
 def test_a_crash_before_the_model_call_is_no_cache(tmp_path):
     (tmp_path / "ai-eval.toml").write_text("[gate]\nmax_errors = 1\nregression_rate = 0\nmean_drop = 0.3")
 

@@ -59,6 +59,7 @@ def test_a_subject_that_tries_to_leave_errors_its_own_trial(way):
     assert [bool(error) for error in errors(result)] == [False, True, False, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grade", [7, -1, float("nan"), float("inf"), "false", "1", {}, {"score": None}, 1j])
 def test_what_is_no_grade_is_an_error_on_its_own_metric(grade):
     result = graded_by(scorer("odd", lambda index: grade if index == 0 else 1), scorer("fine", lambda: 1))
@@ -97,6 +98,7 @@ def test_a_mean_weighs_cases_not_trials():
     assert means(graded_by(grade, cases=2, repeats=4)) == {"g": 0.5}
 
 
+@pytest.mark.slow
 def test_float_noise_does_not_fail_a_threshold():
     assert graded_by(scorer("g", lambda: 0.1 + 0.7), threshold=0.8).verdict == "pass"
     assert graded_by(scorer("g", lambda: 0.7999), threshold=0.8).verdict == "fail"
@@ -233,6 +235,7 @@ def cycle():
     return items
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "stored"),
     [

@@ -85,6 +85,7 @@ def test_scattered_breaks_fill_nothing():
     assert " fill " not in render_markdown(run(scattered, baseline=run(suite_of(gate=True), repeats=5)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("broken", "verdict"), [({0}, "pass"), ({0, 1}, "fail"), ({50, 51}, "pass")])
 def test_it_takes_two_cases_and_more_than_the_rate_of_the_slice(main, broken, verdict):
     assert run(suite_of(lambda case: int(case not in broken)), baseline=main).verdict == verdict
@@ -212,6 +213,7 @@ def test_shards_and_compare_judge_slices_and_every_format_shows_them(sliced):
     )
 
 
+@pytest.mark.slow
 def test_a_key_that_no_case_has_is_refused_by_check_and_told_by_a_run(sliced):
     sliced.write("ai-eval.toml", '[gate]\nslice_by = ["metadata.langauge"]')
     checked = sliced.cli("--check")
@@ -234,6 +236,7 @@ def test_a_slice_finds_its_column_however_a_spreadsheet_spells_it(project):
     assert "↳ source_language de" in broken.out
 
 
+@pytest.mark.slow
 def test_one_module_need_not_have_the_projects_key(sliced):
     sliced.module('suite = Suite("other", [Case("a", "a")], task=lambda text: text)', "b.eval.py")
     assert [sliced.cli("--check", *chosen).code for chosen in ((), ("b.eval.py",))] == [0, 0]

@@ -36,6 +36,7 @@ def pairs_of(grades):
     return st.lists(sides, min_size=1, max_size=4)
 
 
+@pytest.mark.slow
 @given(pairs_of(st.sampled_from([0, 0.25, 0.5, 1])))
 def test_the_permutation_test_equals_enumeration(pairs):
     pairs = [*pairs, ([0], [1])]  # so that the grid spans 0 to 1, and holds every grade

@@ -75,6 +75,7 @@ def test_a_wrong_table_is_refused(gate, message):
     assert message in str(raised.value)
 
 
+@pytest.mark.slow
 def test_a_data_module_has_them_too(project):
     project.write("app.py", "def echo(text):\n    return text\n")
     module = "name: s\ntask: app:echo\ngate: {{critical_tags: [{}], critical_repeats: 9}}\ncases:\n"

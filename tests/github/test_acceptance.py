@@ -45,6 +45,7 @@ def test_a_later_push_needs_the_label_again(world, read, opened):
     assert read(pushed).accepted
 
 
+@pytest.mark.slow
 def test_going_back_to_a_commit_from_before_the_label_is_a_later_push(world, read, opened):
     first = world.api.pulls[1]["head"]["sha"]
     world.push_to_pull(1)
@@ -59,18 +60,21 @@ def test_a_removed_label_does_not_count_in_a_rerun(world, read, opened):
     assert not read(labeled).accepted
 
 
+@pytest.mark.slow
 def test_a_pull_request_can_be_opened_with_the_label(world, read):
     world.label(world.open_pull())
     assert read(world.on_pull(1)).accepted
     assert not read(world.push_to_pull(1)).accepted
 
 
+@pytest.mark.slow
 def test_a_forks_branch_of_the_same_name_is_not_mistaken_for_ours(world, read, opened):
     world.on_pull(world.open_pull(branch="change-1", fork=True))
     world.label(1)
     assert read(opened).accepted
 
 
+@pytest.mark.slow
 def test_a_merge_queue_honours_the_label_for_those_behind_too(world, read, opened):
     assert not read(world.enqueue(1)).accepted
     world.label(1)
@@ -81,6 +85,7 @@ def test_a_merge_queue_honours_the_label_for_those_behind_too(world, read, opene
     assert not read(behind).accepted, "once the baseline holds the drop, there is nothing to accept"
 
 
+@pytest.mark.slow
 def test_a_merge_queue_ignores_a_stale_label(world, read, opened):
     world.label(1)
     world.push_to_pull(1)

@@ -35,6 +35,7 @@ def look_up(world, monkeypatch):
     return look_up
 
 
+@pytest.mark.slow
 def test_the_base_commits_baseline_needs_no_warning(world, look_up):
     record(world, "older")
     base = world.commit()
@@ -44,6 +45,7 @@ def test_the_base_commits_baseline_needs_no_warning(world, look_up):
     assert found.notes == []
 
 
+@pytest.mark.slow
 def test_a_commit_later_than_the_base_is_never_used(world, look_up):
     record(world, "earlier")
     base = world.commit()
@@ -65,6 +67,7 @@ def test_the_merge_commit_names_the_base_when_the_payload_lags(world, look_up, v
     assert look_up(world.on_pull(number), variables=variables).run.id == "true-base"
 
 
+@pytest.mark.slow
 def test_a_checkout_of_the_branch_itself_is_compared_with_where_it_forked(world, look_up):
     record(world, "fork-point")
     number = world.open_pull()
@@ -94,6 +97,7 @@ def test_an_untrusted_artifact_is_not_even_downloaded(world, look_up, uploader):
     assert not [each for each in world.api.traffic if f"/{planted['id']}/zip" in each.path]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("event", ["push", "schedule", "workflow_dispatch"])
 def test_the_newest_of_a_commit_wins_on_any_page_even_from_a_red_run(world, look_up, event):
     first = world.on_branch()
@@ -103,6 +107,7 @@ def test_the_newest_of_a_commit_wins_on_any_page_even_from_a_red_run(world, look
     assert look_up().run.id == "newest"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fields", "reason"),
     [
@@ -119,6 +124,7 @@ def test_an_unfit_run_is_passed_over(world, look_up, fields, reason):
     assert reason in found.notes[0]
 
 
+@pytest.mark.slow
 def test_a_run_of_a_few_modules_serves_only_those(world, look_up):
     record(world, "full")
     record(world, "few", selectors=["router"], selection={})
@@ -160,6 +166,7 @@ def test_a_merge_group_is_compared_with_the_main_it_is_built_on(world, look_up):
     assert ahead.commit in found.commits_since
 
 
+@pytest.mark.slow
 def test_a_baseline_further_back_than_the_walk_is_found(world, look_up, monkeypatch):
     monkeypatch.setattr(candidates, "HISTORY_DEPTH", 2)
     record(world, "far-back")

@@ -72,6 +72,7 @@ def test_an_expired_baseline_does_not_hide_earlier_ones_that_were_kept_longer(wo
     assert look_up()[0] == kept
 
 
+@pytest.mark.slow
 def test_a_base_far_behind_the_tip_gets_no_later_commits_baseline(world, look_up):
     nearest = push(world, BUSY)[-1]
     push(world, 1, name="ai-eval-run")
@@ -114,6 +115,7 @@ def test_many_runs_that_uploaded_nothing_do_not_hide_the_baseline(world, look_up
     assert look_up()[0] == last
 
 
+@pytest.mark.slow
 def test_another_workflow_may_record_the_baselines(world, look_up):
     last = push(world, BUSY, path=WORKFLOW.replace("ai-eval", "record"))[-1]
     world.commit()
@@ -130,6 +132,7 @@ def test_a_pull_request_into_another_branch_gets_the_baseline_where_that_left_ma
     assert commit == fork_point and requests <= 9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("request_line", ["actions/runs$", "yml/runs$", r"\d/artifacts$", "commits$"])
 def test_an_api_that_is_down_is_never_taken_for_no_baseline(world, look_up, request_line):
     push(world, BUSY)

@@ -43,6 +43,7 @@ def test_ours_is_found_on_page_four(world, write):
     assert reports(world)[350:] == ["second"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("token", [WRITE_TOKEN, APP_TOKEN])
 @pytest.mark.parametrize(
     "author", [{"login": "reviewer", "type": "User"}, {"login": "echo[bot]", "type": "Bot"}]
@@ -94,6 +95,7 @@ def test_a_comment_deleted_meanwhile_is_posted_anew(world, write):
     assert reports(world) == ["second"]
 
 
+@pytest.mark.slow
 def test_a_slow_run_of_an_older_commit_does_not_overwrite(world, write):
     world.push_to_pull(1)
     assert write("new commit", commit=world.api.pulls[1]["head"]["sha"], run_id=2, started=2)

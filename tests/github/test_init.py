@@ -28,6 +28,7 @@ def steps(workflow):
     return yaml.safe_load(workflow.read_text())["jobs"]["evals"]["steps"]
 
 
+@pytest.mark.slow
 def test_what_it_writes_runs_with_no_key_even_outside_git(tmp_path):
     done = run(tmp_path, "ai-eval", "init")
     assert done.returncode == 0
@@ -46,6 +47,7 @@ def test_the_docs_show_the_workflow_that_it_writes(repository):
     assert "python-version" in differing and written.count("\n") == documented.count("\n")
 
 
+@pytest.mark.slow
 def test_a_reader_that_goes_away_does_not_stop_it(repository):
     reading, writing = os.pipe()
     os.close(reading)

@@ -23,6 +23,7 @@ def test_nothing_that_a_model_says_can_act(world, recorded):
         assert "forged" in markdown and "forged" not in outside_code and "@team" not in outside_code
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "leak", ["def answer(question): return LEAK", "raise RuntimeError(LEAK)"], ids=["reply", "problem"]
 )
@@ -53,6 +54,7 @@ def test_private_leaves_out_the_text_and_still_gates(world):
         assert not re.search("confidential|Double 1", comment + job.summary + job.log + last_upload(world))
 
 
+@pytest.mark.slow
 def test_what_is_printed_as_the_process_ends_cannot_act_either(world):
     parting = "import atexit\natexit.register(print, '::error::forged')\n"
     job, _ = run_pull(world, project() | {"doubler.py": parting + program()["doubler.py"]})

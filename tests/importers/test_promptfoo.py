@@ -131,6 +131,7 @@ def test_units_weights_and_cells(convert, project):
     assert "the module's own model is the judge" in printed
 
 
+@pytest.mark.slow
 def test_whatever_is_left_out_is_named_on_the_terminal_and_in_the_module(convert, project):
     project.write("t.csv", "text,__expected,__expected2\na,python: len(output) > 3,contains:a\n")
     checks = [
@@ -187,6 +188,7 @@ def test_providers_share_a_module_only_if_their_settings_are_equal(convert):
     assert "defaults" not in reasoning
 
 
+@pytest.mark.slow
 def test_a_model_can_take_the_place_of_the_providers(convert, project, server):
     assert "Name a model to use with --model" in convert(code=2, providers=["exec: ./run.sh"])
     assert not Path(MODULE).exists()

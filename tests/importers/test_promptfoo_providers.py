@@ -253,6 +253,7 @@ def test_an_import_says_when_its_module_does_not_load(convert):
     assert "it does not load" in printed
 
 
+@pytest.mark.slow
 def test_an_edit_of_a_python_provider_is_a_change_of_the_subject(convert, project):
     project.write("p.py", "def call_api(prompt, options, context):\n    return {'output': 'yes'}\n")
     convert("file://p.py")

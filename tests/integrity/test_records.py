@@ -39,6 +39,7 @@ def test_the_vector_with_any_timestamp():
     assert verify_record({**stamped, "timestamp": "2030-01-01T00:00:00Z"})
 
 
+@pytest.mark.slow
 @given(JSON)
 def test_the_digest_is_that_of_the_reference_and_survives_a_file(value):
     fields = {**VECTOR, "metrics": {"value": value, "\U0001f600": 1e20, "\uff21": 2.0**60}}

@@ -92,6 +92,7 @@ ALTERATIONS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("private", [False, True])
 def test_each_alteration_is_named(run, verify, private):
     run = as_private(run) if private else run
@@ -141,6 +142,7 @@ def test_a_run_of_the_first_release_still_verifies(library, capsys):
     assert command(capsys, "verify", SAMPLES / "sealed-run-1.json")[0] == 0
 
 
+@pytest.mark.slow
 def test_shards_their_join_and_the_stored_run(project, library, capsys):
     project.module(MODULE)
     for number in (1, 2):

@@ -126,6 +126,7 @@ def test_columns_fill_a_prompt_once_and_nothing_else_is_touched(server):
     assert messages[0][0]["content"] == f'{question}|{question}|{{"a": 1}}|{{"b": {{other}}}}'
 
 
+@pytest.mark.slow
 def test_without_an_input_column_a_case_stays_the_same_under_another_prompt(server):
     text = "Country,name,expected\nPeru,Ann,Peru\nChile,,Chile\n"
     first, messages = sent(server, "a.csv", text, "{name}: {country}")

@@ -75,6 +75,7 @@ MODULES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODULES)
 def test_a_module_and_the_config_as_windows_saves_them(project, name):
     for file, text in ((name, MODULES[name]), ("ai-eval.toml", "threshold = 0.5\n")):

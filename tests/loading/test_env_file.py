@@ -40,6 +40,7 @@ def test_a_line_that_sets_nothing_is_refused_without_being_quoted(seen):
     assert "hunter2" not in str(error.value)
 
 
+@pytest.mark.slow
 def test_modules_see_it_as_they_load_and_its_secrets_are_masked(project):
     project.write("ai-eval.toml", 'env_file = "keys.env"')
     project.write("keys.env", "APP_KEY=hunter2-hunter2\nOLD_KEY=hunter3-hunter3\n")

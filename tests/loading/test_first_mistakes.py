@@ -5,6 +5,7 @@ import pytest
 MODULE = "name: s\ntask: builtins:str\ncases: [{input: a, expected: a}]\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "fix"),
     [

@@ -190,6 +190,7 @@ def test_case_and_tag_select_and_keep_the_index(project):
     assert project.run("--case", "c9").code == project.run("--tag", "even").code == 2
 
 
+@pytest.mark.slow
 def test_flag_beats_environment_beats_file(project):
     project.write(
         "pyproject.toml", "[tool.ai-eval]\ntimeout = 50\n[tool.ai-eval.gate]\nregression_threshold = -0.3"
@@ -204,6 +205,7 @@ def test_flag_beats_environment_beats_file(project):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "message"),
     [
@@ -222,6 +224,7 @@ def test_a_bad_config_says_where_and_why(project, config, message):
     assert (result.code, message in result.err) == (2, True), result.err
 
 
+@pytest.mark.slow
 def test_it_works_from_a_subfolder(project):
     project.write("ai-eval.toml", "")
     project.write("src/app.py", "answer = str")

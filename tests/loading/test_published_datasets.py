@@ -28,6 +28,7 @@ def test_a_packed_file_reads_as_the_plain_one(name, text):
     assert pairs(name, text) == PAIRS
 
 
+@pytest.mark.slow
 def test_the_size_limit_holds_for_the_unpacked_bytes():
     two_gibibytes = gzip.compress(b" " * 2**20) * 2048
     tracemalloc.start()
@@ -118,6 +119,7 @@ def test_a_missing_header_is_named_as_a_cause():
     assert "`header: [input, expected]`" in refusal("a.tsv", "What is 1 + 1?\t2\nAnd 2 + 2?\t4\n")
 
 
+@pytest.mark.slow
 def test_header_in_a_data_module(project):
     project.write("a.tsv", "x\tX\n")
     module = "{name: a, task: 'builtins:str.upper', header: [q, expected], columns: {input: q}, %s}"

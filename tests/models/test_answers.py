@@ -32,6 +32,7 @@ def test_a_functions_output_stays_as_it_was_returned(library):
     assert (trial.output, trial.scores[0].grade) == (text, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("provider", "says"),
     [
@@ -55,6 +56,7 @@ def test_an_empty_answer_can_be_the_right_one(library, server):
     assert trial_of(server, {"method": "exact_match"}, expected="").scores[0].grade == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["", "Half an ans"])
 def test_an_error_inside_a_200_is_retried_and_never_stored(library, server, text):
     server.answer = lambda _: Says(text, ending="error") if len(server.requests) == 1 else "Bergen"

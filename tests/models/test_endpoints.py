@@ -103,6 +103,7 @@ def test_all_cases_finish_when_three_replies_in_ten_are_429(project, server):
     assert f"{len(server.requests) - 200} retries" in result.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "failure",
     [Response(503, "down"), Response(200, "<html>"), Response(200, {"choices": []}), Response(200, [])],

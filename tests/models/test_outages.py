@@ -192,6 +192,7 @@ def test_an_endpoint_that_has_only_ever_answered_500_is_not_waited_for(library, 
     assert (result.verdict, len(server.requests)) == ("error", 6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("failure", "outcomes"),
     [

@@ -138,6 +138,7 @@ def test_a_reasoning_model_gets_max_completion_tokens_after_one_refusal(ask, ser
     assert "max_tokens" not in server.requests[-1]
 
 
+@pytest.mark.slow
 def test_a_model_that_serves_only_responses_is_asked_there(ask, server):
     server.provider = "openai"
     server.answer = lambda _: Says("a", calls=[Call("find", {"b": 1}, "call_1")])

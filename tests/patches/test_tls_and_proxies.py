@@ -92,6 +92,7 @@ def with_aiohttp(url, authority, proxy):
     return asyncio.run(post())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("post", [with_httpx, with_requests, with_urllib, with_aiohttp])
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_a_call_is_the_same_request_with_a_proxy_and_without(post, scheme, proxy, request, monkeypatch):

@@ -138,6 +138,7 @@ def in_turn(server, *answers):
     server.answer = lambda _: next(remaining)
 
 
+@pytest.mark.slow
 @every_client
 def test_a_live_stream_arrives_piece_by_piece(post, server):
     first_was_read = threading.Event()
@@ -152,6 +153,7 @@ def test_a_live_stream_arrives_piece_by_piece(post, server):
     assert ("data: [DONE]" in live.output, live.usage.tokens) == (True, 10)
 
 
+@pytest.mark.slow
 @every_client
 def test_a_stream_that_is_closed_at_its_last_event_is_whole(post, server):
     def read(status, lines):
@@ -161,6 +163,7 @@ def test_a_stream_that_is_closed_at_its_last_event_is_whole(post, server):
     assert (live.usage.tokens, cassette.calls[0].partial) == (10, False)
 
 
+@pytest.mark.slow
 @every_client
 def test_an_abandoned_stream_answers_only_as_far_as_it_was_read(post, server):
     done = threading.Event()
@@ -175,6 +178,7 @@ def test_an_abandoned_stream_answers_only_as_far_as_it_was_read(post, server):
     assert (reading_on.error, "[DONE]" in reading_on.output) == (None, True)
 
 
+@pytest.mark.slow
 def test_a_tool_call_in_a_stream_that_is_left_early_is_a_step(server):
     server.answer = lambda _: Says(calls=[Call("delete", {"all": True})])
     done = threading.Event()
@@ -203,6 +207,7 @@ def test_a_stream_that_is_never_closed_is_counted(server):
     assert recorded_and_replayed(server, task)[0].usage.calls == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("post", [post for post in CLIENTS if post is not with_urllib])
 @pytest.mark.parametrize(
     ("encoding", "compress"),
@@ -233,6 +238,7 @@ def test_a_reply_that_cannot_be_decompressed_is_a_call_of_unknown_usage(post, se
     assert (usage.calls, usage.lost_calls, usage.cost) == (1, 1, None)
 
 
+@pytest.mark.slow
 def test_a_zstd_stream_that_is_left_early_is_kept_as_far_as_it_came(server):
     compressor = zstandard.ZstdCompressor().compressobj()
     event = b'data: {"choices": [{"delta": {"content": "Hel"}}]}\n\n'
@@ -244,6 +250,7 @@ def test_a_zstd_stream_that_is_left_early_is_kept_as_far_as_it_came(server):
     assert "Hel" in live.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("post", [post for post in CLIENTS if post is not with_urllib])
 def test_a_redirected_call_is_one_call(post, server):
     in_turn(server, Response(307, headers={"Location": "/elsewhere"}), "Hello")
@@ -252,6 +259,7 @@ def test_a_redirected_call_is_one_call(post, server):
     assert [call.text for call in cassette.calls] == ["Hello"]
 
 
+@pytest.mark.slow
 @every_client
 def test_a_request_that_is_sent_again_is_one_call_with_retries(post, server):
     in_turn(server, Fails(409), Fails(409), "Hello")
@@ -279,6 +287,7 @@ def test_the_retries_of_urllib3_are_seen(server):
     assert (live.usage.calls, live.retries) == (1, 1)
 
 
+@pytest.mark.slow
 @every_client
 def test_a_send_that_timed_out_is_a_call_of_unknown_cost(post, server):
     gave_up = threading.Event()
@@ -294,6 +303,7 @@ def test_a_send_that_timed_out_is_a_call_of_unknown_cost(post, server):
     assert (usage.calls, usage.tokens, usage.cost) == (2, 10, None)
 
 
+@pytest.mark.slow
 @every_client
 @pytest.mark.parametrize("failure", ["status", "error event", "dropped"])
 def test_a_reply_that_failed_is_not_stored(post, server, failure):
@@ -310,6 +320,7 @@ def test_a_reply_that_failed_is_not_stored(post, server, failure):
     assert [call.text for call in cassette.calls] == ["Fallback"]
 
 
+@pytest.mark.slow
 @every_client
 def test_other_requests_pass_untouched_even_in_a_replay(post, server):
     server.answer = lambda _: {"hits": 3}
@@ -340,6 +351,7 @@ def test_an_app_that_is_served_in_the_process_runs_and_its_own_calls_are_seen(se
     assert main.suites[0].trials[0].usage.calls == 1
 
 
+@pytest.mark.slow
 def test_the_http_subject_is_never_reused(server):
     suite = Suite(
         "s",
@@ -351,6 +363,7 @@ def test_the_http_subject_is_never_reused(server):
     assert (len(server.requests), again.suites[0].trials[0].replies) == (2, ())
 
 
+@pytest.mark.slow
 @every_client
 def test_headers_that_can_change_the_reply_count_and_no_credential_is_stored(post, server):
     def task(key, model="a", tenant="tenant-of-ours"):
@@ -367,6 +380,7 @@ def test_headers_that_can_change_the_reply_count_and_no_credential_is_stored(pos
     assert len(server.requests) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["x-portkey-config", "x-portkey-provider", "x-token-budget", "accept-language"]
 )
@@ -401,6 +415,7 @@ def test_a_prompt_that_is_kept_at_the_provider_is_never_reused(server):
     assert (trial.usage.calls, trial.replies) == (1, ())
 
 
+@pytest.mark.slow
 def test_a_miss_ends_a_loop_that_retries_everything(server):
     def task():
         while True:

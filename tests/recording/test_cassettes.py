@@ -109,6 +109,7 @@ def test_recording_again_replaces_only_what_ran_well(project, server):
     assert record(cases="abd") == {"a": "answer 1", "b": "answer 4"}
 
 
+@pytest.mark.slow
 def test_each_attempt_and_occurrence_has_its_own_reply(server):
     counting(server)
     cached = model(server, cache=InMemoryCache())
@@ -147,6 +148,7 @@ def test_a_failed_try_is_not_recorded(server):
     ) == ["third"]
 
 
+@pytest.mark.slow
 def test_a_malformed_judgement_is_not_recorded(server):
     answers = iter(["prose", '{"score": true, "reasoning": "r"}'])
     server.answer = lambda _: next(answers)
@@ -158,6 +160,7 @@ def test_a_malformed_judgement_is_not_recorded(server):
     assert (len(cassette.calls), run(suite, replay=cassette).verdict) == (1, "pass")
 
 
+@pytest.mark.slow
 def test_a_replayed_call_keeps_its_latency_and_tokens(server):
     server.answer = lambda _: time.sleep(0.3) or "late"
     suite, cassette = suite_of(lambda text: model(server).batch([text, text + "!"])), replay.create()
@@ -221,6 +224,7 @@ def schema(**fields):
     return pydantic.create_model("City", **fields)
 
 
+@pytest.mark.slow
 def test_structured_output_replays_and_a_changed_schema_misses(server):
     server.answer = lambda _: '{"cityName": "Lima"}'
     city = schema(name=(str, pydantic.Field(alias="cityName")))
@@ -266,6 +270,7 @@ def events(*deltas):
     return Response(200, body, {"Content-Type": "text/event-stream"})
 
 
+@pytest.mark.slow
 def test_streams_replay_chunk_by_chunk(server):
     server.answer = lambda _: events({"role": "assistant", "content": "Li"}, {"content": "ma"})
 
@@ -290,6 +295,7 @@ def test_a_streamed_tool_call_replays(server):
     ]
 
 
+@pytest.mark.slow
 def test_the_projects_own_chat_model_replays_until_its_settings_change():
     made = []
 
@@ -326,6 +332,7 @@ def test_a_providers_sdk_can_be_wrapped(server, client):
     assert (result.suites[0].trials[0].usage.tokens, "private" in replay.serialize(cassette)) == (10, False)
 
 
+@pytest.mark.slow
 def test_what_is_recorded_and_replayed_is_a_copy():
     @replay.recorded
     def ask(history):
@@ -369,6 +376,7 @@ def test_a_wrapped_functions_code_is_part_of_its_request():
     )
 
 
+@pytest.mark.slow
 def test_a_reply_that_would_come_back_as_another_type_is_refused():
     suite = suite_of(replay.recorded(lambda text: (1, 2)))
     assert "a tuple is neither" in error(run(suite, record=replay.create()))

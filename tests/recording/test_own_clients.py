@@ -80,6 +80,7 @@ def suite_at(server, task_for, query):
     return Suite("s", [Case("Hi", "Hi")], task=task_for(f"{server.url}?{query}"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task_for", [own_client, through_langchain, on_the_wire])
 @pytest.mark.parametrize(
     "setting", ["lang_code=german", "prompt_key=german", "stop_token=german", "code=german"]
@@ -96,6 +97,7 @@ def test_a_parameter_that_only_ends_like_a_credential_is_compared_but_not_stored
         assert run(suite_with(changed, "first"), replay=cassette).verdict == "error"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task_for", [own_client, through_langchain])
 def test_format_1_answers_though_it_left_such_a_parameter_out(server, task_for):
     run(suite_at(server, task_for, "v=1"), record=(cassette := replay.create()))

@@ -36,6 +36,7 @@ def partly_broken(number, attempt):
     return int(number > 9 or (attempt == 2 if number % 2 else attempt > 1))
 
 
+@pytest.mark.slow
 def test_the_cases_that_carry_a_fall_come_first_open_and_worst_first():
     result = compared(partly_broken)
     (suite,) = result.suites

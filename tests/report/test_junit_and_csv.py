@@ -82,6 +82,7 @@ def test_an_accepted_regression_is_not_red(library, capsys):
     assert marks(ai_eval.Run.load("out.json")) == {"c1": "Skipped"}
 
 
+@pytest.mark.slow
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sampled_from(HOSTILE) | st.text(st.characters(max_codepoint=0xA0) | st.characters(), min_size=1))
 def test_any_text_leaves_both_formats_readable(library, text):
@@ -151,6 +152,7 @@ def test_a_cell_fits_in_excel(library):
     assert cell.endswith("😀…")
 
 
+@pytest.mark.slow
 def test_the_flags_and_export_write_the_same_files(project, library, capsys):
     project.module("suite = Suite(name='s', task=str, dataset=[Case(input=n, expected='1') for n in (1, 2)])")
     formats = ("junit", "csv", "html")

@@ -88,6 +88,7 @@ def only_diff(pull):
     return comment.partition("now asks the model")[2].split("```")[1].removeprefix("diff\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format_name", ["chat", "anthropic", "gemini", "ollama", "responses"])
 def test_each_format_shows_its_prompt_model_settings_tools_and_output_schema(server, format_name):
     main = run(posting(server, format_name, OLD), repeats=5)
@@ -117,6 +118,7 @@ def test_replayed_requests_are_compared_as_live_ones_are(server):
     assert len(server.requests) == sent
 
 
+@pytest.mark.slow
 def test_cases_that_only_carry_a_fallen_mean_show_their_change(server):
     def closeness(output):
         return 0.99 if output == "right" else 0.9  # The gap is too small to break a case.

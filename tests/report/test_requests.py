@@ -114,6 +114,7 @@ def test_a_rise_in_cost_shows_the_change_of_request(server):
     assert "got worse" not in comment
 
 
+@pytest.mark.slow
 def test_a_report_says_which_side_lacks_the_requests(server, tmp_path):
     (tmp_path / "ai-eval.toml").write_text("")
     main = run(router(lambda text: ask(server, QUEUES, text)), repeats=5)
@@ -201,6 +202,7 @@ def test_five_thousand_trials_of_a_filled_template_take_under_a_megabyte(separat
     assert all(reader.read(digest) == text for digest, text in texts.items())
 
 
+@pytest.mark.slow
 def test_verify_notices_an_edited_request(server, tmp_path):
     main = run(router(lambda text: ask(server, QUEUES, text)))
     assert list(find_alterations(main)) == list(find_alterations(as_private(main))) == []

@@ -72,6 +72,7 @@ def test_a_regrade_builds_no_subject_and_says_which_cases_it_left_out():
         regrade(as_private(first), today)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("output", "cause"),
     [
@@ -125,6 +126,7 @@ def test_a_changed_evaluator_grades_the_baseline_too_so_only_the_subject_is_comp
     assert baseline.to_dict() == before
 
 
+@pytest.mark.slow
 def test_only_what_changed_is_regraded_and_its_cost_is_told(server):
     def suite(rubric, wanted):
         judges = [llm_judge(key, rubric=text, model="m", endpoint=server.url) for key, text in rubric.items()]
@@ -151,6 +153,7 @@ def test_a_baseline_that_cannot_be_regraded_loses_the_comparison(reply, spoil, c
     assert not list(find_alterations(stored(as_private(result))))
 
 
+@pytest.mark.slow
 def test_a_baselines_workdirs_are_regraded():
     site = folder({"a": "old\n"})
     baseline = stored(run(agent("echo new >> a", file_contains("a", value="new"), workdir=site), repeats=5))

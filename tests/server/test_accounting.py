@@ -1,10 +1,12 @@
 """The dashboard shows renamed cases and the cases that carry a fall as the gate does."""
 
+import pytest
 from support.dashboard import run_of
 
 from ai_eval import Case
 
 
+@pytest.mark.slow
 def test_compare_pairs_a_renamed_case(dashboard):
     a = dashboard.upload(run_of({"one": "yes indeed", "two": "yes"}))
     cases = [Case("one", "yes", id="renamed"), Case("two", "yes", id="two")]
@@ -16,6 +18,7 @@ def test_compare_pairs_a_renamed_case(dashboard):
     assert [case["id"] for case in found] == ["renamed"]
 
 
+@pytest.mark.slow
 def test_the_cases_that_carry_a_fall_come_first(dashboard):
     solid = {f"c{number}": "yes" for number in range(30)}
     halves = {f"c{number}": ["no", "yes"] for number in range(20, 29)}

@@ -56,6 +56,7 @@ def test_two_runs_are_lined_up_case_by_case(dashboard):
     assert outcomes(dashboard.get("/comparison", a=a, b=b, search="oh")) == {"said": "other output"}
 
 
+@pytest.mark.slow
 def test_the_largest_fall_comes_first_and_a_slight_one_is_none(dashboard):
     def graded(grades, evaluator):
         return dashboard.upload(run_of(grades, evaluators=[scorer("grade", evaluator)]))
@@ -82,6 +83,7 @@ def test_a_case_is_compared_by_the_mean_of_its_trials(dashboard):
     assert outcomes(dashboard.get("/comparison", a=a, b=b)) == {"up": "better", "level": "same output"}
 
 
+@pytest.mark.slow
 def test_the_words_that_differ_are_marked(dashboard):
     a, b = (dashboard.upload(run_of({"a": f" It is\n{city} I think"})) for city in ("Lima", "<Cusco>"))
     page = dashboard.page("/compare", a=a, b=b)
@@ -110,6 +112,7 @@ def test_a_run_against_its_own_baseline_has_the_figures_of_its_report(dashboard,
     assert after.rechecked and metric["change"] == suite_rows(after, after.suites[0])[0].change
 
 
+@pytest.mark.slow
 def test_two_variants_of_a_run_have_the_figures_of_its_report(dashboard):
     def task(number, model):
         return "no" if model == "poor" and number < 6 else "yes"
@@ -138,6 +141,7 @@ def test_variants_are_compared_within_a_run_and_across_runs(stocked):
     stocked.get("/comparison", 404, a=f"{first}.2", b=first)
 
 
+@pytest.mark.slow
 def test_history_has_whole_runs_in_order_and_by_branch(dashboard):
     ids = [
         dashboard.upload(run_of({"a": "yes", "b": answer}, branch=branch))
@@ -156,6 +160,7 @@ def test_history_has_whole_runs_in_order_and_by_branch(dashboard):
     dashboard.get("/history", 404, suite="other")
 
 
+@pytest.mark.slow
 def test_flaky_is_going_back_and_forth_with_nothing_changed(dashboard):
     for n in range(5):
         answers = {

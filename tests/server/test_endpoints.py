@@ -113,6 +113,7 @@ def test_a_wrong_encryption_key_destroys_nothing(stocked, server, tmp_path, envi
     assert stocked.run()["state"] == "pass" and server.headers[0]["Authorization"] == f"Bearer {KEY}"
 
 
+@pytest.mark.slow
 def test_what_cannot_be_an_endpoint_is_refused(dashboard):
     for fields, cause in [
         ({"name": "a/b"}, "can't be an endpoint's name"),

@@ -6,6 +6,7 @@ from support.dashboard import TOKEN, Client, in_process, served
 ENDPOINT = {"name": "a", "base_url": "http://127.0.0.1:9/v1"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "cause"),
     [
@@ -37,6 +38,7 @@ def test_one_server_has_two_ports_and_its_data_folder(project, dev):
     assert (project.root / "elsewhere/runs.db").exists() and not (project.root / ".ai-eval").exists()
 
 
+@pytest.mark.slow
 def test_another_name_or_site_is_turned_away(dashboard):
     port = dashboard.url.rpartition(":")[2]
 
@@ -76,6 +78,7 @@ def test_a_token_guards_every_route(tmp_path):
         client.get("/runs", 401)
 
 
+@pytest.mark.slow
 def test_a_body_has_a_limit_whether_or_not_it_is_declared(dashboard):
     assert "64 KiB" in dashboard.refusal("/endpoints", 413, name="a" * 70_000)
     assert "10 MiB" in dashboard.refusal("/suites", 413, text="a" * 11 * 1024**2)

@@ -53,6 +53,7 @@ def test_it_serves_images_and_no_other_file(dashboard):
     assert (named_left == result.id) == (left.content == here.content)
 
 
+@pytest.mark.slow
 def test_a_stored_suite_cannot_name_a_reference_image(dashboard):
     suite = "{name: s, model: m, cases: [{input: x}], evaluators: [{method: image_similarity, value: a.png}]}"
     refusal = dashboard.refusal("/suites", 422, file_name="a.eval.yaml", text=suite)

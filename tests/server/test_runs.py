@@ -83,6 +83,7 @@ def test_another_model_is_held_to_a_baseline_by_the_gate(stocked):
     assert diff == f"- It is {CAPITALS[worst['id']]}.\n+ Perhaps Lima."
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_start_says_why_and_leaves_nothing(stocked):
     assert "no stored suite 'history'" in stocked.refusal("/runs", 404, suite="history")
     assert "no run 'gone'" in stocked.refusal("/runs", 404, suite="geography", baseline="gone")
@@ -164,6 +165,7 @@ def test_the_command_line_and_the_server_write_at_once(stocked, project):
     ]
 
 
+@pytest.mark.slow
 def test_an_upload_comes_back_as_it_was_in_every_format(dashboard):
     run = run_of({"a": "yes", "b": "no"}, branch="main")
     id = dashboard.upload(run)
@@ -176,6 +178,7 @@ def test_an_upload_comes_back_as_it_was_in_every_format(dashboard):
     assert "Did you mean 'junit'" in str(dashboard.get(f"/runs/{id}/export", 422, format="unit"))
 
 
+@pytest.mark.slow
 def test_an_upload_that_is_no_whole_run_is_refused(dashboard):
     document = run_of({"a": "yes"}).to_dict()
     suite = document["suites"][0]
@@ -193,6 +196,7 @@ def test_an_upload_that_is_no_whole_run_is_refused(dashboard):
     assert dashboard.get("/runs")["total"] == 0
 
 
+@pytest.mark.slow
 def test_an_altered_upload_says_so(dashboard):
     document = {**run_of({"a": "no"}).to_dict(), "verdict": "pass"}
     stripped = run_of({"a": "yes"}).to_dict()
@@ -300,6 +304,7 @@ def test_a_store_of_each_version_opens(project, version):
             assert "can't reach" in client.post("/endpoints/staging/test")["message"]  # so its key was read
 
 
+@pytest.mark.slow
 def test_a_damaged_store_is_no_crash(tmp_path):
     (tmp_path / "runs.db").write_text("not a database " * 100)
     with in_process(tmp_path) as client:

@@ -20,6 +20,7 @@ def test_a_stored_suite_has_its_own_rules(stocked, server):
     assert "↳ tag andes" in stocked.page(f"/runs/{run['id']}")
 
 
+@pytest.mark.slow
 def test_a_stored_suites_slice_key_must_be_one_that_a_case_has(stocked):
     text = "name: s\nmodel: good\ngate: {slice_by: [tags]}\ncases:\n  - {input: Peru, expected: Lima}\n"
     assert "which no case has" in stocked.refusal("/suites", 422, text=text)

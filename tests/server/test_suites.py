@@ -64,6 +64,7 @@ def ways_out(url):
     ]
 
 
+@pytest.mark.slow
 def test_a_suite_has_no_way_out(dashboard, server, project, monkeypatch):
     project.write("trap.py", "open('sprung', 'w')\nrun = str")
     project.write("cases.csv", "input,expected\na,a\n")
@@ -91,6 +92,7 @@ def test_a_run_reaches_stored_endpoints_alone(tmp_path, server, library, monkeyp
         assert client.run(endpoint="later")["state"] == "pass"
 
 
+@pytest.mark.slow
 def test_a_suite_is_checked_again_when_it_runs(stocked, tmp_path):
     store = Store(tmp_path / ".ai-eval")
     store.rows("UPDATE suites SET text = ?", [json.dumps({**GEOGRAPHY, "task": "os:getcwd"})])
@@ -98,6 +100,7 @@ def test_a_suite_is_checked_again_when_it_runs(stocked, tmp_path):
     assert "can't have `task`" in stocked.refusal("/runs", 422, suite="geography")
 
 
+@pytest.mark.slow
 def test_a_variable_in_a_suite_stays_text(stocked, server):
     server.answer, path = (lambda request: "Lima"), list(sys.path)
     stocked.store({**GEOGRAPHY, "prompt": "${EVAL_ENCRYPTION_KEY} $HOME {input}"})
@@ -106,6 +109,7 @@ def test_a_variable_in_a_suite_stays_text(stocked, server):
     assert sys.path == path
 
 
+@pytest.mark.slow
 def test_a_suite_may_use_what_only_reads_an_output(dashboard):
     evaluators = [
         {"method": "classify", "extract": "is (.*)", "extract_value": ".+"},
@@ -115,6 +119,7 @@ def test_a_suite_may_use_what_only_reads_an_output(dashboard):
     assert len(dashboard.get("/suites")) == 1
 
 
+@pytest.mark.slow
 def test_a_problem_has_its_line_and_loses_no_stored_suite(dashboard):
     dashboard.post("/suites", text=YAML)
     for text, line, fix in [(YAML + "treshold: 0.9", 5, "'threshold'"), (YAML + "threshold: 80", 5, "0.8")]:

@@ -52,6 +52,7 @@ def test_a_ballot_counts_once_and_tells_nothing_before(stocked):
     assert stocked.get("/leaderboard", suite="geography")["people"]["votes"] == 1
 
 
+@pytest.mark.slow
 def test_only_two_answers_to_one_question_make_a_ballot(dashboard):
     a = dashboard.upload(run_of({"same": "x", "differs": "x", "errs": "x", "edited": "x"}))
     after = {"same": "x", "differs": "y", "errs": OSError(), "edited": "y"}

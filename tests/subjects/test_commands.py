@@ -106,6 +106,7 @@ def test_modes_links_and_empty_folders_are_copied_and_ignored_names_are_not():
     assert (trial.output.split(), trial.work.changed) == (["ran", "empty", "link", "run.sh"], 0)
 
 
+@pytest.mark.slow
 def test_a_git_revision_gives_what_was_committed_even_under_a_hook(project):
     def git(*arguments):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]

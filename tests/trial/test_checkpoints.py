@@ -70,6 +70,7 @@ def edited(contents, **options):
     return only_trial(run(Suite("s", [Case("x")], task=task, evaluators=[size], **options)))
 
 
+@pytest.mark.slow
 def test_limits_and_secrets(monkeypatch):
     assert "200 checkpoints" in edited(["a"] * 201).error
     large = edited(["a" * (16 * 1024**2 + 1)])

@@ -63,6 +63,7 @@ def worker(request, server):
     worker.jobs.put(None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("evaluator", [tool_calls([]), tool_calls(["erase"], negate=True), max_tokens(15)])
 def test_a_call_of_a_worker_from_import_time_lets_no_check_of_calls_pass(server, worker, evaluator):
     server.answer = lambda request: Says(calls=[Call("erase", {})]) if "!" in str(request) else "fine"
@@ -107,6 +108,7 @@ def test_a_thread_for_each_call_is_counted(server):
     assert (result.verdict, [trial.usage.calls for trial in result.suites[0].trials]) == ("pass", [1, 1, 1])
 
 
+@pytest.mark.slow
 def test_a_replay_tells_of_an_escaped_call_and_reuse_does_not_take_the_case_for_free(server, worker):
     worker.start()
     suite = suite_of(lambda text: ask(server, text) + worker.ask(text))
@@ -117,6 +119,7 @@ def test_a_replay_tells_of_an_escaped_call_and_reuse_does_not_take_the_case_for_
     assert reused.suites[0].replayed == {}
 
 
+@pytest.mark.slow
 def test_a_child_process_leaves_usage_and_path_unknown_unless_the_subject_states_them(server):
     def task(text):
         subprocess.run([sys.executable, "-S", "-c", ""], check=True)
@@ -164,6 +167,7 @@ def test_a_recorded_child_gives_its_usage_but_not_its_path():
     assert all("trial.step" in error for error in errors(run(suite_of(task, tool_calls([])))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "may_call_a_model"),
     [
@@ -205,6 +209,7 @@ def test_tokens_alone_say_nothing_of_tools():
         assert all("path is unknown" in error for error in errors(run(suite_of(task, tool_calls([])))))
 
 
+@pytest.mark.slow
 def test_reused_calls_do_not_vouch_for_a_subject_that_showed_no_call(server):
     suites = [
         Suite("seen", [Case("a", "a")], task=chat("m", endpoint=server.url)),

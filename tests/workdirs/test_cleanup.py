@@ -100,6 +100,7 @@ def test_a_checker_that_hangs_is_ended_before_the_next_one_runs(library, scratch
     assert grades(only_trial(agent("true", hangs, looks, timeout=1))) == {"hangs": "error", "looks": 1}
 
 
+@pytest.mark.slow
 def test_a_python_task_that_never_stops_writing_leaves_no_folder(library, scratch):
     Path("ai-eval.toml").write_text("retries = 1")
 
