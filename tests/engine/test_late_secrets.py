@@ -71,6 +71,14 @@ def test_a_secret_that_a_comment_cuts_or_lowers_is_masked(library, monkeypatch, 
     assert trial.scores[0].comment.startswith('expected "internationalization-2", got "bad key ***')
 
 
+def test_the_path_of_a_key_file_hides_no_other_path_in_an_error(tmp_path):
+    key_file = tmp_path / "credentials-3f9a1c77b2.json"
+    key_file.touch()
+    mask = Masker({"GOOGLE_APPLICATION_CREDENTIALS": str(key_file)})
+    error = f"no such file: {tmp_path / 'prompt.txt'}"
+    assert mask.quotation(error) == error
+
+
 def test_only_a_secret_in_what_is_graded_ends_regrading():
     def loss_with(path, **fields):
         trial = Trial("a", 1, "ok", None, [], work=Work("", 1, [FileChange(path, "added")], KEY), **fields)

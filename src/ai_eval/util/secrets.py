@@ -1,6 +1,7 @@
 """Masks secrets: the values of secret-looking variables, and whatever was sent as a credential."""
 
 import json
+import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -114,7 +115,9 @@ class Masker:
             # The longest come first, so that a secret which contains another is masked whole.
             self._secrets = sorted({*self._secrets, *spellings}, key=len, reverse=True)
             self._added |= new
-            for word in _LONG_WORD.findall(" ".join(new)):
+            # The path of a key's file shares its folders with the paths that errors name.
+            keys = [value for value in new if not os.path.isfile(value)]  # noqa: PTH113 - never raises
+            for word in _LONG_WORD.findall(" ".join(keys)):
                 if re.search(r"\d", word):  # Without a digit it is likely made of words, as messages are.
                     self._pieces_of_keys.update(_pieces_of(word))
 
