@@ -1,6 +1,7 @@
 """An endpoint that is down for a while, and failures that are not worth waiting for."""
 
 import itertools
+import signal
 import threading
 import time
 
@@ -239,3 +240,18 @@ def test_a_run_stays_resumable_while_its_endpoint_fails_and_after_a_new_comment(
     result = project.run("--resume", "-c", 1)
     assert (result.code, result.run.get("finished", True), len(result.trials)) == (1, True, 6)
     assert [trial["case"] for trial in result.trials if trial["error"]] == ["q1"]
+
+
+@pytest.mark.slow
+def test_ctrl_c_counts_as_such_in_a_resumed_run_whose_endpoint_fails(project, server):
+    stopped_after_one_trial(project, server)
+
+    def answer(request):
+        if last_text(request) == "q2":
+            process.send_signal(signal.SIGINT)
+        return Fails(401)
+
+    server.answer = answer
+    with project.start("--all", "--resume", "-c", 1, "--no-fail") as process:
+        process.communicate(timeout=60)
+    assert process.returncode == 130

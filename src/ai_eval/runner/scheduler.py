@@ -241,7 +241,8 @@ class Scheduler:
             Pool(modules, workers, plan.jobs or concurrency, plan.host, main_thread).run(
                 held.sift if self.is_resumed else keep, self.stop, self._show_pauses
             )
-        self.run.stopped = self.run.stopped or held.reason_to_stop()
+        if not self.stop.is_set():  # A run that the user cut off names no reason.
+            self.run.stopped = self.run.stopped or held.reason_to_stop()
         for suite in plan.suites:
             if suite.snapshots:
                 suite.snapshots.save()
