@@ -1,5 +1,7 @@
 """One trial as it is stored: its output, grades, usage and replies. `results.py` says how to add a field."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -255,3 +257,11 @@ class Trial(Struct, omit_defaults=True, gc=False):
     def answered(self) -> bool:
         """Whether the subject gave an output."""
         return self.error is None or self.error_kind is ErrorKind.SCORER
+
+
+def group_by_case(trials: Iterable[Trial]) -> defaultdict[str, list[Trial]]:
+    """Returns the trials of each case, in the order given."""
+    by_case = defaultdict(list)
+    for trial in trials:
+        by_case[trial.case].append(trial)
+    return by_case

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from ai_eval.core.results import SuiteResult
-from ai_eval.core.trial import Trial
+from ai_eval.core.trial import Trial, group_by_case
 from ai_eval.gate.freshness import TrialKey, remembered_trials
 
 GradesByCase = dict[str, list[float]]
@@ -66,10 +66,7 @@ class Evidence:
 
     @cached_property
     def trials_by_case(self) -> dict[str, list[Trial]]:
-        by_case = defaultdict(list)
-        for trial in self.suite.trials:
-            by_case[trial.case].append(trial)
-        return dict(by_case)
+        return dict(group_by_case(self.suite.trials))
 
     @cached_property
     def served_models(self) -> list[str]:

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from ai_eval.core.requests import Parting, RequestChange, RequestComparison
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
-from ai_eval.core.trial import Step, Trial
+from ai_eval.core.trial import Step, Trial, group_by_case
 from ai_eval.gate.baseline import BaselineSuites
 from ai_eval.gate.request_diff import Hunk, changed_lines, diff_text, find_hunks
 from ai_eval.trial.transcript import Transcript, read_transcript
@@ -52,9 +52,7 @@ class _Side:
     def __init__(self, suite: SuiteResult) -> None:
         self._reader = TranscriptReader(suite.trials)
         self.has_requests = any(trial.requests for trial in suite.trials)
-        self.trials: dict[str, list[Trial]] = defaultdict(list)
-        for trial in suite.trials:
-            self.trials[trial.case].append(trial)
+        self.trials = group_by_case(suite.trials)
 
     def transcript(self, trial: Trial) -> Transcript | None:
         return read_transcript(self._reader.read(trial.requests))

@@ -2,14 +2,13 @@
 
 import math
 import shlex
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ai_eval.core.findings import Finding, Status, is_below
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
-from ai_eval.core.trial import Trial
+from ai_eval.core.trial import Trial, group_by_case
 from ai_eval.gate.causes import has_too_many_errors
 from ai_eval.gate.statistics import is_binary, mean
 from ai_eval.report.errors import ErrorGroup
@@ -145,10 +144,7 @@ class SuiteDumps:
 
     @cached_property
     def _trials(self) -> dict[str, list[Trial]]:
-        by_case = defaultdict(list)
-        for trial in self._suite.trials:
-            by_case[trial.case].append(trial)
-        return by_case
+        return group_by_case(self._suite.trials)
 
     def worst(self, errors: list[ErrorGroup]) -> tuple[list[Dump], int]:
         """Returns up to `max_dumps` dumps, worst first, and how many more there are.

@@ -1,6 +1,5 @@
 """Shows all that is stored of a trial, with nothing cut: its requests, steps, outcome and logs."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ from ai_eval.core.blobs import FINAL
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.retrieval import ranking_of
 from ai_eval.core.run import Run
-from ai_eval.core.trial import Grade, Step, Trial
+from ai_eval.core.trial import Grade, Step, Trial, group_by_case
 from ai_eval.report.panels import Figure, Section
 from ai_eval.report.trial_sections import UNCUT, TrialSections
 from ai_eval.report.turns import conversation_section
@@ -39,8 +38,8 @@ class WholeTrials:
         self._sections = TrialSections(run, suite, _BASELINE, room=UNCUT)
         on_base = suite.on_base.trials if suite.on_base else []
         self._reader = TranscriptReader([*suite.trials, *on_base])
-        self._trials = {"": _by_case(suite.trials), " on the base": _by_case(on_base)}
-        self._judgements = _by_case(suite.preferences)
+        self._trials = {"": group_by_case(suite.trials), " on the base": group_by_case(on_base)}
+        self._judgements = group_by_case(suite.preferences)
 
     def of_case(self, case_id: str) -> Iterator[tuple[str, Trial]]:
         """Yields each trial of a case, after the words that say where it ran if that was not here."""
@@ -132,13 +131,6 @@ class WholeTrials:
 def whole_text(title: str, text: str) -> Section:
     """Returns a section with our own title over untrusted text."""
     return Section([title], visible(text) or "(empty)")
-
-
-def _by_case(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
-    by_case = defaultdict(list)
-    for trial in trials:
-        by_case[trial.case].append(trial)
-    return by_case
 
 
 def _passage(label: str, text: str) -> str:

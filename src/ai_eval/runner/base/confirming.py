@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ai_eval.core.results import OnBase, SuiteResult
 from ai_eval.core.run import Run
-from ai_eval.core.trial import Trial
+from ai_eval.core.trial import Trial, group_by_case
 from ai_eval.gate.renames import find_renames, with_ids_of
 from ai_eval.loading.project import Project
 from ai_eval.runner.base.checkout import BaseError, Checkout, WorkingTree
@@ -176,10 +176,8 @@ class BaseRunner(ExitStack):
             or self._baseline.format != run.format
         ):
             return False
-        before: dict[str, list[Trial]] = {}
-        for trial in with_ids_of(suite.cases, old).trials:
-            before.setdefault(trial.case, []).append(trial)
-        return any(_starts_differently(trial, before.get(trial.case, [])) for trial in trials)
+        before = group_by_case(with_ids_of(suite.cases, old).trials)
+        return any(_starts_differently(trial, before[trial.case]) for trial in trials)
 
 
 def _starts_differently(trial: Trial, earlier: list[Trial]) -> bool:
