@@ -225,13 +225,11 @@ def _direction(change: Change, has_worse_cases: bool) -> int:
 
 
 def _change_cell(change: Change, metric: Metric, has_broken_cases: bool) -> str:
-    text = change_text(change)
-    if has_broken_cases and not change.beyond_noise:
-        text = text.removesuffix(", noise")  # beside a confirmed break, that would mislead
+    text = change_text(change, has_broken_cases)
     return text if change.compared in (metric.n, 0) else f"{text}, on {change.compared:,} shared"
 
 
-def change_text(change: Change) -> str:
+def change_text(change: Change, has_broken_cases: bool = False) -> str:
     """Returns a change in points with its interval, as in "−14.0 (−22 to −6), beyond noise"."""
     if not change.interval:
         return "not comparable"
@@ -243,4 +241,5 @@ def change_text(change: Change) -> str:
         text += f" ({points(low, decimals)} to {points(high, decimals)})"
     if change.beyond_noise:
         return f"{text}, beyond noise"
-    return f"{text}, noise" if has_moved else text
+    # Beside a confirmed break, the word "noise" would mislead.
+    return f"{text}, noise" if has_moved and not has_broken_cases else text

@@ -199,8 +199,6 @@ class _ComparedSuite:
             if is_below(-abs(move), self._settings.regression_threshold):
                 self._large_moves[case_id][key] = move
         text, direction = self._describe_change(key, in_b)
-        if key in self._metrics_with_breaks():
-            text = text.replace(", noise", "")  # As in B's report: beside a confirmed break, that misleads.
         return MetricPair(
             suite=self._title,
             metric=key,
@@ -215,8 +213,9 @@ class _ComparedSuite:
             compared_b=mean(means_b) if pairs else None,
         )
 
+    @cached_property
     def _metrics_with_breaks(self) -> set[str]:
-        """Returns the metrics on which cases of B regressed, if it was rechecked against A."""
+        """The metrics on which cases of B regressed, if it was rechecked against A."""
         run = self._b.run
         is_against_a = run.rechecked and run.baseline and run.baseline.id == self._a.run.id
         return metrics_with_worse_cases(self._b.suite) if is_against_a else set()
@@ -228,7 +227,7 @@ class _ComparedSuite:
                 return "not comparable: its evaluator differs", 0
             return "not comparable", 0
         change = self._pairing.change(metric, self._level, self._settings.mean_drop)
-        text = change_text(change)
+        text = change_text(change, has_broken_cases=key in self._metrics_with_breaks)
         if not change.compared == len(self._cases_a) == len(self._cases_b):
             text += f", on {change.compared:,} shared"
         if not change.beyond_noise:
