@@ -43,9 +43,7 @@ def _base_facts(run: Run) -> Iterator[str]:
     if run.measuring_baseline and run.measuring_baseline.calls:
         yield f"the baseline measured ({', '.join(_spending(run.measuring_baseline))})"
     if trials := [trial for suite in run.suites if suite.on_base for trial in suite.on_base.trials]:
-        count = f"{pluralize(len(trials), 'trial')} to check for drift"
-        price = ", ".join(_spending(sum((trial.spent for trial in trials), Usage())))
-        yield f"{count} ({price})" if price else count
+        yield _with_price(f"{pluralize(len(trials), 'trial')} to check for drift", trials)
 
 
 def _size_facts(run: Run) -> Iterator[str]:
@@ -57,15 +55,19 @@ def _size_facts(run: Run) -> Iterator[str]:
     if planned_trials > cases:
         yield pluralize(planned_trials, "trial")
     if rechecks:
-        count = pluralize(len(rechecks), "recheck")
-        price = ", ".join(_spending(sum((trial.spent for trial in rechecks), Usage())))
-        yield f"{count} ({price})" if price else count
+        yield _with_price(pluralize(len(rechecks), "recheck"), rechecks)
 
 
 def _rechecks(suite: SuiteResult) -> list[Trial]:
     """Returns the trials that the gate asked for, beyond those that were planned from the start."""
     planned = replace(suite, rounds=suite.repeats).planned_attempts()
     return [trial for trial in suite.trials if trial.attempt > planned[trial.case]]
+
+
+def _with_price(text: str, trials: list[Trial]) -> str:
+    """Adds what the trials spent, if anything, in brackets."""
+    price = ", ".join(_spending(sum((trial.spent for trial in trials), Usage())))
+    return f"{text} ({price})" if price else text
 
 
 def _spending(usage: Usage) -> Iterator[str]:

@@ -42,6 +42,12 @@ def came_over_tls(request: Request) -> bool:
     return forwarded.startswith("https") or request.headers.get("origin", "").startswith("https:")
 
 
+def origin_of(request: Request) -> str:
+    """Returns this server's scheme and host, as the sender of the request sees them."""
+    scheme = "https" if came_over_tls(request) else "http"
+    return f"{scheme}://{request.headers['host']}"
+
+
 class Guard:
     """The middleware that stands before all routes. `refuse` makes the response to a refused request."""
 
@@ -103,7 +109,7 @@ class Guard:
 def _check_origin(request: Request) -> None:
     """Refuses all from another site but a followed link. Another port of this machine is another site."""
     headers = request.headers
-    own_origin = f"{'https' if came_over_tls(request) else 'http'}://{headers['host'].lower()}"
+    own_origin = origin_of(request).lower()
     is_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
     is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not is_link
     has_foreign_origin = "origin" in headers and headers["origin"].lower() != own_origin

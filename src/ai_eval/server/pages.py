@@ -14,7 +14,7 @@ from ai_eval.report.formats import FORMATS
 from ai_eval.report.page import banner
 from ai_eval.server import api
 from ai_eval.server.errors import NotFoundError
-from ai_eval.server.guard import came_over_tls
+from ai_eval.server.guard import origin_of
 from ai_eval.server.images import image_response
 from ai_eval.server.launch_details import LaunchDetails
 from ai_eval.server.listing import scores_of
@@ -238,8 +238,7 @@ def settings_page(request: Request, services: InjectedServices, edit: str = "") 
 
 @router.get("/api")
 def api_page(request: Request) -> HTMLResponse:
-    address = f"{'https' if came_over_tls(request) else 'http'}://{request.headers['host']}"
-    return render(request, "api.html", paths=request.app.openapi()["paths"], address=address)
+    return render(request, "api.html", paths=request.app.openapi()["paths"], address=origin_of(request))
 
 
 def _commonest_error(run: Run) -> tuple[str, int] | None:
