@@ -118,6 +118,7 @@ class SuiteResult(Struct, omit_defaults=True):
     def sort_trials(self) -> None:
         """Puts the trials in the order of the dataset, and those of one case in the order of attempts."""
         position = {case.id: case.index for case in self.cases}
+        # Two stable sorts need no tuple for each trial, which saves memory in a large suite.
         self.trials.sort(key=lambda trial: trial.attempt)
         self.trials.sort(key=lambda trial: position[trial.case])
 

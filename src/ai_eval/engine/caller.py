@@ -45,7 +45,7 @@ class _Turns(Struct):
 
     rate_limiter: RateLimiter
     stopwatch: Stopwatch
-    """The call itself leads back to the trial, which such a cycle would keep in memory."""
+    """Held in place of the call, which refers to the trial and would make a reference cycle."""
     booked: int
     taken: int = 0
     waiting_until: float = 0.0

@@ -197,8 +197,8 @@ class Pool(Generic[Result]):
         self, previous_module: _Module[Result] | None
     ) -> tuple[_Module[Result], TrialTask[Result]] | None:
         """Returns a trial from the open modules in turn, or None once the batch has ended."""
-        # Waiting in line for the lock would win it without the GIL. The others would then line up behind
-        # that worker in turn, and threads would switch at every trial from there on.
+        # Poll for the lock. A worker that blocked on it would get it while still waiting for the GIL, so
+        # the next worker would block too, and from then on every trial would cost a switch of threads.
         while not self._condition.acquire(blocking=False):
             time.sleep(_SECONDS_TO_GIVE_WAY)
         try:

@@ -11,7 +11,7 @@ from ai_eval.report.slices import slice_label
 from ai_eval.report.words import Name, Sentence, from_prose, from_to, joined, name, percent, say
 from ai_eval.util.values import pluralize
 
-_WORSE = ("broke", "unconfirmed", "worse", "failing")
+_SCORED_LOWER = ("broke", "unconfirmed", "worse", "failing")
 
 
 def drift_phrases(run: Run) -> list[Sentence]:
@@ -124,6 +124,6 @@ def _may_have_drifted(suite: SuiteResult) -> bool:
     if (requests := suite.request_comparison) and requests.changes:
         live &= {*requests.same, *requests.same_until_reply, *requests.unknown}
     return any(
-        finding.case in live and finding.status in _WORSE and finding.before and not finding.ungraded
+        finding.case in live and finding.status in _SCORED_LOWER and finding.before and not finding.ungraded
         for finding in suite.findings
     )

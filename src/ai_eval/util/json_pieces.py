@@ -31,7 +31,7 @@ class Readable(Protocol):
 
 
 def encode_copy(value: Any) -> bytes:
-    """Returns the value as JSON, without making it grow.
+    """Returns the value as JSON, without making its strings take more memory.
 
     msgspec has Python keep the UTF-8 of each string that is not ASCII for as long as the string lives. So
     it is given a copy, which `marshal` makes fastest.
