@@ -88,8 +88,7 @@ def test_an_input_that_is_not_the_users_turns_is_refused(input):
     assert "user" in refusal_of(contains("x"), input=input, conversation=True)
 
 
-def test_what_cannot_hold_or_judge_a_conversation_is_refused():
-    assert "can't hold a `conversation`" in refusal_of(contains("x"), task=ai_eval.command(["true"]), **HELD)
+def test_judging_no_conversation_or_simulating_no_user_is_refused():
     assert "no conversation to judge" in refusal_of(llm_judge("a", model="m", rubric="r", of="conversation"))
     assert "user" in refusal_of(contains("x"), conversation={"max_turns": 2})
 

@@ -48,12 +48,20 @@ class JsonClient:
             requests.Session().merge_environment_settings(url, {}, True, None, None)
         )
 
-    def send(self, body: Any, method: str = "POST", url: str | None = None) -> Any:
-        """Sends the body as JSON, and returns the reply's JSON."""
+    def send(
+        self,
+        body: Any,
+        method: str = "POST",
+        url: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Any:
+        """Sends the body as JSON, and returns the reply's JSON. `url` and `headers` replace the client's."""
         if self._unusable:
             raise RefusedError(self._unusable)
         try:
             request = self._request_without_body(method, url or self._url).copy()
+            if headers:
+                request.headers.update(headers)
             if body is not None:
                 request.body = json.dumps(body).encode()
                 request.prepare_content_length(request.body)

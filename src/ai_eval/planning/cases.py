@@ -138,8 +138,12 @@ def _placeholders_of(suite: Suite[Any, Any]) -> list[str]:
     if isinstance(task_axis, Mapping):
         task_axis = list(task_axis.values())
     param_sources = [matrix, suite.params or {}]
-    templates = [kind_of(task).templates(task, param_sources) for task in (suite.task, *task_axis)]
-    return sorted(placeholders(templates))
+    names: set[str] = set()
+    for task in (suite.task, *task_axis):
+        kind = kind_of(task)
+        named = placeholders(kind.templates(task, param_sources))
+        names |= named - kind.filled_by_conversation if suite.conversation else named
+    return sorted(names)
 
 
 def _check_placeholders(

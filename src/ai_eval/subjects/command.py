@@ -1,6 +1,6 @@
 """An executable as a subject. It reads the input on standard input and prints the output."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,12 @@ from ai_eval.core.errors import CallError
 from ai_eval.core.suite import Command, Environment
 from ai_eval.core.trial import Step
 from ai_eval.subjects.kind import SubjectKind, SubjectResources
+from ai_eval.subjects.turn_placeholders import HISTORY_PLACEHOLDERS, require_history, values_for_turn
 from ai_eval.trial.plan import PlannedCase, Subject
 from ai_eval.trial.state import TrialContext
 from ai_eval.util.errors import Problem
 from ai_eval.util.json_schema import Schema
+from ai_eval.util.template import placeholders
 from ai_eval.util.values import text_of
 from ai_eval.workdirs import current_workdir
 from ai_eval.workdirs.program import Arguments, Env, Program
@@ -26,6 +28,7 @@ def command(arguments: Sequence[str], *, env: Environment | None = None) -> Comm
 
     `env` lists the variables that it may see, or maps them to values, which may hold `${VARIABLE}`. Those
     values and the arguments may hold placeholders: params, `{here}`, `{python}` and `{workdir}`.
+    A conversation also fills `{messages}`, `{history}` and `{thread_id}`.
     """
     return Command(arguments, env)
 
@@ -40,12 +43,14 @@ class CommandSubject:
         """A command takes any input."""
 
     def __call__(self, case: PlannedCase, trial: TrialContext) -> str:
+        return self._run(case.case.input, case.template_values(), trial)
+
+    def _run(self, input: Any, values: Mapping[str, Any], trial: TrialContext) -> str:
         folder = current_workdir().folder
         steps_file = folder.parent / "steps.jsonl"
+        steps_file.unlink(missing_ok=True)  # The steps of a conversation's earlier turn are reported already.
         steps_file.touch()
-        ended = self._program.run(
-            folder, case.template_values(), text_of(case.case.input), EVAL_STEPS_FILE=steps_file
-        )
+        ended = self._program.run(folder, values, text_of(input), EVAL_STEPS_FILE=steps_file)
         failed = ended.status != 0 or ended.overflowed
         try:
             _report_steps(steps_file, trial)
@@ -57,6 +62,24 @@ class CommandSubject:
             detail = f": {stderr_lines[-1]}" if stderr_lines else ""
             raise CallError(f"the command {ended.how}{detail}")
         return ended.stdout.removesuffix("\n")
+
+
+class CommandInConversation(CommandSubject):
+    """Runs the program once for each turn, all in the trial's one workdir.
+
+    One that names a placeholder for the history reads the new message on standard input. Any other reads all
+    the messages so far, as JSON, so that no program is left without the history.
+    """
+
+    def __init__(self, program: Program, names: Set[str]) -> None:
+        super().__init__(program)
+        if "input" in names:  # Such a program is unlikely to read its standard input.
+            require_history(names, "the command")
+        self._reads_all_messages = names.isdisjoint(HISTORY_PLACEHOLDERS)
+
+    def __call__(self, case: PlannedCase, trial: TrialContext) -> str:
+        values = values_for_turn(case)
+        return self._run(values["messages" if self._reads_all_messages else "input"], values, trial)
 
 
 class _StepLine(Step, forbid_unknown_fields=True):
@@ -101,6 +124,10 @@ class CommandKind(SubjectKind[Command]):
 
     def build(self, spec: Command, resources: SubjectResources) -> Subject:
         return CommandSubject(resources.programs.prepare(spec.command, spec.env))
+
+    def build_for_conversation(self, spec: Command, resources: SubjectResources) -> Subject:
+        program = resources.programs.prepare(spec.command, spec.env)
+        return CommandInConversation(program, placeholders([spec.command, spec.env]))
 
     def from_module(self, module: Mapping[str, Any]) -> Command:
         return Command(module["command"], module.get("env"))

@@ -8,12 +8,13 @@ from ai_eval.core.errors import CallError
 from ai_eval.core.failures import Remedy
 from ai_eval.core.suite import Http
 from ai_eval.subjects.kind import SubjectKind, SubjectResources
+from ai_eval.subjects.turn_placeholders import HISTORY_PLACEHOLDERS, require_history, values_for_turn
 from ai_eval.trial.plan import PlannedCase, Subject
 from ai_eval.trial.state import TrialContext
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.json_schema import TEXT, Schema, closed_object, described
 from ai_eval.util.jsonpath import follow, parse_path
-from ai_eval.util.template import VARIABLE, fill, fill_json
+from ai_eval.util.template import VARIABLE, fill, fill_json, placeholders
 from ai_eval.util.urls import check_url
 from ai_eval.util.values import quote_briefly, text_of, to_json
 
@@ -29,6 +30,7 @@ def http(
     """Returns a JSON endpoint to use as a suite's `task`. The output is the value at `path` of its reply.
 
     `url` and `body` may hold placeholders such as `{input}`; `url` and `headers` may hold `${VARIABLE}`.
+    A conversation also fills `{messages}`, `{history}` and `{thread_id}`, the last in `headers` too.
     """
     return Http(url, body, headers or {}, path, method)
 
@@ -69,21 +71,23 @@ class HttpSubject:
         if resources.live:
             from ai_eval.models.http import JsonClient
 
-            headers = {name: expand(value) for name, value in self._http.headers.items()}
-            self._client = JsonClient(self._url, headers, resources.timeout, "Check `headers`.")
+            self._headers = {name: expand(value) for name, value in self._http.headers.items()}
+            self._client = JsonClient(self._url, self._headers, resources.timeout, "Check `headers`.")
 
     def check(self, case: PlannedCase) -> None:
         case.require_placeholder([self._http.url, self._body], "the request")
 
     def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
+        return self._request(case.template_values())
+
+    def _request(self, values: Mapping[str, Any], headers: Mapping[str, str] | None = None) -> Any:
         from ai_eval.patches.wire.exchange import unwatched
 
-        values = case.template_values()
         url = fill(self._url, values, lambda value: quote(text_of(value), safe=""))
         body = to_json(fill_json(self._body, values))
         try:
             with unwatched():
-                reply = self._client.send(body, self._http.method, url)
+                reply = self._client.send(body, self._http.method, url, headers)
         except CallError as error:
             if url == self._url or error.failure.remedy is not Remedy.STOP_UNLESS_WORKED:
                 raise
@@ -95,10 +99,31 @@ class HttpSubject:
             raise CallError(f"the reply has no {missing}: {quote_briefly(reply, 10_000)}") from None
 
 
+class HttpInConversation(HttpSubject):
+    """Sends one request for each turn, with the messages so far or with the id of their thread."""
+
+    def __init__(self, http: Http, resources: SubjectResources) -> None:
+        super().__init__(http, resources)
+        names = placeholders([http.url, self._body]) | (placeholders(http.headers) & {"thread_id"})
+        require_history(names, "the request")
+        if names.isdisjoint({"input", "messages"}):
+            message = "the request has no placeholder for the user's new message"
+            raise EvalError(Problem(message, fix="Put {input} in its `body` or `url`."))
+
+    def check(self, case: PlannedCase) -> None:
+        """The conversation fills the request, so any case will do."""
+
+    def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
+        values = values_for_turn(case)
+        # Headers take nothing that a case or a model wrote.
+        return self._request(values, fill(self._headers, {"thread_id": values["thread_id"]}))
+
+
 class HttpKind(SubjectKind[Http]):
     """The subject that `http:` or `task=http(...)` gives."""
 
     key = "http"
+    filled_by_conversation = HISTORY_PLACEHOLDERS
     replay_problem = Problem(
         "an `http` subject can't be replayed",
         fix="It is the thing under test, not a model. Leave this module out.",
@@ -121,6 +146,9 @@ class HttpKind(SubjectKind[Http]):
 
     def build(self, spec: Http, resources: SubjectResources) -> Subject:
         return HttpSubject(spec, resources)
+
+    def build_for_conversation(self, spec: Http, resources: SubjectResources) -> Subject:
+        return HttpInConversation(spec, resources)
 
     def from_module(self, module: Mapping[str, Any]) -> Http:
         return Http(**module["http"])

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ai_eval.models.catalog import Models
 from ai_eval.trial.plan import Subject
-from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.errors import Problem
 from ai_eval.util.json_schema import Schema
 from ai_eval.util.secrets import Masker
 from ai_eval.workdirs.program import Programs
@@ -49,6 +49,8 @@ class SubjectKind(ABC, Generic[Spec]):
     """Why `--replay` refuses this kind, or None if it can be replayed."""
     can_retrieve = False
     """Whether the subject is code in our process, so that what it retrieves can be recorded."""
+    filled_by_conversation: frozenset[str] = frozenset()
+    """The placeholders in its `templates` that a conversation fills, so that no column has to."""
 
     @abstractmethod
     def matches(self, task: object) -> bool:
@@ -62,10 +64,9 @@ class SubjectKind(ABC, Generic[Spec]):
     def build(self, spec: Spec, resources: SubjectResources) -> Subject:
         """Returns the subject that the engine calls. Raises `EvalError` if it could not run."""
 
+    @abstractmethod
     def build_for_conversation(self, spec: Spec, resources: SubjectResources) -> Subject:
         """Returns a subject that answers the last turn of `current_conversation()` each time it is called."""
-        fix = "Call it from a `task`, which is given the history."
-        raise EvalError(Problem(f"`{self.key}` can't hold a `conversation`", fix=fix))
 
     def from_module(self, module: Mapping[str, Any]) -> Spec | None:
         """Returns the `task` that a valid data module describes. A reference is imported by the loader."""
