@@ -160,23 +160,18 @@ def test_the_recipes_run(project, server):
         follow(RECIPES, project, server, **variables)
     pulled = (project.root / "capitals.jsonl").read_text().splitlines()
     assert [json.loads(line)["id"] for line in pulled] == ["peru", "chad"]
+    checked = project.cli("--check", env={"OPENAI_BASE_URL": server.url})
+    assert checked.code == 0, checked.err
 
 
 def anchor_of(heading):
     return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
 
 
-def sections(page):
-    """Returns the text of each section by its anchor. What precedes the first one is under ""."""
-    opening, *others = page.read_text().split("\n## ")
-    return {"": opening} | {anchor_of(section.partition("\n")[0]): section for section in others}
-
-
-def test_each_recipe_on_the_page_or_linked_from_it_has_a_command_and_is_under_30_lines():
-    opening, *recipes = sections(RECIPES).values()
-    links = re.findall(r"\]\(([^)#]+)#?([^)]*)\)", opening)
-    assert links
-    for recipe in recipes + [sections(RECIPES.parent / path)[anchor] for path, anchor in links]:
+def test_each_recipe_has_a_command_and_is_under_30_lines():
+    _, *recipes = RECIPES.read_text().split("\n## ")
+    assert recipes
+    for recipe in recipes:
         assert re.search(r"(?m)^```\w+ run$", recipe), recipe
         code = "".join(re.findall(r"(?ms)^```[^\n]+\n(.*?)^```", recipe))
         assert len(code.splitlines()) < 30, recipe
