@@ -72,17 +72,14 @@ def run_block(language, text, project, env):
     return done.stdout
 
 
-def choose_a_listed_queue(request):
-    prompt, message = (each["content"] for each in request["messages"])
-    if "stolen" in message and "fraud" in prompt:
-        return "fraud"
-    return "shipping" if "parcel" in message else "billing"
+def repeat_the_facts(request):
+    return request["messages"][0]["content"]
 
 
 @pytest.mark.slow
 def test_the_tutorial_installs_a_copy_that_runs_outside_the_checkout(project, server):
     pytest.importorskip("hatchling", reason="pip needs it to build the wheel")
-    server.answer = choose_a_listed_queue
+    server.answer = repeat_the_facts
     blocks = {}
     for _, mark, text in examples(TUTORIAL):
         if mark.startswith("file="):
@@ -127,7 +124,7 @@ def empty_github(tmp_path_factory):
 @pytest.mark.slow
 def test_the_tutorial_goes_red_and_then_green_as_it_shows(project, server, empty_github):
     world = empty_github
-    server.answer = choose_a_listed_queue
+    server.answer = repeat_the_facts
     author = {
         f"GIT_{role}_{field}": "test" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")
     }
