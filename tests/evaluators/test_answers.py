@@ -266,3 +266,47 @@ def test_lists_match_exactly_if_some_order_of_them_does():
             for order in itertools.permutations(actual)
         )
         assert (not differing_leaves(actual, wanted, (), Leniency(True, 1))[0]) == in_some_order
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        methods.contains("sorry", negate=True),
+        methods.contains_any(["sorry"], negate=True),
+        methods.exact_match("no", negate=True),
+        methods.number(3, negate=True),
+        methods.json_match("error", path="status", negate=True),
+        methods.is_json(negate=True),
+        methods.similarity("no", negate=True, endpoint="http://127.0.0.1:9/v1"),
+        methods.regex(r"\S"),
+        methods.regex(r"^.{0,80}$"),
+        methods.regex("^[a-z]+$", extract=r"\w+"),
+        methods.contains("l"),
+        methods.string_fuzzy_match("full"),
+    ],
+    ids=lambda method: method.method,
+)
+def test_an_output_of_none_is_no_answer(method):
+    score = score_of(method, None)
+    assert (score.grade, "there is no output" in score.comment) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("method", "expected"),
+    [
+        (methods.exact_match, "NULL"),
+        (methods.string_exact_match("null"), None),
+        (methods.json_match(value=None), None),
+        (methods.json_schema({"type": ["object", "null"]}), None),
+    ],
+)
+def test_none_passes_where_null_is_asked_for(method, expected):
+    assert score_of(method, None, expected).grade == 1
+
+
+def test_an_agent_that_only_takes_steps_says_nothing_forbidden():
+    def agent(_, trial):
+        trial.step("find")
+
+    assert score_of(methods.contains("null", negate=True), task=agent).grade == 1
+    assert score_of(methods.regex(r"^.{0,80}$"), task=agent).grade == 0

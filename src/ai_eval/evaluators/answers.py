@@ -13,6 +13,7 @@ from ai_eval.evaluators.text import check_pattern, matches, pattern_text
 from ai_eval.trial.plan import EvaluatorContext
 from ai_eval.util.conversation import last_message
 from ai_eval.util.jsonpath import parse_path
+from ai_eval.util.unicode import normalized
 from ai_eval.util.values import quote_briefly, text_of, to_json
 
 EXTRACT_OPTIONS = ("extract", "extract_value")
@@ -59,6 +60,10 @@ class AnswerPicker:
         def grade_answer(context: EvaluatorContext) -> Any:
             if self.extract_value is not None:
                 context = replace(context, case=self.case_of(context.case))
+            if context.output is None and self._needs_an_output(context):
+                if not (self.negate and context.trial.steps):  # An agent may act, and say nothing.
+                    return self._no_answer("there is no output")
+                context = replace(context, output="")
             answer = last_message(context.output) if self._reads_last_message(context) else None
             if answer is not None and not answer.strip():
                 return self._no_answer("the conversation ends without an answer")
@@ -101,6 +106,17 @@ class AnswerPicker:
             if groups and groups[0].strip():
                 return str(groups[0].strip())
         return None
+
+    def _needs_an_output(self, context: EvaluatorContext) -> bool:
+        """Returns whether an output of None is no answer, as it is unless the check asks for null."""
+        if self.extract is not None:
+            return True
+        if self.method in _READ_JSON:
+            return self.negate  # Otherwise the value or the schema decides whether null will do.
+        if self.method not in _READ_TEXT:
+            return False
+        value = self.options.get("value", context.case.expected)
+        return self.negate or normalized(text_of(value)) != "null"
 
     def _reads_last_message(self, context: EvaluatorContext) -> bool:
         if self.extract is not None:
