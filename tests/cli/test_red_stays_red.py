@@ -1,5 +1,7 @@
 """Ways of running a broken tree that must not give exit code 0."""
 
+import shutil
+
 import pytest
 
 LETTERS = """
@@ -126,3 +128,112 @@ def test_compare_with_latest_never_takes_the_run_itself(project):
     project.run(env={"FIRST": "'wrong'"})
     compared = project.cli("compare", "latest", "--baseline", "latest")
     assert (compared.code, f"is the run {good}" in compared.out) == (1, True)
+
+
+@pytest.mark.slow
+def test_a_break_that_was_never_compared_does_not_become_latest(project):
+    project.module(LETTERS)
+    good = project.run().run["id"]
+    broken = {"FIRST": "'wrong'"}
+    assert project.run(env=broken).code == project.run("--repeats", 5, env=broken).code == 0
+    for _ in range(2):
+        again = project.run("--baseline", "latest", env=broken)
+        assert (again.code, again.run["baseline"]["id"]) == (1, good)
+    assert "give it --accept" in " ".join(again.out.split())
+
+    accepted = project.run("--accept", env=broken).run["id"]
+    after = project.run("--baseline", "latest", env=broken)
+    assert (after.code, after.run["baseline"]["id"]) == (0, accepted)
+
+
+@pytest.mark.slow
+def test_a_fix_that_was_never_compared_becomes_latest(project):
+    project.module(LETTERS)
+    broken = {"FIRST": "'wrong'"}
+    project.run(env=broken)
+    mended = project.run().run["id"]
+    project.run(env=broken)
+    again = project.run("--baseline", "latest", env=broken)
+    assert (again.code, again.run["baseline"]["id"]) == (1, mended)
+
+
+@pytest.mark.slow
+def test_a_baseline_that_is_recorded_anew_becomes_latest_despite_noise_or_new_cases(project):
+    source = """
+    def task(number, trial):
+        return "wrong" if number < 2 and trial.attempt <= int(os.environ["MISSES"]) else "right"
+
+    suite = Suite("s", [Case(n + FIRST, "right", id=n) for n in range(8)], task=task, threshold=0)
+    """
+    project.module(source.replace("FIRST", "0"))
+    project.run("--repeats", 5, env={"MISSES": "1"})
+    for first in ("0", "100"):
+        project.module(source.replace("FIRST", first))
+        anew = project.run("--repeats", 5, env={"MISSES": "2"}).run["id"]
+        assert project.run("--baseline", "latest", env={"MISSES": "0"}).run["baseline"]["id"] == anew
+
+
+COSTLY = """
+def task(letter, trial):
+    trial.set_usage(input_tokens=10, output_tokens=10, cost=float(os.environ.get("COST", 1)))
+    return letter
+
+suite = Suite("s", [Case(c, c, id=c) for c in "abcd"], task=task)
+"""
+
+
+@pytest.mark.parametrize("is_stored", [True, False], ids=["stored", "from a file"])
+@pytest.mark.slow
+def test_leaving_the_baseline_out_does_not_clear_a_rise_in_cost(project, is_stored):
+    project.write("ai-eval.toml", "[gate]\nmax_cost_rise = 0.25")
+    project.module(COSTLY)
+    project.run("--repeats", 5, save="main.json")
+    costly = {"COST": "2"}
+    if not is_stored:
+        shutil.rmtree(project.root / ".ai-eval")
+        assert project.run("--baseline", "main.json", env=costly).code == 1
+    assert project.run(env=costly).code == 0
+    assert project.run("--baseline", "latest", env=costly).code == (1 if is_stored else 2)
+
+    cheap = project.run().run["id"]
+    assert project.run("--baseline", "latest").run["baseline"]["id"] == cheap
+
+
+TWO_SUITES = """
+cases = [Case(c, c, id=c) for c in "abcd"]
+checks = [evaluators.exact_match, evaluators.contains]
+suites = [Suite("s", cases, task=str, evaluators=checks), Suite("t", cases, task=str)]
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (', Suite("t", cases, task=str)', ""),
+        (", evaluators.contains", ""),
+        ("Case(c, c,", "Case(c * 2, c * 2,"),
+    ],
+    ids=["a suite", "a metric", "most cases"],
+)
+@pytest.mark.slow
+def test_leaving_the_baseline_out_does_not_clear_a_lost_comparison(project, old, new):
+    project.module("from ai_eval import evaluators" + TWO_SUITES)
+    good = project.run().run["id"]
+    project.module("from ai_eval import evaluators" + TWO_SUITES.replace(old, new))
+    assert project.run("--baseline", "latest").code == 1
+    assert project.run().code == 0
+    again = project.run("--baseline", "latest")
+    assert (again.code, again.run["baseline"]["id"]) == (1, good)
+
+
+@pytest.mark.slow
+def test_latest_compares_modules_that_only_ever_ran_apart(project):
+    project.module(LETTERS)
+    project.module("suite = Suite('other', [Case('a', 'a')], task=str)", "other.eval.py")
+    letters = project.run("a.eval.py").run["id"]
+    project.run("other.eval.py")
+    for _ in range(2):
+        result = project.run("--baseline", "latest", env={"FIRST": "'wrong'"})
+        assert (result.code, result.run["suites"][0]["regressed"]) == (1, ["a"])
+    assert f"a.eval.py is compared with the run {letters}" in " ".join(result.out.split())
+    assert project.run("--baseline", "latest").code == 0

@@ -1,12 +1,13 @@
 """Finds the run that `--baseline` names. With `latest`, a broken tree must not become its own baseline."""
 
-from collections.abc import Callable, Iterable, Set
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Set
+
+from msgspec.structs import replace
 
 from ai_eval.cli.history import SEE_RUNS, find_run, open_store
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import regressed_or_errored
-from ai_eval.gate.failed_cases import repeats_regression
+from ai_eval.gate.uncompared_runs import looks_worse, repeats_regression
 from ai_eval.store.database import Listed, Store
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import pluralize
@@ -23,56 +24,109 @@ def find_baseline(
     """
     if name != "latest":
         return find_run(name, f"{SEE_RUNS} To compare with a git branch or commit, use --against."), []
+    wanted_modules = modules()
     with open_store() as store:
         listing = [listed for listed in store.listing(_MAX_RUNS_SEARCHED) if listed.id != compared_id]
-        run = _latest_baseline(store, listing, modules())
+        oldest_first = filter(
+            None, map(store.get, reversed(_ids_that_matter(store, listing, wanted_modules)))
+        )
+        run, newest_by_module = _choose(_sound_runs(oldest_first), wanted_modules)
     if not listing:
         raise EvalError(Problem("there is no stored run yet to compare with", fix=SEE_RUNS))
     if run is None:
         message = "no recent run can be the baseline: each regressed, errored or ran only some cases"
-        raise EvalError(Problem(message, fix=f"Name a run by its id. {SEE_RUNS}"))
+        fix = f"Name a run by its id, or make a run with --accept. {SEE_RUNS}"
+        raise EvalError(Problem(message, fix=fix))
     unchecked = "" if run.baseline else ", which had no baseline itself"
     note = f"`--baseline latest` is the run `{run.id}`{unchecked}."
     if newer_runs := [listed.id for listed in listing].index(run.id):
         note += f" It passes over {pluralize(newer_runs, 'newer run')} that did worse or ran only a part."
-    return run, [note]
+        note += " To make a worse run the baseline, give it `--accept`."
+    run, borrowing_notes = _with_missing_modules(run, newest_by_module)
+    return run, [note, *borrowing_notes]
 
 
-def _latest_baseline(store: Store, listing: list[Listed], modules: Set[str | None]) -> Run | None:
-    """Returns the newest sound run among those with the most of the `modules`."""
-    read = cache(store.get)
+def _ids_that_matter(store: Store, listing: list[Listed], modules: Set[str | None]) -> list[str]:
+    """Returns ids, the newest first, without the runs that a newer compared run of their suites outdates."""
+    ids = []
+    settled: list[set[str]] = []
+    for listed in listing:
+        if any(suites.issuperset(listed.suites) for suites in settled):
+            continue
+        ids.append(listed.id)
+        run = store.get(listed.id)
+        if run and run.is_whole and _was_compared_or_accepted(run) and not regressed_or_errored(run):
+            if modules <= _modules_of(run):
+                break
+            settled.append(set(listed.suites))
+    return ids
+
+
+def _sound_runs(oldest_first: Iterable[Run]) -> Iterator[Run]:
+    """Yields the runs that can be a baseline. One that was not compared must stand up to those before it."""
+    newest_by_suite: dict[tuple[str, str | None], Run] = {}
+    red_runs: list[Run] = []
+    for run in oldest_first:
+        if regressed_or_errored(run):
+            if run.baseline:
+                red_runs.append(run)
+            continue
+        if not run.is_whole:
+            continue
+        identities = _identities_of(run)
+        if _was_compared_or_accepted(run):
+            red_runs = [red for red in red_runs if identities.isdisjoint(_identities_of(red))]
+        elif any(repeats_regression(run, red) for red in red_runs) or _is_worse(run, newest_by_suite):
+            continue
+        newest_by_suite |= dict.fromkeys(identities, run)
+        yield run
+
+
+def _was_compared_or_accepted(run: Run) -> bool:
+    return bool(run.excuse) or all(suite.comparison for suite in run.suites)
+
+
+def _is_worse(run: Run, newest_by_suite: dict[tuple[str, str | None], Run]) -> bool:
+    """Tells whether a suite that had no baseline looks worse than in its newest sound run."""
+    return any(
+        looks_worse(replace(run, suites=[suite]), newest_by_suite[suite.identity])
+        for suite in run.suites
+        if not suite.comparison and suite.identity in newest_by_suite
+    )
+
+
+def _choose(oldest_first: Iterable[Run], modules: Set[str | None]) -> tuple[Run | None, dict[str, Run]]:
+    """Returns the newest run among those with the most of the `modules`, and each module's newest run."""
     best = None
     best_rank = (-1, False)
-    seen = []
-    for position, listed in enumerate(listing):
-        if (listed.suites, listed.state) in seen:
-            continue  # It can't beat the newer run of the same suites and verdict, so it need not be read.
-        run = read(listed.id)
-        if not run or not run.is_whole or regressed_or_errored(run):
-            continue
-        older = (read(each.id) for each in listing[position + 1 :] if set(each.suites) & set(listed.suites))
-        if not run.baseline and _has_known_regression(run, filter(None, older)):
-            continue
-        seen.append((listed.suites, listed.state))
+    newest_by_module = {}
+    for run in oldest_first:
         # A run that misses a threshold may have regressed, unless a baseline has shown that it did not.
-        is_trusted = run.verdict == "pass" or run.baseline is not None
-        rank = (len(modules & {suite.module for suite in run.suites}), is_trusted)
-        if rank > best_rank:
+        is_trusted = run.verdict == "pass" or bool(run.baseline or run.excuse)
+        rank = (len(modules & _modules_of(run)), is_trusted)
+        if rank >= best_rank:
             best = run
             best_rank = rank
-        if best_rank == (len(modules), True):
-            break
-    return best
+        newest_by_module |= {module: run for module in _modules_of(run) if module and module in modules}
+    return best, newest_by_module
 
 
-def _has_known_regression(run: Run, older_runs: Iterable[Run]) -> bool:
-    """Tells whether the run repeats what was found to have regressed since the last sound comparison."""
-    for older in older_runs:
-        if not older.baseline:
-            continue
-        if regressed_or_errored(older):
-            if repeats_regression(run, older):
-                return True
-        elif older.is_whole:
-            break
-    return False
+def _with_missing_modules(run: Run, newest_by_module: dict[str, Run]) -> tuple[Run, list[str]]:
+    """Returns the run with the modules that only other runs have, which would pass as new, and notes."""
+    suites = {suite.identity: suite for suite in run.suites}
+    notes = []
+    for module, other in sorted(newest_by_module.items()):
+        if module not in _modules_of(run):
+            for suite in other.suites:
+                if suite.module == module:
+                    suites.setdefault(suite.identity, suite)
+            notes.append(f"`{module}` is compared with the run `{other.id}`.")
+    return replace(run, suites=list(suites.values())), notes
+
+
+def _modules_of(run: Run) -> set[str | None]:
+    return {suite.module for suite in run.suites}
+
+
+def _identities_of(run: Run) -> set[tuple[str, str | None]]:
+    return {suite.identity for suite in run.suites}
