@@ -237,3 +237,16 @@ def test_latest_compares_modules_that_only_ever_ran_apart(project):
         assert (result.code, result.run["suites"][0]["regressed"]) == (1, ["a"])
     assert f"a.eval.py is compared with the run {letters}" in " ".join(result.out.split())
     assert project.run("--baseline", "latest").code == 0
+
+
+@pytest.mark.parametrize("is_critical", [False, True])
+@pytest.mark.slow
+def test_one_break_within_the_rate_keeps_a_run_from_latest_only_if_critical(project, is_critical):
+    project.write("ai-eval.toml", '[gate]\nregression_rate = 0.3\ncritical = ["key"]')
+    tagged = "a" if is_critical else "b"
+    project.module(LETTERS.replace("id=c", f"id=c, tags=['key'] * (c == '{tagged}')"))
+    good = project.run().run["id"]
+    broken = {"FIRST": "'wrong'"}
+    uncompared = project.run(env=broken).run["id"]
+    again = project.run("--baseline", "latest", env=broken)
+    assert (again.code, again.run["baseline"]["id"]) == ((1, good) if is_critical else (0, uncompared))

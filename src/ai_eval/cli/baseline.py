@@ -99,7 +99,7 @@ def _choose(oldest_first: Iterable[Run], modules: Set[str | None]) -> tuple[Run 
     """Returns the newest run among those with the most of the `modules`, and each module's newest run."""
     best = None
     best_rank = (-1, False)
-    newest_by_module = {}
+    newest_by_module: dict[str, Run] = {}
     for run in oldest_first:
         # A run that misses a threshold may have regressed, unless a baseline has shown that it did not.
         is_trusted = run.verdict == "pass" or bool(run.baseline or run.excuse)

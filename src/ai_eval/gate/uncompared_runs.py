@@ -4,33 +4,46 @@ from msgspec.structs import replace
 
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.gate.cases import allowed_breaks
 from ai_eval.gate.causes import Cause, causes
 from ai_eval.gate.evidence import Evidence
+from ai_eval.gate.rules import settings_to_judge_by
 from ai_eval.gate.statistics import mean
 from ai_eval.gate.verdict import Gate
 
+_FALLEN = ("broke", "unconfirmed")
+
 
 def looks_worse(run: Run, earlier: Run) -> bool:
-    """Tells whether the run would have regressed against an earlier one, as far as their trials show.
+    """Tells whether the run's one suite would regress against an earlier run, if its suspects were confirmed.
 
     Edited cases and metrics do not count, since they are the usual reason to record a baseline anew.
     """
-    as_it_stands = Gate(earlier, recheck=False).assessment_of(run).run
-    if any(expense.past_limit for suite in as_it_stands.suites for expense in suite.expenses):
-        return True
-    if not _has_fall(as_it_stands):
+    (suite,) = Gate(earlier, recheck=False).assessment_of(run).run.suites
+    if not suite.gate or not suite.comparison:
         return False
-    # Without rechecks, a flaky case counts as soon as it is lower. With them, the gate tells that from noise.
-    strict = Gate(earlier, recheck=True).assessment_of(run)
-    return _has_fall(strict.run) or bool(strict.trials_needed) or _has_unconfirmed_case(strict.run)
+    has_fallen = any(metric.gate and metric.regressed for metric in suite.metrics)
+    red_slices = [result for result in suite.slices if result.is_red]
+    if has_fallen or any(result.regressed for result in red_slices):
+        return True
+    if any(expense.past_limit for expense in suite.expenses):
+        return True
+    if not suite.regressed:
+        return False
+    suspects = _suspects(run, earlier)
+    allowed = allowed_breaks(settings_to_judge_by(run, suite, earlier), suite.comparison.compared)
+    return (
+        len(suspects) > allowed
+        or not suspects.isdisjoint(suite.comparison.broken_critical)
+        or any(len(suspects.intersection(result.broken)) > 1 for result in red_slices)
+    )
 
 
-def _has_fall(run: Run) -> bool:
-    return any(cause.kind in ("critical", "broke", "fell", "slice") for cause in causes(run))
-
-
-def _has_unconfirmed_case(run: Run) -> bool:
-    return any(finding.status == "unconfirmed" for suite in run.suites for finding in suite.findings)
+def _suspects(run: Run, earlier: Run) -> set[str]:
+    """Returns the cases that a gate with rechecks would follow up. Without them, any lower case counts."""
+    (suite,) = Gate(earlier, recheck=True).assessment_of(run).run.suites
+    gating = {metric.key for metric in suite.metrics if metric.gate}
+    return {each.case for each in suite.findings if each.metric in gating and each.status in _FALLEN}
 
 
 def repeats_regression(run: Run, red: Run) -> bool:
@@ -80,9 +93,7 @@ def _repeats_fall(suite: SuiteResult, red: SuiteResult) -> bool:
     carried_by = red.comparison.fall_carried_by if red.comparison else {}
     findings = [each for each in red.findings if each.before and each.after]
     # A broken case counts by itself. Those that carry a fall are often flaky, so they count together.
-    groups = [
-        [each] for each in findings if each.case in red.regressed and each.status in ("broke", "unconfirmed")
-    ]
+    groups = [[each] for each in findings if each.case in red.regressed and each.status in _FALLEN]
     for key, case_ids in carried_by.items():
         groups.append([each for each in findings if each.metric == key and each.case in case_ids])
     for group in filter(None, groups):
