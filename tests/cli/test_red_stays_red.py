@@ -242,7 +242,7 @@ def test_latest_compares_modules_that_only_ever_ran_apart(project):
 @pytest.mark.parametrize("is_critical", [False, True])
 @pytest.mark.slow
 def test_one_break_within_the_rate_keeps_a_run_from_latest_only_if_critical(project, is_critical):
-    project.write("ai-eval.toml", '[gate]\nregression_rate = 0.3\ncritical = ["key"]')
+    project.write("ai-eval.toml", '[gate]\nregression_rate = 0.3\ncritical_tags = ["key"]')
     tagged = "a" if is_critical else "b"
     project.module(LETTERS.replace("id=c", f"id=c, tags=['key'] * (c == '{tagged}')"))
     good = project.run().run["id"]
