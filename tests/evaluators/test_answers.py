@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from concurrent.futures import Future
 from types import SimpleNamespace
 
 import pytest
@@ -310,3 +311,20 @@ def test_an_agent_that_only_takes_steps_says_nothing_forbidden():
 
     assert score_of(methods.contains("null", negate=True), task=agent).grade == 1
     assert score_of(methods.regex(r"^.{0,80}$"), task=agent).grade == 0
+
+
+async def pieces():
+    yield "sorry"
+
+
+@pytest.mark.parametrize("stream", [lambda: (piece for piece in ["sorry"]), pieces, Future])
+def test_a_stream_that_nobody_read_is_no_answer(stream, server):
+    judge = ai_eval.llm_judge("rude", model="m", rubric="It is rude.", endpoint=server.url, negate=True)
+    for method in (methods.contains("sorry", negate=True), methods.regex(r"\w+"), methods.is_json, judge):
+        score = score_of(method, task=lambda _: stream())
+        assert (score.grade, "the output is an unread" in score.comment) == (0, True)
+    assert server.requests == []
+
+
+def test_a_users_function_may_read_a_stream():
+    assert score_of(scorer("joined", lambda output: "".join(output) == "ab"), iter("ab")).grade == 1

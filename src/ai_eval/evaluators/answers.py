@@ -1,7 +1,8 @@
 """Picks the answer that a method grades: an agent's last message, and what `extract` matches in it."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +25,8 @@ _READ_TEXT = frozenset(
 _READ_JSON = frozenset("is_json json_match object_exact_match object_fuzzy_match json_schema".split())
 _LIST_KEYWORDS = ("items", "prefixItems", "minItems", "maxItems", "contains")
 _TAKE_LISTS = ("contains_all", "contains_any")
+_STILL_TO_BE_READ = (Iterator, AsyncIterator, Awaitable, Future)
+"""Outputs whose text is only their type's name, such as the stream of a reply."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,9 @@ class AnswerPicker:
                 if not (self.negate and context.trial.steps):  # An agent may act, and say nothing.
                     return self._no_answer("there is no output")
                 context = replace(context, output="")
+            if isinstance(context.output, _STILL_TO_BE_READ) and self._reads_the_outputs_text:
+                kind = type(context.output).__name__
+                return self._no_answer(f"the output is an unread {kind}; return what it holds")
             answer = last_message(context.output) if self._reads_last_message(context) else None
             if answer is not None and not answer.strip():
                 return self._no_answer("the conversation ends without an answer")
@@ -106,6 +112,12 @@ class AnswerPicker:
             if groups and groups[0].strip():
                 return str(groups[0].strip())
         return None
+
+    @property
+    def _reads_the_outputs_text(self) -> bool:
+        if self.method in ("llm-judge", "snapshot"):
+            return bool(self.options.get("of", "output") == "output")
+        return self.extract is not None or self.method in _READ_TEXT or self.method in _READ_JSON
 
     def _needs_an_output(self, context: EvaluatorContext) -> bool:
         """Returns whether an output of None is no answer, as it is unless the check asks for null."""
