@@ -250,3 +250,13 @@ def test_one_break_within_the_rate_keeps_a_run_from_latest_only_if_critical(proj
     uncompared = project.run(env=broken).run["id"]
     again = project.run("--baseline", "latest", env=broken)
     assert (again.code, again.run["baseline"]["id"]) == ((1, good) if is_critical else (0, uncompared))
+
+
+@pytest.mark.slow
+def test_a_baseline_file_that_a_red_run_overwrote_is_named_as_such(project):
+    project.module(LETTERS)
+    good = project.run(save="main.json").run["id"]
+    rolling = ("--all", "--baseline", "main.json", "--json", "main.json")
+    first, second = (project.cli(*rolling, env={"FIRST": "'wrong'"}) for _ in range(2))
+    assert (first.code, "had itself regressed" in " ".join(first.out.split())) == (1, False)
+    assert f"had itself regressed against {good}" in " ".join(second.out.split())

@@ -23,7 +23,8 @@ def find_baseline(
     `compared_id` is that of a stored run which is to be compared, and which `latest` must not name.
     """
     if name != "latest":
-        return find_run(name, f"{SEE_RUNS} To compare with a git branch or commit, use --against."), []
+        named = find_run(name, f"{SEE_RUNS} To compare with a git branch or commit, use --against.")
+        return named, _warnings_about(named)
     wanted_modules = modules()
     with open_store() as store:
         listing = [listed for listed in store.listing(_MAX_RUNS_SEARCHED) if listed.id != compared_id]
@@ -44,6 +45,16 @@ def find_baseline(
         note += " To make a worse run the baseline, give it `--accept`."
     run, borrowing_notes = _with_missing_modules(run, newest_by_module)
     return run, [note, *borrowing_notes]
+
+
+def _warnings_about(named: Run) -> list[str]:
+    """Warns of a baseline that was red, as a file is once the failing run has been written over it."""
+    if not named.baseline or named.verdict != "fail" or not regressed_or_errored(named):
+        return []
+    return [
+        f"The baseline `{named.id}` had itself regressed against `{named.baseline.id}`, "
+        "so what broke there does not count here."
+    ]
 
 
 def _ids_that_matter(store: Store, listing: list[Listed], modules: Set[str | None]) -> list[str]:
