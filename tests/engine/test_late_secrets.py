@@ -71,6 +71,11 @@ def test_a_secret_that_a_comment_cuts_or_lowers_is_masked(library, monkeypatch, 
     assert trial.scores[0].comment.startswith('expected "internationalization-2", got "bad key ***')
 
 
+def test_a_passphrase_is_masked_even_where_a_cut_leaves_only_its_words():
+    mask = Masker({"DB_PASSWORD": "correct-horse-battery-staple-9"})
+    assert mask.quotation('got "correct-horse-battery-sta…" for a horse') == 'got "***…" for a horse'
+
+
 def test_the_path_of_a_key_file_hides_no_other_path_in_an_error(tmp_path):
     key_file = tmp_path / "credentials-3f9a1c77b2.json"
     key_file.touch()
