@@ -14,6 +14,7 @@ from typing import NoReturn
 
 _SECONDS_FOR_STRAY_THREADS = 2
 _SECONDS_FOR_EXIT_HANDLERS = 10
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @contextmanager
@@ -23,9 +24,9 @@ def command_process() -> Iterator[None]:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with ExitStack() as undo:
-        # A run makes many objects and few cycles, so frequent collections only cost time.
+        # Making or reading a run creates many objects and few cycles, so frequent collections only cost time.
         undo.callback(gc.set_threshold, *gc.get_threshold())
-        gc.set_threshold(50_000)
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         # SIGTERM raises KeyboardInterrupt, as Ctrl-C does, so that cleanup code runs.
         original_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         undo.callback(signal.signal, signal.SIGTERM, original_handler)
@@ -97,4 +98,4 @@ def collect_garbage_rarely() -> None:
     Reading a large run makes many objects and no cycle, and collecting every 700 would stall its page.
     """
     gc.freeze()
-    gc.set_threshold(100_000)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
