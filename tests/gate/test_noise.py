@@ -177,8 +177,11 @@ def test_the_report_does_not_promise_to_see_every_break_of_a_caching_app():
 
 def test_without_rechecks_a_caching_apps_breaks_count_as_they_stand():
     baseline = run(caching_app(), repeats=5, concurrency=1)
-    assert run(caching_app(wrong=range(3)), baseline=baseline, recheck=False).verdict == "fail"
-    assert run(caching_app(wrong=range(3)), baseline=baseline).verdict == "pass"
+    result = run(caching_app(wrong=range(3)), baseline=baseline)
+    assert (result.verdict, Gate(baseline, recheck=False).assessment_of(result).run.verdict) == (
+        "pass",
+        "fail",
+    )
 
 
 def test_a_wide_break_in_a_caching_app_is_red():
