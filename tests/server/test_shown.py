@@ -54,6 +54,42 @@ def test_compare_shows_a_worse_case_despite_an_error_and_its_figures_add_up(tab,
 
 
 @pytest.mark.slow
+def test_a_broken_slice_shows_though_the_mean_is_level(tab, dashboard, tmp_path):
+    languages = {f"q{n}": language for n, language in enumerate(["english"] * 20 + ["german", "thai"] * 8)}
+    cases = [Case(id, "yes", id=id, metadata={"language": language}) for id, language in languages.items()]
+    evaluators = [scorer("right", lambda output: output == "yes"), scorer("brief", lambda output: 1)]
+    gate = {"slice_by": ["metadata.language"], "regression_rate": 0.3}
+
+    def run_without(lost, **options):
+        answers = {id: "no" if language == lost else "yes" for id, language in languages.items()}
+        return run_of(answers, cases=cases, evaluators=evaluators, gate=gate, threshold=0.5, **options)
+
+    before = run_without("thai", repeats=5)
+    after = run_without("german", baseline=before)
+    a, b = dashboard.upload(before), dashboard.upload(after)
+    file = tmp_path / "report.html"
+    file.write_text(render_html(after), encoding="utf-8")
+    for url in (f"{dashboard.url}/runs/{b}", file.as_uri()):
+        tab.goto(url)
+        metrics = ["right", "↳ right, language german", "↳ right, language thai", "brief"]
+        expect(tab.locator(".report td:nth-child(3)")).to_have_text(metrics)
+        tab.get_by_role("searchbox").fill("thai")
+        tab.get_by_role("searchbox").press("Enter")
+        expect(tab.locator(".case .name small")).to_contain_text(["language thai"] * 8)
+        expect(tab.locator(".case")).to_have_count(8)
+
+    # The gate has judged B against A, but not A against B.
+    for sides, fell, rose in ((f"a={a}&b={b}", "german", "thai"), (f"a={b}&b={a}", "thai", "german")):
+        tab.goto(f"{dashboard.url}/compare?{sides}")
+        expect(tab.locator("tr:has(.trend.worse)")).to_contain_text(re.compile(rf"{fell}\s*100.0%0.0%"))
+        expect(tab.locator("tr:has(.trend.better)")).to_contain_text(re.compile(rf"{rose}\s*0.0%100.0%"))
+        expect(tab.locator(".case[open] summary")).to_contain_text(f"language {fell}")
+    for path in ("/", "/suites"):
+        tab.goto(dashboard.url + path)
+        expect(tab.locator(".grade.fail")).to_have_text(["right 77.8%"])
+
+
+@pytest.mark.slow
 def test_history_keeps_branches_apart_and_says_what_it_counted(tab, dashboard):
     ids = []
     for number, branch in enumerate(("main", "trial", "main")):

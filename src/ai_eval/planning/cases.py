@@ -1,7 +1,7 @@
 """Fetches a suite's cases, and makes the record that identifies each of them from run to run."""
 
 import os
-from collections.abc import AsyncIterable, Collection, Iterable, Mapping
+from collections.abc import AsyncIterable, Callable, Collection, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from ai_eval.planning.context import PlanningContext
 from ai_eval.subjects.registry import kind_of
 from ai_eval.trial.plan import fields_of
 from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.images import image_as_data_url
 from ai_eval.util.jsonpath import KeyPath
 from ai_eval.util.missing import is_missing
 from ai_eval.util.template import placeholders
@@ -192,6 +193,19 @@ def _fetch(dataset: Any, context: PlanningContext) -> tuple[list[Any], bool]:
     return list(entries), False
 
 
+def _stored_value(value: Any, mask: Callable[[str], str]) -> Any:
+    """Returns a case's value as JSON, with the bytes of an image file as a data URL, which pages can draw."""
+
+    def serialize(item: Any) -> Any:
+        plain = to_json(item)
+        # Base64 would hide a secret in the file from the mask.
+        if isinstance(item, bytes | bytearray) and mask(plain) == plain:
+            return image_as_data_url(item) or plain
+        return plain
+
+    return to_json(value, mask, serialize)
+
+
 def records_of(cases: list[Case[Any, Any]], module: str | None, context: PlanningContext) -> list[CaseRecord]:
     """Returns what a run stores of each case. Raises `EvalError` if two cases have one identity."""
     mask = context.mask
@@ -207,7 +221,7 @@ def records_of(cases: list[Case[Any, Any]], module: str | None, context: Plannin
         file = shown_path(case._place.file)
         record = CaseRecord(
             id=input_digest if case.id is None else mask(text_of(case.id)),
-            input=to_json(case.input, mask),
+            input=_stored_value(case.input, mask),
             input_digest=input_digest,
             index=index,
             label=mask(text_of(case.label)) if case.label else case.label,
@@ -220,7 +234,7 @@ def records_of(cases: list[Case[Any, Any]], module: str | None, context: Plannin
         if callable(case.expected):
             record.expected_digest = fingerprint(case.expected)
         elif case.expected is not None:
-            record.expected = to_json(case.expected, mask)
+            record.expected = _stored_value(case.expected, mask)
             record.expected_digest = digest(case.expected)
         first = records.setdefault(record.id, record)
         if first is not record:

@@ -11,12 +11,13 @@ from ai_eval.core.findings import Finding
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.core.trial import Trial
+from ai_eval.gate.blame import GOT_WORSE
 from ai_eval.gate.causes import has_too_many_errors
 from ai_eval.gate.statistics import mean
 from ai_eval.report.dumps import Dump, SuiteDumps, error_summary, trial_counts, worst_findings
 from ai_eval.report.images import image_sections
 from ai_eval.report.panels import Section
-from ai_eval.report.rows import GOT_WORSE, Result, suite_rows
+from ai_eval.report.rows import Result, suite_rows
 from ai_eval.report.trial_sections import UNCUT
 from ai_eval.report.view import View
 from ai_eval.report.words import Sentence, name, say, value_text, visible

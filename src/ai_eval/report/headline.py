@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ai_eval.core.findings import Metric, is_below
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
+from ai_eval.gate.blame import critical_breaks
 from ai_eval.gate.causes import EXPENSES, Cause, causes
 from ai_eval.gate.failed_cases import failed_cases
 from ai_eval.report.classes import abandoned_classes
@@ -12,7 +13,7 @@ from ai_eval.report.controls import mistakes
 from ai_eval.report.drift import drift_phrases
 from ai_eval.report.dumps import case_name
 from ai_eval.report.expenses import describe_expense, expense_caveats
-from ai_eval.report.slices import critical_breaks, describe_worst_slice, stands_out
+from ai_eval.report.slices import describe_worst_slice, stands_out
 from ai_eval.report.words import Sentence, bar, from_prose, from_to, joined, name, percent, say
 from ai_eval.util.values import pluralize
 

@@ -1,14 +1,36 @@
 """The sections of a dump that pages draw as images. Other formats show only the text that names them."""
 
+import base64
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ai_eval.core.blobs import FINAL
 from ai_eval.core.findings import Finding
+from ai_eval.core.results import CaseRecord
 from ai_eval.core.trial import Trial
 from ai_eval.report.panels import Figure, Section
 from ai_eval.report.words import Name, say
 from ai_eval.trial.steps import peak_of
-from ai_eval.util.images import image_stand_in, image_type
+from ai_eval.util.images import Images, image_stand_in, image_type
+
+GIVEN_IMAGES = "Images in the case"
+
+
+def figures_in(case: CaseRecord) -> Iterator[Figure]:
+    """Yields the images in a case's input and expected value, under their stand-ins. No link is followed."""
+    images = Images()
+    images.take_from([case.input, case.expected])
+    for stand_in, url in images.urls.items():
+        with suppress(ValueError):  # It is not base64 after all.
+            content = base64.b64decode(url.partition(",")[2]) if url.startswith("data:") else b""
+            if image_type(content):
+                yield Figure(stand_in, content)
+
+
+def given_images(case: CaseRecord) -> Section:
+    """Returns the images that a case's input and expected value only name. With none, the body is empty."""
+    figures = tuple(figures_in(case))
+    return Section([GIVEN_IMAGES], "\n".join(figure.caption for figure in figures), figures=figures)
 
 
 def image_sections(trial: Trial, finding: Finding | None, baseline: Name) -> Iterator[Section]:

@@ -8,7 +8,7 @@ from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.report.cases import FATES, SuiteCases
 from ai_eval.report.dumps import Dump
-from ai_eval.report.rows import Result, Row
+from ai_eval.report.rows import Result, Row, with_parts
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import plain, visible
 
@@ -37,7 +37,7 @@ def render_junit(run: Run) -> bytes:
 def _tests(run: Run, suite: SuiteResult, view: View) -> Iterator[Element]:
     """Yields the tests of one suite: its metrics, and then its cases."""
     cases = SuiteCases(run, suite, view)
-    for row in cases.rows:
+    for row in with_parts(cases.rows):
         result = "pass" if row.result == "warn" else row.result  # the terminal calls it a pass too
         yield _test_element(f"{suite.title}.metrics", row.metric.text, result, _figures(row, view))
     for outcome in cases.outcomes():

@@ -14,7 +14,7 @@ from ai_eval.report.panels import (
     Table,
     TitledBullets,
 )
-from ai_eval.report.rows import Row
+from ai_eval.report.rows import Result, Row, with_parts
 from ai_eval.report.view import View
 from ai_eval.report.words import Sentence, joined
 from ai_eval.util.values import pluralize
@@ -69,10 +69,10 @@ def score_cells(view: View, row: Row) -> list[Cell]:
 
 def _score_panels(view: View) -> list[Panel]:
     """Returns the score table, worst row first. A long one has the rows that need no look in a fold."""
-    rows = sorted(view.rows, key=lambda row: RESULTS_WORST_FIRST.index(row.result))
+    rows = sorted(view.rows, key=lambda row: RESULTS_WORST_FIRST.index(_worst_result(row)))
     shown = rows
-    if len(rows) > _MAX_UNFOLDED_ROWS:
-        shown = [row for row in rows if row.result in ("error", "fail", "warn")]
+    if len(with_parts(rows)) > _MAX_UNFOLDED_ROWS:
+        shown = [row for row in rows if _worst_result(row) in ("error", "fail", "warn")]
     folded = rows[len(shown) :]
     fold_title = pluralize(len(folded), "more metric" if shown else "metric")
     return [
@@ -81,12 +81,16 @@ def _score_panels(view: View) -> list[Panel]:
     ]
 
 
+def _worst_result(row: Row) -> Result:
+    return min((each.result for each in (row, *row.parts)), key=RESULTS_WORST_FIRST.index)
+
+
 def _score_table(view: View, rows: list[Row]) -> Table:
     columns = [PanelColumn(""), PanelColumn("Suite"), PanelColumn("Metric"), *score_columns(view)]
     columns += [PanelColumn("Needs", numeric=True), PanelColumn("Scored", numeric=True)]
     cells: list[list[Cell]] = [
         [Mark(row.result), row.suite, row.metric, *score_cells(view, row), row.needs, row.scored]
-        for row in rows
+        for row in with_parts(rows)
     ]
     return Table(columns, cells)
 

@@ -9,18 +9,20 @@ from typing import Any
 from markupsafe import Markup
 from msgspec.structs import replace
 
-from ai_eval.core.blobs import Blobs, blob_digest
+from ai_eval.core.blobs import MAX_BLOB_BYTES, Blobs, blob_digest
 from ai_eval.core.findings import is_below
-from ai_eval.core.results import SuiteResult
+from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.core.trial import Grade
 from ai_eval.report.cases import FATES, CaseOutcome, SuiteCases
 from ai_eval.report.chart import chart
 from ai_eval.report.dumps import case_name, drop_of
 from ai_eval.report.hypertext import asset, macros, templates
+from ai_eval.report.images import GIVEN_IMAGES, given_images
 from ai_eval.report.layout import panels_above_dumps, panels_below_dumps
 from ai_eval.report.panels import Section
 from ai_eval.report.rows import Result
+from ai_eval.report.slices import slices_text
 from ai_eval.report.trial_sections import UNCUT
 from ai_eval.report.view import View, view_of
 from ai_eval.report.whole_trials import TrialGroup, WholeTrials
@@ -40,6 +42,8 @@ class _Shared:
     images: Blobs = field(default_factory=dict)
     lines: dict[str, int] = field(default_factory=dict)
     """The number of each line of any request. Most of them are a prompt's."""
+    room_for_given_images: int = MAX_BLOB_BYTES
+    """The bytes left for the images in cases, since a whole dataset of photos would stall a browser."""
 
 
 def html_pieces(run: Run) -> Iterator[str]:
@@ -120,7 +124,9 @@ class _PageSuite:
 
     def case_data(self, outcome: CaseOutcome, shared: _Shared) -> dict[str, Any]:
         dump = self.cases.dump(outcome)
-        sections = [section for section in dump.sections if section.body]
+        sections = [
+            section for section in (_given_images(outcome.case, shared), *dump.sections) if section.body
+        ]
         places = {section.body: index for index, section in enumerate(sections)}
         return {
             "id": visible(outcome.case.id),
@@ -128,7 +134,7 @@ class _PageSuite:
             "result": outcome.result,
             "fate": FATES[outcome.fate],
             "tag": self._tags.get(outcome.case.id, ""),
-            "summary": plain(outcome.summary),
+            "summary": " · ".join(filter(None, [slices_text(outcome.case), plain(outcome.summary)])),
             "means": [
                 [name(key).text, *_shown_score(mean, self._thresholds.get(key, 0))]
                 for key, mean in outcome.means.items()
@@ -140,6 +146,17 @@ class _PageSuite:
             ],
             "command": dump.command,
         }
+
+
+def _given_images(case: CaseRecord, shared: _Shared) -> Section:
+    """Returns the images in a case while the page has room for them. The worst cases ask first."""
+    section = given_images(case)
+    new_images = {each.image for each in section.figures if blob_digest(each.image) not in shared.images}
+    size = sum(map(len, new_images))
+    if size > shared.room_for_given_images:
+        return Section([GIVEN_IMAGES], "Left out, to keep this file small. `ai-eval serve` shows them.")
+    shared.room_for_given_images -= size
+    return section
 
 
 def _section_data(section: Section, images: Blobs) -> list[Any]:

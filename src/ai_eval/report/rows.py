@@ -1,7 +1,7 @@
 """The rows of the score table: one for each metric of each suite, and for the parts of it that moved."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
@@ -9,20 +9,19 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ai_eval.core.expenses import Expense
-from ai_eval.core.findings import Change, Metric
+from ai_eval.core.findings import Change, Drift, Metric
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
-from ai_eval.gate.causes import EXPENSES, Cause, causes, has_too_many_errors
+from ai_eval.gate.blame import blamed_metrics, critical_breaks, metrics_with_worse_cases
+from ai_eval.gate.causes import Cause, causes, has_too_many_errors
 from ai_eval.report import expenses
-from ai_eval.report.slices import critical_breaks, slice_label
+from ai_eval.report.slices import slice_label
 from ai_eval.report.words import Name, Sentence, bar, name, percent, plain, points, say
 from ai_eval.util.values import pluralize
 
 Result = Literal["pass", "fail", "error", "warn", "info"]
 """How a run, a row or a case is marked. `warn` needs a look and `info` does not; neither fails the run."""
 
-GOT_WORSE = ("broke", "unconfirmed")
-"""The statuses of a case that did worse than on the baseline."""
 _MAX_PART_ROWS = 10
 
 
@@ -40,6 +39,13 @@ class Row:
     """It is −1 or 1 where the metric got worse or better beyond noise, and otherwise 0."""
     needs: str = "–"
     scored: str = "–"
+    parts: tuple["Row", ...] = ()
+    """The rows of the metric's critical cases and slices, which a table keeps right below it."""
+
+
+def with_parts(table: Iterable[Row]) -> list[Row]:
+    """Returns the rows, each followed by its parts."""
+    return [each for row in table for each in (row, *row.parts)]
 
 
 def rows(run: Run) -> list[Row]:
@@ -58,32 +64,24 @@ def suite_rows(run: Run, suite: SuiteResult) -> list[Row]:
 
 
 def _rows_of_suite(run: Run, suite: SuiteResult, deciding: list[Cause]) -> Iterator[Row]:
-    # The causes name metrics by key. One that names none says that too many cases broke.
-    blamed = {
-        cause.metric.key if cause.metric else cause.name
-        for cause in deciding
-        if cause.suite is suite and cause.kind not in ("critical", "slice", *EXPENSES)
-    }
-    too_many_broke = "" in blamed
+    blamed = blamed_metrics(run, suite, deciding)
     with_errors = {
         grade.key for trial in suite.trials if trial.error for grade in trial.scores if grade.error
     }
     with_worse_cases = metrics_with_worse_cases(suite)
     parts = [*_critical_rows(run, suite), *_slice_rows(run, suite)]
-    blamed.update(key for key, row in parts if row.result == "fail")
     for metric in suite.metrics:
         has_worse_cases = metric.key in with_worse_cases
-        fails = metric.key in blamed or (too_many_broke and has_worse_cases)
         result = _result(
             run,
             suite,
             metric,
-            fails=fails,
+            fails=metric.key in blamed,
             has_errors=metric.key in with_errors,
             has_worse_cases=has_worse_cases,
         )
-        yield _metric_row(run, suite, metric, result, has_worse_cases)
-    yield from (row for _, row in parts)
+        own_parts = tuple(row for key, row in parts if key == metric.key)
+        yield dataclasses.replace(_metric_row(run, suite, metric, result, has_worse_cases), parts=own_parts)
     yield from (_expense_row(run, suite, each) for each in suite.expenses if each.moved or each.lost)
     title = name(suite.title, quiet=True)
     if suite.comparison:
@@ -136,13 +134,13 @@ def _slice_rows(run: Run, suite: SuiteResult) -> Iterator[tuple[str, Row]]:
         change = result.change
         row = dataclasses.replace(row, scored=f"{change.compared if change else 0:,}/{result.size:,}")
         if change:
-            direction = _direction(change, result.too_many_broke)
+            direction = direction_of(change, result.too_many_broke)
             row = dataclasses.replace(
                 row,
                 result="warn" if direction < 0 and row.result == "pass" else row.result,
                 before=percent(change.before or 0),
                 now=percent(change.after or 0),
-                change=change_text(change) + (", drift" if change.fell and not result.regressed else ""),
+                change=change_text(change, drift=result.drift),
                 direction=direction,
             )
         if result.too_many_broke:
@@ -195,7 +193,7 @@ def _metric_row(run: Run, suite: SuiteResult, metric: Metric, result: Result, ha
         before=_baseline_mean_text(change, metric.threshold) if change else "–",
         now=_mean_text(metric.mean, metric.threshold, metric.under),
         change=change_cell,
-        direction=_direction(change, has_worse_cases) if change else 0,
+        direction=direction_of(change, has_worse_cases) if change else 0,
         needs=f"≥ {bar(metric.threshold)}" if suite.gate and metric.gate else "no gate",
         scored=f"{metric.n:,}/{len(suite.cases):,}",
     )
@@ -212,24 +210,19 @@ def _mean_text(mean: float | None, threshold: float, is_under: bool) -> str:
     return percent(mean, unlike=threshold if is_under else None)
 
 
-def metrics_with_worse_cases(suite: SuiteResult) -> set[str]:
-    """Returns the keys of the metrics on which a case regressed."""
-    regressed = set(suite.regressed)
-    return {each.metric for each in suite.findings if each.case in regressed and each.status in GOT_WORSE}
-
-
-def _direction(change: Change, has_worse_cases: bool) -> int:
+def direction_of(change: Change, has_worse_cases: bool) -> int:
+    """Returns −1 or 1 where a mean got worse or better beyond noise, or fell as cases broke, and else 0."""
     if change.drop > 0:
         return -1 if change.beyond_noise or has_worse_cases else 0
     return 1 if change.beyond_noise else 0
 
 
 def _change_cell(change: Change, metric: Metric, has_broken_cases: bool) -> str:
-    text = change_text(change, has_broken_cases)
+    text = change_text(change, has_broken_cases, metric.drift)
     return text if change.compared in (metric.n, 0) else f"{text}, on {change.compared:,} shared"
 
 
-def change_text(change: Change, has_broken_cases: bool = False) -> str:
+def change_text(change: Change, has_broken_cases: bool = False, drift: Drift | None = None) -> str:
     """Returns a change in points with its interval, as in "−14.0 (−22 to −6), beyond noise"."""
     if not change.interval:
         return "not comparable"
@@ -239,6 +232,8 @@ def change_text(change: Change, has_broken_cases: bool = False) -> str:
     if has_moved and low != high:
         decimals = 0 if high - low >= 0.05 else 1
         text += f" ({points(low, decimals)} to {points(high, decimals)})"
+    if change.fell and drift and drift.explains_fall:
+        return f"{text}, drift"
     if change.beyond_noise:
         return f"{text}, beyond noise"
     # Beside a confirmed break, the word "noise" would mislead.

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ai_eval.core.findings import Finding, SliceResult
+from ai_eval.core.findings import SliceResult
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.rules import SuiteRules, settings_with
 from ai_eval.core.run import Run
 from ai_eval.core.settings import GateSettings
 from ai_eval.core.slices import SliceName
 from ai_eval.gate.slices import MIN_BROKEN
-from ai_eval.report.words import Name, Sentence, from_to, joined, name, say
+from ai_eval.report.words import Name, Sentence, from_to, joined, name, plain, say
 from ai_eval.util.values import pluralize, text_of
 
 _FILLED = 0.8
@@ -27,16 +27,10 @@ def slice_label(slice_name: SliceName) -> Sentence:
     return say("{} {}", kind, slice_name.value or f"#{slice_name.key[:6]}")
 
 
-def critical_breaks(run: Run, suite: SuiteResult) -> list[Finding]:
-    """Returns a finding for each critical case that regressed."""
-    broken = set(suite.comparison.broken_critical if suite.comparison else ())
-    status = "broke" if run.rechecked else "unconfirmed"
-    gating = {metric.key for metric in suite.metrics if metric.gate}
-    found: dict[str, Finding] = {}
-    for finding in suite.findings:
-        if finding.case in broken and finding.status == status and finding.metric in gating:
-            found.setdefault(finding.case, finding)
-    return list(found.values())
+def slices_text(case: CaseRecord) -> str:
+    """Returns how a list of cases marks this one, as in "critical, tag billing, language de"."""
+    labels = [plain(slice_label(slice_name)) for slice_name in case.slices]
+    return ", ".join(["critical", *labels] if case.critical else labels)
 
 
 def stands_out(suite: SuiteResult) -> bool:

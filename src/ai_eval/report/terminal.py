@@ -28,7 +28,7 @@ from ai_eval.report.panels import (
     Table,
     TitledBullets,
 )
-from ai_eval.report.rows import Result, Row
+from ai_eval.report.rows import Result, Row, with_parts
 from ai_eval.report.view import View, view_of
 from ai_eval.report.words import Sentence, for_log, plain
 
@@ -83,7 +83,7 @@ def _body(view: View) -> Iterator[_Printable]:
     """Yields the lines and tables of the report, up to its notes."""
     for suite, rows in itertools.groupby(view.rows, key=lambda row: row.suite):
         yield _text(["\n", suite], "bold")
-        yield from _tables(_score_table(view, list(rows)))
+        yield from _tables(_score_table(view, with_parts(rows)))
     for panel in view.panels:
         if not panel.is_empty and not isinstance(panel.content, Matrix):
             yield from _panel(panel)

@@ -11,10 +11,11 @@ from typing import NamedTuple
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.trial import Trial
 from ai_eval.report.dumps import case_name
+from ai_eval.report.images import figures_in
 from ai_eval.report.panels import Figure
 from ai_eval.report.words import value_text
 from ai_eval.server.errors import ConflictError, NotFoundError
-from ai_eval.server.images import ImageLink, figures_in
+from ai_eval.server.images import ImageLink
 from ai_eval.server.run_view import output_and_diff
 from ai_eval.server.sides import Contender, VariantPairs, contender, pair_sides, run_id_of
 from ai_eval.server.workspace import Workspace

@@ -1,6 +1,7 @@
 """Shows two runs or variants, A and B, side by side. The pairing and the figures are the gate's."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import groupby
@@ -8,22 +9,27 @@ from typing import NamedTuple
 
 import msgspec
 
-from ai_eval.core.findings import Metric, is_below
+from ai_eval.core.findings import Metric, SliceResult, is_below
 from ai_eval.core.results import CaseRecord
 from ai_eval.core.rules import settings_with
 from ai_eval.core.trial import SCORE, Trial
+from ai_eval.gate.blame import metrics_with_worse_cases
 from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.levels import Levels, share_false_alarms
 from ai_eval.gate.pairing import Pairing
 from ai_eval.gate.renames import with_ids_of
 from ai_eval.gate.request_changes import RequestComparer
+from ai_eval.gate.slices import SliceJudge
 from ai_eval.gate.statistics import case_means, mean
 from ai_eval.gate.variants import level_between
 from ai_eval.report.dumps import case_name
-from ai_eval.report.rows import Result, change_text, metrics_with_worse_cases
+from ai_eval.report.images import GIVEN_IMAGES
+from ai_eval.report.rows import Result, change_text, direction_of
+from ai_eval.report.slices import slice_label, slices_text
+from ai_eval.report.words import plain
 from ai_eval.server.paging import Page, on_page, page_of
 from ai_eval.server.rendering import link
-from ai_eval.server.run_view import GIVEN_IMAGES, Block, Tallied, case_blocks, output_and_diff
+from ai_eval.server.run_view import Block, Tallied, case_blocks, output_and_diff
 from ai_eval.server.sides import Contender, StoredVariant, VariantPairs, contender
 
 OUTCOMES: dict[str, Result] = {
@@ -39,6 +45,18 @@ OUTCOMES: dict[str, Result] = {
 }
 """What can be said of a case in B against A, the most important first, each with how it is marked."""
 _GIVEN = (GIVEN_IMAGES, "Input", "Expected")
+
+
+@dataclass(frozen=True)
+class SlicePair:
+    """One metric's mean on each side, within a slice in which it moved."""
+
+    name: str
+    cases: int
+    a: float | None
+    b: float | None
+    change: str
+    direction: int
 
 
 @dataclass(frozen=True)
@@ -58,6 +76,7 @@ class MetricPair:
     compared_a: float | None
     """A's mean over the compared cases, without errors. The change is from this to `compared_b`."""
     compared_b: float | None
+    slices: list[SlicePair]
 
 
 @dataclass(frozen=True)
@@ -89,6 +108,10 @@ class CasePair:
     """The number of its trials that errored, on both sides together."""
     request_diff: str | None
     """How B's requests differ from A's. It is empty if they are the same, and null if that is unknown."""
+    slices: str
+    """The slices that it is in, and whether it is critical."""
+    drifted: bool
+    """Whether B's run found that A's code now does worse on it too."""
 
 
 @dataclass(frozen=True)
@@ -141,9 +164,36 @@ def _compare_suites(pairs: VariantPairs) -> list["_ComparedSuite"]:
     is_baseline = run_b.baseline is not None and run_b.baseline.id == run_a.id
     levels = share_false_alarms(pairings, recheck=is_baseline and run_b.rechecked)
     return [
-        _ComparedSuite(a, b, pairing, _level_for_means(a, b, levels))
-        for (a, b), pairing in zip(pairs, pairings, strict=True)
+        _ComparedSuite(a, b, pairing, _level_for_means(a, b, levels), slices)
+        for (a, b), pairing, slices in zip(pairs, pairings, _moved_slices(pairs, pairings), strict=True)
     ]
+
+
+def _is_judged_against(a: StoredVariant, b: StoredVariant) -> bool:
+    """Tells whether what the gate found in B is about A."""
+    baseline = b.run.baseline
+    return baseline is not None and baseline.id == a.run.id and a.suite.identity == b.suite.identity
+
+
+def _moved_slices(pairs: VariantPairs, pairings: list[Pairing]) -> Iterator[list[SliceResult]]:
+    """Yields each pair's slices that moved: those of B's report if that is about A, else by their means."""
+    judges = [
+        SliceJudge(pairing, settings_with(b.run.gate, b.suite.rules))
+        for (_, b), pairing in zip(pairs, pairings, strict=True)
+    ]
+    levels = share_false_alarms(pairings, recheck=False, slices=sum(judge.count_tests() for judge in judges))
+    for (a, b), judge in zip(pairs, judges, strict=True):
+        yield b.suite.slices if _is_judged_against(a, b) else judge.moved(b.suite.metrics, [], levels, None)
+
+
+def _slice_pair(result: SliceResult) -> SlicePair:
+    label = plain(slice_label(result.name))
+    change = result.change
+    if not change:
+        return SlicePair(label, result.size, None, None, "not comparable", 0)
+    text = change_text(change, result.too_many_broke, result.drift)
+    direction = direction_of(change, result.too_many_broke)
+    return SlicePair(label, result.size, change.before, change.after, text, direction)
 
 
 def _level_for_means(a: StoredVariant, b: StoredVariant, levels: Levels) -> float:
@@ -157,11 +207,15 @@ def _level_for_means(a: StoredVariant, b: StoredVariant, levels: Levels) -> floa
 class _ComparedSuite:
     """One suite on both sides: its metrics, and its cases by their outcome."""
 
-    def __init__(self, a: StoredVariant, b: StoredVariant, pairing: Pairing, level: float) -> None:
+    def __init__(
+        self, a: StoredVariant, b: StoredVariant, pairing: Pairing, level: float, slices: list[SliceResult]
+    ) -> None:
         self._a = a
         self._b = b
         self._pairing = pairing
         self._level = level
+        self._slices = slices
+        self._is_against_a = _is_judged_against(a, b)
         self._settings = settings_with(b.run.gate, b.suite.rules)
         self._title = b.suite.title if a.suite.identity == b.suite.identity else b.suite.name
         self._suite_a = pairing.before.suite
@@ -211,14 +265,19 @@ class _ComparedSuite:
             worse=worse,
             compared_a=mean(means_a) if pairs else None,
             compared_b=mean(means_b) if pairs else None,
+            slices=[_slice_pair(result) for result in self._slices if result.metric == key],
         )
 
     @cached_property
     def _metrics_with_breaks(self) -> set[str]:
         """The metrics on which cases of B regressed, if it was rechecked against A."""
-        run = self._b.run
-        is_against_a = run.rechecked and run.baseline and run.baseline.id == self._a.run.id
-        return metrics_with_worse_cases(self._b.suite) if is_against_a else set()
+        is_rechecked = self._is_against_a and self._b.run.rechecked
+        return metrics_with_worse_cases(self._b.suite) if is_rechecked else set()
+
+    @cached_property
+    def _drifted_cases(self) -> set[str]:
+        findings = self._b.suite.findings if self._is_against_a else []
+        return {finding.case for finding in findings if finding.status == "drifted"}
 
     def _describe_change(self, key: str, metric: Metric | None) -> tuple[str, int]:
         """Returns the text and the direction of a metric's change."""
@@ -227,13 +286,11 @@ class _ComparedSuite:
                 return "not comparable: its evaluator differs", 0
             return "not comparable", 0
         change = self._pairing.change(metric, self._level, self._settings.mean_drop)
-        text = change_text(change, has_broken_cases=key in self._metrics_with_breaks)
+        drift = metric.drift if self._is_against_a else None
+        text = change_text(change, has_broken_cases=key in self._metrics_with_breaks, drift=drift)
         if not change.compared == len(self._cases_a) == len(self._cases_b):
             text += f", on {change.compared:,} shared"
-        if not change.beyond_noise:
-            return text, 0
-        has_risen = (change.after or 0) > (change.before or 0)
-        return text, 1 if has_risen else -1
+        return text, direction_of(change, has_worse_cases=False)
 
     def _group_by_outcome(self) -> dict[str, list[_ComparedCase]]:
         """Groups the cases. Among the better and the worse, those that moved furthest come first."""
@@ -313,6 +370,8 @@ class _ComparedSuite:
             b=_without(b, shared),
             errors=sum(trial.case == case.id and bool(trial.error) for trial in (*trials_a, *trials_b)),
             request_diff=self._request_diff(case.id),
+            slices=slices_text(case),
+            drifted=case.id in self._drifted_cases,
         )
 
     def _request_diff(self, case_id: str) -> str | None:

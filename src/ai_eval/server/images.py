@@ -1,8 +1,5 @@
 """Finds the images of a run that pages show, and answers the requests for them."""
 
-import base64
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,9 +8,10 @@ from fastapi import Response
 from ai_eval.core.blobs import blob_digest
 from ai_eval.core.results import CaseRecord
 from ai_eval.core.run import Run, blobs_in
+from ai_eval.report.images import figures_in
 from ai_eval.report.panels import Figure
 from ai_eval.server.errors import NotFoundError
-from ai_eval.util.images import Images, image_type
+from ai_eval.util.images import image_type
 
 
 @dataclass(frozen=True)
@@ -27,17 +25,6 @@ class ImageLink:
     def to(cls, figure: Figure, owner: str) -> "ImageLink":
         """`owner` is the path of the run or the ballot that the image belongs to."""
         return cls(figure.caption, f"{owner}/images/{blob_digest(figure.image)}")
-
-
-def figures_in(case: CaseRecord) -> Iterator[Figure]:
-    """Yields the images in a case's input and expected value, under their stand-ins. No link is followed."""
-    images = Images()
-    images.take_from([case.input, case.expected])
-    for stand_in, url in images.urls.items():
-        with suppress(ValueError):  # It is not base64 after all.
-            content = base64.b64decode(url.partition(",")[2]) if url.startswith("data:") else b""
-            if image_type(content):
-                yield Figure(stand_in, content)
 
 
 class RunImages:

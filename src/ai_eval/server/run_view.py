@@ -17,22 +17,23 @@ from ai_eval.report.cases import FATES, CaseOutcome, SuiteCases
 from ai_eval.report.chart import chart
 from ai_eval.report.dumps import Dump, case_name, drop_of, worst_findings
 from ai_eval.report.headline import headline
+from ai_eval.report.images import given_images
 from ai_eval.report.page import report_html
 from ai_eval.report.panels import Section
 from ai_eval.report.rows import Result
+from ai_eval.report.slices import slices_text
 from ai_eval.report.trial_sections import UNCUT
 from ai_eval.report.view import View, view_of
 from ai_eval.report.whole_trials import WholeTrials
 from ai_eval.report.words import plain
-from ai_eval.server.images import ImageLink, RunImages, figures_in
+from ai_eval.server.images import ImageLink, RunImages
 from ai_eval.server.paging import Page, on_page, page_of
-from ai_eval.util.images import with_image_named
+from ai_eval.util.images import with_image_named, without_base64
 from ai_eval.util.values import text_of
 
 MAX_BLOCK_LENGTH = 20_000
 """The most characters that are shown of each part of a case in a list. A case asked for by id is whole."""
 ALL_SUITES = -1
-GIVEN_IMAGES = "Images in the case"
 _MOST_LISTED_IN_REPORT = 100
 
 OutputAndDiff = tuple[Any, str]
@@ -255,7 +256,7 @@ class RunView:
             summary.append("changed")
         if suite.comparison and row.case.id in suite.comparison.renamed:
             summary.append("renamed")
-        summary.append(plain(outcome.summary))
+        summary += [slices_text(row.case), plain(outcome.summary)]
         return ShownCase(
             suite=suite.title,
             id=row.case.id,
@@ -294,18 +295,16 @@ def blocks_of(sections: Iterable[Section], run_id: str) -> list[Block]:
 
 def case_blocks(case: CaseRecord, dump: Dump, run_id: str) -> list[Block]:
     """Returns the dump's blocks, after one with the images that its input or expected value only names."""
-    figures = tuple(figures_in(case))
-    given = Section([GIVEN_IMAGES], "\n".join(figure.caption for figure in figures), figures=figures)
-    return blocks_of([given, *dump.sections], run_id)
+    return blocks_of([given_images(case), *dump.sections], run_id)
 
 
 def _trial_text(trial: Trial) -> str:
-    output = text_of(trial.output) if trial.answered else ""
+    output = text_of(without_base64(trial.output)) if trial.answered else ""
     return f"{trial.error or ''}\n{output}".lower()
 
 
 def _case_text(case: CaseRecord) -> str:
-    parts = (case.id, case.label, case.input, case.expected)
+    parts = (case.id, case.label, slices_text(case), *without_base64([case.input, case.expected]))
     return "\n".join(text_of(part) for part in parts if part is not None).lower()
 
 

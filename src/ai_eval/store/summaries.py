@@ -11,6 +11,7 @@ from msgspec import Struct
 from ai_eval.core.findings import is_below
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run, Verdict
+from ai_eval.gate.blame import blamed_metrics
 from ai_eval.gate.causes import Cause, causes, verdict_of
 
 Kind = Literal["run", "controls", "regrade"]
@@ -93,6 +94,7 @@ def write_summaries(database: sqlite3.Connection, number: int, run: Run) -> None
 def _summary(run: Run, position: int, suite: SuiteResult, deciding: list[Cause]) -> SuiteSummary:
     own_causes = [cause for cause in deciding if _concerns(cause, suite)]
     own_verdict: Verdict | None = verdict_of(own_causes) if deciding else run.verdict
+    blamed = blamed_metrics(run, suite, deciding)
     return SuiteSummary(
         run=run.id,
         position=position,
@@ -111,7 +113,7 @@ def _summary(run: Run, position: int, suite: SuiteResult, deciding: list[Cause])
         means=[Mean(metric.key, metric.mean, metric.threshold) for metric in suite.metrics],
         kind=_kind(run),
         own_verdict=own_verdict,
-        blamed=[cause.metric.key for cause in own_causes if cause.metric],
+        blamed=[metric.key for metric in suite.metrics if metric.key in blamed],
         altered=ALTERED in run.notes,
     )
 
