@@ -129,6 +129,47 @@ def test_pdb_stops_where_the_error_was_raised_on_the_main_thread(project):
     assert (result.code, "ZeroDivisionError" in result.trials[0]["error"]) == (1, True)
 
 
+@pytest.mark.slow
+def test_pdb_opens_in_the_projects_frame_and_shows_what_is_printed_at_the_prompt(project):
+    task(project, "import json; text = 'no JSON'; return json.loads(text)")
+    result = debug(project, "p print(text.upper())\ndown\np s\nc\n", "--pdb")
+    assert "NO JSON\n" in result.out.partition("ERROR")[0] and "'no JSON'" in result.out
+    assert "logs" not in result.trials[0]
+
+
+@pytest.mark.slow
+def test_failed_remembers_the_cases_that_quitting_the_debugger_left_out(project):
+    ids = "passed mended wrong crashed later".split()
+    body = "return 1 / 0 if input == 'crashed' else input in os.environ['GOOD'] and 'ok'"
+    task(project, body, f"[Case(id, 'ok', id=id) for id in {ids}]")
+    whole = project.run(env={"GOOD": "passed"})
+    project.module("suite = Suite('other', [Case('x', 'y')], task=lambda input: input)", "other.eval.py")
+    project.run("other")
+    with project.write("commands", "q\n").open() as stdin:
+        stopped = project.run("a.eval.py", "--pdb", env={"GOOD": "passed mended"}, stdin=stdin)
+    assert [trial["case"] for trial in stopped.trials] == ids[:3]
+    again = project.run("--failed", env={"GOOD": "passed mended wrong"})
+    assert (again.code, cases_of(again)) == (1, ["s:wrong", "s:crashed", "s:later"])
+    assert whole.run["id"] in again.markdown and stopped.run["id"] in again.markdown
+
+
+@pytest.mark.slow
+def test_show_prints_alike_trials_once_with_their_turns_and_steps(project):
+    project.module("""
+        def bot(message, history, trial, workdir):
+            trial.step("draft", files=True)
+            return "odd" if trial.attempt == 2 else "usual"
+        short = scorer("short", lambda output: 1 / len(output), each_step=True)
+        suite = Suite("s", [Case(["hi"], id="greeting")], task=bot, evaluators=[short], conversation=True)
+    """)
+    project.run("--repeats", 3)
+    shown = project.cli("show", "latest", "--case", "greeting").out
+    for words in ("1. hi", "Trials 1, 3", "Trial 2", "Assistant: usual", "Assistant: odd"):
+        assert shown.count(words) == 1
+    assert "(checkpoint)" in shown and "0.2 at step 1" in shown
+    assert "Did you mean 'greeting'?" in project.cli("show", "latest", "--case", "greting").err
+
+
 @pytest.mark.parametrize("concurrency", [1, 5])
 def test_quitting_ends_the_run_and_stores_no_error(project, concurrency):
     task(project, "breakpoint(); return 'ok'")

@@ -1,8 +1,9 @@
 """`--failed`: narrows a request to the cases that failed in the latest run."""
 
 import os
-from collections.abc import Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from ai_eval.cli.history import open_store
@@ -14,6 +15,7 @@ from ai_eval.loading.project import open_project
 from ai_eval.runner.persistence import reportable
 from ai_eval.runner.request import RunRequest
 from ai_eval.runner.session import requested_modules
+from ai_eval.store.database import Store
 from ai_eval.util.errors import EvalError, Problem
 
 _MAX_RUNS_SEARCHED = 200
@@ -24,34 +26,53 @@ def only_failed(request: RunRequest) -> RunRequest | None:
     project = open_project(Path.cwd(), os.environ)
     paths = requested_modules(project, request)
     modules = {project.shown(path): path for path in paths}
-    run = _latest_run_of(modules.keys())
-    failed = [
-        (suite, case_id)
-        for suite in run.suites
-        if suite.module in modules
-        for case_id in _cases_to_run_again(run, suite)
-    ]
+    with open_store() as store:
+        runs = _runs_of(modules.keys(), store)
+        latest = next(runs, None)
+        if latest is None:
+            message = "--failed needs an earlier run of these modules, and none is stored"
+            raise EvalError(Problem(message, fix="Run them once without --failed."))
+        its_modules = modules.keys() & {suite.module for suite in latest.suites}
+        failed = list(_failures_in(chain([latest], runs), its_modules))
     if not failed:
-        _say_that_nothing_failed(run, modules.keys())
+        _say_that_nothing_failed(latest, modules.keys())
         return None
+    sources = " and ".join(dict.fromkeys(f"the run `{run_id}`" for run_id, _, _ in failed))
     return replace(
         request,
         all=False,
-        selectors=list(dict.fromkeys(str(modules[suite.module or ""]) for suite, _ in failed)),
-        failed=[(*suite.identity, case_id) for suite, case_id in failed],
-        notes=[*request.notes, f"`--failed` took its cases from the run `{run.id}`."],
+        selectors=list(dict.fromkeys(str(modules[suite.module or ""]) for _, suite, _ in failed)),
+        failed=[(*suite.identity, case_id) for _, suite, case_id in failed],
+        notes=[*request.notes, f"`--failed` took its cases from {sources}."],
     )
 
 
-def _latest_run_of(modules: Set[str]) -> Run:
-    """Returns the newest run of the subjects that has any of these modules."""
-    with open_store() as store:
-        for listed in store.listing(_MAX_RUNS_SEARCHED):
-            run = store.get(listed.id)
-            if run and not run.controls and any(suite.module in modules for suite in run.suites):
-                return reportable(run)
-    message = "--failed needs an earlier run of these modules, and none is stored"
-    raise EvalError(Problem(message, fix="Run them once without --failed."))
+def _runs_of(modules: Set[str], store: Store) -> Iterator[Run]:
+    """Yields the runs of the subjects that have any of these modules, the newest first."""
+    for listed in store.listing(_MAX_RUNS_SEARCHED):
+        run = store.get(listed.id)
+        if run and not run.controls and any(suite.module in modules for suite in run.suites):
+            yield reportable(run)
+
+
+def _failures_in(runs: Iterable[Run], modules: Set[str]) -> Iterator[tuple[str, SuiteResult, str]]:
+    """Yields the run's id, the suite and the case's id for each failure in the newest run of each module.
+
+    Quitting the debugger interrupts a run, so a case that such a run did not reach goes by the run before.
+    """
+    open_modules = set(modules)
+    settled = set()
+    for run in runs:
+        suites = [suite for suite in run.suites if suite.module in open_modules]
+        for suite in suites:
+            for case_id in _cases_to_run_again(run, suite):
+                if (suite.identity, case_id) not in settled:
+                    yield run.id, suite, case_id
+            settled |= {(suite.identity, trial.case) for trial in suite.trials}
+        if run.finished or run.selection.failed:
+            open_modules -= {suite.module for suite in suites}
+        if not open_modules:
+            return
 
 
 def _cases_to_run_again(run: Run, suite: SuiteResult) -> list[str]:

@@ -5,7 +5,7 @@ from ai_eval.cli.options import RUN_HELP, Parser
 from ai_eval.cli.output import print_panels, print_run
 from ai_eval.core.run import Run
 from ai_eval.report.whole_case import case_panels
-from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.errors import EvalError, Problem, did_you_mean
 
 
 def main(argv: list[str]) -> int:
@@ -26,6 +26,10 @@ def _print_case(run: Run, wanted: str) -> None:
     """Prints the case with this id or label, in each suite that has one."""
     found = [(suite, case) for suite in run.suites for case in suite.cases if wanted in (case.id, case.label)]
     if not found:
-        fix = "Give the id that follows `--case` in the run's report, or the case's label."
+        ids = dict.fromkeys(case.id for suite in run.suites for case in suite.cases)
+        fix = (
+            did_you_mean(wanted, list(ids))
+            or "Give the id that follows `--case` in the run's report, or the case's label."
+        )
         raise EvalError(Problem(f"run {run.id} has no case '{wanted}'", fix=fix))
     print_panels(panel for suite, case in found for panel in case_panels(run, suite, case))

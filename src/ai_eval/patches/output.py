@@ -4,14 +4,30 @@ import io
 import logging
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any, TextIO
 
 from ai_eval.patches.echo import log_and_echo
-from ai_eval.trial.state import current_trial
+from ai_eval.trial.state import TrialState, current_trial
 
 _FORMAT = logging.Formatter("%(levelname)s %(name)s: %(message)s")
 _HTTP_LOGGERS = ("httpx", "httpcore")  # They log every request of a provider's SDK.
+_is_uncaptured = ContextVar("is_uncaptured", default=False)
+
+
+@contextmanager
+def uncaptured() -> Iterator[None]:
+    """Lets through what the current trial prints, while other trials are still captured."""
+    token = _is_uncaptured.set(True)
+    try:
+        yield
+    finally:
+        _is_uncaptured.reset(token)
+
+
+def _capturing_trial() -> TrialState | None:
+    return None if _is_uncaptured.get() else current_trial.get()
 
 
 class _TrialStream:
@@ -21,7 +37,7 @@ class _TrialStream:
         self._stream = stream
 
     def write(self, text: str | bytes) -> int:
-        if (trial := current_trial.get()) is None:
+        if (trial := _capturing_trial()) is None:
             return int(self._stream.write(text) or 0)
         log_and_echo(trial, text if isinstance(text, str) else bytes(text).decode(errors="replace"))
         return len(text)
@@ -31,11 +47,11 @@ class _TrialStream:
             self.write(line)
 
     def flush(self) -> None:
-        if current_trial.get() is None:
+        if _capturing_trial() is None:
             self._stream.flush()
 
     def isatty(self) -> bool:
-        return current_trial.get() is None and bool(self._stream.isatty())
+        return _capturing_trial() is None and bool(self._stream.isatty())
 
     @property
     def buffer(self) -> "_TrialStream":

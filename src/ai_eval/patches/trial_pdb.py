@@ -8,6 +8,8 @@ from types import FrameType
 from typing import Any
 
 from ai_eval.core.errors import CallError
+from ai_eval.fingerprint.libraries import is_library
+from ai_eval.patches.output import uncaptured
 from ai_eval.patches.shared_terminal import Debugger
 from ai_eval.trial.state import TrialState, current_trial
 
@@ -29,13 +31,20 @@ class TrialPdb(pdb.Pdb):
         self._is_post_mortem = False
 
     def inspect(self, error: BaseException) -> None:
-        """Opens the prompt in the frame that raised the error."""
+        """Opens the prompt in the project's last frame before the error."""
         self._is_post_mortem = True
         self.reset()
         try:
             self.interaction(None, error.__traceback__)
         finally:
             self._debugger.release(self._trial)
+
+    def get_stack(self, f: FrameType | None, t: Any) -> tuple[list[tuple[FrameType, int]], int]:
+        stack, index = super().get_stack(f, t)
+        if self._is_post_mortem:
+            files = [frame.f_code.co_filename for frame, _ in stack]
+            index = max((depth for depth, file in enumerate(files) if not is_library(file)), default=index)
+        return stack, index
 
     def stop_here(self, frame: FrameType) -> bool:
         if not super().stop_here(frame):
@@ -50,7 +59,8 @@ class TrialPdb(pdb.Pdb):
         if self._heading:
             self.message(f"{self._heading}\n`c` goes on, and `q` ends the run.")
             self._heading = ""
-        super().interaction(frame, traceback)
+        with uncaptured():  # Otherwise `interact`, and a function that `p` calls, would print nothing.
+            super().interaction(frame, traceback)
 
     def set_continue(self) -> None:
         super().set_continue()

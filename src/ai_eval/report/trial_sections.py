@@ -15,7 +15,7 @@ from ai_eval.report import paths
 from ai_eval.report.output_diff import output_diff
 from ai_eval.report.panels import Section
 from ai_eval.report.retrieved import retrieved_section
-from ai_eval.report.turns import conversation_section, texts_in
+from ai_eval.report.turns import conversation_section, numbered_turns, texts_in
 from ai_eval.report.words import Name, grade_text, say, value_text, visible
 from ai_eval.trial.steps import peak_of
 from ai_eval.util.images import with_image_named
@@ -87,7 +87,7 @@ class TrialSections:
             if not turns or not isinstance(case.input, list):
                 yield self.text("Input", value_text(case.input))
         elif len(turns) < len(script):
-            yield self.text("Input", "\n".join(f"{number}. {text}" for number, text in enumerate(script, 1)))
+            yield self.text("Input", numbered_turns(script))
         if turns:
             before = finding.conversation_before if finding else ()
             section = conversation_section(turns, before, self._baseline, 2 * self._room)

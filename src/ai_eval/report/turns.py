@@ -18,6 +18,10 @@ def texts_in(input: Any) -> list[str] | None:
     return without_base64(input) if is_list_of_texts else None
 
 
+def numbered_turns(script: Sequence[str]) -> str:
+    return "\n".join(f"{number}. {text}" for number, text in enumerate(script, 1))
+
+
 def conversation_section(now: Sequence[Turn], before: Sequence[Turn], baseline: Name, room: int) -> Section:
     """Returns the section, in which the messages share `room` characters. Its body is still to be cut."""
     is_comparable = [turn.user for turn in before[: len(now)]] == [turn.user for turn in now]

@@ -46,16 +46,20 @@ class WholeTrials:
         for place, by_case in self._trials.items():
             yield from ((place, trial) for trial in by_case.get(case_id, ()))
 
-    def groups(self, case_id: str, shown: Iterable[Section]) -> list[TrialGroup]:
-        """Returns a case's trials for a page. There are none if they would add no text to what is `shown`."""
-        if self._run.private:
-            return []
+    def alike(self, case_id: str) -> list[TrialGroup]:
+        """Returns all of a case's trials, with those that went just the same way in one group."""
         alike: dict[Hashable, tuple[str, list[Section], list[Trial]]] = {}
         for place, trial in self.of_case(case_id):
             sections = list(self.sections(trial))
             key = (place, trial.requests, *((plain(section.title), section.body) for section in sections))
             alike.setdefault(key, (place, sections, []))[-1].append(trial)
-        groups = [self._group(*each) for each in alike.values()]
+        return [self._group(*each) for each in alike.values()]
+
+    def groups(self, case_id: str, shown: Iterable[Section]) -> list[TrialGroup]:
+        """Returns a case's trials for a page. There are none if they would add no text to what is `shown`."""
+        if self._run.private:
+            return []
+        groups = self.alike(case_id)
         if judgement := self.judgement(case_id):
             groups.append(TrialGroup("The pairwise judge", "against the first variant", [], judgement))
         known = {"", *(section.body for section in shown)}
@@ -92,8 +96,9 @@ class WholeTrials:
             turns = conversation_section(trial.conversation, (), _BASELINE, UNCUT)
             yield whole_text("Conversation", turns.body)
         yield from self._retrieved_texts(trial)
+        checkpoints = {checkpoint.step for checkpoint in trial.checkpoints}
         for number, step in enumerate(trial.steps, 1):
-            if text := _step_text(step):
+            if text := _step_text(step, number in checkpoints):
                 yield whole_text(f"Step {number}", text)
         yield from _images(trial)
         if trial.thinking:
@@ -138,9 +143,10 @@ def _passage(label: str, text: str) -> str:
     return f"{label}:\n  " + text.replace("\n", "\n  ") if "\n" in text else f"{label}: {text}"
 
 
-def _step_text(step: Step) -> str:
+def _step_text(step: Step, kept_files: bool) -> str:
     parts = (("tool", step.tool), ("arguments", step.args), ("result", step.result), ("output", step.output))
-    return "\n".join(_passage(label, value_text(value)) for label, value in parts if value is not None)
+    lines = [_passage(label, value_text(value)) for label, value in parts if value is not None]
+    return "\n".join([*lines, "(checkpoint)"] if kept_files else lines)
 
 
 def _images(trial: Trial) -> Iterator[Section]:
@@ -156,5 +162,9 @@ def _images(trial: Trial) -> Iterator[Section]:
 def _grade(grade: Grade) -> Section:
     action = "skipped it" if grade.grade is None else f"gave {grade_text(grade.grade)}"
     details = None if grade.details is None else value_text(grade.details)
-    body = "\n".join(filter(None, [grade.label, grade.comment, details]))
+    steps = enumerate(grade.steps, 1)
+    by_step = ", ".join(
+        f"{grade_text(score)} at step {number}" for number, score in steps if score is not None
+    )
+    body = "\n".join(filter(None, [grade.label, grade.comment, details, by_step]))
     return Section(say(f"{{}} {action}", grade.key), visible(body))
