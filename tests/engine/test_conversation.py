@@ -83,6 +83,18 @@ def test_a_failure_midway_ends_the_conversation_and_names_the_turn(server):
     assert [(turn.user, turn.answer) for turn in crashed.conversation] == [("one", "0.5"), ("two", None)]
 
 
+def test_a_stream_is_not_taken_for_an_answer():
+    def bot(message, history):
+        yield "rude"
+
+    async def async_bot(message, history):
+        yield "rude"
+
+    for task in (bot, async_bot):
+        trial = trial_of(contains("rude", negate=True), task=task, **HELD)
+        assert trial.error.startswith("subject_error: turn 1: the subject returned a stream")
+
+
 @pytest.mark.parametrize("input", ["Hi", [], ["Hi", ""], [{"role": "assistant", "content": "Hi"}]])
 def test_an_input_that_is_not_the_users_turns_is_refused(input):
     assert "user" in refusal_of(contains("x"), input=input, conversation=True)

@@ -3,13 +3,14 @@
 So a retry starts again from the first turn, with a new history, while each turn has the whole time limit.
 """
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from msgspec import Struct, field
 
 from ai_eval.core.conversation import Turn
+from ai_eval.core.errors import CallError
 from ai_eval.core.trial import Step
 from ai_eval.engine.failed_answers import reason_for_failed_answer
 from ai_eval.engine.pool import CallResult, TrialTask, UserCall
@@ -66,6 +67,9 @@ class ConversationHolder(Struct):
         """Calls the subject, and fills in the turn's answer unless the call or the answer failed."""
         state = self.trial.state
         result = yield call
+        if isinstance(result.value, Iterator | AsyncIterator):
+            # Its pieces could be parts of the answer or ever longer drafts, so they can't be joined here.
+            result.error = CallError("the subject returned a stream. Read it, and return the whole answer")
         if result.error is not None:
             return result
         state.current_try.end(timed_out=False)
