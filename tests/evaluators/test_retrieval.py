@@ -2,6 +2,7 @@
 
 import math
 import random
+from types import SimpleNamespace
 
 import pytest
 from support.evaluators import error_of, judgement, refusal_of, score_of, suite_of, trial_of
@@ -61,6 +62,11 @@ def test_the_four_methods_agree_with_trec_eval():
 def test_ids_match_however_they_are_written(expected):
     score = score_of(recall_at_k, expected=expected, task=finding([{"id": 3}, {"id": "7"}]))
     assert (score.grade, score.comment) == (0.5, "among 2 retrieved: missed 9; found 7 at 2")
+
+
+def test_documents_may_come_with_their_scores():
+    hits = [(SimpleNamespace(id=id, page_content="A text"), 0.5) for id in ("a", "b")]
+    assert score_of(mrr(), expected=["b"], task=lambda _, trial: trial.retrieved(hits)).grade == 0.5
 
 
 def test_a_later_search_adds_only_what_is_new():

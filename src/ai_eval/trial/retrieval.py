@@ -65,6 +65,8 @@ def reported_retrieval(documents: Any) -> Retrieval:
 
 
 def _reported_document(document: Any) -> Document:
+    if isinstance(document, tuple) and len(document) == 2 and hasattr(document[0], "page_content"):
+        document, _score = document  # As a vector store's `similarity_search_with_score` gives it.
     if hasattr(document, "page_content"):
         return from_langchain(document)
     if isinstance(document, Mapping):
