@@ -120,6 +120,16 @@ def test_a_missing_header_is_named_as_a_cause():
 
 
 @pytest.mark.slow
+def test_the_errors_lead_from_published_names_to_columns(project):
+    project.write("a.jsonl", json.dumps({"task_id": "0", "prompt": "def", "target": "f"}))
+    module = "name: a\nmodel: m\ndataset: a.jsonl\n"
+    project.write("a.eval.yaml", module)
+    assert "`columns: {input: prompt}`" in project.cli("--check").err
+    project.write("a.eval.yaml", module + "columns: {input: prompt}")
+    assert '"target"] holds the answer, add `columns: {expected: NAME}`' in project.cli("--check").err
+
+
+@pytest.mark.slow
 def test_header_in_a_data_module(project):
     project.write("a.tsv", "x\tX\n")
     module = "{name: a, task: 'builtins:str.upper', header: [q, expected], columns: {input: q}, %s}"

@@ -21,6 +21,7 @@ _MISTAKEN_NAMES = {
     "params": [],
     "metadata": [],
 }
+_USUAL_INPUTS = ("question", "prompt", "problem", "query", "instruction", "text", "sentence")
 _CHAT_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""")
 
 
@@ -135,7 +136,9 @@ class Columns:
         if fills_prompt and not needs_input:
             return
         name = self._column_of("input")
-        suggestions = difflib.get_close_matches(name, map(str, layout.others), 1) or layout.others or ["NAME"]
+        misspelled = difflib.get_close_matches(name, map(str, layout.others), 1)
+        usual = [column for column in layout.others if column_key(str(column)) in _USUAL_INPUTS]
+        suggestions = misspelled or usual or layout.others or ["NAME"]
         fix = f"Add it, or name the one to use: `columns: {{input: {suggestions[0]}}}`."
         if "turns" in layout.others and not self._is_conversation:
             fix = "To hold its `turns` one by one, add `conversation: true`."

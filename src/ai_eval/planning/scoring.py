@@ -1,5 +1,6 @@
 """Decides what grades each case of a variant, and which metrics come of it."""
 
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -119,7 +120,7 @@ class Scoring:
         if case.scoring:
             scoring = self._bind_scoring(case.scoring, ("cases", index, "scoring"), case)
         elif not self._suite.scoring and not self._suite.evaluators:
-            scoring = self._implied_by(case.expected)
+            scoring = self._implied_by(case)
         self._has_score |= bool(scoring.entries)
         for entry in (*scoring.entries, *self._evaluators):
             if entry.check_case:
@@ -132,8 +133,9 @@ class Scoring:
                     ) from None
         return scoring.graders, scoring.digest
 
-    def _implied_by(self, expected: Any) -> _ScoringList:
+    def _implied_by(self, case: Case[Any, Any]) -> _ScoringList:
         """Returns how a case is graded when neither it nor its suite names an evaluator."""
+        expected = case.expected
         if callable(expected):
             return self._calls_expected
         if isinstance(expected, str):
@@ -143,6 +145,9 @@ class Scoring:
             raise EvalError(Problem(f"`expected` is {quote_briefly(expected)}, which is not text", fix=fix))
         if gates(self._suite):
             fix = "Give it an `expected` or a `scoring`, or give the suite `evaluators` or `gate = false`."
+            if case.metadata and isinstance(self._suite.dataset, str | os.PathLike):
+                columns = quote_briefly(list(case.metadata), 200)
+                fix += f" If one of {columns} holds the answer, add `columns: {{expected: NAME}}`."
             raise EvalError(Problem("nothing grades this case", fix=fix))
         return self._suite_scoring
 
