@@ -47,3 +47,14 @@ def test_logic_is_refused_wherever_a_prompt_stands(text):
 def test_talk_about_templates_is_left_alone(text):
     task = chat("m", prompt=f"{text} {{input}}")
     assert ai_eval.plan(suite_of(contains("a"), task=task, metadata=METADATA))
+
+
+def test_a_function_can_hold_the_logic_and_what_it_returns_is_sent_as_it_is(server):
+    def prompt(input):
+        return [{"role": "user", "content": input.upper() + " {input}"}]
+
+    task = chat("m", endpoint=server.url, prompt=prompt)
+    ai_eval.run(ai_eval.Suite("s", [ai_eval.Case("hi", "HI")], task=task))
+    assert server.requests[0]["messages"] == [{"role": "user", "content": "HI {input}"}]
+    with pytest.raises(ai_eval.EvalError, match="the prompt can't be a function"):
+        ai_eval.run(ai_eval.Suite("s", [ai_eval.Case(["hi"], "HI")], task=task, conversation=True))

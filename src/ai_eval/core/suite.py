@@ -94,7 +94,7 @@ class Chat(SubjectSpec):
 
     model: str
     endpoint: str | None = None
-    prompt: str | Sequence[Mapping[str, Any]] | None = None
+    prompt: str | Sequence[Mapping[str, Any]] | Callable[[Any], Any] | None = None
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
 

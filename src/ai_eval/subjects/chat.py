@@ -1,6 +1,6 @@
 """A chat model as a subject, with an optional prompt template."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -17,7 +17,7 @@ from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.json_schema import TEXT, Schema, closed_object, described
 from ai_eval.util.template import fill, placeholders
 from ai_eval.util.template_logic import refuse_template_logic
-from ai_eval.util.values import text_of, to_json
+from ai_eval.util.values import safe_copy, text_of, to_json
 
 REQUEST_OPTIONS = frozenset(
     "system temperature top_p top_k max_tokens max_completion_tokens seed stop presence_penalty "
@@ -30,11 +30,12 @@ def chat(
     model: str,
     *,
     endpoint: str | None = None,
-    prompt: str | Sequence[Mapping[str, Any]] | None = None,
+    prompt: str | Sequence[Mapping[str, Any]] | Callable[[Any], Any] | None = None,
     **defaults: Any,
 ) -> Chat:
     """Returns a chat model to use as a suite's `task` or a judge's `model`.
 
+    `prompt` is a template, or a function of the input that returns the finished text or messages.
     `defaults` are the `system` prompt and the options of each request, such as `temperature`.
     """
     return Chat(model, endpoint, prompt, defaults)
@@ -64,7 +65,7 @@ class ChatSubject:
         chat = with_params(self._chat, case.params)
         self._models.prepare(chat)
         refuse_template_logic([chat.prompt, chat.defaults.get("system")], case.template_values())
-        if chat.prompt is not None:
+        if chat.prompt is not None and not callable(chat.prompt):
             case.require_placeholder(chat.prompt, "the prompt")
 
     def __call__(self, case: PlannedCase, trial: TrialContext) -> Any:
@@ -82,6 +83,8 @@ class ChatSubject:
         return case.template_values()
 
     def _messages(self, chat: Chat, case: PlannedCase, values: dict[str, Any]) -> Messages:
+        if callable(chat.prompt):
+            return as_messages(chat.prompt(safe_copy(case.case.input)))
         return as_messages(case.case.input if chat.prompt is None else fill(chat.prompt, values))
 
 
@@ -91,6 +94,8 @@ class ChatInConversation(ChatSubject):
     def check(self, case: PlannedCase) -> None:
         super().check(case)
         prompt = with_params(self._chat, case.params).prompt
+        if callable(prompt):
+            raise EvalError(Problem("in a conversation, the prompt can't be a function", fix="Use a `task`."))
         if prompt is not None and "input" not in placeholders(as_messages(prompt)[-1]):
             message = "in a conversation, the prompt must end with the user's turn"
             raise EvalError(Problem(message, fix="Put {input} in its last message."))
