@@ -13,6 +13,7 @@ from ai_eval.loading.yaml import read_yaml
 from ai_eval.util.errors import EvalError
 
 CONFIG, MODULE = "promptfooconfig.yaml", "promptfoo.eval.yaml"
+SIMILAR = {"type": "similar", "value": "a"}
 BASE = {
     "prompts": ["Say: {{text}}"],
     "providers": ["openai:m"],
@@ -128,33 +129,34 @@ def test_units_weights_and_cells(convert, project):
     assert (similar["min"], cost, written()["repeats"]) == (0.8, {"method": "max_cost", "dollars": 0.5}, 2)
     assert "at least 0.7" in judge["rubric"]
     assert "is now a sentence of its rubric" in printed
+    assert written()["timeout"] == 300
     assert "the module's own model is the judge" in printed
 
 
 @pytest.mark.slow
 def test_whatever_is_left_out_is_named_on_the_terminal_and_in_the_module(convert, project):
-    project.write("t.csv", "text,__expected,__expected2\na,python: len(output) > 3,contains:a\n")
+    project.write("t.csv", "text,__expected,__expected2\na,ruby: output.size > 3,contains:a\n")
     checks = [
         YES,
         {"type": "javascript", "value": "output.length\n< 5"},
         {**YES, "transform": "output.trim()"},
         {"type": "contains", "value": ""},
-        {"type": "contains", "value": "{{ text | upper }}"},
+        {"type": "contains", "value": "{{ text | title }}"},
         {"type": "regex", "value": "(?i)yes"},
         {"type": "equals", "value": "file://make.py"},
         {"type": "is-json", "value": {"type": "string", "format": "email"}},
-        {"type": "assert-set", "threshold": 0.5, "assert": [YES]},
+        {"type": "assert-set", "threshold": 0.5, "assert": [YES, SIMILAR]},
         {"type": "similar", "value": ["a", "b"]},
     ]
     printed = convert(
-        prompts=["{{text}}", "{% if text %}x{% endif %}", "file://prompt.js", "{{env.HOME}}"],
+        prompts=["{{text}}", "{% set text = 1 %}", "file://prompt.js", "{{env.HOME}}"],
         providers=["openai:m", "anthropic:claude-code", "openai:completion:y", "file://provider.py"],
         extensions=["file://hooks.js:all"],
         tests=[
             {"assert": checks},
             {"description": "only code", "assert": [{"type": "ruby", "value": "true"}]},
             {"description": "reshaped", "assert": [YES], "options": {"transform": "output.a"}},
-            {"assert": [YES, YES], "threshold": 0.5, "assertScoringFunction": "file://score.js"},
+            {"assert": [YES, SIMILAR], "threshold": 0.5, "assertScoringFunction": "file://score.js"},
             {"vars": {"text": '[{"role": "user", "content": "Hi"}]'}, "assert": [YES]},
             {"assert": [{"type": "similar", "value": "a"}], "threshold": 0.95},
             "file://t.csv",
@@ -166,11 +168,11 @@ def test_whatever_is_left_out_is_named_on_the_terminal_and_in_the_module(convert
     ]
     assert header == [line for line in printed.split("\n") if line.startswith("not translated")]
     for words in (
-        "javascript", "`transform`", 'contains ""', "| upper", "(?i", "make.py", "`format`", "assert-set",
-        "not one text", "{% if", "prompt.js", "env.HOME", "anthropic", "openai:completion", "provider.py",
+        "javascript", "`transform`", 'contains ""', "`title`", "(?i", "make.py", "`format`", "assert-set",
+        "not one text", "{% set", "prompt.js", "env.HOME", "anthropic", "openai:completion", "provider.py",
         "`extensions`", 'ruby "true"', '"only code": none of', "options.transform", "threshold of 0.5",
         "threshold of 0.95",
-        "assertScoringFunction", "in the var 'text'", "t.csv:2: the assertion python", "not a local file",
+        "assertScoringFunction", "in the var 'text'", "t.csv:2: the assertion ruby", "not a local file",
     ):  # fmt: skip
         assert words in "\n".join(header)
     assert len(written()["cases"]) == 5
@@ -190,11 +192,11 @@ def test_providers_share_a_module_only_if_their_settings_are_equal(convert):
 
 @pytest.mark.slow
 def test_a_model_can_take_the_place_of_the_providers(convert, project, server):
-    assert "Name a model to use with --model" in convert(code=2, providers=["exec: ./run.sh"])
+    assert "Name a model to use with --model" in convert(code=2, providers=["golang:main.go"])
     assert not Path(MODULE).exists()
     tests = [{"assert": [{"type": "equals", "value": "<Hi>"}], "options": {"prefix": "<", "suffix": ">"}}]
     convert(
-        "--model", "mine", "--endpoint", server.url, providers=["exec: ./run.sh"], prompts=["Hi"], tests=tests
+        "--model", "mine", "--endpoint", server.url, providers=["golang:main.go"], prompts=["Hi"], tests=tests
     )
     assert (project.run().code, server.requests[0]["model"]) == (0, "mine")
 
@@ -255,7 +257,7 @@ def test_no_file_is_overwritten(convert, project):
         ({"prompts": None, "tests": None}, "it has no `prompts` and no `tests`"),
         ({"tests": None, "redteam": {"plugins": ["pii"]}}, "generates and grades those of a `redteam`"),
         ({"tests": "file://absent.csv"}, "there is no file 'absent.csv'"),
-        ({"tests": [{"assert": [{"type": "python", "value": "x"}]}]}, "no test could be translated"),
+        ({"tests": [{"assert": [{"type": "ruby", "value": "x"}]}]}, "no test could be translated"),
         ({"tests": [{"vars": {name: list("0123456789") for name in "abcdefghi"}}]}, "limit of 100,000 cases"),
         ({"tests": [{"vars": {"a": "{{a}}" * 100}}]}, "limit of 10 MB"),
         ({"tests": [{"$ref": "#/tests/0"}]}, "goes in a circle"),
@@ -266,9 +268,7 @@ def test_what_can_not_be_imported_is_refused(convert, changes, message):
     assert message in convert(code=2, **changes)
 
 
-WORDS = (
-    "vars assert type value options provider config id tests threshold weight metadata raw text path".split()
-)
+WORDS = "vars assert type value options provider config id tests threshold weight metadata raw text path prompts transform".split()
 ODD = st.recursive(
     st.sampled_from(
         [None, True, 0, -1, 0.5, "", "openai:m", "file://", "{{text}}", "regex", "similar", "is-json"]
@@ -276,9 +276,13 @@ ODD = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(WORDS), inner, max_size=3),
     max_leaves=6,
 )
-TYPES = st.sampled_from("equals contains-all regex is-json llm-rubric similar cost assert-set".split())
+TYPES = st.sampled_from(
+    "equals contains-all regex is-json llm-rubric similar cost assert-set python not-python g-eval factuality "
+    "contains-json word-count levenshtein context-recall is-refusal".split()
+)
 ODD_CHECK = st.fixed_dictionaries(
-    {"type": TYPES}, optional=dict.fromkeys(["value", "threshold", "weight", "provider"], ODD)
+    {"type": TYPES},
+    optional=dict.fromkeys(["value", "threshold", "weight", "provider", "config", "assert"], ODD),
 )
 TOP = st.sampled_from([*BASE, "defaultTest", "scenarios", "env", "evaluateOptions", "description"])
 

@@ -68,6 +68,14 @@ CARRIED_OVER = [
     ),
     ("mistral:mistral-small", "mistral-small", "https://api.mistral.ai/v1", USUAL),
     ("openrouter:a/b:free", "a/b:free", "https://openrouter.ai/api/v1", USUAL),
+    (
+        provider("ollama:chat:l:8b", num_predict=9, num_ctx=99, think=False, timeout=5),
+        "ollama:l:8b", None, {"max_tokens": 9, "extra_body": {"num_ctx": 99, "reasoning": False}},
+    ),
+    (
+        provider("google:g", generationConfig={"response_mime_type": "application/json"}),
+        "google_genai:g", None, {"extra_body": {"response_mime_type": "application/json"}},
+    ),
     (provider("ollama:chat:l:8b", num_predict=9), "l:8b", "http://localhost:11434/v1", {"max_tokens": 9}),
     (
         provider(
@@ -158,8 +166,46 @@ def test_an_option_that_is_not_carried_over_is_listed(convert, spec, key):
 
 
 @pytest.mark.parametrize("spec", ["{{ env.MODEL }}", "anthropic:messages:{{ env.MODEL }}"])
-def test_a_model_that_the_environment_names_is_told_as_such(convert, spec):
-    assert '{{env.MODEL}}": its model is only known while promptfoo runs' in convert("openai:m", spec)
+def test_a_model_that_an_unset_variable_names_is_told_as_such(convert, spec):
+    assert '{{env.MODEL}}": it needs MODEL, which is not set' in convert("openai:m", spec)
+
+
+def test_a_model_and_its_url_are_filled_in_from_the_environment(convert, monkeypatch):
+    monkeypatch.setenv("MODEL", "small")
+    monkeypatch.setenv("APP_KEY", "hush-from-the-environment")
+    url = "{{ env.APP_URL | default('http://127.0.0.1:1') }}/v1"
+    spec = provider("openai:chat:{{ env.MODEL }}{{env.TAG}}", apiBaseUrl=url, apiKey="{{ env.APP_KEY }}")
+    printed = convert(spec, "openai:{{ env.APP_KEY }}", env={"TAG": "-1"})
+    assert (written()["model"], written()["endpoint"]) == ("small-1", "http://127.0.0.1:1/v1")
+    for words in (
+        "MODEL was filled in from the environment",
+        "APP_URL was filled in from its default",
+        "is no longer read from APP_KEY",
+        "APP_KEY looks like a secret",
+    ):
+        assert words in printed
+
+
+def test_geminis_schema_becomes_json_schema(convert):
+    schema = {"type": "OBJECT", "properties": {"type": {"type": "STRING", "nullable": True}}}
+    assert "it loads" in convert(provider("google:gemini-2.5-flash", responseSchema=schema))
+    assert written()["defaults"]["extra_body"] == {
+        "response_mime_type": "application/json",
+        "response_schema": {"type": "object", "properties": {"type": {"type": ["string", "null"]}}},
+    }
+
+
+@pytest.mark.parametrize(
+    ("spec", "key"),
+    [
+        (provider("ollama:chat:l", max_tokens=9), "max_tokens"),
+        (provider("google:g", max_tokens=9), "max_tokens"),
+        (provider("google:g", responseMimeType="application/json"), "responseMimeType"),
+    ],
+)
+def test_an_option_that_promptfoo_never_reads_is_not_sent(convert, spec, key):
+    assert f"{key}` has no effect in promptfoo" in convert(spec)
+    assert "defaults" not in written()
 
 
 def test_another_version_of_azures_api_is_told(convert):
@@ -243,7 +289,7 @@ def test_echo_with_several_prompts_and_a_judge(convert, project, server):
     assert "so the judge is openai:gpt-4.1" in printed
     result = project.run(env=server.environ)
     outputs = [suite["trials"][0]["output"] for suite in result.run["suites"]]
-    assert (result.code, outputs) == (0, ["Hi", '[{"role": "user", "content": "yes"}]'])
+    assert (result.code, outputs) == (0, ["Hi", json.dumps([{"role": "user", "content": "yes"}], indent=2)])
 
 
 def test_an_import_says_when_its_module_does_not_load(convert):
@@ -281,7 +327,9 @@ def test_a_dumped_text_is_the_content_of_its_message(convert, project, prompt):
 )
 def test_a_var_that_promptfoo_would_write_as_json_is_listed(convert, prompt, what):
     tests = [{"vars": {"text": [{"type": "text", "text": "yes"}]}, "assert": [YES]}]
-    assert f"not translated: promptfooconfig.json: {what}" in convert("echo", prompts=[prompt], tests=tests)
+    assert f"not translated: promptfooconfig.json: {what}" in convert(
+        "openai:m", prompts=[prompt], tests=tests
+    )
 
 
 def endpoint(**changes):
@@ -297,7 +345,9 @@ def test_an_http_provider_sends_its_request_and_its_answer_is_graded(convert, pr
     spec = endpoint(
         url="{{ env.APP_URL }}/chat/completions",
         headers={"Content-Type": "application/json", "Authorization": "Bearer {{env.APP_KEY}}"},
-        body=write_body({"model": "m", "messages": [message], "user": "{{ who.age }}", "seed": 1}),
+        body=write_body(
+            {"model": "m", "messages": [message], "user": "{{ who.age | default(9) }}", "seed": 1}
+        ),
         transformResponse="json.choices[0].message.content",
     )
     tests = [{"vars": {"text": ['"yes"', "no"], "who": {"age": 3}, "prompt": "unused"}, "assert": [YES]}]
@@ -341,7 +391,7 @@ def test_json_that_promptfoo_would_unpack_into_the_body_is_listed(convert):
         ({"headers": {"X-Own": "${HOME}"}}, "its header X-Own has another placeholder"),
         ({"body": '{"question": "{{prompt}}"}'}, "not sent as JSON"),
         ({"body": '{"n": {{n}}}', "headers": {"content-type": "application/json"}}, "not a JSON object"),
-        ({"body": {"question": "{{ prompt | upper }}"}}, "more Nunjucks"),
+        ({"body": {"question": "{{ prompt | upper }}"}}, "`prompt` in more Nunjucks"),
         ({"body": {"question": "file://question.txt"}}, "names a file"),
         ({"transformResponse": "json.answer || json.text"}, "more code than a path"),
         ({"transformResponse": "json.answers.length"}, "more code than a path"),

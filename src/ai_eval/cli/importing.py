@@ -41,7 +41,7 @@ def main(argv: list[str]) -> int:
     comments = [f"Imported from {Path(arguments.file).name}.", *remarks]
     create_files(
         {
-            path: content if isinstance(content, str) else as_yaml(content, comments, mask)
+            path: mask(content) if isinstance(content, str) else as_yaml(content, comments, mask)
             for path, content in imported.files.items()
         }
     )

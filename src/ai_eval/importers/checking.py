@@ -14,18 +14,13 @@ from ai_eval.runner.request import RunRequest
 
 
 def check_modules(files: Mapping[Path, Any]) -> None:
-    """Raises `EvalError` for what `--check` would refuse. A task in Python is compiled, and not imported."""
+    """Raises `EvalError` for what `--check` would refuse. Python is compiled, and not imported."""
     project = open_project(Path.cwd(), os.environ)
     tasks = [path for path, content in files.items() if isinstance(content, str)]
     modules = {path: content for path, content in files.items() if isinstance(content, dict)}
     check_without_importing([*tasks, *modules], project)
-    suites = [
-        suite
-        for path, module in modules.items()
-        if "task" not in module
-        for suite in load_module(path.absolute(), project, Siblings())
-    ]
-    if suites:
+    if not tasks:  # Loading a module would import its task, and planning it the functions of its checks.
+        suites = [suite for path in modules for suite in load_module(path.absolute(), project, Siblings())]
         preview(RunRequest(suites=suites))
 
 

@@ -10,29 +10,31 @@ from typing import Any
 
 from ai_eval.core.suite import Place
 from ai_eval.evaluators.registry import METHODS
+from ai_eval.importers.promptfoo.code_file import call_of
+from ai_eval.importers.promptfoo.functions import function_in_file, inline_function, transform_function
+from ai_eval.importers.promptfoo.judges import RUBRICS, SCORED_TYPES, judge_check, similarity_check
+from ai_eval.importers.promptfoo.nunjucks import javascript_text
 from ai_eval.importers.promptfoo.patterns import translate_pattern
-from ai_eval.importers.promptfoo.providers import is_chat_model, translate_provider
+from ai_eval.importers.promptfoo.python_checks import Check, with_transform
 from ai_eval.importers.promptfoo.reader import FILE, ConfigNode, ConfigReader, Untranslatable
-from ai_eval.importers.promptfoo.templates import javascript_text, render
-from ai_eval.importers.promptfoo.vendors import Purpose
+from ai_eval.importers.promptfoo.templates import render
 from ai_eval.loading.schema import validate
 from ai_eval.loading.yaml import read_yaml
 from ai_eval.util.errors import EvalError
 from ai_eval.util.values import quote_briefly, text_of
 
-_TRANSLATED_TYPES = (
-    "equals contains icontains contains-any icontains-any contains-all icontains-all starts-with regex "
-    "is-json llm-rubric similar similar:cosine latency cost"
-).split()
+_TRANSLATED_TYPES = [
+    *"equals contains icontains contains-any icontains-any contains-all icontains-all starts-with".split(),
+    *"regex is-json contains-json levenshtein word-count python similar similar:cosine latency cost".split(),
+    *RUBRICS,
+]
 # These types are not translated. They are listed because a CSV cell that starts with no type means `equals`.
 _OTHER_TYPES = (
-    "agent-rubric answer-relevance bleu classifier contains-html contains-json contains-sql contains-xml "
-    "context-faithfulness context-recall context-relevance conversation-relevance factuality finish-reason "
-    "g-eval gleu guardrails is-html is-refusal is-sql is-valid-function-call is-valid-openai-function-call "
-    "is-valid-openai-tools-call is-xml javascript levenshtein meteor model-graded-closedqa "
-    "model-graded-factuality moderation perplexity perplexity-score pi python rouge-n ruby search-rubric "
-    "similar:dot similar:euclidean skill-used tool-call-f1 trace-error-spans trace-span-count "
-    "trace-span-duration trajectory:[a-z-]+ webhook word-count"
+    "agent-rubric bleu classifier contains-html contains-sql contains-xml conversation-relevance "
+    "finish-reason gleu guardrails is-html is-sql is-valid-function-call is-valid-openai-function-call "
+    "is-valid-openai-tools-call is-xml javascript meteor moderation perplexity perplexity-score pi rouge-n "
+    "ruby search-rubric similar:dot similar:euclidean skill-used tool-call-f1 trace-error-spans "
+    "trace-span-count trace-span-duration trajectory:[a-z-]+ webhook"
 ).split()
 _ANY_TYPE = "|".join(_OTHER_TYPES + _TRANSLATED_TYPES)
 # Matches a cell such as `is-json`, `not-contains: sorry` or `similar(0.8): hello`.
@@ -43,13 +45,16 @@ _CELL = re.compile(
     re.DOTALL,
 )
 _TYPE_ALIASES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
-_KNOWN_KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "description")
+_KNOWN_KEYS = "type value threshold weight metric provider description config transform rubricPrompt".split()
+_CONTEXT_KEYS_NOT_GIVEN = ("provider", "logProbs", "trace")
 
 # These are promptfoo's defaults.
-_CELL_THRESHOLDS = {"similar": 0.8, "latency": 0.75, "cost": 0.75}
-_SIMILARITY_THRESHOLD = 0.75
+_CELL_THRESHOLDS = {"similar": 0.8} | dict.fromkeys(
+    ["latency", "cost", "levenshtein", *SCORED_TYPES],
+    0.75,
+)
+_MAX_EDITS = 5
 _SCHEMA_DRAFT = "http://json-schema.org/draft-07/schema#"
-_EMBEDDING_MODEL = "openai:text-embedding-3-large"
 
 
 def assertion_from_cell(cell: str) -> dict[str, Any]:
@@ -69,33 +74,124 @@ def assertion_from_cell(cell: str) -> dict[str, Any]:
 
 def translate_assertion(
     assertion: ConfigNode, test_options: ConfigNode, variables: Mapping[str, Any], reader: ConfigReader
-) -> dict[str, Any]:
+) -> Check:
     """Returns the check for an assertion, or raises `Untranslatable`."""
     full_type = str(assertion.get("type"))
     kind = full_type.removeprefix("not-")
     if kind not in _TRANSLATED_TYPES:
         raise Untranslatable("there is no such method here")
-    if unknown := [key for key in assertion if key not in _KNOWN_KEYS and assertion[key]]:
-        raise Untranslatable(f"its `{unknown[0]}` has no equivalent here")
-    value = _render_value(assertion.get("value"), assertion.place, variables, reader)
-    if kind == "llm-rubric":
-        check = _judge_check(value, assertion, test_options, reader)
-    elif kind.startswith("similar"):
-        check = _similarity_check(value, assertion, test_options, reader)
-    elif kind in ("latency", "cost"):
-        check = _limit_check(kind, assertion)
-    elif kind == "is-json":
-        check = _schema_check(value, assertion.place, reader) if value else {"method": "is_json"}
-    else:
-        check = _comparison_check(kind, value)
-    if full_type.startswith("not-"):
+    if assertion.get("contextTransform"):
+        raise Untranslatable("its `contextTransform` has no equivalent here")
+    transforms = [
+        transform_function(code, "transform", reader)
+        for code in (assertion.get("transform"), test_options.get("transform"))
+        if code
+    ]
+    reader.drop_unread_keys(assertion, _KNOWN_KEYS, "assert")
+    check = _check_of_kind(kind, assertion, test_options, variables, reader)
+    if "function" in check:
+        check = _function_check(check, assertion)
+    elif full_type != kind:
         check["negate"] = True
     if (weight := assertion.number("weight")) not in (None, 1):
-        check["weight"] = weight
+        if weight < 0:
+            raise Untranslatable("its `weight` is negative")
+        check.setdefault("weight", weight)
     if assertion.get("metric"):
         check["key"] = render(text_of(assertion["metric"]), variables)
-    _validate_check(check, assertion.place)
+    if check["method"] != "python":
+        _validate_check(check, assertion.place)
+    for transform in transforms:
+        check = with_transform(check, transform)
     return check
+
+
+def _check_of_kind(
+    kind: str,
+    assertion: ConfigNode,
+    test_options: ConfigNode,
+    variables: Mapping[str, Any],
+    reader: ConfigReader,
+) -> Check:
+    if kind == "python":
+        return _python_check(assertion, variables, reader)
+    value = _render_value(assertion.get("value"), assertion.place, variables, reader)
+    match kind:
+        case _ if kind in RUBRICS:
+            return judge_check(kind, value, assertion, test_options, variables, reader)
+        case "similar" | "similar:cosine":
+            return similarity_check(_single_text(value), assertion, test_options, reader)
+        case "latency" | "cost":
+            return _limit_check(kind, assertion)
+        case "is-json":
+            return _schema_check(value, assertion.place, reader) if value else {"method": "is_json"}
+        case "contains-json":
+            return _contains_json_check(value, assertion.place, reader)
+        case "levenshtein":
+            most = assertion.number("threshold")
+            return _toolkit_check(kind, value=_single_text(value), most=_MAX_EDITS if most is None else most)
+        case "word-count":
+            return _word_count_check(value, assertion.place)
+    return _comparison_check(kind, value)
+
+
+def _python_check(assertion: ConfigNode, variables: Mapping[str, Any], reader: ConfigReader) -> Check:
+    code = assertion.get("value")
+    if not isinstance(code, str):
+        raise Untranslatable(f"its value is {quote_briefly(code)}, not code")
+    function = function_in_file(code, "get_assert", reader) if code.startswith(FILE) else None
+    if function and assertion.get("weight") == 0:
+        reader.note(
+            "an exception in a Python file no longer fails the test, if its weight is 0", assertion.place
+        )
+    if not function:
+        code = _single_text(_render_value(code, assertion.place, variables, reader))
+        function = inline_function(code, assertion.place, reader)
+    reader.context_keys |= function.context_keys
+    for key in sorted(function.context_keys.intersection(_CONTEXT_KEYS_NOT_GIVEN)):
+        reader.leave_out(
+            f"`{key}` in the context of {function.title}", "a check does not know it", assertion.place
+        )
+    return {"method": "python", "function": function.expression, "title": function.title}
+
+
+def _function_check(check: Check, assertion: ConfigNode) -> Check:
+    """Returns the check in which what its `function` returns is read as promptfoo reads it."""
+    source = call_of(
+        "assertion",
+        check["function"],
+        threshold=assertion.number("threshold"),
+        config=assertion.get("config") or None,
+        negate=assertion["type"].startswith("not-") or None,
+    )
+    return {"method": "python", "assertion": source, "title": check.get("title", "llm-rubric")}
+
+
+def _toolkit_check(kind: str, **options: Any) -> Check:
+    given = {name: value for name, value in options.items() if value is not None}
+    return {"method": "python", "toolkit": kind.replace("-", "_"), "options": given}
+
+
+def _contains_json_check(value: Any, place: Place, reader: ConfigReader) -> Check:
+    schema = None
+    if value:
+        schema_check = _schema_check(value, place, reader)
+        _validate_check(schema_check, place)
+        schema = schema_check["schema"]
+    reader.note(
+        "contains-json now needs valid JSON. promptfoo also takes {a: 1}, or an unclosed object", place
+    )
+    return _toolkit_check("contains-json", schema=schema)
+
+
+def _word_count_check(value: Any, place: Place) -> Check:
+    if isinstance(value, str) and re.fullmatch(r"\s*[0-9]{1,9}\s*", value):
+        value = int(value)
+    limits = ConfigNode(value if isinstance(value, dict) else {"min": value, "max": value}, place)
+    least, most = limits.number("min"), limits.number("max")
+    if least is None and most is None:
+        raise Untranslatable("its value is neither a number nor has a `min` or a `max`")
+    return _toolkit_check("word-count", least=least, most=most)
 
 
 def _validate_check(check: dict[str, Any], place: Place) -> None:
@@ -177,71 +273,6 @@ def _schema_check(value: Any, place: Place, reader: ConfigReader) -> dict[str, A
         raise Untranslatable(f"its schema is {quote_briefly(schema)}, not a mapping")
     if '"format": "' in text_of(schema):
         reader.leave_out("`format` in a JSON Schema", "json_schema does not check it", place)
+    if re.search(r'"\$ref": "(?!#)', text_of(schema)):
+        raise Untranslatable("its schema refers to another")
     return {"method": "json_schema", "schema": {"$schema": _SCHEMA_DRAFT, **schema}}
-
-
-def _similarity_check(
-    value: Any, assertion: ConfigNode, test_options: ConfigNode, reader: ConfigReader
-) -> dict[str, Any]:
-    threshold = assertion.number("threshold")
-    if threshold is None:
-        threshold = _SIMILARITY_THRESHOLD
-    model_options = _model_options("embedding", assertion, test_options, reader)
-    if not model_options:
-        model_options = {"model": _EMBEDDING_MODEL}
-        reader.note(f"`similar` names no embedding provider, so it uses {_EMBEDDING_MODEL}", assertion.place)
-    model_options.pop("defaults", None)
-    return {"method": "similarity", "value": _single_text(value), "min": threshold, **model_options}
-
-
-def _judge_check(
-    value: Any, assertion: ConfigNode, test_options: ConfigNode, reader: ConfigReader
-) -> dict[str, Any]:
-    if test_options.get("rubricPrompt"):
-        raise Untranslatable("its `rubricPrompt` asks for a reply in promptfoo's own form")
-    rubric = "" if value is None else text_of(value).strip()
-    if rubric and (threshold := assertion.number("threshold")):
-        rubric += f"\n\nPass it only if it deserves at least {threshold:g} on a scale from 0 to 1."
-        reader.note("the `threshold` of an llm-rubric is now a sentence of its rubric", assertion.place)
-    model_options = _model_options("text", assertion, test_options, reader)
-    if not model_options and reader.default_judge:
-        model_options = {"model": reader.default_judge}
-        reader.note(f"llm-rubric names no provider, so the judge is {reader.default_judge}", assertion.place)
-    elif not model_options:
-        message = "llm-rubric names no provider, so the module's own model is the judge"
-        reader.note(message, assertion.place, "Give each llm-judge a `model` to use a stronger one.")
-    return {"method": "llm-judge", "rubric": rubric, "continuous": False, **model_options}
-
-
-def _model_options(
-    purpose: Purpose,
-    assertion: ConfigNode,
-    test_options: ConfigNode,
-    reader: ConfigReader,
-) -> dict[str, Any]:
-    """Returns the options that make a check use the assertion's provider, or `{}` if it names none."""
-    spec = assertion.get("provider") or test_options.get("provider")
-    is_for_any_check = not assertion.get("provider")
-    if isinstance(spec, dict) and ("text" in spec or "embedding" in spec):
-        spec = spec.get(purpose)
-        is_for_any_check = False
-    if not spec:
-        return {}
-    try:
-        spec = reader.resolve(spec, assertion.place)
-        if purpose == "embedding" and is_for_any_check and is_chat_model(spec, assertion.place):
-            return {}  # That model is meant for the test's rubrics.
-        provider = translate_provider(spec, purpose, assertion.place, reader)
-    except Untranslatable as error:
-        raise Untranslatable(f"its provider can't be used, since {error}") from None
-    defaults = dict(provider.defaults)
-    for key in ("response_format", "extra_body"):
-        if defaults.pop(key, None):
-            reader.leave_out(f"`{key}` of the judge {provider.model}", "a judge takes none", assertion.place)
-    if provider.endpoint:
-        return {"model": provider.model, "endpoint": provider.endpoint, "defaults": defaults}
-    # Without a prefix, the check would fall back on the suite's endpoint.
-    return {
-        "model": provider.model if ":" in provider.model else f"openai:{provider.model}",
-        "defaults": defaults,
-    }

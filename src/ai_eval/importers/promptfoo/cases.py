@@ -5,56 +5,79 @@ from typing import Any
 
 from ai_eval.core.findings import is_below
 from ai_eval.importers.promptfoo.assertions import translate_assertion
+from ai_eval.importers.promptfoo.functions import transform_function
+from ai_eval.importers.promptfoo.nunjucks import javascript_text
+from ai_eval.importers.promptfoo.python_checks import Check, finished, weighted
 from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untranslatable, as_list
-from ai_eval.importers.promptfoo.templates import javascript_text, lookup
+from ai_eval.importers.promptfoo.templates import text_of_variable
 from ai_eval.importers.promptfoo.tests import expand_variables
 from ai_eval.importers.writing import UniqueNames
 from ai_eval.util.values import quote_briefly, text_of
 
-_KNOWN_KEYS = ("description", "vars", "assert", "options", "metadata", "threshold")
+_KNOWN_KEYS = (
+    "description vars assert options metadata threshold prompts providers assertScoringFunction".split()
+)
 _KNOWN_OPTIONS = (
-    "provider rubricPrompt prefix suffix disableVarExpansion disableDefaultAsserts runSerially"
+    "provider rubricPrompt prefix suffix transform disableVarExpansion disableDefaultAsserts runSerially "
+    "disableConversationVar"
 ).split()
 # A test with one of these is left out, because our checks would see a different output than promptfoo's.
-_OUTPUT_CHANGING_KEYS = ("provider", "providers", "prompts", "providerOutput")
-_OUTPUT_CHANGING_OPTIONS = ("transform", "postprocess", "transformVars")
+_OUTPUT_CHANGING_KEYS = ("provider", "providerOutput")
+_OUTPUT_CHANGING_OPTIONS = ("postprocess", "transformVars")
 _METHODS_THAT_READ_FENCES = ("json_schema", "object_exact_match")
 _NON_EMPTY_CHECK = {"method": "regex", "value": r"\S", "key": "answered"}
 AFFIXES = ("prefix", "suffix")
 """The options whose text goes around the prompt. A case holds them as `__prefix` and `__suffix`."""
+ORIGINALS = ("__not_text", "__unset")
+"""The keys of an input that hold the vars which were not text, and the names of those that were missing."""
 
 
 def translate_tests(
     tests: list[ConfigNode], prompt_variables: list[str], reader: ConfigReader
-) -> list[dict[str, Any]]:
-    """Returns the cases for the tests. Each case's input has a value for every variable of the prompts."""
+) -> list[tuple[ConfigNode, dict[str, Any]]]:
+    """Returns each case beside its test. Its input has a text for every variable of the prompts."""
     ids = UniqueNames()
-    cases: list[dict[str, Any]] = []
+    cases: list[tuple[ConfigNode, dict[str, Any]]] = []
     for test in tests:
         description = text_of(test.get("description") or "")
         options = test.mapping("options")
         with reader.translating(f"the test {quote_briefly(description or test['vars'], 60)}", test.place):
-            _refuse_changed_output(test, options)
-            reader.leave_out_unknown_keys(test, _KNOWN_KEYS)
-            reader.leave_out_unknown_keys(options, _KNOWN_OPTIONS, "options")
+            _refuse_changed_output(test, options, reader)
+            _report_other_keys(test, options, reader)
             affixes = {f"__{key}": options.get(key) for key in AFFIXES}
             for values in expand_variables(test, reader, cases_so_far=len(cases)):
+                texts = {name: text_of_variable(name, values | affixes, reader) for name in prompt_variables}
                 scoring = _translate_scoring(test, values, reader)
-                available = values | affixes
-                prompt_values = {name: javascript_text(lookup(name, available)) for name in prompt_variables}
                 title = description or " ".join(map(javascript_text, values.values()))
                 case = {
                     "id": ids.from_text(title, default="case"),
                     "name": description.strip() or None,
-                    "input": values | prompt_values,
+                    "input": values | texts | _originals(values, texts),
                     "metadata": test["metadata"] or None,
-                    "scoring": scoring,
+                    "scoring": [finished(check, reader) for check in scoring],
                 }
-                cases.append({key: value for key, value in case.items() if value is not None})
+                cases.append((test, {key: value for key, value in case.items() if value is not None}))
     return cases
 
 
-def _refuse_changed_output(test: ConfigNode, options: ConfigNode) -> None:
+def _originals(values: dict[str, Any], texts: dict[str, str]) -> dict[str, Any]:
+    """Returns what Python code needs to see the vars as they were, where the input holds them as texts."""
+    names = [name for name in texts if not name.startswith("__") and "." not in name]
+    not_text = {name: values[name] for name in names if not isinstance(values.get(name, ""), str)}
+    unset = [name for name in names if name not in values]
+    return {key: value for key, value in zip(ORIGINALS, (not_text, unset), strict=True) if value}
+
+
+def _report_other_keys(test: ConfigNode, options: ConfigNode, reader: ConfigReader) -> None:
+    reader.drop_unread_keys(test, _KNOWN_KEYS, "tests")
+    if test.get("assertScoringFunction"):
+        reader.leave_out("`assertScoringFunction`", "it has no equivalent here", test.place)
+    reader.leave_out_unknown_keys(reader.drop_transport_keys(options, "options"), _KNOWN_OPTIONS, "options")
+
+
+def _refuse_changed_output(test: ConfigNode, options: ConfigNode, reader: ConfigReader) -> None:
+    if options.get("transform"):
+        transform_function(options["transform"], "options.transform", reader)
     for key in _OUTPUT_CHANGING_KEYS:
         if test.get(key):
             raise Untranslatable(f"its `{key}` has no equivalent here")
@@ -63,50 +86,117 @@ def _refuse_changed_output(test: ConfigNode, options: ConfigNode) -> None:
             raise Untranslatable(f"its `options.{key}` has no equivalent here")
 
 
-def _flatten_assertions(parent: ConfigNode, reader: ConfigReader) -> Iterator[ConfigNode]:
-    """Yields the assertions of a test or an `assert-set`, including those in the files that it names.
-
-    An `assert-set` with no threshold passes when all its members do, so it is replaced by its members.
-    """
+def _assertions_of(parent: ConfigNode, reader: ConfigReader) -> Iterator[ConfigNode | None]:
+    """Yields the assertions of a test or an `assert-set`, also from files. None stands for one left out."""
     for item in parent.as_list("assert"):
-        title = item.get("type") if isinstance(item, ConfigNode) else quote_briefly(item)
-        place = item.place if isinstance(item, ConfigNode) else parent.place
-        with reader.translating(f"the assertion {title}", place):
-            for assertion in as_list(reader.resolve(item, parent.place)):
-                if not isinstance(assertion, ConfigNode):
-                    raise Untranslatable("it is not a mapping")
-                if not _is_assert_set(assertion):
-                    yield assertion
-                elif assertion.get("threshold") not in (None, 1) or assertion.get("weight") == 0:
-                    raise Untranslatable("it passes with only a part of its members, and a case can't")
-                elif _is_assert_set(parent):
-                    raise Untranslatable("one assert-set can't hold another")
-                else:
-                    yield from _flatten_assertions(assertion, reader)
+        assertions: list[Any] = [None]
+        with reader.translating(f"the assertion {quote_briefly(item)}", parent.place):
+            resolved = as_list(reader.resolve(item, parent.place))
+            if not all(isinstance(assertion, ConfigNode) for assertion in resolved):
+                raise Untranslatable("it is not a mapping")
+            assertions = resolved
+        yield from assertions
 
 
 def _is_assert_set(assertion: Any) -> bool:
     return isinstance(assertion, dict) and assertion.get("type") == "assert-set"
 
 
-def _translate_scoring(
-    test: ConfigNode, values: dict[str, Any], reader: ConfigReader
-) -> list[dict[str, Any]]:
-    """Returns the `scoring` list of the case that has these values for the test's vars."""
-    checks = []
-    assertions = list(_flatten_assertions(test, reader))
-    for assertion in assertions:
+def _translate_members(
+    parent: ConfigNode, options: ConfigNode, values: dict[str, Any], reader: ConfigReader
+) -> list[Check | None]:
+    """Returns a check for each assertion of a test or an `assert-set`, or None where it is left out.
+
+    An `assert-set` that passes when all its members do gives `{"members": checks}`.
+    """
+    checks: list[Check | None] = []
+    for assertion in _assertions_of(parent, reader):
+        checks.append(None)
+        if assertion is None:
+            continue
         title = f"the assertion {assertion.get('type')}"
         if assertion.get("value") is not None:
             title += f" {quote_briefly(assertion['value'], 60)}"
         with reader.translating(title, assertion.place):
-            checks.append(translate_assertion(assertion, test.mapping("options"), values, reader))
+            if not _is_assert_set(assertion):
+                checks[-1] = translate_assertion(assertion, options, values, reader)
+            elif _is_assert_set(parent):
+                raise Untranslatable("one assert-set can't hold another")
+            else:
+                checks[-1] = _translate_set(assertion, options, values, reader)
+    return checks
+
+
+def _translate_set(
+    assertion: ConfigNode, options: ConfigNode, values: dict[str, Any], reader: ConfigReader
+) -> Check:
+    members = _translate_members(assertion, options, values, reader)
+    threshold = assertion.number("threshold")
+    weight = assertion.number("weight")
+    # Unlike an assertion, a set with a weight of 0 can still fail its test.
+    if weight is not None and weight <= 0:
+        raise Untranslatable("its `weight` is not above 0")
+    # A mean of 1 needs every member, unless one is Python, whose score may be any number.
+    needs_all = threshold == 1 and not any(member and "assertion" in member for member in members)
+    if needs_all or _needs_only_passes(threshold, members):
+        check: Check = {"members": members}
+    else:
+        check = _weigh(members, threshold)
+    if assertion.get("metric"):
+        check["key"] = text_of(assertion["metric"])
+    return check if weight is None else check | {"weight": weight}
+
+
+def _needs_only_passes(threshold: float | None, checks: list[Check | None]) -> bool:
+    """Returns whether the threshold is met when all checks pass, and missed when even the lightest fails."""
+    if threshold is None:
+        return True
+    weights = []
+    for check in checks:
+        if check is None or "members" in check:
+            return False
+        if "assertion" in check or check["method"] in (
+            "similarity",
+            "llm-judge",
+        ):  # Its score may be partial.
+            return False
+        if check.get("weight", 1):
+            weights.append(check.get("weight", 1))
+    return bool(weights) and threshold <= 1 and is_below(1 - min(weights) / sum(weights), threshold)
+
+
+def _weigh(checks: list[Check | None], threshold: float | None) -> Check:
+    """Returns one check of the weighted mean of the checks' scores, or raises `Untranslatable`."""
+    members = []
+    for check in checks:
+        if check is None:
+            raise Untranslatable("one of the scores that it weighs is left out")
+        if "members" in check:
+            check = _weigh(check["members"], None) | {"weight": check.get("weight", 1)}
+        members.append(check)
+    return weighted(members, threshold)
+
+
+def _flattened(checks: list[Check | None]) -> list[Check]:
+    return [member for check in checks if check for member in check.get("members", [check]) if member]
+
+
+def _translate_scoring(test: ConfigNode, values: dict[str, Any], reader: ConfigReader) -> list[Check]:
+    """Returns the `scoring` list of the case that has these values for the test's vars."""
+    members = _translate_members(test, test.mapping("options"), values, reader)
+    checks = _flattened(members)
+    threshold = test.number("threshold")
+    if checks and not _needs_only_passes(threshold, members):
+        try:
+            checks = [_weigh(members, threshold)]
+        except Untranslatable as error:
+            why = f"{error}, so the case passes when each of its checks does"
+            reader.leave_out(f"the test's threshold of {threshold:g}", why, test.place)
+    reader.has_python_assertions |= any("assertion" in check for check in checks)
     # A check with a weight of 0 can't fail its case.
     if deciding_checks := [check for check in checks if check.get("weight", 1)]:
-        _report_lost_threshold(test, checks, reader)
         return checks + _checks_against_fences(test, deciding_checks, reader)
-    none_could_be_read = test["assert"] and not assertions
-    if none_could_be_read or any(assertion.get("weight") != 0 for assertion in assertions):
+    if any(member is None or None in member.get("members", ()) for member in members):
         raise Untranslatable("none of its assertions is left")
     message = "a test with no assertion that can fail it now passes with any answer that is not empty"
     reader.note(message, test.place, "Give it a real check.")
@@ -126,21 +216,3 @@ def _checks_against_fences(
     if any("negate" not in check for check in lenient):
         return [{"method": "is_json"}]
     return []
-
-
-def _report_lost_threshold(test: ConfigNode, checks: list[dict[str, Any]], reader: ConfigReader) -> None:
-    """Records the test's threshold as left out, unless it only demands that every check passes."""
-    threshold = test.number("threshold")
-    if threshold is None:
-        return
-    weights = [weight for check in checks if (weight := check.get("weight", 1))]
-    has_partial_scores = any(check["method"] in ("similarity", "llm-judge") for check in checks)
-    has_assert_set = any(map(_is_assert_set, test["assert"]))
-    if has_partial_scores or has_assert_set or not _demands_every_check(threshold, weights):
-        why = "a case has no threshold of its own, so it passes when each of its checks does"
-        reader.leave_out(f"the test's threshold of {threshold:g}", why, test.place)
-
-
-def _demands_every_check(threshold: float, weights: list[float]) -> bool:
-    """Returns whether the threshold is met when all checks pass, and missed when even the lightest fails."""
-    return threshold <= 1 and is_below(1 - min(weights) / sum(weights), threshold)

@@ -1,29 +1,25 @@
 """Imports a promptfoo config: translates its prompts, providers and tests, and assembles eval modules."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ai_eval.core.suite import Place
-from ai_eval.importers.promptfoo.cases import AFFIXES, translate_tests
-from ai_eval.importers.promptfoo.prompts import (
-    BRACE,
-    Prompt,
-    looks_like_chat,
-    parsed_structure,
-    read_prompts,
-    translate_template,
-)
-from ai_eval.importers.promptfoo.providers import AnyProvider, Provider, read_providers
-from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, as_list
+from ai_eval.importers.promptfoo.cases import AFFIXES, ORIGINALS, translate_tests
+from ai_eval.importers.promptfoo.code_file import CodeFile
+from ai_eval.importers.promptfoo.prompts import Prompt, looks_like_chat, parsed_structure, read_prompts
+from ai_eval.importers.promptfoo.providers import Provider, Target, read_providers
+from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader
 from ai_eval.importers.promptfoo.scripts import ScriptProvider
-from ai_eval.importers.promptfoo.servers import ServerProvider, http_subjects
+from ai_eval.importers.promptfoo.selection import Selection, select
+from ai_eval.importers.promptfoo.servers import ServerProvider
+from ai_eval.importers.promptfoo.subjects import subjects_of
 from ai_eval.importers.promptfoo.tests import read_tests
 from ai_eval.importers.writing import ImportResult, UniqueNames
 from ai_eval.loading.schema import validate
 from ai_eval.util.errors import EvalError, Problem
-from ai_eval.util.template import placeholders
-from ai_eval.util.values import digest
+from ai_eval.util.template import texts_in
 
 SUFFIX = ".eval.yaml"
 _TRANSLATED_KEYS = (
@@ -33,11 +29,16 @@ _TRANSLATED_KEYS = (
 _IGNORED_KEYS = (
     "$schema outputPath sharing tags metadata writeLatestResults assertionTemplates definitions"
 ).split()
-_KNOWN_EVALUATE_OPTIONS = "repeat timeoutMs maxConcurrency showProgressBar cache delay".split()
+_KEYS_WITHOUT_EQUIVALENT = ("redteam", "extensions", "nunjucksFilters")
+_KEYS_FOR_REPORTS = ("derivedMetrics", "tracing")
+_KNOWN_EVALUATE_OPTIONS = "repeat timeoutMs maxConcurrency showProgressBar cache delay silent".split()
+_EVALUATE_OPTIONS_WITHOUT_EQUIVALENT = ("generateSuggestions", "maxEvalTimeMs", "filterRange")
 _IGNORED_COMMAND_LINE_OPTIONS = (
-    "cache delay maxConcurrency output progressBar share table tableCellMaxLength tags verbose write"
+    "cache delay maxConcurrency output progressBar share noShare table tableCellMaxLength tags verbose write"
 ).split()
 _EMPTY_VARIABLE = "__no_vars"
+_DEFAULT_TIMEOUT = 300
+"""The seconds that promptfoo waits for a model or a Python provider."""
 _DEFAULT_JUDGE = "openai:gpt-4.1"
 
 
@@ -46,40 +47,65 @@ def import_promptfoo(path: Path, target: Path, instead: Provider | None = None) 
 
     If `instead` is given, that provider replaces those of the config.
     """
-    reader = ConfigReader(path)
-    reader.leave_out_unknown_keys(reader.config, (*_TRANSLATED_KEYS, *_IGNORED_KEYS))
-    flags = reader.config.mapping("commandLineOptions")
-    reader.leave_out_unknown_keys(flags, _IGNORED_COMMAND_LINE_OPTIONS, "commandLineOptions")
-    providers: list[AnyProvider] = [instead] if instead else read_providers(reader)
-    scripts = [provider for provider in providers if isinstance(provider, ScriptProvider)]
+    reader = ConfigReader(path, CodeFile(target, target.name.removesuffix(SUFFIX), path.parent))
+    _report_other_keys(reader)
+    targets = [Target(instead)] if instead else read_providers(reader)
+    providers = [each.provider for each in targets]
     servers = [provider for provider in providers if isinstance(provider, ServerProvider)]
-    if scripts or servers:
+    if not all(isinstance(provider, Provider) for provider in providers):
         reader.default_judge = _DEFAULT_JUDGE
     prompts = read_prompts(reader)
     tests = read_tests(reader, _variables_of([*prompts, *servers]))
-    _report_json_in_prompts(prompts, tests, reader)
-    prompts = [_ensure_placeholder(_add_affixes(prompt, tests, reader)) for prompt in prompts]
+    _report_json_in_prompts(prompts, providers, tests, reader)
+    prompts = [_add_affixes(prompt, tests, reader) for prompt in prompts]
+    if not all(isinstance(provider, ScriptProvider) for provider in providers):
+        prompts = list(map(_ensure_placeholder, prompts))
     cases = translate_tests(tests, _variables_of([*prompts, *servers]), reader)
     if not providers:
         raise _nothing_translated("provider", path, reader, fix="Name a model to use with --model.")
     if not prompts:
         raise _nothing_translated("prompt", path, reader)
-    if not cases:
-        raise _nothing_translated("test", path, reader)
     if any(isinstance(provider, Provider) for provider in providers):
-        _report_chats_in_variables(prompts, cases, reader)
-    if any(script.file for script in scripts):
-        _report_variables_made_text(_variables_of([*prompts, *servers]), tests, reader)
-    files = _build_files(target, providers, prompts, cases, reader)
+        _report_chats_in_variables(prompts, [case for _, case in cases], reader)
+    _fit_inputs_to_python(cases, providers, prompts, reader)
+    selections = select(targets, prompts, cases, reader)
+    if not selections:
+        raise _nothing_translated("test", path, reader)
+    files = _build_files(target, selections, reader)
     if not files:
         raise _nothing_translated("prompt", path, reader)
     return ImportResult(
         files=files,
-        cases=len(cases),
+        cases=len({case["id"] for selection in selections for case in selection.cases}),
         left_out=list(reader.left_out),
         notes=list(reader.notes.values()),
         secrets=list(reader.secrets),
     )
+
+
+def _report_other_keys(reader: ConfigReader) -> None:
+    """Reports the keys of the config, and of its options, that are not translated."""
+    config = reader.config
+    reader.leave_out_unknown_keys(config, config.keys() - _KEYS_WITHOUT_EQUIVALENT)
+    for key in _KEYS_FOR_REPORTS:
+        if config.get(key):
+            reader.note(f"`{key}` is dropped. It only adds to promptfoo's reports", config.place)
+    reader.drop_unread_keys(
+        config, (*_TRANSLATED_KEYS, *_IGNORED_KEYS, *_KEYS_WITHOUT_EQUIVALENT, *_KEYS_FOR_REPORTS)
+    )
+    options = config.mapping("evaluateOptions")
+    reader.leave_out_unknown_keys(
+        options, options.keys() - _EVALUATE_OPTIONS_WITHOUT_EQUIVALENT, "evaluateOptions"
+    )
+    reader.drop_unread_keys(
+        options, (*_KNOWN_EVALUATE_OPTIONS, *_EVALUATE_OPTIONS_WITHOUT_EQUIVALENT), "evaluateOptions"
+    )
+    flags = config.mapping("commandLineOptions")
+    reader.leave_out_unknown_keys(
+        flags, (*_IGNORED_COMMAND_LINE_OPTIONS, "repeat", "envPath"), "commandLineOptions"
+    )
+    if flags.get("envPath"):
+        reader.note("`envPath` is not loaded", flags.place, "Name that file as `env_file` in ai-eval.toml.")
 
 
 def _variables_of(users: list[Prompt | ServerProvider]) -> list[str]:
@@ -98,16 +124,16 @@ def _add_affixes(prompt: Prompt, tests: list[ConfigNode], reader: ConfigReader) 
     if test_with_affix is None:
         return prompt
     if not isinstance(prompt.template, str):
-        why = f"the prompt {prompt.name} is a list of messages"
+        why = f"the prompt {prompt.name} is not one text"
         reader.leave_out("`prefix` and `suffix`", why, test_with_affix.place)
         return prompt
     template = "{{__prefix}}" + prompt.template + "{{__suffix}}"
-    return Prompt(prompt.name, template, [*prompt.variables, "__prefix", "__suffix"])
+    return replace(prompt, template=template, variables=[*prompt.variables, "__prefix", "__suffix"])
 
 
 def _ensure_placeholder(prompt: Prompt) -> Prompt:
     """Appends a placeholder that stays empty to a prompt that has none, because `--check` asks for one."""
-    if prompt.variables:
+    if prompt.variables or prompt.function:
         return prompt
     placeholder = "{{" + _EMPTY_VARIABLE + "}}"
     template = prompt.template
@@ -116,14 +142,19 @@ def _ensure_placeholder(prompt: Prompt) -> Prompt:
     elif isinstance(template[-1].get("content"), str):
         *earlier, last = template
         template = [*earlier, {**last, "content": last["content"] + placeholder}]
-    return Prompt(prompt.name, template, [_EMPTY_VARIABLE])
+    return replace(prompt, template=template, variables=[_EMPTY_VARIABLE])
 
 
-def _report_json_in_prompts(prompts: list[Prompt], tests: list[ConfigNode], reader: ConfigReader) -> None:
+def _report_json_in_prompts(
+    prompts: list[Prompt], providers: list[Any], tests: list[ConfigNode], reader: ConfigReader
+) -> None:
     """Reports where promptfoo writes a var into a prompt as JSON, and the module fills in plain text."""
     place = Place(reader.config.place.file)
+    only_tasks_fill = all(isinstance(provider, ScriptProvider) for provider in providers)
+    has_affixes = any(test["options"].get(key) for test in tests for key in AFFIXES)
     for prompt in prompts:
-        if prompt.variables and isinstance(prompt.template, str) and parsed_structure(prompt.template):
+        is_json = isinstance(prompt.template, str) and parsed_structure(prompt.template)
+        if is_json and (has_affixes or not only_tasks_fill):
             why = "promptfoo escapes the vars and indents it, and the module fills it in as plain text"
             reader.leave_out(f"the JSON of the prompt {prompt.name}", why, place)
         for name in sorted(prompt.dumped):
@@ -146,101 +177,63 @@ def _report_chats_in_variables(
             reader.leave_out(what, why, Place(reader.config.place.file))
 
 
-def _report_variables_made_text(variables: list[str], tests: list[ConfigNode], reader: ConfigReader) -> None:
-    """Reports each var that a Python provider gets as text, since a case holds it as the prompt shows it."""
-    for name in variables:
-        for test in tests:
-            value = test["vars"].get(name, "")
-            if not all(isinstance(item, str) for item in as_list(value)):
-                message = (
-                    f"a prompt uses the var '{name}', so a Python provider now finds it as text in `vars`"
-                )
-                reader.note(message, test.place)
-
-
-def _build_files(
-    target: Path,
-    providers: list[AnyProvider],
+def _fit_inputs_to_python(
+    cases: list[tuple[ConfigNode, dict[str, Any]]],
+    providers: list[Any],
     prompts: list[Prompt],
-    cases: list[Any],
     reader: ConfigReader,
-) -> dict[Path, Any]:
-    """Returns the content of each file to write: the modules, their tasks, and any dataset that they share.
+) -> None:
+    """Leaves in each input what the config's Python code needs of the test, and no more."""
+    scripts = [provider.call_api for provider in providers if isinstance(provider, ScriptProvider)]
+    reads_test = any("test" in script.context_keys for script in scripts)
+    has_python = scripts or reader.has_python_assertions or any(prompt.function for prompt in prompts)
+    for test, case in cases:
+        if not has_python:
+            case["input"] = {name: value for name, value in case["input"].items() if name not in ORIGINALS}
+        about = {key: test[key] for key in ("description", "metadata") if test.get(key)}
+        if reads_test and about:  # A task gets only the input.
+            case["input"]["__test"] = about
 
-    A matrix runs every combination of its axes, so models share a module only if they have the same endpoint
-    and the same options.
-    """
-    groups: dict[str, list[Provider]] = {}
-    for provider in providers:
-        if isinstance(provider, Provider):
-            groups.setdefault(digest([provider.endpoint, provider.defaults]), []).append(provider)
-    scripts = [provider for provider in providers if isinstance(provider, ScriptProvider)]
-    servers = [provider for provider in providers if isinstance(provider, ServerProvider)]
-    requests = list(http_subjects(servers, prompts, cases, reader))
-    if not groups and not scripts and not requests:
-        return {}
+
+def _build_files(target: Path, selections: list[Selection], reader: ConfigReader) -> dict[Path, Any]:
+    """Returns the content of each file to write: the modules, their code, and any dataset that they share."""
+    subjects = [
+        (title, subject, selection.cases)
+        for selection in selections
+        for title, subject in subjects_of(selection, len(selections) > 1, reader)
+    ]
     stem = target.name.removesuffix(SUFFIX)
-    has_one_module = len(groups) + len(scripts) + len(requests) == 1
-    names = UniqueNames()
-
-    def module_name(title: str) -> str:
-        return stem if has_one_module else f"{stem}-{names.from_text(title, default='model')}"
-
-    subjects = {module_name(group[0].model): _chat_subject(group, prompts) for group in groups.values()}
-    subjects |= {module_name(title): subject for title, subject in requests}
-    tasks = {}
-    for script in scripts:
-        name = module_name(script.name)
-        task_module = re.sub(r"^(?=\d)|[^A-Za-z0-9]", "_", name) + "_task"
-        tasks[target.with_name(f"{task_module}.py")] = script.task_source(target.parent, reader.folder)
-        subjects[name] = _script_subject(script, f"{task_module}:answer", prompts)
     dataset = target.with_name(f"{stem}.cases.yaml")
-    where_cases_are = {"cases": cases} if has_one_module else {"dataset": dataset.name}
-    modules = {
-        target.with_name(name + SUFFIX): _build_module(name, subject, reader) | where_cases_are
-        for name, subject in subjects.items()
-    }
-    return modules | tasks | ({} if has_one_module else {dataset: cases})
-
-
-def _chat_subject(providers: list[Provider], prompts: list[Prompt]) -> dict[str, Any]:
-    """Returns the keys of a module for models that all have the same endpoint and options."""
-    templates = {prompt.name: translate_template(prompt.template) for prompt in prompts}
-    matrix: dict[str, Any] = {}
-    if len(providers) > 1:
-        matrix["model"] = [provider.model for provider in providers]
-    if len(templates) > 1:
-        matrix["prompt"] = templates
-    return {
-        "model": providers[0].model,
-        "endpoint": providers[0].endpoint,
-        "defaults": providers[0].defaults,
-        "prompt": None if "prompt" in matrix else next(iter(templates.values())),
-        "params": {BRACE: "{"} if BRACE in placeholders(templates) else None,
-        "matrix": matrix,
-    }
-
-
-def _script_subject(script: ScriptProvider, task: str, prompts: list[Prompt]) -> dict[str, Any]:
-    """Returns the keys of a module whose task fills in the prompt itself."""
-    params: dict[str, Any] = {"options": script.options} if script.options else {}
-    if len(prompts) == 1:
-        return {"task": task, "params": {"prompt": prompts[0].template, **params}}
-    templates = {prompt.name: prompt.template for prompt in prompts}
-    return {"task": task, "params": params, "matrix": {"prompt": templates}}
+    shares_cases = len(subjects) > 1 and len(selections) == 1
+    names = UniqueNames()
+    files: dict[Path, Any] = {}
+    for title, subject, cases in subjects:
+        name = stem if len(subjects) == 1 else f"{stem}-{names.from_text(title, default='model')}"
+        where_cases_are = {"dataset": dataset.name} if shares_cases else {"cases": cases}
+        files[target.with_name(name + SUFFIX)] = _build_module(name, subject, reader) | where_cases_are
+    checks = [check for _, _, cases in subjects for case in cases for check in case["scoring"]]
+    references = texts_in(
+        [check.get("function") for check in checks] + [each.get("task") for each in files.values()]
+    )
+    if source := reader.code.source(references):
+        files[reader.code.path] = source
+    if shares_cases:
+        files[dataset] = selections[0].cases
+    return files
 
 
 def _build_module(name: str, subject: dict[str, Any], reader: ConfigReader) -> dict[str, Any]:
     """Returns a module without its cases."""
     options = reader.config.mapping("evaluateOptions")
-    reader.leave_out_unknown_keys(options, _KNOWN_EVALUATE_OPTIONS, "evaluateOptions")
     timeout = options.get("timeoutMs")
+    if isinstance(timeout, int | float):
+        timeout /= 1000
     fields = {
         "name": name,
         "description": reader.config.get("description"),
         **subject,
-        "repeats": options.get("repeat"),
-        "timeout": timeout / 1000 if isinstance(timeout, int | float) else timeout,
+        "repeats": reader.config.mapping("commandLineOptions").get("repeat") or options.get("repeat"),
+        "timeout": timeout or subject.get("timeout") or _DEFAULT_TIMEOUT,
         "threshold": 1,  # A promptfoo run fails as soon as one test does.
     }
     module = {key: value for key, value in fields.items() if value}

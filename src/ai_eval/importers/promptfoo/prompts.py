@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ai_eval.core.suite import Place
+from ai_eval.importers.promptfoo.functions import Function, function_in_file
 from ai_eval.importers.promptfoo.reader import (
     DATA_SUFFIXES,
     FILE,
@@ -16,7 +17,7 @@ from ai_eval.importers.promptfoo.reader import (
     Untranslatable,
     as_list,
 )
-from ai_eval.importers.promptfoo.templates import VARIABLE, variables_in
+from ai_eval.importers.promptfoo.templates import VARIABLE, without_logic
 from ai_eval.importers.writing import UniqueNames
 from ai_eval.loading.document import parse_json
 from ai_eval.loading.yaml import read_yaml
@@ -49,6 +50,10 @@ class Prompt:
     variables: list[str]
     dumped: frozenset[str] = frozenset()
     """The variables that were written with `| dump`. The template means the same only if they hold text."""
+    labels: tuple[str, ...] = ()
+    """What a test or a provider may call it."""
+    function: str | None = None
+    """The source that gives the function which makes the prompt. Such a prompt has no template."""
 
 
 def read_prompts(reader: ConfigReader) -> list[Prompt]:
@@ -59,15 +64,48 @@ def read_prompts(reader: ConfigReader) -> list[Prompt]:
         text_or_path = node.get("raw") or node.get("id")
         with reader.translating(f"the prompt {quote_briefly(text_or_path, 50)}", node.place):
             reader.leave_out_unknown_keys(node, ("id", "raw", "label", "display"), "prompts")
+            labels = tuple(str(node[key]) for key in ("label", "id", "raw") if node.get(key))
+            labels += (str(text_or_path).removeprefix(FILE),)
+            if function := _prompt_function(text_or_path, reader):
+                name = names.from_text(str(node.get("label") or function.title), default="prompt")
+                prompts.append(Prompt(name, None, [], labels=labels, function=function.expression))
+                continue
             for file_stem, content in _load_prompts(text_or_path, node.place, reader):
                 with reader.translating(f"the prompt {quote_briefly(file_stem or content, 50)}", node.place):
-                    template = _parse_messages(content) or content
-                    variables = [name for text in texts_in(template) for name in variables_in(text)]
+                    template = _template_of(content, node.place, reader)
+                    variables = [name for text in texts_in(template) for name in VARIABLE.findall(text)]
                     label = str(node.get("label") or file_stem)
                     name = names.from_text(label, default=f"prompt-{len(prompts) + 1}")
                     dumped = frozenset(match["name"] for match in _DUMPED_CONTENT.finditer(str(content)))
-                    prompts.append(Prompt(name, template, variables, dumped))
+                    prompts.append(Prompt(name, template, variables, dumped, labels))
     return prompts
+
+
+def _prompt_function(reference: Any, reader: ConfigReader) -> Function | None:
+    """Returns the function if the prompt is `path.py:name`. Without a name, the file is run as a program."""
+    if not isinstance(reference, str) or not re.fullmatch(r"(file://.+|\S+)\.py:[\w.]+", reference):
+        return None
+    return function_in_file(FILE + reference.removeprefix(FILE), "", reader)
+
+
+def _template_of(content: Any, place: Place, reader: ConfigReader) -> Any:
+    """Returns the text or the messages of a prompt, with no more Nunjucks than plain variables."""
+    template = _parse_messages(content) or content
+    is_json = isinstance(template, str) and parsed_structure(template) is not None
+    structure = parsed_structure(template) if is_json else template
+    plain = map_texts(structure, lambda text: without_logic(text, reader))
+    if plain == structure:
+        return template
+    note_logic(place, reader)
+    return json.dumps(plain, ensure_ascii=False, indent=2) if is_json else plain
+
+
+def note_logic(place: Place, reader: ConfigReader) -> None:
+    """Tells the user where the Nunjucks of a template has gone."""
+    message = (
+        "each filter, `if` or `for` of a template is now a placeholder, whose finished text the cases hold"
+    )
+    reader.note(message, place, "Give a new case those keys too; their names start with __.")
 
 
 def _prompt_nodes(config: ConfigNode) -> list[ConfigNode]:
@@ -105,9 +143,10 @@ def _prompts_in_file(path: Path, reader: ConfigReader) -> list[Any]:
             data = reader.read_data(path)
         except EvalError:
             raise Untranslatable(f"{path} is not valid until Nunjucks has filled it in") from None
-        if not _is_chat(data):
-            raise Untranslatable(f"{path} is not a list of chat messages")
-        return [map_texts(data, lambda text: reader.resolve(text, Place(str(path))))]
+        resolved = map_texts(data, lambda text: reader.resolve(text, Place(str(path))))
+        if not isinstance(resolved, list | dict):
+            raise Untranslatable(f"{path} holds neither a list nor a mapping")
+        return [resolved if _is_chat(resolved) else json.dumps(resolved, ensure_ascii=False, indent=2)]
     if suffix not in (".txt", ".md", ".j2"):
         raise Untranslatable(f"prompts are not read from {suffix} files")
     if suffix != ".txt":

@@ -2,18 +2,24 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ai_eval.core.suite import Place
+from ai_eval.importers.promptfoo.environment import (
+    ENVIRONMENT_VARIABLE,
+    fill_from_environment,
+    with_environment,
+)
+from ai_eval.importers.promptfoo.functions import PYTHON_FILE
 from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untranslatable, as_list
-from ai_eval.importers.promptfoo.request_options import request_defaults
-from ai_eval.importers.promptfoo.scripts import ScriptProvider, is_script, translate_script
+from ai_eval.importers.promptfoo.request_options import needs_ollamas_own_api, request_defaults
+from ai_eval.importers.promptfoo.scripts import ScriptProvider, translate_script
 from ai_eval.importers.promptfoo.servers import ServerProvider, translate_server
 from ai_eval.importers.promptfoo.templates import VARIABLE
-from ai_eval.importers.promptfoo.vendors import VENDORS, ProviderId, Purpose
+from ai_eval.importers.promptfoo.vendors import OLLAMAS_OWN_API, VENDORS, ProviderId, Purpose
 from ai_eval.util.values import quote_briefly
 
-_KNOWN_KEYS = ("id", "label", "config", "env")
+_KNOWN_KEYS = ("id", "label", "config", "env", "prompts", "transform", "delay", "inputs")
 _CONNECTION_KEYS = (
     "model apiBaseUrl apiHost apiKey apiKeyEnvar apiKeyRequired omitDefaults isReasoningModel o1".split()
 )
@@ -26,36 +32,49 @@ class Provider:
     model: str
     endpoint: str | None = None
     defaults: dict[str, Any] = field(default_factory=dict)
+    parses_json: bool = False
+    """Whether promptfoo hands the model's JSON to assertions as an object, and not as text."""
 
 
 AnyProvider = Provider | ScriptProvider | ServerProvider
 
 
-def read_providers(reader: ConfigReader) -> list[AnyProvider]:
-    """Returns the config's distinct providers, except those that can't be translated."""
+class Target(NamedTuple):
+    """One of the config's providers, with what decides where it runs."""
+
+    provider: AnyProvider
+    labels: tuple[str, ...] = ()
+    """Its id and any label, by which a test may name it. One that has none runs every test."""
+    prompts: Any = None
+    """The labels of the only prompts that it takes, if this is a list."""
+
+
+def read_providers(reader: ConfigReader) -> list[Target]:
+    """Returns the config's providers, except those that can't be translated."""
     config = reader.config
-    providers = []
+    targets = []
     key = "providers" if "providers" in config else "targets"
     for item in config.as_list(key):
         place = item.place if isinstance(item, ConfigNode) else Place(config.place.file)
         with reader.translating(_describe(item, place), place):
-            resolved = item if is_script(item) else reader.resolve(item, place)
-            for spec in as_list(resolved):
+            is_script = isinstance(item, str) and PYTHON_FILE.fullmatch(item)
+            for spec in as_list(item if is_script else reader.resolve(item, place)):
                 with reader.translating(_describe(spec, place), place):
                     provider = _translate_subject(spec, place, reader)
-                    if provider not in providers:
-                        providers.append(provider)
-    return providers
+                    provider_id, options = id_and_options(spec, place)
+                    labels = tuple(str(label) for label in (provider_id, options.get("label")) if label)
+                    targets.append(Target(provider, labels, options.get("prompts")))
+    return targets
 
 
 def _translate_subject(spec: Any, place: Place, reader: ConfigReader) -> AnyProvider:
-    provider_id, options = _id_and_options(spec, place)
-    _refuse_transform(options)
+    provider_id, options = id_and_options(spec, place)
     if script := translate_script(provider_id, options, reader):
-        reader.leave_out_unknown_keys(options, _KNOWN_KEYS, provider_id)
+        reader.drop_unread_keys(options, _KNOWN_KEYS, "providers")
         return script
+    _refuse_transform(options)
     if server := translate_server(provider_id, options, reader):
-        reader.leave_out_unknown_keys(options, _KNOWN_KEYS, "http")
+        reader.drop_unread_keys(options, _KNOWN_KEYS, "providers")
         return server
     return translate_provider(spec, "text", place, reader)
 
@@ -67,13 +86,13 @@ def _refuse_transform(options: ConfigNode) -> None:
 
 def _describe(spec: Any, place: Place) -> str:
     """Names a provider for a message, without the login, query or arguments that might hold a key."""
-    provider_id, _ = _id_and_options(spec, place)
+    provider_id, _ = id_and_options(spec, place)
     compact = VARIABLE.sub(r"{{\1}}", provider_id)
     name = re.sub(r"(?s)(?<=://).*@|[?\s].*", "", compact)
     return f"the provider {quote_briefly(name, 60)}"
 
 
-def _id_and_options(spec: Any, place: Place) -> tuple[str, ConfigNode]:
+def id_and_options(spec: Any, place: Place) -> tuple[str, ConfigNode]:
     """Splits a provider that is written as an id, as `{<id>: options}`, or as options with an `id` key."""
     if not isinstance(spec, ConfigNode):
         provider_id = spec if isinstance(spec, str) else ""
@@ -87,15 +106,17 @@ def _id_and_options(spec: Any, place: Place) -> tuple[str, ConfigNode]:
 
 def is_chat_model(spec: Any, place: Place) -> bool:
     """Returns whether a provider is known to be a chat model."""
-    provider_id, _ = _id_and_options(spec, place)
+    provider_id, _ = id_and_options(spec, place)
     provider = ProviderId.parse(provider_id)
     return provider.vendor in VENDORS and provider.purpose == "text"
 
 
 def translate_provider(spec: Any, purpose: Purpose, place: Place, reader: ConfigReader) -> Provider:
     """Translates a model as the config writes it. Raises `Untranslatable` unless it serves the purpose."""
-    provider_id, options = _id_and_options(spec, place)
-    config = options.mapping("config")
+    provider_id, options = id_and_options(spec, place)
+    provider_id = fill_from_environment(provider_id, place, reader)
+    config = reader.drop_transport_keys(options.mapping("config"), "providers", "config")
+    config = with_environment(config, ("model", "apiBaseUrl", "apiHost", "region"), reader)
     provider = ProviderId.parse(provider_id, config.get("model"))
     if not provider_id:
         raise Untranslatable("it has no `id`")
@@ -112,6 +133,10 @@ def translate_provider(spec: Any, purpose: Purpose, place: Place, reader: Config
     _refuse_transform(options)
     env = reader.config.mapping("env") | options.mapping("env")
     endpoint = _endpoint(provider.vendor, config, env)
+    # Only that API takes such options as `num_ctx`, and a module can't give its client another URL.
+    if provider.vendor == "ollama" and endpoint == VENDORS["ollama"].url and needs_ollamas_own_api(config):
+        provider = provider._replace(vendor=OLLAMAS_OWN_API)
+        endpoint = None
     uses_langchain = bool(VENDORS[provider.vendor].prefix) and not endpoint
     if uses_langchain and purpose == "embedding":
         raise Untranslatable("embeddings need an OpenAI-compatible endpoint here")
@@ -125,15 +150,22 @@ def translate_provider(spec: Any, purpose: Purpose, place: Place, reader: Config
         defaults = request_defaults(provider_id, provider, config, handled_keys, reader)
     else:
         reader.leave_out_unknown_keys(config, handled_keys, provider_id, "config")
-    reader.leave_out_unknown_keys(options, _KNOWN_KEYS, provider_id)
-    if provider.kind == "responses" or (provider.vendor == "ollama" and not provider.kind):
+    reader.drop_unread_keys(options, _KNOWN_KEYS, "providers")
+    if provider.kind == "responses" or (provider.vendor.startswith("ollama") and not provider.kind):
         reader.note(f"{provider_id} is called through the chat completions API", place)
+    parses_json = _parses_json(provider.vendor, defaults.get("response_format"))
     if uses_langchain:
-        return Provider(_langchain_model(provider, config, env, place, reader), None, defaults)
+        return Provider(_langchain_model(provider, config, env, place, reader), None, defaults, parses_json)
     _note_key_change(provider.vendor, endpoint, config, env, place, reader)
     # Without this prefix, the text before a colon would be taken for a LangChain provider.
     needs_prefix = ":" in provider.model and not endpoint
-    return Provider(f"openai:{provider.model}" if needs_prefix else provider.model, endpoint, defaults)
+    model = f"openai:{provider.model}" if needs_prefix else provider.model
+    return Provider(model, endpoint, defaults, parses_json)
+
+
+def _parses_json(vendor: str, response_format: Any) -> bool:
+    kind = response_format.get("type") if isinstance(response_format, dict) else None
+    return kind == "json_schema" or (kind == "json_object" and vendor.startswith("azure"))
 
 
 def _langchain_model(
@@ -206,7 +238,10 @@ def _note_key_change(
     else:
         new_variable = "OPENAI_API_KEY"
         fix = f"Set {new_variable}."
-    if config.get("apiKey") or str(old_variable) in env:
+    named = ENVIRONMENT_VARIABLE.fullmatch(str(config.get("apiKey")))
+    if named:
+        old_variable = named["name"]
+    if (config.get("apiKey") and not named) or str(old_variable) in env:
         reader.note(f"the key for {endpoint or 'OpenAI'} was not copied", place, fix)
     elif old_variable and old_variable != new_variable:
         reader.note(f"the key for {endpoint or 'OpenAI'} is no longer read from {old_variable}", place, fix)

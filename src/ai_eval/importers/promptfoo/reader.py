@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ai_eval.core.suite import Place
+from ai_eval.importers.promptfoo.code_file import CodeFile
 from ai_eval.loading.document import read_document, read_text
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.jsonpath import KeyPath, show_path
@@ -20,6 +21,9 @@ DATA_SUFFIXES = (".yaml", ".yml", ".json")
 MAX_REFERENCES = 1_000_000
 """The most values that the `$ref`s of one import may expand to."""
 _DEFAULT_PROMPT = "{{prompt}}"
+_TRANSPORT_KEYS = (
+    "timeout timeoutMs requestTimeout responseTimeout maxRetries retries delay maxConcurrency cache".split()
+)
 _CODE_FILE = re.compile(r"\.([cm]?[jt]s|py|rb|sh|go)(:[\w.]+)?$")
 
 
@@ -62,7 +66,13 @@ def as_list(value: Any) -> list[Any]:
 class ConfigReader:
     """Reads one config and its files, and collects the omissions, notes and secrets of the import."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, code: CodeFile) -> None:
+        self.code = code
+        self.logic: dict[str, Any] = {}
+        """The parts of Nunjucks that were taken out of templates, by the variables that stand for them."""
+        self.has_python_assertions = False
+        self.context_keys: set[str] = set()
+        """The keys that Python assertions are seen to read from their context."""
         self.left_out: dict[Problem, None] = {}  # The dict serves as an ordered set.
         self.notes: dict[str, Problem] = {}
         self.secrets: set[str] = set()
@@ -104,6 +114,23 @@ class ConfigReader:
             if key not in known and value not in (None, [], {}):
                 place = value.place if isinstance(value, ConfigNode) else node.place
                 self.leave_out(f"`{show_path((*parent_keys, key))}`", "it has no equivalent here", place)
+
+    def drop_unread_keys(self, node: ConfigNode, read: Collection[str], *parent_keys: str) -> None:
+        """Notes each key of `node` that has a value and is not among those that promptfoo would `read`."""
+        for key, value in node.items():
+            if key not in read and value not in (None, [], {}):
+                message = f"`{show_path((*parent_keys, key))}` has no effect in promptfoo, so it is dropped"
+                self.note(message, value.place if isinstance(value, ConfigNode) else node.place)
+
+    def drop_transport_keys(self, node: ConfigNode, *parent_keys: str) -> ConfigNode:
+        """Returns the mapping without the keys that only say how long to wait or how often to try."""
+        for key in node:
+            if key in _TRANSPORT_KEYS:
+                message = f"`{show_path((*parent_keys, key))}` is dropped, and ai-eval's own limits apply"
+                self.note(message, node.place, "Set `timeout`, `retries` or `concurrency` if they don't fit.")
+        return ConfigNode(
+            {key: value for key, value in node.items() if key not in _TRANSPORT_KEYS}, node.place
+        )
 
     def find_files(self, reference: str, place: Place) -> list[Path]:
         """Returns the files that a path or a glob names. As in promptfoo, it is relative to the config."""

@@ -6,14 +6,27 @@ from typing import Any
 
 from ai_eval.core.suite import Place
 from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untranslatable
-from ai_eval.importers.promptfoo.vendors import VENDORS, ProviderId
+from ai_eval.importers.promptfoo.vendors import OLLAMA_SETTINGS, VENDORS, ProviderId
 from ai_eval.util.template import map_texts, placeholders, texts_in
 
 _REASONING_MODEL = re.compile(r"(^|/)(o[1-9]|gpt-[5-9])")
 _CLAUDE_WITHOUT_SAMPLING = re.compile(r"claude-(opus-4-[7-9]|[a-z]+-[5-9])\b")
 _BEDROCK_MODEL_WITH_LIMIT = re.compile("claude|llama|mistral|cohere")
 _GROUPS_OF_OPTIONS = ("generationConfig", "interfaceConfig", "thinkingConfig")
-_THINKING_OPTIONS = ("thinking", "thinking_budget", "thinking_level")
+_EXTRA_BODY_OPTIONS = (
+    *"thinking thinking_budget thinking_level response_mime_type response_schema".split(),
+    *OLLAMA_SETTINGS.values(),
+)
+# Configs often have these keys, although promptfoo reads them from none of these vendors' `config`.
+_UNREAD_KEYS = {
+    "openai": "maxTokens topP",
+    "azure": "maxTokens deployment deploymentName",
+    "anthropic": "maxTokens",
+    "google": "max_tokens maxTokens max_output_tokens top_p top_k responseMimeType response_mime_type "
+    "response_schema stop_sequences",
+    "ollama": "max_tokens max_completion_tokens maxTokens response_format format reasoning_effort "
+    "tool_choice",
+}
 _RESPONSES_OPTIONS = {"max_output_tokens": "max_tokens", "instructions": "system"}
 
 
@@ -24,7 +37,12 @@ def request_defaults(
 
     `name` is the provider's id as written. `handled_keys` are those that the caller has translated.
     """
-    written = _flattened(config)
+    unread = next(
+        (keys.split() for vendor, keys in _UNREAD_KEYS.items() if provider.vendor.startswith(vendor)), []
+    )
+    read = ConfigNode({key: value for key, value in config.items() if key not in unread}, config.place)
+    reader.drop_unread_keys(config, read, name, "config")
+    written = _flattened(read)
     our_names = {**VENDORS[provider.vendor].options}
     if provider.kind == "responses":
         our_names |= _RESPONSES_OPTIONS
@@ -47,14 +65,36 @@ def request_defaults(
         options = _from_responses_form(options)
     if _is_reasoning_model(provider, written) and "max_tokens" in options:
         options.setdefault("max_completion_tokens", options.pop("max_tokens"))
-    if thinking := {key: options.pop(key) for key in _THINKING_OPTIONS if key in options}:
-        options["extra_body"] = thinking
+    if "response_schema" in options:
+        options |= {
+            "response_mime_type": "application/json",
+            "response_schema": _as_json_schema(options["response_schema"]),
+        }
+    if extra := {key: options.pop(key) for key in _EXTRA_BODY_OPTIONS if key in options}:
+        options["extra_body"] = extra
     if "tools" in options:
         message = (
             "a reply that calls tools is now the output {content, tool_calls}, with a name and args each"
         )
         reader.note(message, config.place, "See whether the checks still fit it.")
     return options
+
+
+def needs_ollamas_own_api(config: ConfigNode) -> bool:
+    """Returns whether the config has an option that Ollama's OpenAI-compatible API would ignore."""
+    return any(key in config for key in ("top_k", "passthrough", *OLLAMA_SETTINGS))
+
+
+def _as_json_schema(schema: Any) -> Any:
+    """Returns a schema in Gemini's own dialect as the JSON Schema that LangChain sends."""
+    if isinstance(schema, list):
+        return [_as_json_schema(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    converted = {key: _as_json_schema(value) for key, value in schema.items()}
+    if isinstance(kind := converted.get("type"), str):
+        converted["type"] = [kind.lower(), "null"] if converted.pop("nullable", False) else kind.lower()
+    return converted
 
 
 def _flattened(config: ConfigNode) -> ConfigNode:
@@ -87,7 +127,7 @@ def _resolved(our_name: str, value: Any, place: Place, reader: ConfigReader) -> 
 
 
 def _is_reasoning_model(provider: ProviderId, config: ConfigNode) -> bool:
-    if provider.vendor == "ollama":
+    if provider.vendor.startswith("ollama"):
         return False
     return bool(_REASONING_MODEL.search(provider.model) or config.get("isReasoningModel") or config.get("o1"))
 
@@ -118,7 +158,7 @@ def _added_by_promptfoo(provider: ProviderId, config: ConfigNode) -> dict[str, A
     added = {"temperature": 0, "max_tokens": 1024}
     if provider.vendor == "vertex" and "claude" in provider.model:
         return {"max_tokens": 512}
-    if provider.vendor in ("ollama", "google", "vertex") or provider.kind == "converse":
+    if provider.vendor.startswith(("ollama", "google", "vertex")) or provider.kind == "converse":
         return {}
     if config.get("omitDefaults"):
         return {}

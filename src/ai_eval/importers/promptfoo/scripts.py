@@ -1,134 +1,74 @@
-"""Carries over promptfoo's Python providers, and `echo`, by writing a task that calls them as it does."""
+"""Carries over the providers that a task calls: Python files, programs and `echo`."""
 
-import json
-import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ai_eval.importers.promptfoo.code_file import call_of, literal
+from ai_eval.importers.promptfoo.environment import ENVIRONMENT_VARIABLE, fill_from_environment
+from ai_eval.importers.promptfoo.functions import PYTHON_FILE, Function, function_in_file, transform_function
 from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untranslatable
 from ai_eval.util.template import map_texts, texts_in
 
-_SCRIPT_ID = re.compile(r"(?:file://|python:)(?P<file>.+\.py)(?::(?P<function>[\w.]+))?")
-# These tell promptfoo how to run the script, and mean nothing to the script itself.
-_PROCESS_KEYS = ("pythonExecutable", "workers", "timeout")
-
-_FILL = '''
-def fill(template, variables):
-    """Returns a prompt, or a list of messages, with its variables filled in."""
-    if isinstance(template, str):
-        return re.sub(r"\\{\\{\\s*([\\w.]+)\\s*\\}\\}", lambda match: variables[match[1]], template)
-    if isinstance(template, dict):
-        return {key: fill(item, variables) for key, item in template.items()}
-    return [fill(item, variables) for item in template] if isinstance(template, list) else template
-
-
-def as_text(prompt):
-    return prompt if isinstance(prompt, str) else json.dumps(prompt, ensure_ascii=False)
-'''
-
-_ECHO_TASK = f'''"""Answers with the prompt itself, as promptfoo's `echo` provider does."""
-
-import json
-import re
-
-{_FILL}
-
-def answer(variables, prompt):
-    return as_text(fill(prompt, variables))
-'''
-
-_SCRIPT_TASK = f'''"""Calls a Python provider with the arguments that promptfoo gives it."""
-
-import asyncio
-import importlib.util
-import inspect
-import json
-import re
-import sys
-from pathlib import Path
-
-HERE = Path(__file__).parent
-SCRIPT = (HERE / $file).resolve()
-CONFIG_FOLDER = (HERE / $folder).resolve()
-
-sys.path.append(str(SCRIPT.parent))
-spec = importlib.util.spec_from_file_location(f"{{__name__}}_script", SCRIPT)
-script = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(script)
-
-{_FILL}
-
-# As a default value, the function counts as a part of the task, so reports show when it was edited.
-def answer(variables, prompt, options, trial, call_api=script.$function):
-    options = {{**options, "config": {{"basePath": str(CONFIG_FOLDER), **options["config"]}}}}
-    # Names such as `__prefix` and `user.name` were added by the import, to fill the prompt.
-    own = {{name: value for name, value in variables.items() if not re.search(r"^__|\\.", name)}}
-    context = {{"vars": own, "prompt": {{"raw": as_text(prompt)}}, "test": {{"vars": own}}}}
-    result = call_api(as_text(fill(prompt, variables)), options, context)
-    if inspect.iscoroutine(result):
-        result = asyncio.run(result)
-    if result.get("error"):
-        raise RuntimeError(result["error"])
-    tokens = result.get("tokenUsage") or {{}}
-    if tokens or result.get("cost") is not None:
-        trial.set_usage(
-            input_tokens=tokens.get("prompt") or 0,
-            output_tokens=tokens.get("completion") or 0,
-            cost=result.get("cost"),
-        )
-    return result["output"]
-'''
+_WORD_OF_COMMAND = re.compile(r"""([^\s"']+)|"([^"]*)"|'([^']*)'""")
+_MAY_HOLD_A_KEY = re.compile(r"(?i)(key|token|secret|password|authorization)\b[=: ]|://\S+@")
+_CONTEXT_KEYS_NOT_GIVEN = ("evaluationId", "testCaseId", "testIdx", "promptIdx", "repeatIndex")
 
 
 @dataclass(frozen=True)
 class ScriptProvider:
-    """A provider that is a function in a Python file, or `echo` if it has no file."""
+    """A provider that is a function of the prompt, its options and a context."""
 
     name: str
-    file: Path | None = None
-    function: str = "call_api"
+    call_api: Function
     options: dict[str, Any] = field(default_factory=dict)
     """The second argument of the function."""
-
-    def task_source(self, task_folder: Path, config_folder: Path) -> str:
-        """Returns a Python file for `task_folder`, whose function `answer` is the module's task."""
-        if self.file is None:
-            return _ECHO_TASK
-
-        def literal(path: Path) -> str:
-            return json.dumps(Path(os.path.relpath(path, task_folder)).as_posix(), ensure_ascii=False)
-
-        values = {"file": literal(self.file), "folder": literal(config_folder), "function": self.function}
-        return re.sub(r"\$(\w+)", lambda match: values[match[1]], _SCRIPT_TASK)
+    transform: str | None = None
+    """The source that gives the function through which each output goes."""
+    timeout: float | None = None
+    """The seconds that a call may take."""
 
 
 def translate_script(provider_id: str, options: ConfigNode, reader: ConfigReader) -> ScriptProvider | None:
-    """Returns the provider if it is `echo` or a Python file, and None for any other."""
+    """Returns the provider if it is `echo`, a Python file or a program, and None for any other."""
     if provider_id == "echo":
-        return ScriptProvider("echo")
-    match = _SCRIPT_ID.fullmatch(provider_id)
-    if not match:
+        call_api: Function | None = Function("echo", "echo")
+    elif provider_id.startswith("exec:"):
+        call_api = _program(provider_id.removeprefix("exec:"), options, reader)
+    else:
+        call_api = function_in_file(provider_id, "call_api", reader)
+    if not call_api:
         return None
-    file = reader.folder / match["file"]
-    if not os.path.isfile(file):  # noqa: PTH113 - unlike Path.is_file, it never raises
-        raise Untranslatable(f"there is no file {file}")
+    transform = options.get("transform") and transform_function(options["transform"], "transform", reader)
+    if provider_id == "echo":
+        return ScriptProvider("echo", call_api, transform=transform)
     config = options.mapping("config")
-    reader.leave_out_unknown_keys(config, config.keys() - _PROCESS_KEYS, provider_id, "config")
     resolved = map_texts(config, lambda text: reader.resolve(text, config.place))
-    if any(re.search(r"\{\{\s*env\b", text) for text in texts_in(resolved)):
-        raise Untranslatable("its `config` names a variable that is only known while promptfoo runs")
+    if any(re.search(r"\{\{\s*env\b", ENVIRONMENT_VARIABLE.sub("", text)) for text in texts_in(resolved)):
+        raise Untranslatable("its `config` does more with `env` than to name a variable and its default")
+    in_file = PYTHON_FILE.fullmatch(provider_id)
+    name = str(options.get("label") or (Path(in_file["file"]).stem if in_file else call_api.title))
     if env := reader.config.mapping("env") | options.mapping("env"):
-        reader.leave_out(f"`env` for {provider_id}", f"set {', '.join(env)} yourself", options.place)
-    message = "a Python provider now runs in ai-eval's own process, for several cases at once"
-    reader.note(message, options.place, "If it is not thread-safe, run with `-c 1`.")
+        reader.leave_out(f"`env` for {name}", f"set {', '.join(env)} yourself", options.place)
+    for key in sorted(call_api.context_keys.intersection(_CONTEXT_KEYS_NOT_GIVEN)):
+        reader.leave_out(f"`{key}` in the context of {name}", "a task does not know it", options.place)
+    if python := config.get("pythonExecutable"):
+        fix = "Install ai-eval in that environment."
+        reader.note(f"Python providers run in ai-eval's Python, no longer in {python}", options.place, fix)
+    milliseconds = config.get("timeout") if in_file else None
     arguments = {"id": provider_id, "config": resolved}
-    return ScriptProvider(
-        str(options.get("label") or file.stem), file, match["function"] or "call_api", arguments
-    )
+    # A script may read the same key for itself, most likely as seconds.
+    timeout = milliseconds / 1000 if isinstance(milliseconds, int | float) and milliseconds >= 1000 else None
+    return ScriptProvider(name, call_api, arguments, transform, timeout)
 
 
-def is_script(spec: Any) -> bool:
-    """Returns whether an item of `providers` names a Python file, as opposed to a file of providers."""
-    return isinstance(spec, str) and bool(_SCRIPT_ID.fullmatch(spec))
+def _program(command: str, options: ConfigNode, reader: ConfigReader) -> Function:
+    command = fill_from_environment(command, options.place, reader)
+    if _MAY_HOLD_A_KEY.search(command):
+        raise Untranslatable("its arguments may hold a key")
+    words = ["".join(groups) for groups in _WORD_OF_COMMAND.findall(command)]
+    if not words:
+        raise Untranslatable("it names no program")
+    # Nothing shows what a program reads, so it is given all that there is.
+    return Function(" ".join(words[:2]), call_of("program", *map(literal, words)), frozenset(["test"]))

@@ -7,15 +7,22 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ai_eval.core.suite import Http, Place
-from ai_eval.importers.promptfoo.prompts import BRACE, Prompt, parsed_structure, translate_template
+from ai_eval.importers.promptfoo.environment import ENVIRONMENT_VARIABLE
+from ai_eval.importers.promptfoo.prompts import (
+    BRACE,
+    Prompt,
+    note_logic,
+    parsed_structure,
+    translate_template,
+)
 from ai_eval.importers.promptfoo.reader import FILE, ConfigNode, ConfigReader, Untranslatable
-from ai_eval.importers.promptfoo.templates import VARIABLE, variables_in
+from ai_eval.importers.promptfoo.templates import VARIABLE, without_logic
 from ai_eval.util.template import map_texts, placeholders, texts_in
 
 _SERVER_ID = re.compile(r"https?(:|$)")
 _KNOWN_KEYS = ("url", "method", "headers", "body", "transformResponse", "responseParser")
 _HEADERS_WITHOUT_SECRETS = ("content-type", "accept", "accept-language", "user-agent")
-_ENVIRONMENT_VARIABLE = re.compile(r"\{\{\s*env\.([A-Za-z_]\w*)\s*\}\}", re.ASCII)
+_DUMPED_PROMPT = re.compile(r"\{\{\s*prompt\s*\|\s*dump\s*\}\}")
 # Matches JavaScript such as `json.choices[0].text`. A `length` is computed, so it is no part of a path.
 _PATH_IN_REPLY = re.compile(r"json(?P<steps>(?:\.(?!length\b)[A-Za-z_]\w*|\[\d{1,9}\])*)", re.ASCII)
 
@@ -42,20 +49,23 @@ def translate_server(provider_id: str, options: ConfigNode, reader: ConfigReader
     """Returns the provider if it is an HTTP provider, and None for any other."""
     if not _SERVER_ID.match(provider_id):
         return None
-    config = options.mapping("config")
+    config = reader.drop_transport_keys(options.mapping("config"), "http", "config")
     # A key such as `auth` or `transformRequest` changes the request, so the rest is of no use without it.
     if unknown := [key for key, value in config.items() if key not in _KNOWN_KEYS and value]:
         raise Untranslatable(f"its `{unknown[0]}` has no equivalent here")
     method = str(config.get("method", "GET")).upper()
     if method not in ("POST", "PUT", "PATCH"):
         raise Untranslatable("only a POST, PUT or PATCH is carried over")
-    url = _with_environment_variables(str(config.get("url") or provider_id), "URL")
+    url = _with_environment_variables(str(config.get("url") or provider_id), "URL", config.place, reader)
     if "@" in url or "?" in url:
         raise Untranslatable("its URL has a login or a query, which may hold a key")
     if not re.fullmatch(r"(https?://|\$\{\w+\})(\$\{\w+\}|[^\s{}])*", url):
         raise Untranslatable("its URL is not written out")
-    body = _json_body(config)
-    variables = [name for text in texts_in(body) for name in variables_in(text) if name != "prompt"]
+    written_body = _json_body(config)
+    body = map_texts(written_body, lambda text: without_logic(text, reader, forbidden="prompt"))
+    if body != written_body:
+        note_logic(config.place, reader)
+    variables = [name for text in texts_in(body) for name in VARIABLE.findall(text) if name != "prompt"]
     path = _path_in_reply(config)
     request = Http(url, body, _headers(config, reader), path, method)
     if env := reader.config.mapping("env") | options.mapping("env"):
@@ -64,18 +74,21 @@ def translate_server(provider_id: str, options: ConfigNode, reader: ConfigReader
     return ServerProvider(str(options.get("label") or "http"), request, variables)
 
 
-def _with_environment_variables(text: str, what: str) -> str:
+def _with_environment_variables(text: str, what: str, place: Place, reader: ConfigReader) -> str:
     """Rewrites `{{env.NAME}}` as `${NAME}`. A `${NAME}` that is there already is plain text to promptfoo."""
-    if re.search(r"\$\{|\{[{%#]", _ENVIRONMENT_VARIABLE.sub(" ", text)):
+    if re.search(r"\$\{|\{[{%#]", ENVIRONMENT_VARIABLE.sub(" ", text)):
         raise Untranslatable(f"its {what} has another placeholder than " + "{{env.NAME}}")
-    return _ENVIRONMENT_VARIABLE.sub(r"${\1}", text)
+    for match in ENVIRONMENT_VARIABLE.finditer(text):
+        if match["default"] is not None:
+            reader.note(f"{match['name']} no longer has a default", place, "Set it before a run.")
+    return ENVIRONMENT_VARIABLE.sub(r"${\g<name>}", text)
 
 
 def _headers(config: ConfigNode, reader: ConfigReader) -> dict[str, str]:
     """Returns the headers. One that is written out may be a key, so it moves to the environment."""
     headers = {}
     for name, value in config.mapping("headers").items():
-        text = _with_environment_variables(str(value), f"header {name}")
+        text = _with_environment_variables(str(value), f"header {name}", config.place, reader)
         if "${" not in text and name.lower() not in _HEADERS_WITHOUT_SECRETS:
             variable = "HEADER_" + re.sub(r"[^A-Z0-9]", "_", name.upper())
             reader.note(f"the header {name} was not copied", config.place, f"Set {variable} to its value.")
@@ -91,7 +104,7 @@ def _json_body(config: ConfigNode) -> Any:
     if "application/json" not in headers.get("content-type", usual_type):
         raise Untranslatable("its body is not sent as JSON")
     if isinstance(body, str):
-        body = parsed_structure(body)
+        body = parsed_structure(_DUMPED_PROMPT.sub('"{{prompt}}"', body))
     if not isinstance(body, dict | list):
         raise Untranslatable("its `body` is not a JSON object or list before Nunjucks fills it in")
     if any(text.startswith(FILE) for text in texts_in(body)):
@@ -129,7 +142,9 @@ def http_subjects(
             reader.leave_out(f"JSON in a text of the body for {server.name}", why, place)
         body = translate_template(request.body)
         title = server.name if len(prompts) == 1 else f"{server.name} {prompt.name}"
-        params = {BRACE: "{"} if BRACE in placeholders(body) else None
+        params = {BRACE: "{"} if BRACE in placeholders(body) else {}
+        if reader.has_python_assertions:  # They find the prompt in their context.
+            params["prompt"] = prompt.template
         yield title, {"http": vars(request) | {"body": body}, "params": params}
 
 

@@ -1,50 +1,67 @@
-"""Handles the part of Nunjucks, promptfoo's template language, that ai-eval's templates also have.
-
-That part is `{{ name }}` and `{{ name.field }}`.
-"""
+"""Fills in promptfoo's templates, or turns them into templates of ai-eval, which has only placeholders."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from ai_eval.importers.promptfoo.reader import Untranslatable
-from ai_eval.util.values import quote_briefly, text_of
+from jinja2 import nodes
+
+from ai_eval.importers.promptfoo.nunjucks import evaluate, javascript_text, parse, value_at
+from ai_eval.importers.promptfoo.reader import ConfigReader, Untranslatable
 
 VARIABLE = re.compile(r"\{\{\s*([^\W\d]\w{0,39}(?:\.\w{1,19}){0,2})\s*\}\}")
-_MARKUP = re.compile(r"\{[{%#].{0,60}?[}%#]\}|\{[{%#]", re.DOTALL)
+_MARKUP = re.compile(r"\{[{%#]")
+_UNFINISHED_TAG = re.compile(r"\{%[^%\n]*$|\{\{[^}\n]*$|\{#[^#\n]*$", re.MULTILINE)
 
 
-def variables_in(text: str) -> list[str]:
-    """Returns the variables that a template uses. Raises `Untranslatable` if it has any other Nunjucks."""
-    if markup := _MARKUP.search(VARIABLE.sub(" ", text)):
-        raise Untranslatable(f"{quote_briefly(markup[0])} is more Nunjucks than a plain variable")
-    names = VARIABLE.findall(text)
-    for name in names:
+def _is_plain(text: str) -> bool:
+    """Returns whether the template has no Nunjucks but `{{ name }}` and `{{ name.field }}`."""
+    if _MARKUP.search(VARIABLE.sub(" ", text)):
+        return False
+    for name in VARIABLE.findall(text):
+        if name in ("true", "false"):
+            return False
         if name.startswith(("env.", "_conversation")):
             raise Untranslatable("{{" + name + "}} is only known while promptfoo runs")
-    return names
+    return True
 
 
-def lookup(name: str, variables: Mapping[str, Any]) -> Any:
-    """Returns the value of a dotted name such as `user.name` or `items.length`, or None if it has none."""
-    value: Any = variables
-    for step in name.split("."):
-        if step == "length" and isinstance(value, str | list):
-            return len(value)
-        value = value.get(step) if isinstance(value, Mapping) else None
-    return value
+def without_logic(text: str, reader: ConfigReader, forbidden: str = "") -> str:
+    """Returns the template with a new variable in the place of each expression or block of Nunjucks.
+
+    Each case holds the finished text of those parts, and the rest of the template stays in the module,
+    where an edit is compared with main. No such part may use the variable `forbidden`.
+    """
+    if _is_plain(text):
+        return text
+    if _UNFINISHED_TAG.search(text) and not re.search(r"\{%\s*endraw\s*%\}", text):
+        raise Untranslatable("one of its tags does not end on its line, so promptfoo fills in nothing")
+    template = ""
+    for part in parse(text):
+        names = [node.name for node in (part, *part.find_all(nodes.Name)) if isinstance(node, nodes.Name)]
+        if isinstance(part, nodes.TemplateData) and not _MARKUP.search(part.data):
+            template += part.data
+        elif isinstance(part, nodes.Name) and VARIABLE.fullmatch(placeholder := "{{" + part.name + "}}"):
+            template += placeholder
+        elif forbidden in names:
+            raise Untranslatable(f"it uses `{forbidden}` in more Nunjucks than a plain variable")
+        else:
+            new_name = f"__{next(iter(names), 'text')[:20]}_{len(reader.logic) + 1}"
+            known_name = next((name for name, known in reader.logic.items() if known == part), new_name)
+            reader.logic[known_name] = part
+            template += "{{" + known_name + "}}"
+    return template
 
 
-def javascript_text(value: Any) -> str:
-    """Returns the text that promptfoo, which runs on JavaScript, puts in a template for this value."""
-    if isinstance(value, list):
-        return ",".join(map(javascript_text, value))
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e21:
-        return str(int(value))
-    return "" if value is None else text_of(value)
+def text_of_variable(name: str, variables: Mapping[str, Any], reader: ConfigReader) -> str:
+    """Returns the text that a test's vars give to a variable of a template that is `without_logic`."""
+    if name in reader.logic:
+        return evaluate([reader.logic[name]], variables)
+    return javascript_text(value_at(name, variables))
 
 
 def render(text: str, variables: Mapping[str, Any]) -> str:
-    """Returns the template with its variables filled in."""
-    variables_in(text)  # This raises for Nunjucks that can't be rendered here.
-    return VARIABLE.sub(lambda match: javascript_text(lookup(match[1], variables)), text)
+    """Returns the finished text of a template."""
+    if _is_plain(text):
+        return VARIABLE.sub(lambda match: javascript_text(value_at(match[1], variables)), text)
+    return evaluate(parse(text), variables)

@@ -10,8 +10,10 @@ from typing import Any
 
 from ai_eval.core.suite import Place
 from ai_eval.importers.promptfoo.assertions import assertion_from_cell
+from ai_eval.importers.promptfoo.functions import PYTHON_FILE
+from ai_eval.importers.promptfoo.nunjucks import javascript_text
 from ai_eval.importers.promptfoo.reader import FILE, ConfigNode, ConfigReader, Untranslatable, as_list
-from ai_eval.importers.promptfoo.templates import VARIABLE, javascript_text, render
+from ai_eval.importers.promptfoo.templates import VARIABLE, render
 from ai_eval.loading.records import read_records
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import quote_briefly
@@ -98,6 +100,10 @@ def _read_list(
             continue
         name = item["path"] if isinstance(item, ConfigNode) else item
         with reader.translating(f"the {key} in {quote_briefly(name)}", Place(parent.place.file)):
+            if PYTHON_FILE.fullmatch(str(name)):
+                raise Untranslatable(
+                    "an import runs no code; save what it returns as JSON, and name that file"
+                )
             for path in reader.find_files(str(name), parent.place):
                 nodes += _read_file(reader, path, prompt_variables)
     return nodes
@@ -201,7 +207,7 @@ def _substitute_variables(variables: dict[str, Any]) -> dict[str, Any]:
             if sum(map(len, insertions)) > _MAX_VARIABLE_LENGTH:
                 raise Untranslatable(f"the var '{name}' expands past the limit of 10 MB")
             variables[name] = VARIABLE.sub(replacement, value)
-    # What still refers to vars is a field such as `{{ user.name }}`, or Nunjucks that `render` refuses.
+    # What still refers to vars is a field such as `{{ user.name }}`, or more Nunjucks.
     for name, value in variables.items():
         if not isinstance(value, str):
             continue

@@ -15,6 +15,12 @@ def _same(names: str) -> dict[str, str]:
 
 
 _OPENAI_OPTIONS = {name: name for name in REQUEST_OPTIONS - {"system"}} | {"passthrough": "extra_body"}
+_OLLAMA_OPTIONS = _same("temperature top_p top_k seed stop tools") | {"num_predict": "max_tokens"}
+OLLAMA_SETTINGS = _same(
+    "num_ctx num_gpu num_thread repeat_last_n repeat_penalty mirostat mirostat_eta mirostat_tau tfs_z"
+) | {"think": "reasoning"}
+"""The options that only Ollama's own API takes, with their names in LangChain."""
+OLLAMAS_OWN_API = "ollama's own API"
 _GOOGLE_OPTIONS = _same("temperature top_p top_k max_tokens") | {
     "maxOutputTokens": "max_tokens",
     "topP": "top_p",
@@ -23,8 +29,16 @@ _GOOGLE_OPTIONS = _same("temperature top_p top_k max_tokens") | {
     "systemInstruction": "system",
     "thinkingBudget": "thinking_budget",
     "thinkingLevel": "thinking_level",
+    "max_output_tokens": "max_tokens",
+    "stop_sequences": "stop",
+    "responseMimeType": "response_mime_type",
+    "response_mime_type": "response_mime_type",
+    "responseSchema": "response_schema",
+    "response_schema": "response_schema",
 }
-_VERTEX_OPTIONS = {key: name for key, name in _GOOGLE_OPTIONS.items() if not key.startswith("thinking")}
+_VERTEX_OPTIONS = {
+    key: name for key, name in _GOOGLE_OPTIONS.items() if not key.startswith(("thinking", "response"))
+}
 _BEDROCK_OPTIONS = _same("temperature top_p max_tokens stop") | {
     "maxTokens": "max_tokens",
     "max_new_tokens": "max_tokens",
@@ -60,7 +74,8 @@ VENDORS = {
     "google": Vendor(None, "GOOGLE_API_KEY", "google_genai", "langchain-google-genai", _GOOGLE_OPTIONS),
     "vertex": Vendor(None, None, "google_vertexai", "langchain-google-vertexai", _VERTEX_OPTIONS),
     "bedrock": Vendor(None, None, "bedrock_converse", "langchain-aws", _BEDROCK_OPTIONS),
-    "ollama": Vendor("http://localhost:11434/v1", options=_OPENAI_OPTIONS | {"num_predict": "max_tokens"}),
+    "ollama": Vendor("http://localhost:11434/v1", options=_OPENAI_OPTIONS | _OLLAMA_OPTIONS),
+    OLLAMAS_OWN_API: Vendor(None, None, "ollama", "langchain-ollama", _OLLAMA_OPTIONS | OLLAMA_SETTINGS),
     "localai": Vendor("http://localhost:8080/v1"),
     "litellm": Vendor("http://localhost:4000", "LITELLM_API_KEY"),
     "openrouter": Vendor("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
@@ -106,6 +121,8 @@ class ProviderId(NamedTuple):
         if kind not in (*_CHAT_KINDS, *_EMBEDDING_KINDS, *_OTHER_KINDS):
             kind, model = "", after_vendor
         if (vendor, kind) == ("bedrock", "completion"):  # This is an older spelling for any of its models.
+            kind = ""
+        if (vendor, kind) == ("ollama", "completion"):  # This is what `ollama:NAME` is short for.
             kind = ""
         return cls(vendor, kind, model or str(configured_model or ""))
 
