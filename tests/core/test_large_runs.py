@@ -23,7 +23,6 @@ from ai_eval.report.formats import FORMATS
 from ai_eval.store.database import Store
 from ai_eval.util import json_pieces
 from ai_eval.util.errors import EvalError
-from ai_eval.util.values import strings_in
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 LONG = "длинный ответ " * 100
@@ -53,6 +52,16 @@ def test_pieces_give_what_the_whole_gives(name):
 def test_cases_in_several_batches_are_written_as_one_list(library):
     run = ai_eval.run(router(cases=101))
     assert encode_run(run).endswith(msgspec.json.encode(run.suites) + b"}")
+
+
+@pytest.mark.parametrize("indent", [1, 4, -1])
+@pytest.mark.parametrize("name", ["every-field-run-2.json", "failed-run-2.json"])
+def test_indented_pieces_give_what_the_indented_whole_gives(tmp_path, name, indent):
+    run = Run.load(SAMPLES / name)
+    run.suites[0].cases *= 51
+    run.notes = ['"\\/"', "/", "two\nlines"]
+    run.save(tmp_path / "run.json", indent=indent)
+    assert (tmp_path / "run.json").read_bytes() == msgspec.json.format(encode_run(run), indent=indent)
 
 
 @pytest.mark.parametrize("chunk", [3, 7, 64])
@@ -98,20 +107,11 @@ def test_a_run_is_read_from_a_pipe(library):
 
 def test_an_output_does_not_grow_by_being_stored_and_written(library, tmp_path):
     size = sys.getsizeof(LONG)
-    run = ai_eval.run(Suite("long", [Case(1, LONG)], task=lambda _: LONG))
+    run = ai_eval.run(Suite("long", [Case(1, "ответ")], task=lambda _: LONG))
     stored(run, tmp_path / "data")
     for format in FORMATS:
         exported(run, format)
     assert sys.getsizeof(run.suites[0].trials[0].output) == size
-
-
-def test_an_output_and_its_reply_are_one_text_also_when_read_back(library, server, tmp_path):
-    server.answer = lambda _: LONG
-    made = ai_eval.run(Suite("long", [Case("a", LONG)], task=ai_eval.chat("m", endpoint=server.url)))
-    for run in (made, decode_run(encode_run(made), "run"), stored(made, tmp_path / "data")):
-        [trial] = run.suites[0].trials
-        assert trial.output == LONG
-        assert {id(text) for text in strings_in(trial.replies[0].value) if text == LONG} == {id(trial.output)}
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import os
 from contextlib import closing
 from pathlib import Path
 
-from ai_eval.core.run import Run
+from ai_eval.core.run import Run, load_run
 from ai_eval.loading.project import find_root
 from ai_eval.runner.persistence import reportable
 from ai_eval.store.database import Store
@@ -27,7 +27,7 @@ def open_store() -> "closing[Store]":
 def find_run(name: str, fix: str = SEE_RUNS) -> Run:
     """Returns the run that has this id, the newest one for `latest`, or the one in this file."""
     if name != "latest" and os.path.exists(name):  # noqa: PTH110 - never raises
-        return Run.load(name)
+        return load_run(name)
     with open_store() as store:
         if name == "latest":
             newest = store.listing(1)

@@ -5,7 +5,10 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from ai_eval.util.spill import spillable
 
+
+@spillable("answer")
 class Turn(Struct, omit_defaults=True):
     """What the user said, and what the subject answered."""
 

@@ -12,6 +12,7 @@ from ai_eval.core.retrieval import Retrieval
 from ai_eval.core.settings import Share
 from ai_eval.core.slices import SliceName
 from ai_eval.core.trial import Trial
+from ai_eval.util.spill import as_held, spillable
 
 _Difference = Annotated[float, Meta(ge=-1, le=1)]
 
@@ -104,6 +105,7 @@ Status = Literal[
 Ungraded = Literal["skipped", "errored"]
 
 
+@spillable(editable=["output_before"], within=["conversation_before"])
 class Finding(Struct, omit_defaults=True, gc=False):
     """The status of one case on one metric, with its trials' grades in this run and in the baseline."""
 
@@ -123,7 +125,7 @@ class Finding(Struct, omit_defaults=True, gc=False):
 
     def show_beside(self, baseline_trial: Trial) -> None:
         """Keeps what a report shows of the baseline's trial, beside this run's."""
-        self.output_before = baseline_trial.output
+        self.output_before = as_held(baseline_trial, "output")
         self.retrievals_before = baseline_trial.retrievals
         self.conversation_before = baseline_trial.conversation
         if image := baseline_trial.image_at():

@@ -3,9 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal, Protocol
 
@@ -19,14 +17,13 @@ from ai_eval.core.fields import Amount, Count, Public, Unsealed, stored_fields
 from ai_eval.core.findings import Edit, Finding
 from ai_eval.core.results import CaseRecord, OnBase, SuiteResult
 from ai_eval.core.settings import GateSettings, ReportSettings
-from ai_eval.core.shared_texts import SharedTexts
 from ai_eval.core.trial import Trial, Usage
 from ai_eval.util.errors import EvalError, Problem
-from ai_eval.util.files import decode_document, open_file, write_file
-from ai_eval.util.json_pieces import CHUNK_BYTES, Layout, PieceReader, Readable, encode_in_pieces
+from ai_eval.util.files import open_file, write_file
+from ai_eval.util.json_pieces import Layout, Readable, encode_in_pieces, read_document
+from ai_eval.util.spill import SpillFile
 from ai_eval.util.values import Serializer
 
-_SMALL_DOCUMENT_BYTES = 4 * 1024**2
 FORMAT: Final = 2
 """Format 2 holds the model calls that are seen on the wire, which a reader of format 1 would not expect."""
 
@@ -174,14 +171,12 @@ class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
         """
         originals: _Originals | None = getattr(self, "_originals", None)
         run = originals.serialized(self, serializer) if serializer and originals else self
-        data = msgspec.json.format(encode_run(run), indent=indent) if indent else run_pieces(run)
-        write_file(Path(path), data)
+        write_file(Path(path), run_pieces(run, indent=indent or 0))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Run":
         """Reads a run document, or raises `EvalError`."""
-        with open_file(Path(path)) as file:
-            return read_run(file, str(path))
+        return load_run(path, SpillFile(for_library=True))
 
 
 _PIECES: Layout = {
@@ -229,13 +224,13 @@ def encode_run(run: Run) -> bytes:
     return b"".join(run_pieces(run))
 
 
-def run_pieces(run: Run, held_elsewhere: Iterable[str] = ()) -> Iterator[bytes]:
+def run_pieces(run: Run, held_elsewhere: Iterable[str] = (), indent: int = 0) -> Iterator[bytes]:
     """Returns the run document in pieces. It has each blob's bytes once, unless they are held elsewhere."""
     if any(blobs_in(run)):
         held = set(held_elsewhere)
         run = replace(run, suites=[_with_each_blob_once(suite, held) for suite in run.suites])
     stored = replace(run, gate=_stored_table(run.gate), report=_stored_table(run.report))
-    return encode_in_pieces(stored, _PIECES, batched=[CaseRecord])
+    return encode_in_pieces(stored, _PIECES, batched=[CaseRecord], indent=indent)
 
 
 def _stored_table(table: Struct) -> Any:
@@ -251,21 +246,21 @@ def _stored_table(table: Struct) -> Any:
     }
 
 
+def load_run(path: str | os.PathLike[str], spill: SpillFile | None = None) -> Run:
+    """Returns the run in a file, or raises `EvalError`."""
+    with open_file(Path(path)) as file:
+        return read_run(file, str(path), spill)
+
+
 def decode_run(data: bytes, source: str) -> Run:
     """Returns the run in a document that may come from anywhere. `source` names it in errors."""
     return read_run(io.BytesIO(data), source)
 
 
-def read_run(file: Readable, source: str, texts: SharedTexts | None = None, size: int | None = None) -> Run:
-    """Does what `decode_run` does, from a file. `texts` learns the run's long texts.
-
-    A file whose `size` is known to be small is decoded at once, which is several times as fast.
-    """
+def read_run(file: Readable, source: str, spill: SpillFile | None = None, size: int | None = None) -> Run:
+    """Does what `decode_run` does, from a file. `spill` and `size` are as `read_document` takes them."""
     try:
-        if size is not None and size <= _SMALL_DOCUMENT_BYTES:
-            run: Run = decode_document(file.read(size), source, Run, FORMAT)
-        else:
-            run = _decoded(file, source, texts or SharedTexts())
+        run = read_document(file, source, Run, FORMAT, _PIECES, spill or SpillFile(), size)
         for suite in run.suites:
             _check_references(suite)
         fill_in_repeats(blobs_in(run))
@@ -273,15 +268,6 @@ def read_run(file: Readable, source: str, texts: SharedTexts | None = None, size
         fix = "Give a file that `ai-eval --json` wrote."
         raise EvalError(Problem(f"it is not a run document ({error})", source, fix=fix)) from None
     return run
-
-
-def _decoded(file: Readable, source: str, texts: SharedTexts) -> Run:
-    with suppress(ValueError, RecursionError, msgspec.MsgspecError):
-        run: Run = PieceReader(file, _PIECES, texts.share_in).read(Run)
-        return run
-    # Only the whole text tells where the fault is, or that a later release wrote it.
-    file.seek(0)
-    return decode_document(b"".join(iter(partial(file.read, CHUNK_BYTES), b"")), source, Run, FORMAT)
 
 
 def _check_references(suite: SuiteResult) -> None:

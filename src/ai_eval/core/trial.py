@@ -15,6 +15,7 @@ from ai_eval.core.requests import RequestPart
 from ai_eval.core.retrieval import Retrieval
 from ai_eval.core.settings import Share
 from ai_eval.core.unseen import UnseenCalls
+from ai_eval.util.spill import spillable
 
 SCORE = "score"
 """The key of the metric that a `scoring` list gives."""
@@ -74,6 +75,7 @@ class Grade(Struct, omit_defaults=True, gc=False):
     labelled: Annotated[Public[bool], Meta(description="It is known what a control should get.")] = False
 
 
+@spillable("value")
 class Reply(Struct, omit_defaults=True, gc=False):
     """What a model answered, kept so that the same request need not be paid for again."""
 
@@ -97,6 +99,7 @@ class Reply(Struct, omit_defaults=True, gc=False):
     simulated_user: Annotated[bool, Meta(description="The model that plays the user made it.")] = False
 
 
+@spillable(editable=["output", "args", "result"])
 class Step(Struct, omit_defaults=True):
     """One step that a subject took toward its output: an answer so far, a call of a tool, or both."""
 
@@ -146,6 +149,7 @@ class VolatileText(Struct, omit_defaults=True, gc=False):
     text: str = ""
 
 
+@spillable(editable=["output"], within=["replies", "steps", "conversation"])
 class Trial(Struct, omit_defaults=True, gc=False):
     """One attempt at one case. Attempts count from 1."""
 

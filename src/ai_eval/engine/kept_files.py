@@ -101,7 +101,10 @@ def restored_outputs(trial: Trial) -> tuple[Any, list[Step]]:
             raise CallError("the run lacks the content of an image")
         return data if image.form == "bytes" else _pillow_image(data)
 
-    steps = [replace(step, output=restored(step.output, at)) for at, step in enumerate(trial.steps, 1)]
+    steps = [
+        Step(restored(step.output, at), step.tool, step.args, step.result)  # `replace` would load nothing.
+        for at, step in enumerate(trial.steps, 1)
+    ]
     return restored(trial.output, FINAL), steps
 
 

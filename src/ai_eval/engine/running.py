@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ai_eval.core.errors import ErrorKind, TransientError
 from ai_eval.core.failures import Failure
-from ai_eval.core.shared_texts import SharedTexts
 from ai_eval.core.trial import Grade, Trial
 from ai_eval.engine import failures, main_thread
 from ai_eval.engine.caller import Caller, Performer, call_once
@@ -145,7 +144,6 @@ class RunningTrial:
             state.recordings.record(state.case, state.attempt, calls)
         if self.workdir:
             self._store_work(trial, self.workdir)
-        SharedTexts().share_in(trial)
         return trial
 
     def _describe(self, failure: TrialError) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ai_eval.core.results import SuiteResult
-from ai_eval.core.run import Run
+from ai_eval.core.run import Run, load_run
 from ai_eval.importers.messages import extract_input, extract_reply, extract_tools, unwrap_answer
 from ai_eval.importers.writing import ImportResult, UniqueNames
 from ai_eval.loading.document import parse_json
@@ -27,7 +27,7 @@ def import_traces(path: Path, target: Path) -> ImportResult:
     """Converts the export at `path` to a dataset that is to be written to `target`."""
     records = read_records(path, str(path), _COLUMNS)
     if isinstance(records.value, dict) and {"format", "suites"} <= records.value.keys():
-        return import_run(Run.load(path), target)
+        return import_run(load_run(path), target)
     entries = _find_entries(records.value)
     if not all(isinstance(entry, dict) for entry in entries):
         entries = []

@@ -23,6 +23,7 @@ from ai_eval.integrity.later_fields import find_later_fields, without_later_fiel
 from ai_eval.integrity.privacy import as_private, without_private_fields
 from ai_eval.integrity.record_format import RecordError, ResultRecord, check_record, record_digest
 from ai_eval.trial.transcript_store import has_altered_transcript
+from ai_eval.util.spill import Spilled
 from ai_eval.util.version import VERSION
 
 # The parts of a record that are compared with the run, and what a message calls each of them.
@@ -160,7 +161,8 @@ def _text_rows(suite: SuiteResult) -> Iterator[Any]:
         grade_texts = [(grade.comment, grade.label, grade.details) for grade in trial.scores]
         yield trial.output, trial.error, trial.fields, trial.logs, trial.traceback, grade_texts, replies
         if trial.steps or trial.stderr or trial.work:
-            yield to_builtins(without_later_fields([trial.steps, trial.stderr, trial.work]))
+            work_done = without_later_fields([trial.steps, trial.stderr, trial.work])
+            yield to_builtins(work_done, enc_hook=Spilled.load)
     for finding in suite.findings:
         yield finding.output_before
     if suite.comparison:

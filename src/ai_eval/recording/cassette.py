@@ -3,19 +3,22 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Final, Literal
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ai_eval.core.fields import Amount
 from ai_eval.core.trial import Reply, Usage
 from ai_eval.trial.recordings import request_digest
 from ai_eval.util.errors import EvalError, Problem
-from ai_eval.util.files import decode_document, read_file, write_file
+from ai_eval.util.files import decode_document, open_file, read_file, write_file
+from ai_eval.util.json_pieces import Layout, read_document
+from ai_eval.util.spill import Spilled, SpillFile, as_held, spillable
 from ai_eval.util.values import text_of, to_json
 
 if TYPE_CHECKING:
@@ -27,6 +30,7 @@ FUNCTION = "$function"
 """The key, in a request, for the name and code of the `recorded` function that it went to."""
 
 
+@spillable("request", "reply")
 class Call(Struct, kw_only=True, omit_defaults=True):
     """A request and its reply, as JSON values. One with no `suite` can answer any suite."""
 
@@ -127,6 +131,7 @@ class Cassette(Struct):
     calls: list[Call]
 
 
+_PIECES: Layout = {Cassette: {"calls": Call}}
 _SHARED_FIELDS = [name for name in Reply.__struct_fields__ if name in Call.__struct_fields__]
 
 
@@ -135,13 +140,13 @@ def as_reply(call: Call) -> Reply:
     fields = {name: getattr(call, name) for name in _SHARED_FIELDS}
     fields["digest"] = call.digest or request_digest(call.request)
     fields["usage"] = call.usage or Usage(calls=1)
-    return Reply(value=call.reply, **fields)
+    return Reply(value=as_held(call, "reply"), **fields)
 
 
 def as_call(reply: Reply, request: dict[str, Any], **place: Any) -> Call:
     """Returns a run's reply as a cassette stores it. `place` is its suite, variant, case and attempt."""
     fields = {name: getattr(reply, name) for name in _SHARED_FIELDS}
-    return Call(request=request, reply=reply.value, **fields, **place)
+    return Call(request=request, reply=as_held(reply, "value"), **fields, **place)
 
 
 def create(calls: Iterable[Call] = ()) -> Cassette:
@@ -157,15 +162,22 @@ def serialize(cassette: Cassette) -> str:
 
 
 def _pieces(cassette: Cassette) -> Iterator[str]:
-    yield from json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(msgspec.to_builtins(cassette))
+    plain_call = partial(msgspec.to_builtins, enc_hook=Spilled.load)  # It is given one call at a time.
+    yield from json.JSONEncoder(indent=2, ensure_ascii=False, default=plain_call).iterencode(asdict(cassette))
     yield "\n"
 
 
 def parse(text: str | bytes, source: str = "the cassette") -> Cassette:
     """Reads a cassette from its text. Raises `EvalError`, which names `source`."""
     data = text.encode() if isinstance(text, str) else text
-    try:
+    with _explaining_faults(source):
         return decode_document(data, source, Cassette, FORMAT)
+
+
+@contextmanager
+def _explaining_faults(source: str) -> Iterator[None]:
+    try:
+        yield
     except (ValueError, RecursionError, msgspec.MsgspecError) as error:
         fix = "Mend it, or delete it and run with --record."
         raise EvalError(Problem(f"it is not a cassette ({error})", source, fix=fix)) from None
@@ -179,3 +191,9 @@ def save(cassette: Cassette, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str]) -> Cassette:
     """Reads a cassette from a file. Raises `EvalError`."""
     return parse(read_file(Path(path)), str(path))
+
+
+def load_spilled(path: Path, spill: SpillFile) -> Cassette:
+    """Does what `load` does in little memory, but requests and replies can't be edited in place."""
+    with open_file(path) as file, _explaining_faults(str(path)):
+        return read_document(file, str(path), Cassette, FORMAT, _PIECES, spill, path.stat().st_size)

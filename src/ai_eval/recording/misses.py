@@ -6,8 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
 from ai_eval.recording.cassette import Call
 from ai_eval.trial.recordings import API, Request, set_aside
 from ai_eval.trial.volatile import Outline, volatile_setting
@@ -25,7 +23,7 @@ class MissExplainer:
     """Says why one suite's calls in a cassette do not answer a request."""
 
     def __init__(self, calls: Sequence[Call], file: str, volatile: Sequence[re.Pattern[str]]) -> None:
-        self._calls = [replace(call, request=set_aside(call.request, volatile)) for call in calls]
+        self._calls = calls
         self._volatile = volatile
         self._file = file
         self._by_case: dict[str, list[Call]] = defaultdict(list)
@@ -36,30 +34,39 @@ class MissExplainer:
     def explain(self, request: Request, case: str, attempt: int) -> str:
         request = set_aside(request, self._volatile)
         if calls := self._by_case.get(case):
-            return _explain(calls, self._file, request, attempt)
+            return self._explain(calls, request, attempt)
         self._searches += 1
         if self._calls and self._searches > _MOST_SEARCHES:
             return f"no recording in {self._file} is of this case. Run with --record."
-        return _explain(self._calls, self._file, request, attempt)
+        return self._explain(self._calls, request, attempt)
+
+    def _request_of(self, call: Call) -> Request:
+        """Returns a call's request as it is compared. It is not kept, as a judge's holds a whole output."""
+        return set_aside(call.request, self._volatile)
+
+    def _explain(self, calls: Sequence[Call], request: Request, attempt: int) -> str:
+        file = self._file
+        if not calls:
+            return f"{file} has no recording of this suite. Run with --record."
+        if same := [call for call in calls if _is_same(self._request_of(call), request)]:
+            if times := sum(call.attempt == attempt for call in same):
+                recorded = pluralize(times, "time")
+                reason = f"it was recorded {recorded} in this trial, and is now made once more"
+                return f"no recording in {file}: {reason}. Run with --record."
+            return f"no recording in {file} of attempt {attempt}. Run with --record --repeats {attempt}."
+        candidates = sorted(calls, key=lambda call: call.attempt != attempt)[:_MOST_COMPARED]
+        nearest = min(map(self._request_of, candidates), key=lambda recorded: _distance(recorded, request))
+        return _explain_difference(nearest, request, file)
 
 
-def _explain(calls: Sequence[Call], file: str, request: Request, attempt: int) -> str:
-    if not calls:
-        return f"{file} has no recording of this suite. Run with --record."
-    if same := [call for call in calls if _is_same(call.request, request)]:
-        if times := sum(call.attempt == attempt for call in same):
-            reason = f"it was recorded {pluralize(times, 'time')} in this trial, and is now made once more"
-            return f"no recording in {file}: {reason}. Run with --record."
-        return f"no recording in {file} of attempt {attempt}. Run with --record --repeats {attempt}."
-    candidates = sorted(calls, key=lambda call: call.attempt != attempt)[:_MOST_COMPARED]
-    nearest = min(candidates, key=lambda call: _distance(call.request, request))
-    found = differences(nearest.request, request) or ["the same keys come in another order"]
+def _explain_difference(nearest: Request, request: Request, file: str) -> str:
+    found = differences(nearest, request) or ["the same keys come in another order"]
     lines = [
         f"no recording in {file} matches this request. Run with --record.",
         "Against the nearest one:",
         *(f"  {line}" for line in found),
     ]
-    if texts := Outline.of(request).differences_from(Outline.of(nearest.request).digests):
+    if texts := Outline.of(request).differences_from(Outline.of(nearest).digests):
         lines.append(f"If that changes on every run, add `{volatile_setting(texts)}` under [recording].")
     elif API in request:
         lines.append("Text that changes on every run can be set aside with `volatile` under [recording].")

@@ -21,6 +21,7 @@ from ai_eval.recording.misses import MissExplainer
 from ai_eval.trial.plan import PlannedSuite, file_beside
 from ai_eval.trial.recordings import API, Recordings, Request, request_digest
 from ai_eval.util.secrets import Masker
+from ai_eval.util.spill import SpillFile
 from ai_eval.util.values import to_json
 
 
@@ -100,6 +101,7 @@ class _CassetteMode(RecordingMode):
     root: Path
     given: Cassette | None = None
     _opened: dict[str, Cassette] = field(default_factory=dict, init=False)
+    _spill: SpillFile = field(default_factory=SpillFile, init=False)
 
     def _open(self, suite: PlannedSuite | SuiteResult) -> tuple[str, Cassette]:
         """Returns the name of the suite's cassette, for messages, and its content."""
@@ -108,7 +110,9 @@ class _CassetteMode(RecordingMode):
         file = file_beside(suite.module, ".cassette.json")
         if file not in self._opened:
             path = self.root / file
-            self._opened[file] = cassette.load(path) if path.exists() else cassette.create()
+            self._opened[file] = (
+                cassette.load_spilled(path, self._spill) if path.exists() else cassette.create()
+            )
         return file, self._opened[file]
 
 
@@ -183,10 +187,10 @@ class Record(_CassetteMode):
         self, suite: str, variant: str | None, case: str, attempt: int, kept: Sequence[tuple[Request, Reply]]
     ) -> None:
         self._trials_run[suite, variant].add((case, attempt))
-        self._new_calls[suite, variant] += [
-            cassette.as_call(reply, request, suite=suite, variant=variant, case=case, attempt=attempt)
-            for request, reply in kept
-        ]
+        for request, reply in kept:
+            call = cassette.as_call(reply, request, suite=suite, variant=variant, case=case, attempt=attempt)
+            self._spill.take_from(call)
+            self._new_calls[suite, variant].append(call)
 
     def mask_again(self, mask: Masker) -> None:
         for calls in self._new_calls.values():
@@ -194,6 +198,7 @@ class Record(_CassetteMode):
                 call.request = to_json(call.request, mask)
                 call.reply = to_json(call.reply, mask)
                 call.failed_answer = call.failed_answer and mask(call.failed_answer)
+                self._spill.take_from(call)
 
     def finish(self, run: Run) -> None:
         for suite in run.suites:
@@ -228,4 +233,6 @@ class Record(_CassetteMode):
         new_calls = [
             call for call in self._new_calls[suite.identity] if (call.case, call.attempt) in replacing
         ]
-        return [*filter(stays, old), *cassette.create(new_calls).calls]
+        if self.given is not None:  # Its owner may edit the calls, so they are copies, and are in memory.
+            new_calls = cassette.create(new_calls).calls
+        return [*filter(stays, old), *new_calls]

@@ -36,6 +36,7 @@ from ai_eval.trial.state import TrialState
 from ai_eval.trial.transcript import mask_transcript
 from ai_eval.trial.transcript_store import TranscriptPacker, rewrite_transcripts
 from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.spill import SpillFile
 from ai_eval.util.tracebacks import shorten_traceback, with_relative_paths
 
 if TYPE_CHECKING:
@@ -88,6 +89,10 @@ class Scheduler:
     def budget(self) -> Budget:
         limit = self._plan.settings.max_cost
         return Budget(limit, Usage() if limit is None else self.run.spent)
+
+    @cached_property
+    def _spill(self) -> SpillFile:
+        return SpillFile(for_library=self._plan.originals is not None)
 
     @cached_property
     def _outages(self) -> Outages:
@@ -214,6 +219,7 @@ class Scheduler:
         if self._secrets_at_first_trial is None:
             self._secrets_at_first_trial = plan.mask.count
         budget = self.budget
+        spill = self._spill
         by_module: dict[str | None, list[int]] = defaultdict(list)
         for index in jobs:
             by_module[self.run.suites[index].module].append(index)
@@ -221,7 +227,9 @@ class Scheduler:
         def charged_to_budget(index: int, steps: TrialTask[Trial]) -> TrialTask[FinishedTrial]:
             trial = yield from steps
             budget.add(trial.spent)
-            self._garbage.count(trial)  # here, as the thread that stores trials may be far behind
+            # Memory is freed here, as the thread that stores trials may be far behind.
+            self._garbage.count(trial)
+            spill.take_from(trial)
             return index, trial
 
         def tasks(positions: list[int]) -> Iterator[TrialTask[FinishedTrial]]:

@@ -3,11 +3,13 @@
 A route's name and docstring are published: in the OpenAPI description, and on the page at `/api`.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from ai_eval.core.settings import MAX_REPEATS
@@ -40,6 +42,7 @@ from ai_eval.store.endpoints import NAME_PATTERN, Endpoints, ListedEndpoint
 from ai_eval.store.suites import Launch, StoredSuite, StoredSuites
 from ai_eval.store.votes import VotedSide
 from ai_eval.util.errors import EvalError, Problem, choose_from
+from ai_eval.util.json_pieces import CHUNK_BYTES
 
 _ENDING_AND_MEDIA_TYPE = {
     "json": ("json", "application/json"),
@@ -175,7 +178,18 @@ def export_run(
     _, render = FORMATS[format]
     ending, media_type = _ENDING_AND_MEDIA_TYPE.get(format, (format, "text/plain"))
     headers = {"Content-Disposition": f'attachment; filename="{run.id}.{ending}"'}
-    return Response(b"".join(render(run)), media_type=media_type, headers=headers)
+    return StreamingResponse(_in_chunks(render(run)), media_type=media_type, headers=headers)
+
+
+def _in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Joins small pieces, since each one that is sent costs a switch of threads."""
+    chunk = bytearray()
+    for piece in pieces:
+        chunk += piece
+        if len(chunk) >= CHUNK_BYTES:
+            yield bytes(chunk)
+            chunk.clear()
+    yield bytes(chunk)
 
 
 @router.post("/runs/{id}/cancel")

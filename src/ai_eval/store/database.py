@@ -13,13 +13,13 @@ from msgspec.structs import replace
 
 from ai_eval.core.blobs import fill_in_repeats
 from ai_eval.core.run import Run, blobs_in, read_run, run_pieces
-from ai_eval.core.shared_texts import LONG_TEXT, SharedTexts
 from ai_eval.core.trial import Trial
 from ai_eval.store.folder import make_data_folder
 from ai_eval.store.migrations import DELETE_RUN, MIGRATIONS
 from ai_eval.store.summaries import write_summaries
 from ai_eval.util.errors import EvalError, NewerFormatError, Problem
 from ai_eval.util.json_pieces import encode_copy
+from ai_eval.util.spill import LARGE_BYTES, SpillFile
 
 
 class StoreError(EvalError):
@@ -201,17 +201,17 @@ class Store:
             if not row:
                 return None
             (number,) = row
-            texts = SharedTexts()
+            spill = SpillFile()
             with database.blobopen("runs", "document", number, readonly=True) as blob:
-                run = read_run(blob, f"{self._file}, run {id}", texts, size=len(blob))
+                run = read_run(blob, f"{self._file}, run {id}", spill, size=len(blob))
             decode = msgspec.json.Decoder(Trial).decode
             for position, suite in enumerate(run.suites):
                 query = "SELECT document FROM trials WHERE run = ? AND suite = ?"
                 suite.trials = []
                 for (document,) in database.execute(query, (number, position)):
                     suite.trials.append(decode(document))
-                    if len(document) >= LONG_TEXT:
-                        texts.share_in(suite.trials[-1])
+                    if len(document) >= LARGE_BYTES:
+                        spill.take_from(suite.trials[-1])
             try:
                 fill_in_repeats(blobs_in(run))
             except ValueError as error:

@@ -100,11 +100,8 @@ class Endpoints:
             cause = "is not 64 hex digits" if hex_key else "is not set, and an endpoint's key needs it"
             fix = "Use the one that keys were stored with, or make the first with `openssl rand -hex 32`."
             raise EvalError(Problem(f"{KEY_VARIABLE} {cause}", fix=fix))
-        try:
-            from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-        except ImportError:
-            fix = "Install the extra with `pip install 'ai-eval-action[server]'`."
-            raise EvalError(Problem("stored keys need the `cryptography` package", fix=fix)) from None
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
         return AESGCM(bytes.fromhex(hex_key))
 
 

@@ -4,19 +4,27 @@ import codecs
 import json
 import marshal
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any, Protocol
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ai_eval.util.files import decode_document
+from ai_eval.util.spill import Spilled, SpillFile
+
 Layout = Mapping[type[Struct], Mapping[str, type[Struct]]]
 """The fields of each struct that are pieces of their own. Each holds the given struct, or a list of them."""
 
+_Document = TypeVar("_Document", bound=Struct)
+
 CHUNK_BYTES = 1024**2
+_SMALL_DOCUMENT_BYTES = 4 * 1024**2
 _BATCH = 50
-_HOLE = b"\0"  # JSON text never holds this byte.
+_HOLE = rb'"\/"'  # This is JSON, but msgspec never escapes a slash.
 _SPACE = re.compile(r"[ \t\n\r]*")
 _AFTER_VALUE = re.compile(r"[ \t\n\r,:\]}]")
 _value_at = json.JSONDecoder().raw_decode
@@ -36,45 +44,83 @@ def encode_copy(value: Any) -> bytes:
     msgspec has Python keep the UTF-8 of each string that is not ASCII for as long as the string lives. So
     it is given a copy, which `marshal` makes fastest.
     """
-    return msgspec.json.encode(marshal.loads(marshal.dumps(msgspec.to_builtins(value))))
+    plain = msgspec.to_builtins(value, enc_hook=Spilled.load)
+    return msgspec.json.encode(marshal.loads(marshal.dumps(plain)))
 
 
-def encode_in_pieces(struct: Struct, layout: Layout, batched: Collection[type] = ()) -> Iterator[bytes]:
-    """Yields the bytes that `msgspec.json.encode` gives for the struct.
+def encode_in_pieces(
+    struct: Struct, layout: Layout, batched: Collection[type] = (), indent: int = 0, depth: int = 0
+) -> Iterator[bytes]:
+    """Yields the bytes that `msgspec.json.encode` gives for the struct, as `format` would indent them.
 
     Structs of the `batched` kinds are many and mostly short, so they go several to a piece, uncopied.
+    `depth` is the number of objects and arrays around the struct.
     """
     apart = layout.get(type(struct))
     if not apart:
-        yield encode_copy(struct)
+        yield _indented(encode_copy(struct), indent, depth)
         return
     names = [name for name in struct.__struct_fields__ if name in apart and getattr(struct, name)]
     outline = replace(struct, **dict.fromkeys(names, msgspec.Raw(_HOLE)))
-    start, *after_holes = msgspec.json.encode(outline).split(_HOLE)
+    start, *after_holes = _indented(msgspec.json.encode(outline), indent, depth).split(_HOLE)
+    closing = _new_line(indent, depth + 1) + b"]"
     yield start
     for name, following in zip(names, after_holes, strict=True):
         value = getattr(struct, name)
         if isinstance(value, list) and apart[name] in batched:
             for first in range(0, len(value), _BATCH):
-                yield (b"," if first else b"[") + msgspec.json.encode(value[first : first + _BATCH])[1:-1]
-            yield b"]"
+                batch = _indented(msgspec.json.encode(value[first : first + _BATCH]), indent, depth + 1)
+                yield (b"," if first else b"[") + batch[1 : -len(closing)]
+            yield closing
         elif isinstance(value, list):
             for index, item in enumerate(value):
-                yield b"," if index else b"["
-                yield from encode_in_pieces(item, layout, batched)
-            yield b"]"
+                yield (b"," if index else b"[") + _new_line(indent, depth + 2)
+                yield from encode_in_pieces(item, layout, batched, indent, depth + 2)
+            yield closing
         else:
-            yield from encode_in_pieces(value, layout, batched)
+            yield from encode_in_pieces(value, layout, batched, indent, depth + 1)
         yield following
 
 
-class PieceReader:
-    """Decodes a file piece by piece. `on_piece` gets each struct that has no pieces of its own."""
+def _indented(text: bytes, indent: int, depth: int) -> bytes:
+    if indent <= 0:
+        return text
+    return msgspec.json.format(text, indent=indent).replace(b"\n", _new_line(indent, depth))
 
-    def __init__(self, file: Readable, layout: Layout, on_piece: Callable[[Any], None]) -> None:
+
+def _new_line(indent: int, depth: int) -> bytes:
+    return b"\n" + b" " * (indent * depth) if indent > 0 else b""
+
+
+def read_document(
+    file: Readable,
+    source: str,
+    kind: type[_Document],
+    newest_format: int,
+    layout: Layout,
+    spill: SpillFile,
+    size: int | None = None,
+) -> _Document:
+    """Does what `decode_document` does, from a file. The large values of each piece go to `spill`.
+
+    A file whose `size` is known to be small is decoded at once, which is several times as fast.
+    """
+    if size is None or size > _SMALL_DOCUMENT_BYTES:
+        with suppress(ValueError, RecursionError, msgspec.MsgspecError):
+            document: _Document = _PieceReader(file, layout, spill).read(kind)
+            return document
+        # Only the whole text tells where the fault is, or that a later release wrote it.
+        file.seek(0)
+    return decode_document(b"".join(iter(partial(file.read, CHUNK_BYTES), b"")), source, kind, newest_format)
+
+
+class _PieceReader:
+    """Decodes a file piece by piece."""
+
+    def __init__(self, file: Readable, layout: Layout, spill: SpillFile) -> None:
         self._file = file
         self._layout = layout
-        self._on_piece = on_piece
+        self._spill = spill
         self._window = ""
         """The bytes being read, as Latin-1, so that `json` can find a value's end wherever they were cut."""
         self._position = 0
@@ -92,7 +138,7 @@ class PieceReader:
         apart = self._layout.get(kind)
         if not apart:
             piece = msgspec.json.decode(self._value(), type=kind)
-            self._on_piece(piece)
+            self._spill.take_from(piece)
             return piece
         outline: dict[str, msgspec.Raw] = {}
         pieces: dict[str, Any] = {}

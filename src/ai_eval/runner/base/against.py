@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ai_eval.core.run import Origin, Run
+from ai_eval.core.run import Origin, Run, load_run
 from ai_eval.core.trial import Usage
 from ai_eval.loading.project import Project, open_project
 from ai_eval.runner.base.checkout import BaseError, Checkout, WorkingTree
@@ -69,7 +69,7 @@ def _kept_or_measured(
     identity = [origin.commit, str(Path.cwd()), modules, fields, keys, _surroundings(checkout.tree.environ)]
     file = folder / "bases" / f"{digest(identity)}.json"
     with suppress(EvalError):  # It is missing or damaged, and is measured anew.
-        kept = Run.load(file)
+        kept = load_run(file)
         kept.origin = origin
         # A kept run is always confirmed on the base, which must not show as an edit to the evals.
         kept.gate = replace(kept.gate, confirm_on_base=True)

@@ -24,6 +24,7 @@ from ai_eval.runner.entry import PreparedRun, prepare_run
 from ai_eval.runner.request import RunRequest
 from ai_eval.runner.scheduler import Scheduler
 from ai_eval.util.errors import EvalError
+from ai_eval.util.spill import Spilled
 
 _LOCAL_SERVICE = (
     "its subject calls a service on this machine and no model that we see, so both sides may test one service"
@@ -34,7 +35,7 @@ def main() -> None:
     connection = Connection(int(sys.argv.pop()))
 
     def send(answer: Answer) -> None:
-        connection.send_bytes(msgspec.json.encode(answer))
+        connection.send_bytes(msgspec.json.encode(answer, enc_hook=Spilled.load))
 
     with command_process(), suppress(EOFError, KeyboardInterrupt, BrokenPipeError):
         start = msgspec.json.decode(connection.recv_bytes(), type=Start)
