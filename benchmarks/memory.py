@@ -1,7 +1,7 @@
 """Prints the peak memory of commands on large outputs, as a ratio to the outputs' size. Exits 1 on a miss.
 
-Every output differs, and takes 1 MB as a Python string. A command that reads a baseline holds the outputs of
-two runs, and is judged against both. Linux only.
+Every output differs, and takes 1 MB as UTF-8. A command that reads a baseline has the outputs of two
+runs, and is judged against both. Linux only.
 """
 
 import argparse
@@ -18,20 +18,16 @@ from contextlib import closing
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
 
 TARGET = 1.5
 REPEATS = 5
 OUTPUT_BYTES = 10**6
-ALPHABETS = {"ASCII": "abcdefghijklmnopqrstuvwxyz", "Cyrillic": "абвгдежзиклмнопрстуфхцчшэюя"}
+LATIN = "abcdefghijklmnopqrstuvwxyz"
+ALPHABETS = {"ASCII": LATIN, "Emoji": LATIN, "Cyrillic": "абвгдежзиклмнопрстуфхцчшэюя"}
 REPORTS = ["--markdown", "run.md", "--junit", "run.xml", "--csv", "run.csv"]
-KINDS = {
-    "Function, ASCII": ("fetch_text", "ASCII"),
-    "Function, Cyrillic": ("fetch_text", "Cyrillic"),
-    "chat, ASCII": ("chat('any', endpoint=URL + '/v1')", "ASCII"),
-    "Model on httpx, Cyrillic": ("ask_model", "Cyrillic"),
-}
 MODULE = """
-import functools, itertools, os
+import functools, itertools, json, os
 from urllib.request import urlopen
 from ai_eval import Case, Suite, chat, scorer
 
@@ -41,14 +37,25 @@ graded = itertools.count(1)
 def fetch_text(text):
     return urlopen(URL + "/text", text.encode()).read().decode()
 
+def fetch_dict(text):
+    return dict(answer=fetch_text(text))
+
 @functools.cache
 def client():
     import httpx
     return httpx.Client(base_url=URL, timeout=60)
 
-def ask_model(text):
-    request = dict(model="any", messages=[dict(role="user", content=text)])
-    return client().post("/v1/chat/completions", json=request).json()["choices"][0]["message"]["content"]
+def chat_request(text, **options):
+    return dict(model="any", messages=[dict(role="user", content=text)], **options)
+
+def edit_reply(text):
+    reply = client().post("/v1/chat/completions", json=chat_request(text)).json()
+    return "Answer: " + reply["choices"][0]["message"]["content"]
+
+def join_stream(text):
+    with client().stream("POST", "/v1/chat/completions", json=chat_request(text, stream=True)) as response:
+        events = (json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: {{"))
+        return "".join(event["choices"][0]["delta"].get("content", "") for event in events)
 
 def is_sound(output, expected):
     if next(graded) == int(os.environ.get("KILL_AT", 0)):
@@ -57,6 +64,20 @@ def is_sound(output, expected):
 
 cases = [Case(f"{text} {{n}}", n) for n in range({cases})]
 suite = Suite("large", cases, task={subject}, evaluators=[scorer("sound", is_sound)], repeats={repeats})
+"""
+SAVE_INDENTED = "import ai_eval; ai_eval.Run.load('run.json').save('indented.json', indent=2)"
+DOWNLOAD_EXPORT = """
+import json, os, re, shutil, subprocess, sys
+from urllib.request import urlopen
+
+command = [sys.executable, "-m", "ai_eval", "serve", "--port", "0"]
+with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, open(os.devnull, "wb") as sink:
+    try:
+        url = re.search(r"http://\\S+", server.stdout.readline())[0]
+        id = json.load(urlopen(f"{url}/api/runs"))["items"][0]["id"]
+        shutil.copyfileobj(urlopen(f"{url}/api/runs/{id}/export"), sink)
+    finally:
+        server.terminate()
 """
 # A process inherits the peak of the one that started it, so a small one starts each command.
 LAUNCHER = """
@@ -73,9 +94,28 @@ def lines_in(alphabet: str) -> list[str]:
 
 def new_output(prompt: str) -> str:
     """Returns lines of 80 characters, in the alphabet that the prompt names."""
-    alphabet = ALPHABETS[prompt.split()[0]]
+    name = prompt.split()[0]
+    alphabet = ALPHABETS[name]
     characters = OUTPUT_BYTES // len(alphabet[0].encode())
-    return "\n".join(random.choices(lines_in(alphabet), k=characters // 80))
+    text = "\n".join(random.choices(lines_in(alphabet), k=characters // 80))
+    return text + "🙂" if name == "Emoji" else text  # With it, Python takes four bytes for each character.
+
+
+def chat_reply(request: dict[str, Any]) -> tuple[str, str]:
+    """Returns the content type and the body of a model's reply. A stream has an event for each line."""
+    output = new_output(request["messages"][-1]["content"])
+    usage = {"prompt_tokens": 1, "completion_tokens": 1}
+
+    def body(choice: dict[str, Any], **fields: Any) -> str:
+        return json.dumps({"model": "any", "choices": [choice], **fields}, ensure_ascii=False)
+
+    if not request.get("stream"):
+        message = {"role": "assistant", "content": output}
+        return "application/json", body({"finish_reason": "stop", "message": message}, usage=usage)
+    lines = output.splitlines(keepends=True)
+    event_of_line = {line: body({"delta": {"content": line}}) for line in set(lines)}
+    events = [*map(event_of_line.get, lines), body({"finish_reason": "stop", "delta": {}}, usage=usage)]
+    return "text/event-stream", "".join(f"data: {event}\n\n" for event in [*events, "[DONE]"])
 
 
 class Writer(BaseHTTPRequestHandler):
@@ -84,14 +124,11 @@ class Writer(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = self.rfile.read(int(self.headers["Content-Length"])).decode()
         if self.path == "/text":
-            body = new_output(request)
+            content_type, body = "text/plain", new_output(request)
         else:
-            output = new_output(json.loads(request)["messages"][-1]["content"])
-            choice = {"finish_reason": "stop", "message": {"role": "assistant", "content": output}}
-            usage = {"prompt_tokens": 1, "completion_tokens": 1}
-            body = json.dumps({"model": "any", "choices": [choice], "usage": usage}, ensure_ascii=False)
+            content_type, body = chat_reply(json.loads(request))
         self.send_response(200)
-        self.send_header("Content-Type", "text/plain" if self.path == "/text" else "application/json")
+        self.send_header("Content-Type", content_type)
         self.end_headers()
         self.wfile.write(body.encode())
 
@@ -101,7 +138,11 @@ class Writer(BaseHTTPRequestHandler):
 
 def peak(folder: Path, environment: dict[str, str], *arguments: str, exits: int = 0) -> int:
     """Returns the most bytes that the command had in memory."""
-    command = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "ai_eval", *arguments]
+    return peak_of_python(folder, environment, "-m", "ai_eval", *arguments, exits=exits)
+
+
+def peak_of_python(folder: Path, environment: dict[str, str], *arguments: str, exits: int = 0) -> int:
+    command = [sys.executable, "-c", LAUNCHER, sys.executable, *arguments]
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=True)
     code, resident = map(int, done.stdout.split())
     if code != exits:
@@ -125,6 +166,8 @@ def on_command_line(folder: Path, module: str, cases: int) -> Iterator[tuple[str
     yield "`--json`", peak(folder, home, "--all", "--json", "run.json") / size
     yield "`show FILE`", peak(folder, home, "show", "run.json") / size
     yield "`verify FILE`", peak(folder, home, "verify", "run.json") / size
+    yield "`Run.save(indent=2)`", peak_of_python(folder, home, "-c", SAVE_INDENTED) / size
+    yield "The dashboard's export", peak_of_python(folder, home, "-c", DOWNLOAD_EXPORT) / size
     broken = home | {"BROKEN": str(cases)}
     yield "`--html`, all failing", peak(folder, broken, "--all", "--html", "run.html", exits=1) / size
     yield "Other reports, all failing", peak(folder, broken, "--all", *REPORTS, exits=1) / size
@@ -133,6 +176,14 @@ def on_command_line(folder: Path, module: str, cases: int) -> Iterator[tuple[str
     files = ["--json", "new.json", "--html", "run.html", *REPORTS]
     resident = peak(folder, broken, "--all", "--baseline", "run.json", *files, exits=1)
     yield "`--baseline`, all broken, every file", resident / (size + size_of_latest(folder))
+
+
+def with_cassette(folder: Path, module: str, cases: int) -> Iterator[tuple[str, float]]:
+    (folder / "large.eval.py").write_text(module)
+    home = {"HOME": str(folder)}
+    size = cases * REPEATS * OUTPUT_BYTES
+    yield "`--record`", peak(folder, home, "--all", "--record") / size
+    yield "`--replay`", peak(folder, home, "--all", "--replay") / size
 
 
 def in_action(folder: Path, module: str, cases: int) -> Iterator[tuple[str, float]]:
@@ -159,6 +210,16 @@ def in_action(folder: Path, module: str, cases: int) -> Iterator[tuple[str, floa
         yield "The Action on a PR, all broken", resident / (size + size_of_latest(workspace))
 
 
+KINDS = {
+    "Function, one emoji": ("fetch_text", "Emoji", [on_command_line, in_action]),
+    "Function, Cyrillic in a dict": ("fetch_dict", "Cyrillic", [on_command_line]),
+    "chat, ASCII": ("chat('any', endpoint=URL + '/v1')", "ASCII", [with_cassette]),
+    "Edited reply, Cyrillic": ("edit_reply", "Cyrillic", [on_command_line, with_cassette, in_action]),
+    "Streamed reply, ASCII": ("join_stream", "ASCII", [with_cassette]),
+}
+"""Each kind's subject, its alphabet, and the commands that are measured."""
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=100, help="with fewer, Python's own 40 MB weigh more")
@@ -171,9 +232,9 @@ def main() -> int:
     ratios = []
     for kind in [arguments.only] if arguments.only else KINDS:
         print(kind)
-        subject, text = KINDS[kind]
+        subject, text, measurements = KINDS[kind]
         module = MODULE.format(text=text, cases=arguments.cases, subject=subject, url=url, repeats=REPEATS)
-        for commands in (on_command_line, in_action):
+        for commands in measurements:
             with tempfile.TemporaryDirectory() as folder:
                 for title, ratio in commands(Path(folder), module, arguments.cases):
                     print(f"  {title:40}{ratio:.2f}{'' if ratio < TARGET else ' (missed)'}", flush=True)
