@@ -129,6 +129,11 @@ def test_lists_show_what_fails_and_blame_nothing_else(tab, dashboard, tmp_path):
         tab.goto(url)
         expect(tab.locator(".entry .fate")).to_have_text(["altered", "fail", "fail"])
         expect(tab.locator(".entry .grade.fail")).to_have_text(["score 0.0%", "s5 0.0%", "last 0.0%"])
+        tab.goto(f"{url}/suites")
+        expect(tab.locator(".item:has(.fate) b").filter(has_not_text="%")).to_have_text(
+            ["forged", "quiz", "s5"]
+        )
+        expect(tab.locator(".item .fate")).to_have_text(["altered", "fail", "fail"])
         for suite, mark in (("s1", "pass"), ("s5", "fail"), ("forged", "error")):
             tab.goto(f"{url}/history?suite={suite}")
             expect(tab.locator("td .mark")).to_have_class(f"mark {mark}")
@@ -144,6 +149,31 @@ def test_lists_show_what_fails_and_blame_nothing_else(tab, dashboard, tmp_path):
     with closing(Store(file.parent)) as store:
         RunIndex(store).catch_up()
     check(dashboard.url)
+
+    matrix = {"says": ["yes", "no"]}
+    varied = dashboard.upload(
+        run(Suite("varied", [Case("a", "yes")], task=lambda input, says: says, matrix=matrix))
+    )
+    tab.goto(f"{dashboard.url}/suites")
+    expect(tab.locator(".item", has_text="varied").locator(".grade.fail")).to_have_text("says=no 0.0%")
+    assert "<small>altered</small>" in dashboard.page("/compare", a=f"{varied}.0", b=forged["id"])
+
+
+@pytest.mark.slow
+def test_search_finds_any_turn_and_no_bytes_of_an_image(dashboard):
+    photo = "data:image/png;base64,iVBORw0KGgo" + "tent" * 20
+    cases = [Case(["Green", "Bye"], "Bye", id="early"), Case([photo, "Bye"], "Bye", id="photo")]
+    suite = Suite("s", cases, task=lambda said, history: said.replace("Green", "A tent"), conversation=True)
+    id = dashboard.upload(run(suite))
+    found = dashboard.get(f"/runs/{id}/cases", search="tent")["cases"]["items"]
+    assert [case["id"] for case in found] == ["early"]
+
+
+@pytest.mark.slow
+def test_trials_in_a_row_are_named_as_a_range(dashboard):
+    id = dashboard.upload(run_of({"a": ["yes", "yes", "yes", "no", "yes", "yes"]}, repeats=6))
+    page = dashboard.page(f"/runs/{id}", case="a")
+    assert "<b>Trials 1–3, 5, 6</b>" in page and "Output of trials 1–3, 5, 6" in page
 
 
 @pytest.mark.slow

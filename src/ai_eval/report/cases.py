@@ -20,7 +20,7 @@ from ai_eval.report.panels import Section
 from ai_eval.report.rows import Result, suite_rows
 from ai_eval.report.trial_sections import UNCUT
 from ai_eval.report.view import View
-from ai_eval.report.words import Sentence, name, say, value_text, visible
+from ai_eval.report.words import Sentence, name, ranges_text, say, value_text, visible
 from ai_eval.util.images import without_base64
 from ai_eval.util.values import text_of
 
@@ -186,15 +186,15 @@ class SuiteCases(SuiteDumps):
         """Yields each output that differs from the shown trial's, once, with the trials that gave it."""
         if len(trials) == 1 or self._run.private:
             return
-        attempts_by_output: dict[str, list[str]] = defaultdict(list)
+        attempts_by_output: dict[str, list[int]] = defaultdict(list)
         for trial in trials:
             if trial.answered:
-                attempts_by_output[text_of(without_base64(trial.output))].append(str(trial.attempt))
+                attempts_by_output[text_of(without_base64(trial.output))].append(trial.attempt)
         if shown.answered:
             del attempts_by_output[text_of(without_base64(shown.output))]
         for output, attempts in attempts_by_output.items():
             noun = "trials" if len(attempts) > 1 else "trial"
-            yield self._sections.text(f"Output of {noun} {', '.join(attempts)}", output)
+            yield self._sections.text(f"Output of {noun} {ranges_text(attempts)}", output)
 
 
 def _trial_order(trial: Trial, finding: Finding | None) -> tuple[bool, float]:

@@ -11,7 +11,7 @@ from ai_eval.core.trial import Grade, Step, Trial, group_by_case
 from ai_eval.report.panels import Figure, Section
 from ai_eval.report.trial_sections import UNCUT, TrialSections
 from ai_eval.report.turns import conversation_section
-from ai_eval.report.words import grade_text, name, plain, say, value_text, visible
+from ai_eval.report.words import grade_text, name, plain, ranges_text, say, value_text, visible
 from ai_eval.trial.transcript import ShownRequest, read_transcript, shared_messages
 from ai_eval.trial.transcript_store import TranscriptReader
 from ai_eval.util.images import image_stand_in, image_type
@@ -70,7 +70,7 @@ class WholeTrials:
 
     def _group(self, place: str, sections: list[Section], trials: list[Trial]) -> TrialGroup:
         first = trials[0]
-        attempts = ", ".join(str(trial.attempt) for trial in trials)
+        attempts = ranges_text(trial.attempt for trial in trials)
         grades = "errored" if first.error else " · ".join(plain(_grade(each).title) for each in first.scores)
         title = f"{'Trials' if len(trials) > 1 else 'Trial'} {attempts}{place}"
         return TrialGroup(title, grades, list(self.requests(first)), sections)

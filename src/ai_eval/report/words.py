@@ -3,7 +3,9 @@
 import json
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from ai_eval.core.findings import Change, is_below
@@ -114,6 +116,15 @@ def value_text(value: Any) -> str:
     if isinstance(value, str) or len(text_of(value)) <= 60:
         return text_of(value)
     return json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def ranges_text(numbers: Iterable[int]) -> str:
+    """Returns rising numbers as in "1–4, 6, 7"."""
+    parts: list[str] = []
+    for _, group in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
+        in_a_row = [str(number) for _, number in group]
+        parts += [f"{in_a_row[0]}–{in_a_row[-1]}"] if len(in_a_row) > 2 else in_a_row
+    return ", ".join(parts)
 
 
 def bar(threshold: float) -> str:

@@ -32,8 +32,9 @@ class Scores:
     altered: bool
     """True if the run was uploaded and failed `ai-eval verify`."""
 
+    @property
     def standing(self) -> str | None:
-        """Returns the word that pages mark this suite with. An altered run's verdict is not to be trusted."""
+        """The word that pages mark this suite with. An altered run's verdict is not to be trusted."""
         return "altered" if self.altered else self.own_verdict
 
     def failing_metrics(self) -> list[str]:

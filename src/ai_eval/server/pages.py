@@ -142,7 +142,10 @@ def start_page(
 @router.get("/suites")
 def suites_page(request: Request, services: InjectedServices, edit: str = "") -> HTMLResponse:
     with services.workspace.store() as store:
-        latest = {summary.suite: (scores_of(summary), runs) for summary, runs in RunIndex(store).latest()}
+        latest = {
+            variants[0].suite: (list(map(scores_of, variants)), runs)
+            for variants, runs in RunIndex(store).latest()
+        }
         source = StoredSuites(store).source(edit) if edit else None
     if edit and not source:
         raise NotFoundError(f"there is no stored suite '{edit}'")

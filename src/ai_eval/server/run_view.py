@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from ai_eval.core.conversation import messages_of
 from ai_eval.core.findings import is_below
 from ai_eval.core.results import CaseRecord
 from ai_eval.core.run import Run
@@ -300,7 +301,8 @@ def case_blocks(case: CaseRecord, dump: Dump, run_id: str) -> list[Block]:
 
 def _trial_text(trial: Trial) -> str:
     output = text_of(without_base64(trial.output)) if trial.answered else ""
-    return f"{trial.error or ''}\n{output}".lower()
+    turns = (text_of(without_base64(message["content"])) for message in messages_of(trial.conversation))
+    return "\n".join([trial.error or "", output, *turns]).lower()
 
 
 def _case_text(case: CaseRecord) -> str:

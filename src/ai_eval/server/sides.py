@@ -52,7 +52,9 @@ def contender(summary: SuiteSummary) -> Contender:
     short_commit = (summary.commit or "")[:7]
     origin = " ".join(filter(None, [summary.branch, short_commit]))
     variant_or_models = summary.variant or ", ".join(summary.served)
-    name, *details = filter(None, [variant_or_models, origin, f"run {summary.run}"])
+    name, *details = filter(
+        None, [variant_or_models, origin, f"run {summary.run}", "altered" if summary.altered else ""]
+    )
     return Contender(side=summary.side, run=summary.run, name=name, about=" · ".join(details))
 
 

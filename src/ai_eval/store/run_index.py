@@ -73,13 +73,16 @@ class RunIndex:
         suites = self._summaries("run = ? ORDER BY position", (number,))
         return RunListing(id, datetime.fromisoformat(started), state, trials, suites)
 
-    def latest(self) -> list[tuple[SuiteSummary, int]]:
-        """Returns each suite's newest run of all its cases, with the suite's number of runs."""
+    def latest(self) -> list[tuple[list[SuiteSummary], int]]:
+        """Returns the variants in each suite's newest run of all its cases, and its number of runs."""
         rows = self.store.rows(
             "SELECT suite, count(DISTINCT run) FROM summaries GROUP BY suite ORDER BY suite"
         )
-        newest = f"suite = ? ORDER BY whole DESC, {_IS_REGRADE}, started DESC, position LIMIT 1"
-        return [(summary, runs) for suite, runs in rows for summary in self._summaries(newest, (suite,))]
+        newest = f"""suite = :suite AND run = (
+            SELECT run FROM summaries JOIN runs ON run = number WHERE suite = :suite
+            ORDER BY whole DESC, {_IS_REGRADE}, started DESC LIMIT 1) ORDER BY position"""
+        latest = [(self._summaries(newest, {"suite": suite}), runs) for suite, runs in rows]
+        return [(variants, runs) for variants, runs in latest if variants]  # A run may be pruned meanwhile.
 
     def recent(self, limit: int) -> list[SuiteSummary]:
         """Returns the summaries of finished runs, the newest first."""
