@@ -21,7 +21,7 @@ from ai_eval.runner.exit_codes import INTERRUPTED, verdict_exit_code, was_interr
 from ai_eval.runner.request import RunRequest
 from ai_eval.runner.session import requested_modules
 from ai_eval.util.errors import EvalError, Problem
-from ai_eval.util.files import write_file
+from ai_eval.util.files import replaceable_file, write_file
 from ai_eval.util.version import VERSION
 
 if TYPE_CHECKING:
@@ -202,8 +202,8 @@ def _replace_stale_reports(files: dict[str, Path], error: EvalError) -> None:
         with suppress(EvalError, OSError):
             if name == "markdown":
                 write_file(file, render_problems(error.problems).encode())
-            elif name != "json" and file.is_file():
-                file.unlink()
+            elif name != "json" and (stale := replaceable_file(file)):
+                stale.unlink()
 
 
 def _progress(no_tui: bool) -> "Progress":

@@ -2,8 +2,10 @@
 
 import io
 import os
+import re
+import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -12,6 +14,7 @@ import msgspec
 from ai_eval.util.errors import EvalError, NewerFormatError, Problem
 
 MAX_DOCUMENT_BYTES = 1024**3
+_OPEN_FILES = re.compile(r"/dev/fd|/proc/.+/fd")
 Document = TypeVar("Document")
 
 
@@ -54,19 +57,37 @@ def write_file(path: Path, data: bytes | Iterable[bytes]) -> None:
     """
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
+        target = replaceable_file(path)
+        if target is None:
             _write(path, data)
             return
-        draft = path.with_name(f".ai-eval-{os.urandom(4).hex()}")
+        draft = target.with_name(f".ai-eval-{os.urandom(4).hex()}")
         try:
             _write(draft, data)
-            if path.exists():
-                draft.chmod(path.stat().st_mode)
-            draft.replace(path)
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise EvalError(Problem(f"can't be written: {error.strerror}", str(path))) from None
+
+
+def replaceable_file(path: Path) -> Path | None:
+    """Returns the file that a path names, behind any links, or None if it can only be written in place.
+
+    That is so for a device, a pipe, and an open file such as /dev/stdout, which others may go on writing to.
+    """
+    with suppress(FileNotFoundError):
+        if not stat.S_ISREG(path.stat().st_mode):  # This raises for a loop of links.
+            return None
+    target = path
+    while not _OPEN_FILES.fullmatch(str(target.parent.resolve())):
+        if not target.is_symlink():
+            is_in_locked_folder = target != path and not os.access(target.parent, os.W_OK)
+            return None if is_in_locked_folder else target
+        target = target.parent / target.readlink()
+    return None
 
 
 def _write(path: Path, data: bytes | Iterable[bytes]) -> None:
