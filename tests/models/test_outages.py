@@ -255,3 +255,31 @@ def test_ctrl_c_counts_as_such_in_a_resumed_run_whose_endpoint_fails(project, se
     with project.start("--all", "--resume", "-c", 1, "--no-fail") as process:
         process.communicate(timeout=60)
     assert process.returncode == 130
+
+
+@pytest.mark.parametrize("status", [500, 504, 403])
+@pytest.mark.slow
+def test_a_resumed_run_finishes_if_only_its_remaining_inputs_fail(project, server, status):
+    stopped_after_one_trial(project, server)
+    project.write("ai-eval.toml", "retries = 0\n" + (project.root / "ai-eval.toml").read_text())
+    server.answer = lambda request: "another answer" if last_text(request) == "q0" else Fails(status)
+    result = project.run("--resume", "-c", 1)
+    assert (result.code, result.run.get("finished", True), result.run["verdict"]) == (1, True, "error")
+    assert [trial["output"] for trial in result.trials] == ["q0", *[None] * 5]
+    assert not any(trial.get("loss") for trial in result.trials)
+    assert ("tried once more" in result.markdown) == (status != 500)
+
+
+@pytest.mark.slow
+def test_a_resumed_run_loses_no_trial_to_an_outage_that_ends_just_then(project, server):
+    stopped_after_one_trial(project, server)
+    is_back = threading.Event()
+
+    def answer(request):
+        if last_text(request) == "q0":
+            is_back.set()
+        return last_text(request) if is_back.is_set() else Fails(503)
+
+    server.answer = answer
+    result = project.run("--resume")
+    assert (result.code, len(result.trials)) == (0, 6)

@@ -77,6 +77,10 @@ class Outages:
             newest = islice(reversed(failing_since.values()), _FAILING_CASES_OF_AN_OUTAGE)
             return sum(since > succeeded_at for since in newest) == _FAILING_CASES_OF_AN_OUTAGE
 
+    def has_worked(self, endpoint: str) -> bool:
+        """Returns whether any request to the endpoint has succeeded in this process."""
+        return endpoint in self._succeeded_at
+
     def end(self, endpoint: str) -> None:
         """Ends an outage, because a call that waited for it has worked."""
         self._down.pop(endpoint, None)

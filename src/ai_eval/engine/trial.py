@@ -63,6 +63,12 @@ class SuiteRunner(Struct):
             return None
         return self._recurring_errors[0]
 
+    def note_endpoint_works(self) -> None:
+        """Forgets the failures so far, since a call that was made elsewhere has worked."""
+        self._has_worked = True
+        self._has_live_answer = True
+        self._empty_account_error = None
+
     def trial(self, case: PlannedCase, attempt: int) -> TrialTask[Trial]:
         """Makes one attempt at a case."""
         if reason := self.reason_to_give_up:

@@ -11,6 +11,7 @@ from ai_eval.gate.request_changes import note_request_changes
 from ai_eval.gate.verdict import Gate
 from ai_eval.integrity.sealing import seal
 from ai_eval.recording.modes import RecordingMode
+from ai_eval.runner.endpoint_check import reopen_if_endpoints_work
 from ai_eval.runner.observer import Observer
 from ai_eval.runner.pairwise import judge_pairs
 from ai_eval.runner.plan import RunPlan
@@ -47,6 +48,8 @@ def complete(
         observer.began(run)
     with closing(Scheduler(run, get_plan, mode, observers, stop, is_resumed)) as scheduler:
         make_trials_until_settled(run, gate, scheduler, mode, make_base_trials)
+        while reopen_if_endpoints_work(scheduler):
+            make_trials_until_settled(run, gate, scheduler, mode, make_base_trials)
     scheduler.mask_late_secrets()
     scheduler.note_unmetered_subjects()
     note_request_changes(run, gate.baseline_suites)

@@ -106,7 +106,7 @@ class Scheduler:
                 observer.paused(pauses)
 
     @cached_property
-    def _runners(self) -> list[SuiteRunner]:
+    def runners(self) -> list[SuiteRunner]:
         """One runner for each suite. They share the rate limit, the prices and the workdirs."""
         plan = self._plan
         settings = plan.settings
@@ -214,7 +214,7 @@ class Scheduler:
         """
         if not jobs:
             return not self.stop.is_set()
-        runners = self._runners
+        runners = self.runners
         plan = self._plan
         if self._secrets_at_first_trial is None:
             self._secrets_at_first_trial = plan.mask.count
