@@ -130,6 +130,18 @@ def test_pdb_stops_where_the_error_was_raised_on_the_main_thread(project):
 
 
 @pytest.mark.slow
+def test_output_and_the_debugger_name_the_variant(project):
+    project.module("""
+        def task(input, level):
+            print("working")
+            return "ok" * (1 // level)
+        suite = Suite("s", [Case(1, "ok", id="one")], task=task, matrix={"level": [1, 0]})
+    """)
+    shown = debug(project, "c\n", "--pdb", "-s").out
+    assert "[one · level=1] working" in shown and "Stopped in case 'one' of 'level=0'" in shown
+
+
+@pytest.mark.slow
 def test_pdb_opens_in_the_projects_frame_and_shows_what_is_printed_at_the_prompt(project):
     task(project, "import json; text = 'no JSON'; return json.loads(text)")
     result = debug(project, "p print(text.upper())\ndown\np s\nc\n", "--pdb")

@@ -20,6 +20,7 @@ from ai_eval.report import words
 from ai_eval.runner.exit_codes import INTERRUPTED, verdict_exit_code, was_interrupted
 from ai_eval.runner.request import RunRequest
 from ai_eval.runner.session import requested_modules
+from ai_eval.trial.state import TrialState
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.files import replaceable_file, write_file
 from ai_eval.util.version import VERSION
@@ -180,8 +181,9 @@ def _make_run(request: RunRequest, options: RunOptions) -> Run:
             return prepared.complete([Recorder(store, warn), progress], stop)
 
 
-def _show_line(case_id: str, line: str) -> None:
-    say(f"[{words.name(case_id, limit=40).text}] {line}")
+def _show_line(trial: TrialState, line: str) -> None:
+    label = " · ".join(words.name(name, limit=40).text for name in (trial.case, trial.variant) if name)
+    say(f"[{label}] {line}")
 
 
 @contextmanager

@@ -111,6 +111,7 @@ class SuiteRunner(Struct):
     def begin(self, case: PlannedCase, attempt: int, with_workdir: bool = True) -> RunningTrial:
         """Starts a trial, with an empty record and a context of its own."""
         trial = RunningTrial(case, self.new_state(case.record.id, attempt), self.context.copy(), self.caller)
+        trial.state.variant = self.suite.variant
         trial.context.run(current_trial.set, trial.state)
         if with_workdir and self.workdirs and self.suite.workdir:
             trial.workdir = self.workdirs.open_for_trial(self.suite.workdir, case.case.files)

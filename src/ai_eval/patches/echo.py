@@ -11,7 +11,7 @@ from ai_eval.trial.state import TrialState, current_trial
 class _Echo:
     """Passes on whole lines, so that no secret is shown in pieces and no two trials share a line."""
 
-    def __init__(self, show_line: Callable[[str, str], None]) -> None:
+    def __init__(self, show_line: Callable[[TrialState, str], None]) -> None:
         self._show_line = show_line
         self._lock = threading.RLock()
         self._held: dict[TrialState, str] = {}
@@ -37,7 +37,7 @@ class _Echo:
         outside_trial = current_trial.set(None)  # Otherwise what is shown would be captured again.
         try:
             for line in text.split("\n"):
-                self._show_line(trial.case, line.removesuffix("\r"))
+                self._show_line(trial, line.removesuffix("\r"))
         finally:
             current_trial.reset(outside_trial)
 
@@ -46,8 +46,8 @@ _active: list[_Echo] = []
 
 
 @contextmanager
-def echoed_output(show_line: Callable[[str, str], None]) -> Iterator[None]:
-    """Calls `show_line` with the case's id and each line that a trial prints or logs, its secrets masked."""
+def echoed_output(show_line: Callable[[TrialState, str], None]) -> Iterator[None]:
+    """Calls `show_line` with a trial and each line that it prints or logs, its secrets masked."""
     _active.append(_Echo(show_line))
     try:
         yield

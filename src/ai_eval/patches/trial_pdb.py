@@ -27,7 +27,8 @@ class TrialPdb(pdb.Pdb):
         )
         self._debugger = debugger
         self._trial = trial
-        self._heading = trial.mask(f"\nStopped in case {trial.case!r}, attempt {trial.attempt}: {reason}")
+        case = f"{trial.case!r} of {trial.variant!r}" if trial.variant else repr(trial.case)
+        self._heading = trial.mask(f"\nStopped in case {case}, attempt {trial.attempt}: {reason}")
         self._is_post_mortem = False
 
     def inspect(self, error: BaseException) -> None:

@@ -65,6 +65,8 @@ class TrialState:
         self.attempt = attempt
         self.shown_case = case
         """The id that user code sees. For a control, it is that of the case which the control is for."""
+        self.variant: str | None = None
+        """The name of the suite's variant, which tells apart the trials of one case at the terminal."""
         self.folders: TrialFolders | None = None
         self.spans: list[Span] = []
         """All that happened, in the order in which it began. Any thread may append; none removes."""
