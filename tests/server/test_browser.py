@@ -4,6 +4,7 @@ import threading
 
 import pytest
 from playwright.sync_api import expect
+from support import Response
 from support.dashboard import CAPITALS, GEOGRAPHY, KEY, TOKEN, geographer, in_process, run_of
 
 from ai_eval import Case, Score, scorer
@@ -112,9 +113,12 @@ def test_a_run_is_followed_live_cancelled_and_resumed(tab, stocked, server):
     press(tab, "Cancel the run")
     expect(tab.get_by_text("AI eval · interrupted")).to_be_visible()
     tab.wait_for_load_state()
+    server.answer = lambda request: Response(503, {"error": {"message": "Down"}})
+    turns.release(10)
     press(tab, "Resume")
     expect(tab.get_by_text("AI eval · running")).to_be_visible()
-    turns.release(10)
+    expect(tab.get_by_text("is down; its calls have waited")).to_be_visible()
+    server.answer = geographer
     expect(tab.get_by_text("AI eval · pass")).to_be_visible()
     assert tab.url.endswith(id)
 

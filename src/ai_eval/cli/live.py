@@ -9,10 +9,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from ai_eval.cli.progress import ModuleProgress, Progress, describe_pause
+from ai_eval.cli.progress import ModuleProgress, Progress
 from ai_eval.core.run import Run
 from ai_eval.report.terminal import console_on
 from ai_eval.report.words import duration
+from ai_eval.runner.observer import describe_pause
 
 
 class LiveProgress(Progress):

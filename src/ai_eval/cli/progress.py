@@ -12,7 +12,7 @@ from ai_eval.core.run import Run
 from ai_eval.core.trial import Trial
 from ai_eval.engine.outages import Pause
 from ai_eval.report.words import name
-from ai_eval.runner.observer import FinishedTrial, Observer
+from ai_eval.runner.observer import FinishedTrial, Observer, describe_pause
 from ai_eval.util.values import pluralize
 
 _SECONDS_BETWEEN_LINES = 15
@@ -50,11 +50,6 @@ class ModuleProgress(Struct):
         if self.rechecks:
             counts.append((pluralize(self.rechecks, "recheck"), "cyan"))
         return counts
-
-
-def describe_pause(pause: Pause) -> str:
-    """Returns the line that says why nothing is moving."""
-    return f"{name(pause.endpoint).text} is down; its calls have waited {pause.waited} of {pause.limit:g} s"
 
 
 class Progress(Observer):

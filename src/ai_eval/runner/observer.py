@@ -3,9 +3,15 @@
 from ai_eval.core.run import Run
 from ai_eval.core.trial import Trial
 from ai_eval.engine.outages import Pause
+from ai_eval.report.words import name
 
 FinishedTrial = tuple[int, Trial]
 """A trial, after the position of its suite in the run."""
+
+
+def describe_pause(pause: Pause) -> str:
+    """Returns the line that says why nothing is moving."""
+    return f"{name(pause.endpoint).text} is down; its calls have waited {pause.waited} of {pause.limit:g} s"
 
 
 class Observer:

@@ -4,7 +4,7 @@ A route's name and docstring are published: in the OpenAPI description, and on t
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -144,7 +144,7 @@ async def upload_run(services: InjectedServices, request: Request, response: Res
 @router.get("/runs/{id}")
 def get_run(services: InjectedServices, id: str) -> ListedRun:
     """A run's state, progress and means."""
-    return listed_run(services.workspace.entry(id))
+    return replace(listed_run(services.workspace.entry(id)), waiting=services.launcher.waiting(id))
 
 
 @router.get("/runs/{id}/cases")

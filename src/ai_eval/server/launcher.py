@@ -7,7 +7,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from ai_eval.core.run import Run
+from ai_eval.engine.outages import Pause
 from ai_eval.runner.entry import PreparedRun, prepare_run
+from ai_eval.runner.observer import describe_pause
 from ai_eval.runner.persistence import Recorder
 from ai_eval.server.errors import ConflictError, NotFoundError
 from ai_eval.server.launch_details import LaunchDetails
@@ -35,6 +37,7 @@ class _Job:
     """Completes once the run is in the store, or fails with the reason why it is not."""
     done: threading.Event = field(default_factory=threading.Event)
     cancelled: bool = False
+    pauses: list[Pause] = field(default_factory=list)
 
 
 class _JobRecorder(Recorder):
@@ -51,6 +54,9 @@ class _JobRecorder(Recorder):
         super().began(run)
         StoredSuites(self._store).put_launch(run.id, self._job.launch)
         self._job.stored.set_result(None)
+
+    def paused(self, pauses: list[Pause]) -> None:
+        self._job.pauses = pauses
 
     def ended(self, run: Run) -> None:
         if self._job.cancelled and not run.finished:
@@ -84,6 +90,11 @@ class Launcher:
 
     def is_running(self, id: str) -> bool:
         return id in self._jobs
+
+    def waiting(self, id: str) -> str:
+        """Returns why a run of this server is not moving, or "" if it waits for no endpoint."""
+        job = self._jobs.get(id)
+        return ". ".join(map(describe_pause, job.pauses)) if job else ""
 
     def cancel(self, id: str) -> None:
         """Stops a run. Its finished trials are kept, and it can be resumed."""

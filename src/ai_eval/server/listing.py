@@ -73,6 +73,8 @@ class ListedRun:
     suites: list[Scores]
     altered: bool
     """True if it was uploaded and failed `ai-eval verify`."""
+    waiting: str = ""
+    """Which endpoint is down, while the calls of a run that was started here wait. Lists leave it empty."""
 
 
 def scores_of(summary: SuiteSummary) -> Scores:

@@ -104,8 +104,9 @@
     document.querySelector("#away").hidden = Boolean(run.state);
     if (run.state) {
       live.firstElementChild.value = run.trials;
-      live.lastElementChild.textContent =
+      live.querySelector(".made").textContent =
         run.trials > run.planned ? `${formatNumber(run.trials)} trials, rechecking` : `${formatNumber(run.trials)} of ${formatNumber(run.planned)} trials`;
+      Object.assign(live.querySelector(".waiting"), { textContent: run.waiting, hidden: !run.waiting });
     }
     setTimeout(follow, POLL_MS, live);
   }
