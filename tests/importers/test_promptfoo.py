@@ -260,6 +260,7 @@ def test_no_file_is_overwritten(convert, project):
         ({"tests": [{"assert": [{"type": "ruby", "value": "x"}]}]}, "no test could be translated"),
         ({"tests": [{"vars": {name: list("0123456789") for name in "abcdefghi"}}]}, "limit of 100,000 cases"),
         ({"tests": [{"vars": {"a": "{{a}}" * 100}}]}, "limit of 10 MB"),
+        ({"tests": [{"vars": "file://make.py"}]}, "make.py is code"),
         ({"tests": [{"$ref": "#/tests/0"}]}, "goes in a circle"),
         ({"providers": [{"id": "openai:a", "config": {"temperature": "hot"}}]}, "must be a number"),
     ],

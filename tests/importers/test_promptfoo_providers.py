@@ -67,7 +67,7 @@ CARRIED_OVER = [
         "mine", "https://h.example/openai/v1", {"max_completion_tokens": 9},
     ),
     ("mistral:mistral-small", "mistral-small", "https://api.mistral.ai/v1", USUAL),
-    ("openrouter:a/b:free", "a/b:free", "https://openrouter.ai/api/v1", USUAL),
+    (provider("openrouter:a/b:free", headers={"X-Title": "App"}), "a/b:free", "https://openrouter.ai/api/v1", USUAL),
     (
         provider("ollama:chat:l:8b", num_predict=9, num_ctx=99, think=False, timeout=5),
         "ollama:l:8b", None, {"max_tokens": 9, "extra_body": {"num_ctx": 99, "reasoning": False}},

@@ -137,11 +137,20 @@ def test_an_edit_of_a_python_assertion_is_an_edit_of_the_evals(convert, project)
     assert before.suite["cases"][0]["scoring_digest"] != after.suite["cases"][0]["scoring_digest"]
 
 
+@pytest.mark.slow
+def test_two_imports_of_one_name_keep_their_own_checks(convert, project):
+    for folder, code in (("one", "output == 'a'"), ("two", "output == 'b'")):
+        convert(python(code), providers=["echo"], flags=["-o", f"{folder}/x.eval.yaml"])
+    second = Path("two/x.eval.yaml")
+    second.write_text(second.read_text(encoding="utf-8").replace("name: x", "name: y"), encoding="utf-8")
+    assert [grades(suite["trials"]) for suite in project.run().run["suites"]] == [[1], [0]]
+
+
 SCRIPT = """
     import json
 
     def call_api(prompt, options, context):
-        seen = [prompt, options["config"]["tone"], context["vars"], context["test"]["metadata"]]
+        seen = [prompt, options["config"]["tone"] + options["config"]["api_key"], context["vars"], context["test"]["metadata"]]
         return {"output": json.dumps(seen), "metadata": {"route": "short"}}
 
     def get_transform(output, context):
@@ -163,7 +172,7 @@ SCRIPT = """
 def test_providers_judges_and_assertions_in_python_get_what_promptfoo_gives_them(convert, project):
     project.write("p.py", SCRIPT)
     rubric = {"type": "llm-rubric", "threshold": 0.5, "provider": "file://p.py:judge"}
-    config = {"tone": "{{ env.TONE }} {{ env.UNSET | default('wit') }}"}
+    config = {"tone": "{{ env.TONE }} {{ env.UNSET | default('wit') }}", "api_key": "{{ env.MARK }}"}
     printed = convert(
         providers=[{"id": "file://p.py", "config": config, "transform": "file://p.py"}],
         prompts=['{"q": "{{ text }} {{ n }}"}'],
@@ -171,8 +180,9 @@ def test_providers_judges_and_assertions_in_python_get_what_promptfoo_gives_them
         tests=[{"assert": [check]} for check in (python("file://p.py"), {**rubric, "value": "Kind"}, {**rubric, "value": "Rude"})],
     )  # fmt: skip
     assert left_out(printed) == ""
-    trials = project.run(env={"TONE": "dry"}).trials
-    assert trials[0]["output"] == ['{\n  "q": "\\" 3"\n}', "dry wit", {"text": '"', "n": 3}, {"m": 1}]
+    assert "`providerResponse` in an assertion's context has only" in printed
+    trials = project.run(env={"TONE": "dry", "MARK": "!"}).trials
+    assert trials[0]["output"] == ['{\n  "q": "\\" 3"\n}', "dry wit!", {"text": '"', "n": 3}, {"m": 1}]
     assert grades(trials) == [1, 1, 0]
 
 

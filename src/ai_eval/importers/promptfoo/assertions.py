@@ -46,6 +46,10 @@ _CELL = re.compile(
 )
 _TYPE_ALIASES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
 _KNOWN_KEYS = "type value threshold weight metric provider description config transform rubricPrompt".split()
+_PARTS_OF_CONTEXT = {
+    "test": "`description`, `vars` and `metadata`",
+    "providerResponse": "`output`, `latencyMs`, `tokenUsage`, `cost` and what a Python provider returned",
+}
 _CONTEXT_KEYS_NOT_GIVEN = ("provider", "logProbs", "trace")
 
 # These are promptfoo's defaults.
@@ -148,6 +152,8 @@ def _python_check(assertion: ConfigNode, variables: Mapping[str, Any], reader: C
         code = _single_text(_render_value(code, assertion.place, variables, reader))
         function = inline_function(code, assertion.place, reader)
     reader.context_keys |= function.context_keys
+    for key in sorted(function.context_keys & _PARTS_OF_CONTEXT.keys()):
+        reader.note(f"`{key}` in an assertion's context has only {_PARTS_OF_CONTEXT[key]}", assertion.place)
     for key in sorted(function.context_keys.intersection(_CONTEXT_KEYS_NOT_GIVEN)):
         reader.leave_out(
             f"`{key}` in the context of {function.title}", "a check does not know it", assertion.place

@@ -136,9 +136,16 @@ def _translate_set(
     # Unlike an assertion, a set with a weight of 0 can still fail its test.
     if weight is not None and weight <= 0:
         raise Untranslatable("its `weight` is not above 0")
-    # A mean of 1 needs every member, unless one is Python, whose score may be any number.
-    needs_all = threshold == 1 and not any(member and "assertion" in member for member in members)
-    if needs_all or _needs_only_passes(threshold, members):
+    passes_when_all_do = _needs_only_passes(threshold, members)
+    if (
+        threshold == 1
+        and not passes_when_all_do
+        and not any(each and "assertion" in each for each in members)
+    ):
+        message = "an assert-set with a `threshold` of 1 now needs each member to pass, and not to score 1"
+        reader.note(message, assertion.place)
+        passes_when_all_do = True
+    if passes_when_all_do:
         check: Check = {"members": members}
     else:
         check = _weigh(members, threshold)

@@ -2,10 +2,10 @@
 
 import ast
 import builtins
+import functools
 import os
 import re
 import symtable
-import textwrap
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -45,6 +45,7 @@ def function_in_file(reference: Any, default_name: str, reader: ConfigReader) ->
     return Function(match["function"] or Path(match["file"]).stem, expression, frozenset(keys))
 
 
+@functools.lru_cache(maxsize=64)
 def _source_reached_by(name: str, source: str) -> str:
     """Returns a file's function with the definitions that it uses, or the whole file if that is unclear."""
     try:
@@ -69,8 +70,8 @@ def transform_function(code: Any, key: str, reader: ConfigReader) -> str:
 
 def inline_function(code: str, place: Place, reader: ConfigReader) -> Function:
     """Defines a function whose body is the code. Code of one line is an expression."""
-    body = re.sub(r"\r\n?", "\n", code) if "\n" in code else f"return {code}"
-    template = "def NAME(output, context):\n" + textwrap.indent(body, "    ").rstrip()
+    body = code if "\n" in code else f"return {code}"
+    template = re.sub(r"\r\n?|\n", "\n    ", f"def NAME(output, context):\n{body}").rstrip()
     try:
         with warnings.catch_warnings(action="ignore"):
             compile(template, "", "exec", dont_inherit=True)

@@ -33,6 +33,7 @@ def javascript_text(value: Any) -> str:
     return "" if _is_missing(value) else text_of(_without_needless_decimals(value))
 
 
+@functools.lru_cache(maxsize=64)
 def parse(text: str) -> list[nodes.Node]:
     """Returns the texts, expressions and blocks that a template consists of, or raises `Untranslatable`."""
     environment = jinja2.Environment(keep_trailing_newline=True)

@@ -20,6 +20,11 @@ from ai_eval.importers.promptfoo.vendors import OLLAMAS_OWN_API, VENDORS, Provid
 from ai_eval.util.values import quote_briefly
 
 _KNOWN_KEYS = ("id", "label", "config", "env", "prompts", "transform", "delay", "inputs")
+_HEADERS_WITHOUT_EFFECT = {
+    "content-type",
+    "http-referer",
+    "x-title",
+}  # The last two name the app to OpenRouter.
 _CONNECTION_KEYS = (
     "model apiBaseUrl apiHost apiKey apiKeyEnvar apiKeyRequired omitDefaults isReasoningModel o1".split()
 )
@@ -141,6 +146,8 @@ def translate_provider(spec: Any, purpose: Purpose, place: Place, reader: Config
     if uses_langchain and purpose == "embedding":
         raise Untranslatable("embeddings need an OpenAI-compatible endpoint here")
     handled_keys = [*_CONNECTION_KEYS, *(["region"] if provider.vendor == "bedrock" else [])]
+    if {name.lower() for name in config.mapping("headers")} <= _HEADERS_WITHOUT_EFFECT:
+        handled_keys.append("headers")
     if provider.vendor.startswith("azure") and (version := config.get("apiVersion")):
         handled_keys.append("apiVersion")
         called = "Azure's v1 API" if endpoint else "the version that OPENAI_API_VERSION names"

@@ -39,7 +39,7 @@ def _condition(check: Check) -> str:
         case "is_json" | "json_schema":
             return call_of("is_json", "output", schema=check.get("schema"))
         case "max_latency":
-            return f'context["providerResponse"]["latencyMs"] <= {check["seconds"] * 1000:g}'
+            return f'context["providerResponse"]["latencyMs"] <= {check["seconds"] * 1000:.12g}'
     raise Untranslatable(f"{check['method']} can't be a part of a Python check")
 
 

@@ -24,6 +24,7 @@ _DEFAULT_PROMPT = "{{prompt}}"
 _TRANSPORT_KEYS = (
     "timeout timeoutMs requestTimeout responseTimeout maxRetries retries delay maxConcurrency cache".split()
 )
+_NAMES_A_VARIABLE = re.compile(r"(Bearer )?\{\{\s*env\.\w+\s*(\|\s*default\((''|\"\")\)\s*)?\}\}")
 _CODE_FILE = re.compile(r"\.([cm]?[jt]s|py|rb|sh|go)(:[\w.]+)?$")
 
 
@@ -182,7 +183,7 @@ class ConfigReader:
                 return [convert(item, (*keys, n), depth + 1, inside_ref) for n, item in enumerate(value)]
             if isinstance(value, float):
                 return float(value)  # Drop the spelling that the loader keeps: to promptfoo, 1.10 is 1.1.
-            if isinstance(value, str) and _is_secret_key(keys):
+            if isinstance(value, str) and _is_secret_key(keys) and not _NAMES_A_VARIABLE.fullmatch(value):
                 self.secrets.add(value.removeprefix("Bearer "))
             if not isinstance(value, dict):
                 return value

@@ -66,13 +66,13 @@ def _merge(base: ConfigNode, test: ConfigNode) -> ConfigNode:
 
 def _read_default_test(reader: ConfigReader) -> ConfigNode:
     place = reader.config.place
-    test = ConfigNode({}, place)
+    empty = ConfigNode({}, place)
     with reader.translating("`defaultTest`", place):
-        loaded = reader.resolve(reader.config.get("defaultTest"), place) or test
+        loaded = reader.resolve(reader.config.get("defaultTest"), place) or empty
         if not isinstance(loaded, ConfigNode):
             raise Untranslatable(f"{quote_briefly(loaded)} is not a mapping")
-        test = loaded
-    return _load_vars_files(reader, test)
+        return _load_vars_files(reader, loaded)
+    return empty
 
 
 def _load_vars_files(reader: ConfigReader, test: ConfigNode) -> ConfigNode:
@@ -96,7 +96,8 @@ def _read_list(
     nodes = []
     for item in parent.as_list(key):
         if isinstance(item, ConfigNode) and "path" not in item:
-            nodes.append(_load_vars_files(reader, item))
+            with reader.translating(f"one of the {key}", item.place):
+                nodes.append(_load_vars_files(reader, item))
             continue
         name = item["path"] if isinstance(item, ConfigNode) else item
         with reader.translating(f"the {key} in {quote_briefly(name)}", Place(parent.place.file)):
