@@ -184,3 +184,14 @@ def test_a_users_own_cassette_can_be_edited_in_place(server, spill_all):
     for cassette in (recorded, replay.load("calls.json")):
         cassette.calls[0].reply["content"] = "edited"
         assert only_trial(ai_eval.run(asking(server), replay=cassette)).output == "edited"
+
+
+def test_a_pairwise_judges_spilled_reply_is_saved_and_spilled_again(server, spill_all):
+    spill_all()
+    server.answer = lambda _: json.dumps({"reasoning": LONG, "score": True})
+    judge = {"model": "m", "endpoint": server.url, "rubric": "It is kinder."}
+    suite = Suite("s", [Case("q", "a")], task=lambda _, say: say, matrix={"say": ["a", "b"]}, pairwise=judge)
+    made = ai_eval.run(suite)
+    for run in (made, decode_run(encode_run(made), "run")):
+        reply = run.suites[1].preferences[0].replies[0]
+        assert is_spilled(reply, "value") and json.loads(reply.value["content"])["reasoning"] == LONG

@@ -181,7 +181,13 @@ class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
 
 _PIECES: Layout = {
     Run: {"suites": SuiteResult},
-    SuiteResult: {"cases": CaseRecord, "trials": Trial, "findings": Finding, "on_base": OnBase},
+    SuiteResult: {
+        "cases": CaseRecord,
+        "trials": Trial,
+        "findings": Finding,
+        "preferences": Trial,
+        "on_base": OnBase,
+    },
     OnBase: {"trials": Trial},
 }
 

@@ -62,7 +62,8 @@ def encode_in_pieces(
         return
     names = [name for name in struct.__struct_fields__ if name in apart and getattr(struct, name)]
     outline = replace(struct, **dict.fromkeys(names, msgspec.Raw(_HOLE)))
-    start, *after_holes = _indented(msgspec.json.encode(outline), indent, depth).split(_HOLE)
+    encoded_outline = msgspec.json.encode(outline, enc_hook=Spilled.load)
+    start, *after_holes = _indented(encoded_outline, indent, depth).split(_HOLE)
     closing = _new_line(indent, depth + 1) + b"]"
     yield start
     for name, following in zip(names, after_holes, strict=True):
