@@ -58,3 +58,11 @@ def test_a_function_can_hold_the_logic_and_what_it_returns_is_sent_as_it_is(serv
     assert server.requests[0]["messages"] == [{"role": "user", "content": "HI {input}"}]
     with pytest.raises(ai_eval.EvalError, match="the prompt can't be a function"):
         ai_eval.run(ai_eval.Suite("s", [ai_eval.Case(["hi"], "HI")], task=task, conversation=True))
+
+
+@pytest.mark.parametrize("returned", [None, iter(["hi"]), [object()]])
+def test_what_is_no_prompt_is_an_error_and_is_not_sent(server, returned):
+    task = chat("m", endpoint=server.url, prompt=lambda _: returned)
+    run = ai_eval.run(suite_of(contains("sorry", negate=True), task=task))
+    assert (run.verdict, server.requests) == ("error", [])
+    assert "the `prompt` function returned" in run.suites[0].trials[0].error

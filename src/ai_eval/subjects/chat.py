@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from ai_eval.core.errors import FailedAnswerError
+from ai_eval.core.errors import CallError, FailedAnswerError
 from ai_eval.core.settings import Share
 from ai_eval.core.suite import Chat
 from ai_eval.models.catalog import Models
@@ -17,7 +17,7 @@ from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.json_schema import TEXT, Schema, closed_object, described
 from ai_eval.util.template import fill, placeholders
 from ai_eval.util.template_logic import refuse_template_logic
-from ai_eval.util.values import safe_copy, text_of, to_json
+from ai_eval.util.values import is_plain, safe_copy, text_of, to_json
 
 REQUEST_OPTIONS = frozenset(
     "system temperature top_p top_k max_tokens max_completion_tokens seed stop presence_penalty "
@@ -84,7 +84,7 @@ class ChatSubject:
 
     def _messages(self, chat: Chat, case: PlannedCase, values: dict[str, Any]) -> Messages:
         if callable(chat.prompt):
-            return as_messages(chat.prompt(safe_copy(case.case.input)))
+            return _messages_made_by(chat.prompt, case.case.input)
         return as_messages(case.case.input if chat.prompt is None else fill(chat.prompt, values))
 
 
@@ -117,10 +117,25 @@ class ChatInConversation(ChatSubject):
 
 def as_messages(prompt: Any) -> Messages:
     """Returns a list of chat messages as it is, and anything else as one message from the user."""
-    is_filled_list = isinstance(prompt, list | tuple) and len(prompt) > 0
-    if is_filled_list and all(isinstance(item, Mapping) and "role" in item for item in prompt):
+    if _is_list_of_messages(prompt):
         return list(to_json(prompt))
     return [{"role": "user", "content": text_of(prompt)}]
+
+
+def _is_list_of_messages(prompt: Any) -> bool:
+    is_filled_list = isinstance(prompt, list | tuple) and len(prompt) > 0
+    return is_filled_list and all(isinstance(item, Mapping) and "role" in item for item in prompt)
+
+
+def _messages_made_by(make_prompt: Callable[[Any], Any], input: Any) -> Messages:
+    """Calls a `prompt` function. A model would answer "null" or a coroutine's name too, so these raise."""
+    prompt = make_prompt(safe_copy(input))
+    if prompt is None or not (is_plain(prompt) or _is_list_of_messages(prompt)):
+        raise CallError(
+            f"the `prompt` function returned an object of type {type(prompt).__name__}. "
+            "Make it a sync function that returns a text, or a list of dicts with `role` and `content`"
+        )
+    return as_messages(prompt)
 
 
 class ChatKind(SubjectKind[Chat]):
