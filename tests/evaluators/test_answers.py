@@ -297,6 +297,8 @@ def test_an_output_of_none_is_no_answer(method):
     [
         (methods.exact_match, "NULL"),
         (methods.string_exact_match("null"), None),
+        (methods.regex(r"^(\d+|null)$"), None),
+        (methods.contains_any(["none", "null"]), None),
         (methods.json_match(value=None), None),
         (methods.json_schema({"type": ["object", "null"]}), None),
     ],
@@ -305,12 +307,27 @@ def test_none_passes_where_null_is_asked_for(method, expected):
     assert score_of(method, None, expected).grade == 1
 
 
-def test_an_agent_that_only_takes_steps_says_nothing_forbidden():
-    def agent(_, trial):
-        trial.step("find")
+def silent_agent(_, trial):
+    trial.step("find")
 
-    assert score_of(methods.contains("null", negate=True), task=agent).grade == 1
-    assert score_of(methods.regex(r"^.{0,80}$"), task=agent).grade == 0
+
+def test_an_agent_that_only_takes_steps_says_nothing_forbidden():
+    assert score_of(methods.regex(r"\S", negate=True), task=silent_agent).grade == 1
+    assert score_of(methods.regex(r"^.{0,80}$"), task=silent_agent).grade == 0
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        methods.exact_match("null", negate=True),
+        methods.regex("^null$", negate=True),
+        methods.json_match(value=None, negate=True),
+        methods.json_schema({"type": "null"}, negate=True),
+    ],
+    ids=lambda method: method.method,
+)
+def test_a_check_that_forbids_null_fails_an_agents_none(method):
+    assert score_of(method, task=silent_agent).grade == 0
 
 
 async def pieces():

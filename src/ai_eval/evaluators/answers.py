@@ -14,7 +14,6 @@ from ai_eval.evaluators.text import check_pattern, matches, pattern_text
 from ai_eval.trial.plan import EvaluatorContext
 from ai_eval.util.conversation import last_message
 from ai_eval.util.jsonpath import parse_path
-from ai_eval.util.unicode import normalized
 from ai_eval.util.values import quote_briefly, text_of, to_json
 
 EXTRACT_OPTIONS = ("extract", "extract_value")
@@ -120,15 +119,16 @@ class AnswerPicker:
         return self.extract is not None or self.method in _READ_TEXT or self.method in _READ_JSON
 
     def _needs_an_output(self, context: EvaluatorContext) -> bool:
-        """Returns whether an output of None is no answer, as it is unless the check asks for null."""
+        """Returns whether an output of None is a missing answer. Otherwise it is graded as JSON's null."""
         if self.extract is not None:
             return True
-        if self.method in _READ_JSON:
-            return self.negate  # Otherwise the value or the schema decides whether null will do.
-        if self.method not in _READ_TEXT:
+        if self.method not in _READ_TEXT and self.method not in _READ_JSON:
             return False
-        value = self.options.get("value", context.case.expected)
-        return self.negate or normalized(text_of(value)) != "null"
+        value = self.options.get("schema", self.options.get("value", context.case.expected))
+        names_null = self.method != "is_json" and "null" in text_of(value).lower()
+        if self.negate:  # An agent's silence passes, but not a check that forbids null.
+            return not (names_null and context.trial.steps)
+        return self.method in _READ_TEXT and not names_null  # A JSON method can tell if null will do.
 
     def _reads_last_message(self, context: EvaluatorContext) -> bool:
         if self.extract is not None:
