@@ -2,6 +2,7 @@
 
 import itertools
 import signal
+import socket
 import threading
 import time
 
@@ -283,3 +284,31 @@ def test_a_resumed_run_loses_no_trial_to_an_outage_that_ends_just_then(project, 
     server.answer = answer
     result = project.run("--resume")
     assert (result.code, len(result.trials)) == (0, 6)
+
+
+@pytest.mark.slow
+def test_a_resumed_replay_whose_own_service_is_down_calls_no_model(project, server):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        closed_port = listener.getsockname()[1]
+    project.write("ai-eval.toml", "retries = 0\noutage_timeout = 0.1")
+    project.module(
+        f"""
+        import requests, signal, time
+
+        def task(text):
+            trouble = os.environ.get("TROUBLE") if text == "q1" else None
+            if trouble == "interrupt":
+                os.kill(os.getpid(), signal.SIGINT)
+                time.sleep(30)
+            if trouble == "database":
+                requests.get("http://127.0.0.1:{closed_port}")
+            body = {{"model": "m", "messages": [{{"role": "user", "content": text}}]}}
+            return requests.post("{server.url}/chat/completions", json=body).text
+
+        suite = Suite("s", [Case("q0", "q0"), Case("q1", "q1")], task=task, evaluators=[lambda output: 1])
+        """
+    )
+    assert project.run("--record").code == 0
+    assert len(project.run("--replay", "-c", 1, env={"TROUBLE": "interrupt"}).trials) == 1
+    result = project.run("--replay", "--resume", env={"TROUBLE": "database"})
+    assert ("its endpoint still fails" in result.out, len(server.requests)) == (True, 2)

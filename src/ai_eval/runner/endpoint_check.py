@@ -20,6 +20,8 @@ def reopen_if_endpoints_work(scheduler: Scheduler) -> bool:
     run = scheduler.run
     if not scheduler.is_resumed or not run.stopped or scheduler.stop.is_set() or scheduler.budget.exceeded:
         return False
+    if run.answers == "replay":  # The repeated trial would call its model.
+        return False
     runners = scheduler.runners
     jobs = {
         index: [(trial.case, trial.attempt)]
