@@ -95,6 +95,11 @@ def test_one_cause_is_told_once_across_suites():
     assert annotations(result) == ["a: case c0 errored (subject_error), and so did 59 more cases"]
 
 
+def test_an_error_that_suites_share_names_the_suite_of_each_case():
+    suites = [Suite(name, [Case("boom", "a")], task=lambda _: 1 / 0) for name in ("one", "two")]
+    assert "one: boom\ntwo: boom" in render_markdown(run(suites))
+
+
 def test_a_traceback_has_paths_relative_to_the_project_and_no_carets(project):
     project.write("app/tiers.py", "def tier(user):\n    return user['plan']['tier'] + 1")
     project.module(

@@ -2,8 +2,10 @@
 
 import math
 import shlex
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 from ai_eval.core.findings import Finding, Status, is_below
 from ai_eval.core.results import CaseRecord, SuiteResult
@@ -194,10 +196,7 @@ class SuiteDumps:
         if len(cases) > 1:
             in_suites = f" in {group.suite_count} suites" if group.suite_count > 1 else ""
             affected = [pluralize(len(cases), "case") + in_suites]
-            names = [case_name(case).text for case in cases[:_MAX_NAMED_FOR_ERROR]]
-            if more := len(cases) - len(names):
-                names.append(f"and {more:,} more")
-            sections.append(self._sections.text("Cases", ", ".join(names)))
+            sections.append(self._sections.text("Cases", _listed_cases(group)))
         summary = say("{}: {}", affected, error_summary(group.example))
         result: Result = "error" if self._suite.gate else "warn"
         if self._is_nothing_new(group):
@@ -257,6 +256,19 @@ class SuiteDumps:
         if self._run.answers == "replay":
             arguments.append("--replay")
         return visible(shlex.join(arguments))
+
+
+def _listed_cases(group: ErrorGroup) -> str:
+    """Returns the names of the group's first cases. If they are of several suites, each suite has a line."""
+    names_by_suite = defaultdict(list)
+    for (title, _), case in islice(group.cases.items(), _MAX_NAMED_FOR_ERROR):
+        names_by_suite[title].append(case_name(case).text)
+    text = "\n".join(
+        (f"{name(title).text}: " if group.suite_count > 1 else "") + ", ".join(names)
+        for title, names in names_by_suite.items()
+    )
+    more = len(group.cases) - _MAX_NAMED_FOR_ERROR
+    return f"{text}, and {more:,} more" if more > 0 else text
 
 
 def _grade_order(trial: Trial, metric: str) -> float:
