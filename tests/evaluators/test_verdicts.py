@@ -241,4 +241,5 @@ def test_reports_show_a_stand_in_for_an_image(project):
     assert result.code == 1, result.err
     for report in [result.out, *((project.root / name).read_text() for name in names.values())]:
         assert ", 8 kB" in report
-        assert ENCODED[:30] not in report
+        is_page = report.startswith("<!doctype html>")  # It holds the image once, to draw it.
+        assert report.count(ENCODED[:30]) == (1 if is_page else 0)
