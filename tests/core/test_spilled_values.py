@@ -18,6 +18,7 @@ from ai_eval import Case, Run, Suite, chat, replay
 from ai_eval.core.run import decode_run, encode_run, load_run
 from ai_eval.integrity.sealing import find_alterations
 from ai_eval.report.formats import FORMATS
+from ai_eval.server.run_view import RunView
 from ai_eval.store.database import Store
 from ai_eval.util import json_pieces, spill
 from ai_eval.util.spill import Spilled, as_held
@@ -195,3 +196,14 @@ def test_a_pairwise_judges_spilled_reply_is_saved_and_spilled_again(server, spil
     for run in (made, decode_run(encode_run(made), "run")):
         reply = run.suites[1].preferences[0].replies[0]
         assert is_spilled(reply, "value") and json.loads(reply.value["content"])["reasoning"] == LONG
+
+
+def test_a_search_for_several_words_reads_each_output_once(spill_all, monkeypatch):
+    spill_all()
+    run = ai_eval.run(Suite("s", [Case("question", "one", id="a")], task=lambda _: "one two three"))
+    view = RunView(run)
+    loads = []
+    load = Spilled.load
+    monkeypatch.setattr(Spilled, "load", lambda spilled: loads.append(spilled) or load(spilled))
+    assert (view.search(0, "three two question"), len(loads)) == ({"a"}, 1)
+    assert view.search(0, "three four") == set()

@@ -159,17 +159,16 @@ class RunView:
     def search(self, position: int, text: str, besides: Set[str] = frozenset()) -> set[str]:
         """Returns the ids of the suite's cases that have every word of `text`, except those in `besides`."""
         suite = self.run.suites[position]
-        candidates = {case.id for case in suite.cases if case.id not in besides}
-        for word in text.lower().split():
-            matches = {
-                trial.case
-                for trial in suite.trials
-                if trial.case in candidates and word in _trial_text(trial)
-            }
-            unmatched = candidates - matches
-            matches |= {case.id for case in suite.cases if case.id in unmatched and word in _case_text(case)}
-            candidates = matches
-        return candidates
+        words = text.lower().split()
+        unfound = {case.id: words for case in suite.cases if case.id not in besides}
+        # Each text is made only once, since a large output is read from a file.
+        for trial in suite.trials:
+            if unfound.get(trial.case):
+                unfound[trial.case] = _not_in(_trial_text(trial), unfound[trial.case])
+        for case in suite.cases:
+            if unfound.get(case.id):
+                unfound[case.id] = _not_in(_case_text(case), unfound[case.id])
+        return {case_id for case_id, missing in unfound.items() if not missing}
 
     def cases(self, page: int, suite: int, outcome: str, search: str, case: str) -> Cases:
         """Returns a page of cases, the worst first. The counts follow every filter but `outcome`."""
@@ -297,6 +296,10 @@ def blocks_of(sections: Iterable[Section], run_id: str) -> list[Block]:
 def case_blocks(case: CaseRecord, dump: Dump, run_id: str) -> list[Block]:
     """Returns the dump's blocks, after one with the images that its input or expected value only names."""
     return blocks_of([given_images(case), *dump.sections], run_id)
+
+
+def _not_in(text: str, words: list[str]) -> list[str]:
+    return [word for word in words if word not in text]
 
 
 def _trial_text(trial: Trial) -> str:
