@@ -260,3 +260,18 @@ def test_a_baseline_file_that_a_red_run_overwrote_is_named_as_such(project):
     first, second = (project.cli(*rolling, env={"FIRST": "'wrong'"}) for _ in range(2))
     assert (first.code, "had itself regressed" in " ".join(first.out.split())) == (1, False)
     assert f"had itself regressed against {good}" in " ".join(second.out.split())
+
+
+@pytest.mark.parametrize("flags", [("--baseline", "latest"), ("--case", "b")], ids=["red", "partial"])
+@pytest.mark.slow
+def test_a_break_that_passed_against_an_unfit_baseline_does_not_become_latest(project, flags):
+    project.module(LETTERS)
+    good = project.run().run["id"]
+    broken = {"FIRST": "'wrong'"}
+    unfit = project.run(*flags, env=broken).run["id"]
+    assert project.run("--baseline", unfit, env=broken).code == 0
+    again = project.run("--baseline", "latest", env=broken)
+    assert (again.code, again.run["baseline"]["id"]) == (1, good)
+
+    mended = project.run("--baseline", unfit).run["id"]
+    assert project.run("--baseline", "latest").run["baseline"]["id"] == mended

@@ -1,10 +1,12 @@
 """Finds the run that `--baseline` names. With `latest`, a broken tree must not become its own baseline."""
 
 from collections.abc import Callable, Iterable, Iterator, Set
+from functools import cache, partial
 
 from msgspec.structs import replace
 
 from ai_eval.cli.history import SEE_RUNS, find_run, open_store
+from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import regressed_or_errored
 from ai_eval.gate.uncompared_runs import looks_worse, repeats_regression
@@ -28,10 +30,10 @@ def find_baseline(
     wanted_modules = modules()
     with open_store() as store:
         listing = [listed for listed in store.listing(_MAX_RUNS_SEARCHED) if listed.id != compared_id]
-        oldest_first = filter(
-            None, map(store.get, reversed(_ids_that_matter(store, listing, wanted_modules)))
-        )
-        run, newest_by_module = _choose(_sound_runs(oldest_first), wanted_modules)
+        is_unfit = cache(partial(_is_unfit, store))
+        ids = _ids_that_matter(store, listing, wanted_modules, is_unfit)
+        oldest_first = filter(None, map(store.get, reversed(ids)))
+        run, newest_by_module = _choose(_sound_runs(oldest_first, is_unfit), wanted_modules)
     if not listing:
         raise EvalError(Problem("there is no stored run yet to compare with", fix=SEE_RUNS))
     if run is None:
@@ -57,7 +59,24 @@ def _warnings_about(named: Run) -> list[str]:
     ]
 
 
-def _ids_that_matter(store: Store, listing: list[Listed], modules: Set[str | None]) -> list[str]:
+def _is_unfit(store: Store, id: str) -> bool:
+    """Tells whether a stored run is red or partial, so that a break could pass against it."""
+    run = store.get(id)
+    return run is not None and (not run.is_whole or regressed_or_errored(run))
+
+
+def _unchecked_suites(run: Run, is_unfit: Callable[[str], bool]) -> list[SuiteResult]:
+    """Returns the suites that were neither accepted nor compared with a fit baseline."""
+    if run.excuse:
+        return []
+    if run.baseline and is_unfit(run.baseline.id):
+        return run.suites
+    return [suite for suite in run.suites if not suite.comparison]
+
+
+def _ids_that_matter(
+    store: Store, listing: list[Listed], modules: Set[str | None], is_unfit: Callable[[str], bool]
+) -> list[str]:
     """Returns ids, the newest first, without the runs that a newer compared run of their suites outdates."""
     ids = []
     settled: list[set[str]] = []
@@ -66,14 +85,14 @@ def _ids_that_matter(store: Store, listing: list[Listed], modules: Set[str | Non
             continue
         ids.append(listed.id)
         run = store.get(listed.id)
-        if run and run.is_whole and _was_compared_or_accepted(run) and not regressed_or_errored(run):
+        if run and run.is_whole and not regressed_or_errored(run) and not _unchecked_suites(run, is_unfit):
             if modules <= _modules_of(run):
                 break
             settled.append(set(listed.suites))
     return ids
 
 
-def _sound_runs(oldest_first: Iterable[Run]) -> Iterator[Run]:
+def _sound_runs(oldest_first: Iterable[Run], is_unfit: Callable[[str], bool]) -> Iterator[Run]:
     """Yields the runs that can be a baseline. One that was not compared must stand up to those before it."""
     newest_by_suite: dict[tuple[str, str | None], Run] = {}
     red_runs: list[Run] = []
@@ -85,24 +104,25 @@ def _sound_runs(oldest_first: Iterable[Run]) -> Iterator[Run]:
         if not run.is_whole:
             continue
         identities = _identities_of(run)
-        if _was_compared_or_accepted(run):
+        unchecked = _unchecked_suites(run, is_unfit)
+        if not unchecked:
             red_runs = [red for red in red_runs if identities.isdisjoint(_identities_of(red))]
-        elif any(repeats_regression(run, red) for red in red_runs) or _is_worse(run, newest_by_suite):
+        elif any(repeats_regression(run, red) for red in red_runs) or _is_worse(
+            run, unchecked, newest_by_suite
+        ):
             continue
         newest_by_suite |= dict.fromkeys(identities, run)
         yield run
 
 
-def _was_compared_or_accepted(run: Run) -> bool:
-    return bool(run.excuse) or all(suite.comparison for suite in run.suites)
-
-
-def _is_worse(run: Run, newest_by_suite: dict[tuple[str, str | None], Run]) -> bool:
-    """Tells whether a suite that had no baseline looks worse than in its newest sound run."""
+def _is_worse(
+    run: Run, suites: list[SuiteResult], newest_by_suite: dict[tuple[str, str | None], Run]
+) -> bool:
+    """Tells whether one of these suites of the run looks worse than in its newest sound run."""
     return any(
         looks_worse(replace(run, suites=[suite]), newest_by_suite[suite.identity])
-        for suite in run.suites
-        if not suite.comparison and suite.identity in newest_by_suite
+        for suite in suites
+        if suite.identity in newest_by_suite
     )
 
 
