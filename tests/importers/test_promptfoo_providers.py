@@ -51,9 +51,15 @@ CARRIED_OVER = [
         "google_vertexai:gemini-2.5-pro", None, {"system": "Be kind"},
     ),
     (
-        provider("groq:l", max_completion_tokens=9, stream=True),
-        "l", "https://api.groq.com/openai/v1", {"temperature": 0, "max_completion_tokens": 9},
+        provider("groq:qwen", max_completion_tokens=9, stream=True),
+        "qwen", "https://api.groq.com/openai/v1", {"temperature": 0, "max_completion_tokens": 9},
     ),
+    ("groq:openai/gpt-oss-20b", "openai/gpt-oss-20b", "https://api.groq.com/openai/v1", {"temperature": 0}),
+    ("xai:grok-4", "grok-4", "https://api.x.ai/v1", {"temperature": 0}),
+    ("xai:grok-4-fast-non-reasoning", "grok-4-fast-non-reasoning", "https://api.x.ai/v1", USUAL),
+    ("litellm:m", "m", "http://localhost:4000", None),
+    ("localai:chat:m", "m", "http://localhost:8080/v1", {"temperature": 0.7}),
+    ("azureopenai:chat:my-o3", "azure_openai:my-o3", None, {"reasoning_effort": "medium", "max_completion_tokens": 1024}),
     ("vertex:claude-x@1", "google_anthropic_vertex:claude-x@1", None, {"max_tokens": 512}),
     ("bedrock:us.anthropic.claude-v1:0", "bedrock_converse:us.anthropic.claude-v1:0", None, USUAL),
     (
@@ -64,9 +70,9 @@ CARRIED_OVER = [
     ("azure:chat:mine", "azure_openai:mine", None, USUAL),
     (
         provider("azure:chat:mine", apiHost="h.example", isReasoningModel=True, max_tokens=9),
-        "mine", "https://h.example/openai/v1", {"max_completion_tokens": 9},
+        "mine", "https://h.example/openai/v1", {"reasoning_effort": "medium", "max_completion_tokens": 9},
     ),
-    ("mistral:mistral-small", "mistral-small", "https://api.mistral.ai/v1", USUAL),
+    ("mistral:mistral-small", "mistral-small", "https://api.mistral.ai/v1", {"max_tokens": 1024}),
     (provider("openrouter:a/b:free", headers={"X-Title": "App"}), "a/b:free", "https://openrouter.ai/api/v1", USUAL),
     (
         provider("ollama:chat:l:8b", num_predict=9, num_ctx=99, think=False, timeout=5),
@@ -142,11 +148,16 @@ def test_what_is_no_plain_chat_model_does_not_become_one(convert, spec):
         (provider("openai:gpt-5", max_tokens=9), "max_tokens"),
         (provider("openai:o3", temperature=0.5), "temperature"),
         (provider("openai:gpt-4.1", reasoning_effort="low"), "reasoning_effort"),
+        (provider("openai:openai/gpt-oss-20b", max_completion_tokens=9), "max_completion_tokens"),
+        (provider("deepseek:m", max_completion_tokens=9), "max_completion_tokens"),
+        (provider("groq:qwen", max_tokens=9), "max_tokens"),
+        (provider("xai:grok-4", stop=["x"]), "stop"),
+        (provider("xai:grok-4", reasoning_effort="low"), "reasoning_effort"),
     ],
 )
 def test_an_option_that_promptfoo_withholds_is_withheld_and_told(convert, spec, key):
     printed = convert(spec)
-    (line,) = [line for line in printed.split("\n") if line.startswith("note")]
+    (line,) = [line for line in printed.split("\n") if line.startswith("note") and "the key" not in line]
     assert f"promptfoo does not send `{key}`" in line
     assert "not translated" not in printed
     assert key not in written().get("defaults", {})
@@ -238,6 +249,50 @@ def test_checks_keep_their_own_providers(convert):
     similarity, judge = written()["cases"][0]["scoring"]
     assert (similarity["model"], similarity["endpoint"]) == ("mistral-embed", "https://api.mistral.ai/v1")
     assert judge["model"] == "anthropic:c"
+
+
+@pytest.mark.parametrize(
+    ("reference", "endpoint"),
+    [
+        ("openai:m", "http://own/v1"),
+        ("Mine", "http://own/v1"),
+        ({"text": {"id": "openai:m"}}, "http://own/v1"),
+        ({"id": "openai:m"}, None),
+        ("openai:chat:m", None),
+    ],
+)
+@pytest.mark.parametrize("is_in_file", [False, True])
+def test_a_judge_that_names_one_of_the_providers_gets_its_config(
+    convert, project, reference, endpoint, is_in_file
+):
+    own = provider("openai:m", apiBaseUrl="http://own/v1", temperature=0.5) | {"label": "Mine"}
+    project.write("own.json", json.dumps(own))
+    rubric = {"type": "llm-rubric", "value": "Kind", "provider": reference}
+    convert("file://own.json" if is_in_file else own, checks=[rubric])
+    (judge,) = written()["cases"][0]["scoring"]
+    assert (judge.get("endpoint"), judge["defaults"]["temperature"]) == (endpoint, 0.5 if endpoint else 0)
+
+
+@pytest.mark.parametrize(
+    ("spec", "text", "remark"),
+    [
+        ("anthropic:messages:c", "a\nb", None),
+        ("anthropic:messages:c", "a\n\n  b", "note: promptfooconfig.json: Claude now gets"),
+        ("anthropic:messages:c", "a\nassistant: b", "not translated: promptfooconfig.json: the line"),
+        ("bedrock:anthropic.claude-v1", "a\nuser: b", "not translated: promptfooconfig.json: the line"),
+        ("bedrock:converse:anthropic.claude-v1", "a\n\nuser: b", None),
+        ("openai:m", "a\n\nuser: b", None),
+    ],
+)
+def test_lines_that_promptfoo_rewrites_for_claude_are_told(convert, spec, text, remark):
+    printed = convert(spec, tests=[{"vars": {"text": text}, "assert": [YES]}])
+    assert remark in printed if remark else "Claude" not in printed
+
+
+@pytest.mark.parametrize(("spec", "is_listed"), [("echo", True), ("openai:m", False)])
+def test_a_check_for_json_without_spaces_is_listed_if_the_output_may_be_an_object(convert, spec, is_listed):
+    printed = convert(spec, checks=[{"type": "not-contains", "value": '"error":true'}])
+    assert ("not translated: promptfooconfig.json:1: the spacing of" in printed) == is_listed
 
 
 SCRIPT = """

@@ -1,5 +1,6 @@
 """What becomes of the Python, the Nunjucks and the judges of a promptfoo config."""
 
+import ast
 import json
 import sys
 from pathlib import Path
@@ -97,6 +98,9 @@ def test_nunjucks_that_might_mean_something_else_is_listed(convert, template, wh
         (python("output ==="), "not valid Python"),
         (python("re.search('a', output)"), "uses `re` without importing it"),
         (python("len(output) > 1\n"), "no `return`"),
+        (python("return True\n\fjson = 1"), "outside the function"),
+        (python("True", config={"url": "{{ env.URL }}"}), "{{ env.URL }}: it is not filled in"),
+        ({"type": "equals", "value": {"a": "{{env.A}}"}}, "{{env.A}}: it is not filled in"),
         (python("file://absent.py"), "there is no file"),
         (python("context.get('logProbs')"), "`logProbs` in the context"),
         (python("True", transform="output.trim()"), "is JavaScript"),
@@ -121,9 +125,63 @@ def test_the_import_runs_no_code_and_writes_only_what_is_used(convert, project, 
     code = Path("promptfoo_code.py").read_text(encoding="utf-8")
     assert not Path("was-run").exists()
     assert "hush" not in code
-    assert "some text held a secret" in printed
+    assert "some text held a secret" in left_out(printed)
     assert "def evaluator(" in code
     assert "def task(" not in code
+
+
+KEY = "sk-Hush" + "0123456789" * 8
+
+
+def all_output(printed):
+    files = [*Path().glob("promptfoo.*"), *Path().glob("promptfoo_code.py")]
+    return printed + "".join(path.read_text(encoding="utf-8") for path in files)
+
+
+def test_no_form_of_a_key_is_written_even_if_a_later_file_names_it(convert, project):
+    project.write("t.py", "")
+    project.write("model.json", json.dumps({"id": "openai:m", "config": {"apiKey": KEY}}))
+    checks = [
+        {"type": "starts-with", "value": KEY},
+        {"type": "not-icontains", "value": KEY, "transform": "file://t.py"},
+        {"type": "javascript", "value": f"output != '{KEY}'"},
+    ]
+    printed = convert(providers=["file://model.json"], tests=[{"vars": {"text": KEY}, "assert": checks}])
+    assert "hush" not in all_output(printed).lower()
+    assert "some text held a secret" in left_out(printed)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"aws_secret_access_key": KEY},
+        {"api_keys": [KEY]},
+        {"headers": {"Cookie": KEY}},
+        {"database": f"postgres://me:{KEY}@db/app"},
+        {"api_key": "file://key.txt"},
+    ],
+)
+def test_a_key_of_a_python_provider_is_not_written(convert, project, config):
+    project.write("p.py", "")
+    project.write("key.txt", KEY)
+    printed = convert(providers=[{"id": "file://p.py", "config": config}])
+    assert "Hush" not in all_output(printed)
+    assert "some text held a secret" in left_out(printed)
+
+
+def test_a_key_that_no_module_needs_is_no_loss(convert):
+    assert not left_out(convert(providers=[{"id": "openai:m", "config": {"apiKey": KEY}}]))
+
+
+@pytest.mark.parametrize("key", ["placeholder", 'the end", "'])
+def test_text_stays_text_in_the_python_file_whatever_the_key_is(convert, key):
+    texts = ["the end", "a'b\"c\\\n\r\f{d}NAME\u2028'''); exit() #"]
+    convert(python("True", config={"texts": texts}), providers=["echo"], env={"APP_TOKEN": key})
+    code = ast.parse(Path("promptfoo_code.py").read_text(encoding="utf-8"))
+    (config,) = [
+        node.value for node in ast.walk(code) if isinstance(node, ast.keyword) and node.arg == "config"
+    ]
+    assert ast.literal_eval(config) == {"texts": texts}
 
 
 @pytest.mark.slow

@@ -33,15 +33,15 @@ def _parser() -> Parser:
 def main(argv: list[str]) -> int:
     arguments = _parser().parse_args(argv)
     imported = _promptfoo(arguments) if arguments.kind == "promptfoo" else _traces(arguments)
-    mask = Masker(os.environ, imported.secrets)
-    contents = list(imported.files.values())
+    mask = Masker(os.environ)
+    contents = [content for content in imported.files.values() if not isinstance(content, str)]
     if to_json(contents, mask) != to_json(contents):
         imported.notes.append(Problem(f"some text held a secret, which is written as {MASK}"))
     remarks = imported.remarks()
     comments = [f"Imported from {Path(arguments.file).name}.", *remarks]
     create_files(
         {
-            path: mask(content) if isinstance(content, str) else as_yaml(content, comments, mask)
+            path: content if isinstance(content, str) else as_yaml(content, comments, mask)
             for path, content in imported.files.items()
         }
     )

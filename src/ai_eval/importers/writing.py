@@ -27,8 +27,6 @@ class ImportResult:
     """The parts of the original that could not be translated."""
     notes: list[Problem] = field(default_factory=list)
     """Notes on what works differently now, or on what to do next."""
-    secrets: Sequence[str] = ()
-    """The keys that were found in the original. They must be masked in all output."""
 
     def remarks(self) -> list[str]:
         """Returns a line for each part that was left out, and then one for each note."""

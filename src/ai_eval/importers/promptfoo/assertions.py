@@ -53,10 +53,7 @@ _PARTS_OF_CONTEXT = {
 _CONTEXT_KEYS_NOT_GIVEN = ("provider", "logProbs", "trace")
 
 # These are promptfoo's defaults.
-_CELL_THRESHOLDS = {"similar": 0.8} | dict.fromkeys(
-    ["latency", "cost", "levenshtein", *SCORED_TYPES],
-    0.75,
-)
+_CELL_THRESHOLDS = {"similar": 0.8} | dict.fromkeys(["latency", "cost", "levenshtein", *SCORED_TYPES], 0.75)
 _MAX_EDITS = 5
 _SCHEMA_DRAFT = "http://json-schema.org/draft-07/schema#"
 

@@ -1,5 +1,6 @@
 """Translates promptfoo's tests to cases."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,11 +13,10 @@ from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untrans
 from ai_eval.importers.promptfoo.templates import text_of_variable
 from ai_eval.importers.promptfoo.tests import expand_variables
 from ai_eval.importers.writing import UniqueNames
+from ai_eval.util.template import texts_in
 from ai_eval.util.values import quote_briefly, text_of
 
-_KNOWN_KEYS = (
-    "description vars assert options metadata threshold prompts providers assertScoringFunction".split()
-)
+_KNOWN_KEYS = "description vars assert options metadata threshold prompts providers".split()
 _KNOWN_OPTIONS = (
     "provider rubricPrompt prefix suffix transform disableVarExpansion disableDefaultAsserts runSerially "
     "disableConversationVar"
@@ -24,7 +24,9 @@ _KNOWN_OPTIONS = (
 # A test with one of these is left out, because our checks would see a different output than promptfoo's.
 _OUTPUT_CHANGING_KEYS = ("provider", "providerOutput")
 _OUTPUT_CHANGING_OPTIONS = ("postprocess", "transformVars")
+_METHODS_WITH_PARTIAL_SCORES = ("similarity", "llm-judge")
 _METHODS_THAT_READ_FENCES = ("json_schema", "object_exact_match")
+_ENVIRONMENT_TAG = re.compile(r"\{\{\s*env[.[][^{}]{1,80}\}\}")
 _NON_EMPTY_CHECK = {"method": "regex", "value": r"\S", "key": "answered"}
 AFFIXES = ("prefix", "suffix")
 """The options whose text goes around the prompt. A case holds them as `__prefix` and `__suffix`."""
@@ -42,12 +44,13 @@ def translate_tests(
         description = text_of(test.get("description") or "")
         options = test.mapping("options")
         with reader.translating(f"the test {quote_briefly(description or test['vars'], 60)}", test.place):
-            _refuse_changed_output(test, options, reader)
-            _report_other_keys(test, options, reader)
+            _check_keys(test, options, reader)
             affixes = {f"__{key}": options.get(key) for key in AFFIXES}
             for values in expand_variables(test, reader, cases_so_far=len(cases)):
                 texts = {name: text_of_variable(name, values | affixes, reader) for name in prompt_variables}
                 scoring = _translate_scoring(test, values, reader)
+                for tag in _ENVIRONMENT_TAG.findall("\n".join(texts_in([values, affixes, scoring]))):
+                    reader.leave_out(tag, "it is not filled in, and stays in the case as text", test.place)
                 title = description or " ".join(map(javascript_text, values.values()))
                 case = {
                     "id": ids.from_text(title, default="case"),
@@ -68,22 +71,16 @@ def _originals(values: dict[str, Any], texts: dict[str, str]) -> dict[str, Any]:
     return {key: value for key, value in zip(ORIGINALS, (not_text, unset), strict=True) if value}
 
 
-def _report_other_keys(test: ConfigNode, options: ConfigNode, reader: ConfigReader) -> None:
-    reader.drop_unread_keys(test, _KNOWN_KEYS, "tests")
-    if test.get("assertScoringFunction"):
-        reader.leave_out("`assertScoringFunction`", "it has no equivalent here", test.place)
-    reader.leave_out_unknown_keys(reader.drop_transport_keys(options, "options"), _KNOWN_OPTIONS, "options")
-
-
-def _refuse_changed_output(test: ConfigNode, options: ConfigNode, reader: ConfigReader) -> None:
+def _check_keys(test: ConfigNode, options: ConfigNode, reader: ConfigReader) -> None:
+    """Raises `Untranslatable` for a key that changes the test's output, and reports any unknown one."""
     if options.get("transform"):
         transform_function(options["transform"], "options.transform", reader)
-    for key in _OUTPUT_CHANGING_KEYS:
-        if test.get(key):
-            raise Untranslatable(f"its `{key}` has no equivalent here")
-    for key in _OUTPUT_CHANGING_OPTIONS:
-        if options.get(key):
-            raise Untranslatable(f"its `options.{key}` has no equivalent here")
+    changing = [key for key in _OUTPUT_CHANGING_KEYS if test.get(key)]
+    changing += [f"options.{key}" for key in _OUTPUT_CHANGING_OPTIONS if options.get(key)]
+    if changing:
+        raise Untranslatable(f"its `{changing[0]}` has no equivalent here")
+    reader.report_keys(test, _KNOWN_KEYS, ["assertScoringFunction"], "tests")
+    reader.leave_out_unknown_keys(reader.drop_transport_keys(options, "options"), _KNOWN_OPTIONS, "options")
 
 
 def _assertions_of(parent: ConfigNode, reader: ConfigReader) -> Iterator[ConfigNode | None]:
@@ -162,10 +159,7 @@ def _needs_only_passes(threshold: float | None, checks: list[Check | None]) -> b
     for check in checks:
         if check is None or "members" in check:
             return False
-        if "assertion" in check or check["method"] in (
-            "similarity",
-            "llm-judge",
-        ):  # Its score may be partial.
+        if "assertion" in check or check["method"] in _METHODS_WITH_PARTIAL_SCORES:
             return False
         if check.get("weight", 1):
             weights.append(check.get("weight", 1))

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from ai_eval.core.suite import Place
-from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untranslatable
+from ai_eval.importers.promptfoo.reader import ConfigReader, Untranslatable
 from ai_eval.util.secrets import looks_secret
 
 ENVIRONMENT_VARIABLE = re.compile(
@@ -29,12 +29,6 @@ def fill_from_environment(value: Any, place: Place, reader: ConfigReader) -> Any
             raise Untranslatable(f"it needs {name}, which is not set; set it, and import again")
         source = "the environment" if name in os.environ else "its default"
         reader.note(f"{name} was filled in from {source}, and the module no longer reads it", place)
-        return text
+        return reader.keys.hide(text)
 
     return ENVIRONMENT_VARIABLE.sub(current_value, value) if isinstance(value, str) else value
-
-
-def with_environment(config: ConfigNode, keys: tuple[str, ...], reader: ConfigReader) -> ConfigNode:
-    """Returns a copy of the mapping in which those of the keys that it has are filled in."""
-    filled = {key: fill_from_environment(config[key], config.place, reader) for key in keys if key in config}
-    return ConfigNode(config | filled, config.place)

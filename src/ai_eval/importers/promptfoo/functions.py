@@ -41,7 +41,7 @@ def function_in_file(reference: Any, default_name: str, reader: ConfigReader) ->
     name = match["function"] or default_name
     expression = call_of("load", literal(match["file"]), literal(name))
     keys = _CONTEXT_KEY.findall(_source_reached_by(name, reader.read_text(file)))
-    _note_process(Place(reader.config.place.file), reader)
+    _note_process(reader.place, reader)
     return Function(match["function"] or Path(match["file"]).stem, expression, frozenset(keys))
 
 
@@ -76,6 +76,8 @@ def inline_function(code: str, place: Place, reader: ConfigReader) -> Function:
         with warnings.catch_warnings(action="ignore"):
             compile(template, "", "exec", dont_inherit=True)
             function = symtable.symtable(template, "", "exec").get_children()[-1]
+            if len(ast.parse(template).body) > 1:  # A form feed undoes the indentation before it.
+                raise SyntaxError("a line stands outside the function")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         why = getattr(error, "msg", error)
         raise Untranslatable(f"it is not valid Python ({why}), so promptfoo fails every output") from None

@@ -1,10 +1,18 @@
 """Translates the assertions that a model grades: rubrics, ready-made judgements, and `similar`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
+from ai_eval.core.suite import Place
 from ai_eval.importers.promptfoo.code_file import call_of, literal
-from ai_eval.importers.promptfoo.providers import id_and_options, is_chat_model, translate_provider
+from ai_eval.importers.promptfoo.functions import PYTHON_FILE
+from ai_eval.importers.promptfoo.providers import (
+    configured_provider,
+    id_and_options,
+    is_chat_model,
+    translate_provider,
+)
 from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untranslatable, as_list
 from ai_eval.importers.promptfoo.scripts import translate_script
 from ai_eval.importers.promptfoo.vendors import Purpose
@@ -43,7 +51,9 @@ def similarity_check(
     threshold = assertion.number("threshold")
     if threshold is None:
         threshold = _SIMILARITY_THRESHOLD
-    model_options = _model_options("embedding", assertion, test_options, reader)
+    with _blaming_the_provider():
+        spec = _provider_for("embedding", assertion, test_options, reader)
+        model_options = _model_options(spec, "embedding", assertion.place, reader)
     if not model_options:
         model_options = {"model": _EMBEDDING_MODEL}
         reader.note(f"`similar` names no embedding provider, so it uses {_EMBEDDING_MODEL}", assertion.place)
@@ -68,8 +78,11 @@ def judge_check(
         raise Untranslatable("the test has no var `context`")
     rubric = _rubric(kind, value)
     threshold = _threshold(kind, assertion)
-    if kind == "llm-rubric" and (function := _script_as_judge(rubric, assertion, test_options, reader)):
-        return {"method": "python", "function": function}
+    with _blaming_the_provider():
+        spec = _provider_for("text", assertion, test_options, reader)
+        if kind == "llm-rubric" and (function := _script_as_judge(rubric, spec, assertion.place, reader)):
+            return {"method": "python", "function": function}
+        model_options = _model_options(spec, "text", assertion.place, reader)
     check: dict[str, Any] = {"method": "llm-judge", "rubric": rubric, "continuous": False}
     if kind == "is-refusal":
         check["judge_empty"] = True
@@ -86,7 +99,6 @@ def judge_check(
             raise Untranslatable("its `threshold` is 0, so promptfoo fails every output")
         check |= {"continuous": True, "weight": 0}
         reader.note(f"{kind} without a `threshold` can't fail, here as in promptfoo", assertion.place)
-    model_options = _model_options("text", assertion, test_options, reader)
     if not model_options and reader.default_judge:
         model_options = {"model": reader.default_judge}
         reader.note(f"{kind} names no provider, so the judge is {reader.default_judge}", assertion.place)
@@ -113,53 +125,55 @@ def _threshold(kind: str, assertion: ConfigNode) -> float | None:
     return threshold if kind in ("llm-rubric", "g-eval", *SCORED_TYPES) else None
 
 
-def _provider_for(purpose: Purpose, assertion: ConfigNode, test_options: ConfigNode) -> tuple[Any, bool]:
-    """Returns the provider that the assertion uses, if any, and whether it was named for any check."""
+def _provider_for(
+    purpose: Purpose, assertion: ConfigNode, test_options: ConfigNode, reader: ConfigReader
+) -> Any:
+    """Returns the provider that the assertion uses, if any. A name may refer to one of the config's."""
     spec = assertion.get("provider") or test_options.get("provider")
+    is_for_any_check = not assertion.get("provider")
     if isinstance(spec, dict) and ("text" in spec or "embedding" in spec):
-        return spec.get(purpose), False
-    return spec, not assertion.get("provider")
+        spec = spec.get(purpose)
+        is_for_any_check = False
+        if isinstance(spec, dict) and spec.keys() == {"id"}:
+            spec = spec["id"]
+    if isinstance(spec, str):
+        spec = configured_provider(spec, reader)
+    if not (isinstance(spec, str) and PYTHON_FILE.fullmatch(spec)):
+        spec = reader.resolve(spec, assertion.place)
+    if purpose == "embedding" and is_for_any_check and is_chat_model(spec, assertion.place):
+        return None  # That model is meant for the test's rubrics.
+    return spec
 
 
-def _script_as_judge(
-    rubric: str, assertion: ConfigNode, test_options: ConfigNode, reader: ConfigReader
-) -> str | None:
-    """Returns the source of a function that asks the judge, if that is a Python file or a program."""
-    spec, _ = _provider_for("text", assertion, test_options)
-    provider_id, options = id_and_options(spec, assertion.place)
+@contextmanager
+def _blaming_the_provider() -> Iterator[None]:
     try:
-        script = translate_script(provider_id, options, reader)
+        yield
     except Untranslatable as error:
         raise Untranslatable(f"its provider can't be used, since {error}") from None
+
+
+def _script_as_judge(rubric: str, spec: Any, place: Place, reader: ConfigReader) -> str | None:
+    """Returns the source of a function that asks the judge, if that is a Python file or a program."""
+    script = translate_script(*id_and_options(spec, place), reader)
     if not script:
         return None
     message = f"{script.name} judges with another prompt than promptfoo's, which asks for the same reply"
-    reader.note(message, assertion.place)
+    reader.note(message, place)
     return call_of("judged_by", script.call_api.expression, literal(script.options), literal(rubric))
 
 
-def _model_options(
-    purpose: Purpose, assertion: ConfigNode, test_options: ConfigNode, reader: ConfigReader
-) -> dict[str, Any]:
-    """Returns the options that make a check use the assertion's provider, or `{}` if it names none."""
-    spec, is_for_any_check = _provider_for(purpose, assertion, test_options)
+def _model_options(spec: Any, purpose: Purpose, place: Place, reader: ConfigReader) -> dict[str, Any]:
+    """Returns the options that make a check use the provider, or `{}` if there is none."""
     if not spec:
         return {}
-    try:
-        spec = reader.resolve(spec, assertion.place)
-        if purpose == "embedding" and is_for_any_check and is_chat_model(spec, assertion.place):
-            return {}  # That model is meant for the test's rubrics.
-        provider = translate_provider(spec, purpose, assertion.place, reader)
-    except Untranslatable as error:
-        raise Untranslatable(f"its provider can't be used, since {error}") from None
+    provider = translate_provider(spec, purpose, place, reader)
     defaults = dict(provider.defaults)
     for key in ("response_format", "extra_body"):
         if defaults.pop(key, None):
-            reader.leave_out(f"`{key}` of the judge {provider.model}", "a judge takes none", assertion.place)
+            reader.leave_out(f"`{key}` of the judge {provider.model}", "a judge takes none", place)
     if provider.endpoint:
         return {"model": provider.model, "endpoint": provider.endpoint, "defaults": defaults}
     # Without a prefix, the check would fall back on the suite's endpoint.
-    return {
-        "model": provider.model if ":" in provider.model else f"openai:{provider.model}",
-        "defaults": defaults,
-    }
+    model = provider.model if ":" in provider.model else f"openai:{provider.model}"
+    return {"model": model, "defaults": defaults}

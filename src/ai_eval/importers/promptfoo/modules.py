@@ -1,14 +1,18 @@
 """Imports a promptfoo config: translates its prompts, providers and tests, and assembles eval modules."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.suite import Place
 from ai_eval.importers.promptfoo.cases import AFFIXES, ORIGINALS, translate_tests
 from ai_eval.importers.promptfoo.code_file import CodeFile
-from ai_eval.importers.promptfoo.prompts import Prompt, looks_like_chat, parsed_structure, read_prompts
+from ai_eval.importers.promptfoo.differences import (
+    report_compact_json,
+    report_other_keys,
+    report_prompt_differences,
+)
+from ai_eval.importers.promptfoo.keys import KeyHider
+from ai_eval.importers.promptfoo.prompts import Prompt, read_prompts
 from ai_eval.importers.promptfoo.providers import Provider, Target, read_providers
 from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader
 from ai_eval.importers.promptfoo.scripts import ScriptProvider
@@ -19,23 +23,10 @@ from ai_eval.importers.promptfoo.tests import read_tests
 from ai_eval.importers.writing import ImportResult, UniqueNames
 from ai_eval.loading.schema import validate
 from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.secrets import MASK
 from ai_eval.util.template import texts_in
 
 SUFFIX = ".eval.yaml"
-_TRANSLATED_KEYS = (
-    "description prompts providers targets tests scenarios defaultTest env evaluateOptions commandLineOptions"
-).split()
-# These keys don't affect whether a test passes, so they are dropped without a remark.
-_IGNORED_KEYS = (
-    "$schema outputPath sharing tags metadata writeLatestResults assertionTemplates definitions"
-).split()
-_KEYS_WITHOUT_EQUIVALENT = ("redteam", "extensions", "nunjucksFilters")
-_KEYS_FOR_REPORTS = ("derivedMetrics", "tracing")
-_KNOWN_EVALUATE_OPTIONS = "repeat timeoutMs maxConcurrency showProgressBar cache delay silent".split()
-_EVALUATE_OPTIONS_WITHOUT_EQUIVALENT = ("generateSuggestions", "maxEvalTimeMs", "filterRange")
-_IGNORED_COMMAND_LINE_OPTIONS = (
-    "cache delay maxConcurrency output progressBar share noShare table tableCellMaxLength tags verbose write"
-).split()
 _EMPTY_VARIABLE = "__no_vars"
 _DEFAULT_TIMEOUT = 300
 """The seconds that promptfoo waits for a model or a Python provider."""
@@ -47,65 +38,57 @@ def import_promptfoo(path: Path, target: Path, instead: Provider | None = None) 
 
     If `instead` is given, that provider replaces those of the config.
     """
-    reader = ConfigReader(path, CodeFile(target, target.name.removesuffix(SUFFIX), path.parent))
-    _report_other_keys(reader)
+    keys = KeyHider()
+    unmasked = None
+    try:
+        unmasked = _translate(path, target, instead, keys)
+    except EvalError:
+        if not keys.missed_any():
+            raise
+    if unmasked and not keys.missed_any():
+        return unmasked
+    # All keys are known only now, since one file may quote a key that a later one names as such.
+    masked = _translate(path, target, instead, KeyHider(keys.found))
+    if not unmasked or masked.files != unmasked.files:
+        message = f"some text held a secret, which is written as {MASK}"
+        masked.left_out.append(Problem(message, str(path), fix="Mend the checks and options that have it."))
+    return masked
+
+
+def _translate(path: Path, target: Path, instead: Provider | None, keys: KeyHider) -> ImportResult:
+    reader = ConfigReader(path, CodeFile(target, target.name.removesuffix(SUFFIX), path.parent), keys)
+    report_other_keys(reader)
     targets = [Target(instead)] if instead else read_providers(reader)
     providers = [each.provider for each in targets]
     servers = [provider for provider in providers if isinstance(provider, ServerProvider)]
     if not all(isinstance(provider, Provider) for provider in providers):
         reader.default_judge = _DEFAULT_JUDGE
-    prompts = read_prompts(reader)
-    tests = read_tests(reader, _variables_of([*prompts, *servers]))
-    _report_json_in_prompts(prompts, providers, tests, reader)
-    prompts = [_add_affixes(prompt, tests, reader) for prompt in prompts]
+    prompts_as_written = read_prompts(reader)
+    tests = read_tests(reader, _variables_of([*prompts_as_written, *servers]))
+    prompts = [_add_affixes(prompt, tests, reader) for prompt in prompts_as_written]
     if not all(isinstance(provider, ScriptProvider) for provider in providers):
         prompts = list(map(_ensure_placeholder, prompts))
     cases = translate_tests(tests, _variables_of([*prompts, *servers]), reader)
     if not providers:
-        raise _nothing_translated("provider", path, reader, fix="Name a model to use with --model.")
+        raise _nothing_translated("provider", reader, fix="Name a model to use with --model.")
     if not prompts:
-        raise _nothing_translated("prompt", path, reader)
-    if any(isinstance(provider, Provider) for provider in providers):
-        _report_chats_in_variables(prompts, [case for _, case in cases], reader)
+        raise _nothing_translated("prompt", reader)
+    report_prompt_differences(prompts_as_written, providers, cases, reader)
+    if any(not isinstance(provider, Provider) or provider.parses_json for provider in providers):
+        report_compact_json(cases, reader)
     _fit_inputs_to_python(cases, providers, prompts, reader)
     selections = select(targets, prompts, cases, reader)
     if not selections:
-        raise _nothing_translated("test", path, reader)
+        raise _nothing_translated("test", reader)
     files = _build_files(target, selections, reader)
     if not files:
-        raise _nothing_translated("prompt", path, reader)
+        raise _nothing_translated("prompt", reader)
     return ImportResult(
         files=files,
         cases=len({case["id"] for selection in selections for case in selection.cases}),
         left_out=list(reader.left_out),
         notes=list(reader.notes.values()),
-        secrets=list(reader.secrets),
     )
-
-
-def _report_other_keys(reader: ConfigReader) -> None:
-    """Reports the keys of the config, and of its options, that are not translated."""
-    config = reader.config
-    reader.leave_out_unknown_keys(config, config.keys() - _KEYS_WITHOUT_EQUIVALENT)
-    for key in _KEYS_FOR_REPORTS:
-        if config.get(key):
-            reader.note(f"`{key}` is dropped. It only adds to promptfoo's reports", config.place)
-    reader.drop_unread_keys(
-        config, (*_TRANSLATED_KEYS, *_IGNORED_KEYS, *_KEYS_WITHOUT_EQUIVALENT, *_KEYS_FOR_REPORTS)
-    )
-    options = config.mapping("evaluateOptions")
-    reader.leave_out_unknown_keys(
-        options, options.keys() - _EVALUATE_OPTIONS_WITHOUT_EQUIVALENT, "evaluateOptions"
-    )
-    reader.drop_unread_keys(
-        options, (*_KNOWN_EVALUATE_OPTIONS, *_EVALUATE_OPTIONS_WITHOUT_EQUIVALENT), "evaluateOptions"
-    )
-    flags = config.mapping("commandLineOptions")
-    reader.leave_out_unknown_keys(
-        flags, (*_IGNORED_COMMAND_LINE_OPTIONS, "repeat", "envPath"), "commandLineOptions"
-    )
-    if flags.get("envPath"):
-        reader.note("`envPath` is not loaded", flags.place, "Name that file as `env_file` in ai-eval.toml.")
 
 
 def _variables_of(users: list[Prompt | ServerProvider]) -> list[str]:
@@ -113,9 +96,8 @@ def _variables_of(users: list[Prompt | ServerProvider]) -> list[str]:
     return list(dict.fromkeys(name for user in users for name in user.variables))
 
 
-def _nothing_translated(what: str, path: Path, reader: ConfigReader, fix: str | None = None) -> EvalError:
-    problem = Problem(f"no {what} could be translated", str(path), fix=fix)
-    return EvalError(*reader.left_out, problem).cleaned(reader.masker())
+def _nothing_translated(what: str, reader: ConfigReader, fix: str | None = None) -> EvalError:
+    return EvalError(*reader.left_out, Problem(f"no {what} could be translated", *reader.place, fix))
 
 
 def _add_affixes(prompt: Prompt, tests: list[ConfigNode], reader: ConfigReader) -> Prompt:
@@ -143,38 +125,6 @@ def _ensure_placeholder(prompt: Prompt) -> Prompt:
         *earlier, last = template
         template = [*earlier, {**last, "content": last["content"] + placeholder}]
     return replace(prompt, template=template, variables=[_EMPTY_VARIABLE])
-
-
-def _report_json_in_prompts(
-    prompts: list[Prompt], providers: list[Any], tests: list[ConfigNode], reader: ConfigReader
-) -> None:
-    """Reports where promptfoo writes a var into a prompt as JSON, and the module fills in plain text."""
-    place = Place(reader.config.place.file)
-    only_tasks_fill = all(isinstance(provider, ScriptProvider) for provider in providers)
-    has_affixes = any(test["options"].get(key) for test in tests for key in AFFIXES)
-    for prompt in prompts:
-        is_json = isinstance(prompt.template, str) and parsed_structure(prompt.template)
-        if is_json and (has_affixes or not only_tasks_fill):
-            why = "promptfoo escapes the vars and indents it, and the module fills it in as plain text"
-            reader.leave_out(f"the JSON of the prompt {prompt.name}", why, place)
-        for name in sorted(prompt.dumped):
-            if not all(isinstance(test["vars"].get(name), str) for test in tests):
-                why = "the var is not always one text, and the module sends it as one"
-                reader.leave_out(f"`{name} | dump` in the prompt {prompt.name}", why, place)
-
-
-def _report_chats_in_variables(
-    prompts: list[Prompt], cases: list[dict[str, Any]], reader: ConfigReader
-) -> None:
-    """Reports each prompt that starts with a var that holds chat messages. Only promptfoo unpacks those."""
-    for prompt in prompts:
-        if not isinstance(prompt.template, str):
-            continue
-        leading = re.match(r"\s*\{\{\s*(?P<name>[\w.]+)", prompt.template)
-        if leading and any(looks_like_chat(case["input"].get(leading["name"])) for case in cases):
-            what = f"the chat messages in the var '{leading['name']}'"
-            why = "they are sent as text. Make them the case's `input`, and remove the `prompt`"
-            reader.leave_out(what, why, Place(reader.config.place.file))
 
 
 def _fit_inputs_to_python(
@@ -237,5 +187,5 @@ def _build_module(name: str, subject: dict[str, Any], reader: ConfigReader) -> d
         "threshold": 1,  # A promptfoo run fails as soon as one test does.
     }
     module = {key: value for key, value in fields.items() if value}
-    validate(module, "suite", lambda _: Place(reader.config.place.file))
+    validate(module, "suite", lambda _: reader.place)
     return module

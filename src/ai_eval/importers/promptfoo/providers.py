@@ -5,11 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ai_eval.core.suite import Place
-from ai_eval.importers.promptfoo.environment import (
-    ENVIRONMENT_VARIABLE,
-    fill_from_environment,
-    with_environment,
-)
+from ai_eval.importers.promptfoo.environment import ENVIRONMENT_VARIABLE, fill_from_environment
 from ai_eval.importers.promptfoo.functions import PYTHON_FILE
 from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untranslatable, as_list
 from ai_eval.importers.promptfoo.request_options import needs_ollamas_own_api, request_defaults
@@ -20,11 +16,8 @@ from ai_eval.importers.promptfoo.vendors import OLLAMAS_OWN_API, VENDORS, Provid
 from ai_eval.util.values import quote_briefly
 
 _KNOWN_KEYS = ("id", "label", "config", "env", "prompts", "transform", "delay", "inputs")
-_HEADERS_WITHOUT_EFFECT = {
-    "content-type",
-    "http-referer",
-    "x-title",
-}  # The last two name the app to OpenRouter.
+# The last two name the app to OpenRouter.
+_HEADERS_WITHOUT_EFFECT = {"content-type", "http-referer", "x-title"}
 _CONNECTION_KEYS = (
     "model apiBaseUrl apiHost apiKey apiKeyEnvar apiKeyRequired omitDefaults isReasoningModel o1".split()
 )
@@ -39,6 +32,8 @@ class Provider:
     defaults: dict[str, Any] = field(default_factory=dict)
     parses_json: bool = False
     """Whether promptfoo hands the model's JSON to assertions as an object, and not as text."""
+    gets_text_by_lines: bool = False
+    """Whether promptfoo makes messages from the lines of a prompt that is one text."""
 
 
 AnyProvider = Provider | ScriptProvider | ServerProvider
@@ -56,14 +51,14 @@ class Target(NamedTuple):
 
 def read_providers(reader: ConfigReader) -> list[Target]:
     """Returns the config's providers, except those that can't be translated."""
-    config = reader.config
     targets = []
-    key = "providers" if "providers" in config else "targets"
-    for item in config.as_list(key):
-        place = item.place if isinstance(item, ConfigNode) else Place(config.place.file)
+    for item in list(reader.providers):
+        place = item.place if isinstance(item, ConfigNode) else reader.place
         with reader.translating(_describe(item, place), place):
             is_script = isinstance(item, str) and PYTHON_FILE.fullmatch(item)
             for spec in as_list(item if is_script else reader.resolve(item, place)):
+                if spec is not item:
+                    reader.providers.append(spec)
                 with reader.translating(_describe(spec, place), place):
                     provider = _translate_subject(spec, place, reader)
                     provider_id, options = id_and_options(spec, place)
@@ -74,19 +69,27 @@ def read_providers(reader: ConfigReader) -> list[Target]:
 
 def _translate_subject(spec: Any, place: Place, reader: ConfigReader) -> AnyProvider:
     provider_id, options = id_and_options(spec, place)
-    if script := translate_script(provider_id, options, reader):
-        reader.drop_unread_keys(options, _KNOWN_KEYS, "providers")
-        return script
-    _refuse_transform(options)
-    if server := translate_server(provider_id, options, reader):
-        reader.drop_unread_keys(options, _KNOWN_KEYS, "providers")
-        return server
-    return translate_provider(spec, "text", place, reader)
+    script = translate_script(provider_id, options, reader)
+    if not script:
+        _refuse_transform(options)
+    provider = script or translate_server(provider_id, options, reader)
+    if not provider:
+        return translate_provider(spec, "text", place, reader)
+    reader.drop_unread_keys(options, _KNOWN_KEYS, "providers")
+    return provider
 
 
 def _refuse_transform(options: ConfigNode) -> None:
     if options.get("transform"):
         raise Untranslatable("its `transform` is code that changes every output")
+
+
+def configured_provider(name: str, reader: ConfigReader) -> Any:
+    """Returns the last of the config's providers with this id, or the first with this label, or the name."""
+    providers = [(spec, *id_and_options(spec, reader.config.place)) for spec in reader.providers]
+    with_id = [spec for spec, provider_id, _ in reversed(providers) if provider_id == name]
+    with_label = [spec for spec, _, options in providers if options.get("label") == name]
+    return [*with_id, *with_label, name][0]
 
 
 def _describe(spec: Any, place: Place) -> str:
@@ -121,7 +124,8 @@ def translate_provider(spec: Any, purpose: Purpose, place: Place, reader: Config
     provider_id, options = id_and_options(spec, place)
     provider_id = fill_from_environment(provider_id, place, reader)
     config = reader.drop_transport_keys(options.mapping("config"), "providers", "config")
-    config = with_environment(config, ("model", "apiBaseUrl", "apiHost", "region"), reader)
+    for key in ("model", "apiBaseUrl", "apiHost", "region"):
+        config[key] = fill_from_environment(config.get(key), config.place, reader)
     provider = ProviderId.parse(provider_id, config.get("model"))
     if not provider_id:
         raise Untranslatable("it has no `id`")
@@ -136,7 +140,7 @@ def translate_provider(spec: Any, purpose: Purpose, place: Place, reader: Config
     if not provider.model:
         raise Untranslatable("it names no model")
     _refuse_transform(options)
-    env = reader.config.mapping("env") | options.mapping("env")
+    env = reader.env_of(options)
     endpoint = _endpoint(provider.vendor, config, env)
     # Only that API takes such options as `num_ctx`, and a module can't give its client another URL.
     if provider.vendor == "ollama" and endpoint == VENDORS["ollama"].url and needs_ollamas_own_api(config):
@@ -148,7 +152,7 @@ def translate_provider(spec: Any, purpose: Purpose, place: Place, reader: Config
     handled_keys = [*_CONNECTION_KEYS, *(["region"] if provider.vendor == "bedrock" else [])]
     if {name.lower() for name in config.mapping("headers")} <= _HEADERS_WITHOUT_EFFECT:
         handled_keys.append("headers")
-    if provider.vendor.startswith("azure") and (version := config.get("apiVersion")):
+    if provider.vendor == "azure" and (version := config.get("apiVersion")):
         handled_keys.append("apiVersion")
         called = "Azure's v1 API" if endpoint else "the version that OPENAI_API_VERSION names"
         reader.note(f"{provider.model} is called through {called}, no longer through {version}", place)
@@ -162,8 +166,10 @@ def translate_provider(spec: Any, purpose: Purpose, place: Place, reader: Config
         reader.note(f"{provider_id} is called through the chat completions API", place)
     parses_json = _parses_json(provider.vendor, defaults.get("response_format"))
     if uses_langchain:
-        return Provider(_langchain_model(provider, config, env, place, reader), None, defaults, parses_json)
-    _note_key_change(provider.vendor, endpoint, config, env, place, reader)
+        model = _langchain_model(provider, config, env, place, reader)
+        by_lines = provider.vendor == "anthropic" or ("claude" in model and provider.kind != "converse")
+        return Provider(model, None, defaults, parses_json, by_lines)
+    _note_key_change(provider.vendor, endpoint, config, env, reader)
     # Without this prefix, the text before a colon would be taken for a LangChain provider.
     needs_prefix = ":" in provider.model and not endpoint
     model = f"openai:{provider.model}" if needs_prefix else provider.model
@@ -172,7 +178,7 @@ def translate_provider(spec: Any, purpose: Purpose, place: Place, reader: Config
 
 def _parses_json(vendor: str, response_format: Any) -> bool:
     kind = response_format.get("type") if isinstance(response_format, dict) else None
-    return kind == "json_schema" or (kind == "json_object" and vendor.startswith("azure"))
+    return kind == "json_schema" or (kind == "json_object" and vendor == "azure")
 
 
 def _langchain_model(
@@ -204,10 +210,10 @@ def _langchain_model(
 
 def _endpoint(vendor: str, config: ConfigNode, env: dict[str, Any]) -> str | None:
     """Returns the URL that promptfoo would call, or None if the vendor's own client knows it."""
-    variable = "AZURE" if vendor.startswith("azure") else vendor.upper()
+    variable = vendor.upper()
     host = config.get("apiHost") or env.get(f"{variable}_API_HOST")
     url = config.get("apiBaseUrl") or env.get(f"{variable}_API_BASE_URL") or env.get(f"{variable}_BASE_URL")
-    if variable == "AZURE":
+    if vendor == "azure":
         if origin := url or host:
             url = ("" if "://" in str(origin) else "https://") + str(origin).rstrip("/") + "/openai/v1"
     elif VENDORS[vendor].prefix and (host or url):
@@ -230,25 +236,18 @@ def _endpoint(vendor: str, config: ConfigNode, env: dict[str, Any]) -> str | Non
 
 
 def _note_key_change(
-    vendor: str,
-    endpoint: str | None,
-    config: ConfigNode,
-    env: dict[str, Any],
-    place: Place,
-    reader: ConfigReader,
+    vendor: str, endpoint: str | None, config: ConfigNode, env: dict[str, Any], reader: ConfigReader
 ) -> None:
     """Tells the user where to put the API key, if ai-eval won't find it where promptfoo did."""
     old_variable = config.get("apiKeyEnvar") or VENDORS[vendor].key_variable
-    if endpoint:
-        new_variable = "EVAL_API_KEY"
-        fix = f"Set {new_variable}, or name the endpoint and its `api_key_env` in ai-eval.toml."
-    else:
-        new_variable = "OPENAI_API_KEY"
-        fix = f"Set {new_variable}."
+    new_variable = "EVAL_API_KEY" if endpoint else "OPENAI_API_KEY"
+    other_way = ", or name the endpoint and its `api_key_env` in ai-eval.toml" if endpoint else ""
+    fix = f"Set {new_variable}{other_way}."
     named = ENVIRONMENT_VARIABLE.fullmatch(str(config.get("apiKey")))
     if named:
         old_variable = named["name"]
+    the_key = f"the key for {endpoint or 'OpenAI'}"
     if (config.get("apiKey") and not named) or str(old_variable) in env:
-        reader.note(f"the key for {endpoint or 'OpenAI'} was not copied", place, fix)
+        reader.note(f"{the_key} was not copied", config.place, fix)
     elif old_variable and old_variable != new_variable:
-        reader.note(f"the key for {endpoint or 'OpenAI'} is no longer read from {old_variable}", place, fix)
+        reader.note(f"{the_key} is no longer read from {old_variable}", config.place, fix)

@@ -10,10 +10,10 @@ from typing import Any
 
 from ai_eval.core.suite import Place
 from ai_eval.importers.promptfoo.code_file import CodeFile
+from ai_eval.importers.promptfoo.keys import KeyHider
 from ai_eval.loading.document import read_document, read_text
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.jsonpath import KeyPath, show_path
-from ai_eval.util.secrets import Masker
 from ai_eval.util.values import MAX_DEPTH, quote_briefly
 
 FILE = "file://"
@@ -24,7 +24,6 @@ _DEFAULT_PROMPT = "{{prompt}}"
 _TRANSPORT_KEYS = (
     "timeout timeoutMs requestTimeout responseTimeout maxRetries retries delay maxConcurrency cache".split()
 )
-_NAMES_A_VARIABLE = re.compile(r"(Bearer )?\{\{\s*env\.\w+\s*(\|\s*default\((''|\"\")\)\s*)?\}\}")
 _CODE_FILE = re.compile(r"\.([cm]?[jt]s|py|rb|sh|go)(:[\w.]+)?$")
 
 
@@ -65,10 +64,11 @@ def as_list(value: Any) -> list[Any]:
 
 
 class ConfigReader:
-    """Reads one config and its files, and collects the omissions, notes and secrets of the import."""
+    """Reads one config and its files, and collects the omissions and notes of the import."""
 
-    def __init__(self, path: Path, code: CodeFile) -> None:
+    def __init__(self, path: Path, code: CodeFile, keys: KeyHider) -> None:
         self.code = code
+        self.keys = keys
         self.logic: dict[str, Any] = {}
         """The parts of Nunjucks that were taken out of templates, by the variables that stand for them."""
         self.has_python_assertions = False
@@ -76,22 +76,24 @@ class ConfigReader:
         """The keys that Python assertions are seen to read from their context."""
         self.left_out: dict[Problem, None] = {}  # The dict serves as an ordered set.
         self.notes: dict[str, Problem] = {}
-        self.secrets: set[str] = set()
         self.folder = path.parent
+        self.place = Place(str(path))
+        """The place of what concerns the config as a whole."""
         self.default_judge: str | None = None
         """The model for a rubric that names none, if a module has no model of its own."""
         self._expanded_values = 0
         if path.suffix.lower() not in DATA_SUFFIXES:
             raise EvalError(Problem("only a YAML or JSON config can be imported", str(path)))
-        config = self.read_data(path)
-        self.config = _checked_config(config, path)
+        self.config = _checked_config(self.read_data(path), path)
         if not self.config.get("prompts"):
             self.config["prompts"] = _DEFAULT_PROMPT
-            self.note(f"there are no `prompts`, so the prompt is {_DEFAULT_PROMPT}", Place(str(path)))
+            self.note(f"there are no `prompts`, so the prompt is {_DEFAULT_PROMPT}", self.place)
+        self.providers = list(self.config.as_list("providers" if "providers" in self.config else "targets"))
+        """The providers as they are written. Those in a file are added once it has been read."""
 
-    def masker(self) -> Masker:
-        """Returns a masker for the secrets that have been read so far."""
-        return Masker({}, self.secrets)
+    def env_of(self, provider: ConfigNode) -> dict[str, Any]:
+        """Returns the environment variables that the config sets for a provider."""
+        return self.config.mapping("env") | provider.mapping("env")
 
     def leave_out(self, what: str, why: str, place: Place) -> None:
         """Records that a part of the config was not translated."""
@@ -109,19 +111,30 @@ class ConfigReader:
         except Untranslatable as error:
             self.leave_out(what, str(error), place)
 
-    def leave_out_unknown_keys(self, node: ConfigNode, known: Collection[str], *parent_keys: str) -> None:
-        """Records as left out each key of `node` that has a value and is not among the `known`."""
-        for key, value in node.items():
-            if key not in known and value not in (None, [], {}):
-                place = value.place if isinstance(value, ConfigNode) else node.place
-                self.leave_out(f"`{show_path((*parent_keys, key))}`", "it has no equivalent here", place)
+    def report_keys(
+        self, node: ConfigNode, known: Collection[str], lost: Collection[str], *parent_keys: str
+    ) -> None:
+        """Reports each key of `node` that has a value and is not `known`.
 
-    def drop_unread_keys(self, node: ConfigNode, read: Collection[str], *parent_keys: str) -> None:
-        """Notes each key of `node` that has a value and is not among those that promptfoo would `read`."""
+        Those that promptfoo reads are `lost`, and are recorded as left out. Any other is only noted.
+        """
         for key, value in node.items():
-            if key not in read and value not in (None, [], {}):
-                message = f"`{show_path((*parent_keys, key))}` has no effect in promptfoo, so it is dropped"
-                self.note(message, value.place if isinstance(value, ConfigNode) else node.place)
+            if key in known or value in (None, [], {}):
+                continue
+            name = f"`{show_path((*parent_keys, key))}`"
+            place = value.place if isinstance(value, ConfigNode) else node.place
+            if key in lost:
+                self.leave_out(name, "it has no equivalent here", place)
+            else:
+                self.note(f"{name} has no effect in promptfoo, so it is dropped", place)
+
+    def leave_out_unknown_keys(self, node: ConfigNode, known: Collection[str], *parent_keys: str) -> None:
+        """Reports the keys of a mapping of which promptfoo may read any."""
+        self.report_keys(node, known, node, *parent_keys)
+
+    def drop_unread_keys(self, node: ConfigNode, known: Collection[str], *parent_keys: str) -> None:
+        """Reports the keys of a mapping of which promptfoo reads only the `known`."""
+        self.report_keys(node, known, (), *parent_keys)
 
     def drop_transport_keys(self, node: ConfigNode, *parent_keys: str) -> ConfigNode:
         """Returns the mapping without the keys that only say how long to wait or how often to try."""
@@ -162,7 +175,7 @@ class ConfigReader:
 
     def read_text(self, path: Path) -> str:
         try:
-            return read_text(path, str(path))
+            return self.keys.hide(read_text(path, str(path)))
         except EvalError as error:
             raise Untranslatable(f"{path}: {error.problems[0].message}") from None
 
@@ -171,7 +184,7 @@ class ConfigReader:
         return self.to_nodes(document.value, path, document.line_of)
 
     def to_nodes(self, root: Any, path: Path, line_of: Callable[[KeyPath], int | None]) -> Any:
-        """Turns each mapping in a file's data into a `ConfigNode`, expands `$ref`s and collects secrets."""
+        """Turns each mapping in a file's data into a `ConfigNode`, expands `$ref`s and hides keys."""
 
         def convert(value: Any, keys: KeyPath, depth: int, inside_ref: bool) -> Any:
             if inside_ref:
@@ -183,14 +196,18 @@ class ConfigReader:
                 return [convert(item, (*keys, n), depth + 1, inside_ref) for n, item in enumerate(value)]
             if isinstance(value, float):
                 return float(value)  # Drop the spelling that the loader keeps: to promptfoo, 1.10 is 1.1.
-            if isinstance(value, str) and _is_secret_key(keys) and not _NAMES_A_VARIABLE.fullmatch(value):
-                self.secrets.add(value.removeprefix("Bearer "))
+            if isinstance(value, str):
+                self.keys.collect(value, keys)
+                return value if value.startswith(FILE) else self.keys.hide(value)
             if not isinstance(value, dict):
                 return value
             if len(value) == 1 and (target := _follow_ref(root, value.get("$ref"))):
                 target_keys, target_value = target
                 return convert(target_value, target_keys, depth + 1, inside_ref=True)
-            items = {key: convert(item, (*keys, key), depth + 1, inside_ref) for key, item in value.items()}
+            items = {
+                self.keys.hide(key): convert(item, (*keys, key), depth + 1, inside_ref)
+                for key, item in value.items()
+            }
             return ConfigNode(items, Place(str(path), line_of(keys)))
 
         return convert(root, keys=(), depth=0, inside_ref=False)
@@ -206,15 +223,6 @@ def _checked_config(config: Any, path: Path) -> ConfigNode:
         if has_tests or config.get("prompts"):
             return config
     raise EvalError(Problem("it is not a promptfoo config: it has no `prompts` and no `tests`", str(path)))
-
-
-def _is_secret_key(keys: KeyPath) -> bool:
-    """Returns whether the last of the keys is the name of a secret."""
-    if not keys:
-        return False
-    # Among a test's vars, a `password` or a `token` is most likely made up for the test.
-    endings = "api.?key" if "vars" in keys else "api.?key|token|secret|password|authorization"
-    return bool(re.search(f"(?i)({endings})$", str(keys[-1])))
 
 
 def _follow_ref(root: Any, reference: Any) -> tuple[KeyPath, Any] | None:

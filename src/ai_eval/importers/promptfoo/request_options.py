@@ -9,24 +9,17 @@ from ai_eval.importers.promptfoo.reader import ConfigNode, ConfigReader, Untrans
 from ai_eval.importers.promptfoo.vendors import OLLAMA_SETTINGS, VENDORS, ProviderId
 from ai_eval.util.template import map_texts, placeholders, texts_in
 
-_REASONING_MODEL = re.compile(r"(^|/)(o[1-9]|gpt-[5-9])")
 _CLAUDE_WITHOUT_SAMPLING = re.compile(r"claude-(opus-4-[7-9]|[a-z]+-[5-9])\b")
 _BEDROCK_MODEL_WITH_LIMIT = re.compile("claude|llama|mistral|cohere")
+_GROK_4 = re.compile(r"grok-(4|latest|build-latest)")
+_GROK_WITHOUT_EFFORT = re.compile(r"grok-(4(?!\.[35])|code|build-0)")
+_VENDORS_THAT_ALWAYS_GET_REASONING_OPTIONS = ("togetherai", "cerebras", "mistral")
+_VENDORS_THAT_ALWAYS_GET_A_TEMPERATURE = ("groq", "xai")
 _GROUPS_OF_OPTIONS = ("generationConfig", "interfaceConfig", "thinkingConfig")
 _EXTRA_BODY_OPTIONS = (
     *"thinking thinking_budget thinking_level response_mime_type response_schema".split(),
     *OLLAMA_SETTINGS.values(),
 )
-# Configs often have these keys, although promptfoo reads them from none of these vendors' `config`.
-_UNREAD_KEYS = {
-    "openai": "maxTokens topP",
-    "azure": "maxTokens deployment deploymentName",
-    "anthropic": "maxTokens",
-    "google": "max_tokens maxTokens max_output_tokens top_p top_k responseMimeType response_mime_type "
-    "response_schema stop_sequences",
-    "ollama": "max_tokens max_completion_tokens maxTokens response_format format reasoning_effort "
-    "tool_choice",
-}
 _RESPONSES_OPTIONS = {"max_output_tokens": "max_tokens", "instructions": "system"}
 
 
@@ -37,13 +30,12 @@ def request_defaults(
 
     `name` is the provider's id as written. `handled_keys` are those that the caller has translated.
     """
-    unread = next(
-        (keys.split() for vendor, keys in _UNREAD_KEYS.items() if provider.vendor.startswith(vendor)), []
-    )
+    vendor = VENDORS[provider.vendor]
+    unread = vendor.unread.split()
     read = ConfigNode({key: value for key, value in config.items() if key not in unread}, config.place)
     reader.drop_unread_keys(config, read, name, "config")
     written = _flattened(read)
-    our_names = {**VENDORS[provider.vendor].options}
+    our_names = dict(vendor.options)
     if provider.kind == "responses":
         our_names |= _RESPONSES_OPTIONS
     reader.leave_out_unknown_keys(written, {*our_names, *handled_keys}, name, "config")
@@ -127,25 +119,33 @@ def _resolved(our_name: str, value: Any, place: Place, reader: ConfigReader) -> 
 
 
 def _is_reasoning_model(provider: ProviderId, config: ConfigNode) -> bool:
-    if provider.vendor.startswith("ollama"):
-        return False
-    return bool(_REASONING_MODEL.search(provider.model) or config.get("isReasoningModel") or config.get("o1"))
+    is_declared = config.get("isReasoningModel") or config.get("o1")
+    return bool(is_declared or re.search(VENDORS[provider.vendor].reasoning_models, provider.model))
 
 
 def _why_withheld(key: str, provider: ProviderId, config: ConfigNode) -> str | None:
     """Returns the circumstance under which promptfoo keeps this option out of the request, if it holds."""
-    if key == "max_tokens" and provider.kind == "responses":
-        return "to the Responses API"
-    if _is_reasoning_model(provider, config):
-        is_renamed = key == "max_tokens" and provider.vendor.startswith("azure")
-        return "to a reasoning model" if key in ("temperature", "max_tokens") and not is_renamed else None
-    if key in ("temperature", "top_p", "top_k") and _CLAUDE_WITHOUT_SAMPLING.search(provider.model):
-        return "to this model"
-    if key == "temperature" and provider.vendor == "anthropic" and (_thinks(config) or "top_p" in config):
-        return "beside `thinking` or `top_p`"
-    is_for_reasoning = key in ("reasoning_effort", "max_completion_tokens")
-    if is_for_reasoning and provider.vendor == "openai" and "gpt-oss" not in provider.model:
-        return "to this model"
+    vendor, kind, model = provider
+    reasons = _is_reasoning_model(provider, config)
+    match key:
+        case "max_tokens" if kind == "responses":
+            return "to the Responses API"
+        case "max_tokens" if reasons and vendor != "azure":  # For Azure it is renamed.
+            return "to a reasoning model"
+        case "temperature" if reasons and vendor not in _VENDORS_THAT_ALWAYS_GET_A_TEMPERATURE:
+            return "to a reasoning model"
+        case "temperature" | "top_p" | "top_k" if _CLAUDE_WITHOUT_SAMPLING.search(model):
+            return "to this model"
+        case "temperature" if vendor == "anthropic" and (_thinks(config) or "top_p" in config):
+            return "beside `thinking` or `top_p`"
+        case "stop" | "presence_penalty" | "frequency_penalty" if vendor == "xai" and _GROK_4.search(model):
+            return "to this model"
+        case "reasoning_effort" if vendor == "xai" and _GROK_WITHOUT_EFFORT.search(model):
+            return "to this model"
+        case "reasoning_effort" if "gpt-oss" in model:
+            return None
+        case "reasoning_effort" | "max_completion_tokens" if not reasons:
+            return None if vendor in _VENDORS_THAT_ALWAYS_GET_REASONING_OPTIONS else "to this model"
     return None
 
 
@@ -155,21 +155,22 @@ def _thinks(config: ConfigNode) -> bool:
 
 def _added_by_promptfoo(provider: ProviderId, config: ConfigNode) -> dict[str, Any]:
     """Returns the options that promptfoo sends where the config sets none."""
-    added = {"temperature": 0, "max_tokens": 1024}
     if provider.vendor == "vertex" and "claude" in provider.model:
         return {"max_tokens": 512}
-    if provider.vendor.startswith(("ollama", "google", "vertex")) or provider.kind == "converse":
+    if provider.kind == "converse" or config.get("omitDefaults"):
         return {}
-    if config.get("omitDefaults"):
-        return {}
+    added: dict[str, Any] = dict(VENDORS[provider.vendor].added)
     if provider.vendor == "bedrock" and not _BEDROCK_MODEL_WITH_LIMIT.search(provider.model):
         del added["max_tokens"]
     if provider.vendor == "anthropic" and _thinks(config):
         added["max_tokens"] = 2048
-    if _is_reasoning_model(provider, config) and not provider.vendor.startswith("azure"):
-        return {}
+    if _is_reasoning_model(provider, config):
+        if provider.vendor != "azure":
+            added.pop("max_tokens", None)
+        elif provider.kind != "responses":
+            added["reasoning_effort"] = "medium"
     if _why_withheld("temperature", provider, config):
-        del added["temperature"]
+        added.pop("temperature", None)
     return added
 
 

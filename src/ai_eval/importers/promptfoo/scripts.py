@@ -45,11 +45,14 @@ def translate_script(provider_id: str, options: ConfigNode, reader: ConfigReader
         return ScriptProvider("echo", call_api, transform=transform)
     config = options.mapping("config")
     resolved = map_texts(config, lambda text: reader.resolve(text, config.place))
+    for key, value in resolved.items():
+        if isinstance(value, str) and value != config[key]:  # A file may hold a key and nothing else.
+            reader.keys.collect(value, (key,))
     if any(re.search(r"\{\{\s*env\b", ENVIRONMENT_VARIABLE.sub("", text)) for text in texts_in(resolved)):
         raise Untranslatable("its `config` does more with `env` than to name a variable and its default")
     in_file = PYTHON_FILE.fullmatch(provider_id)
     name = str(options.get("label") or (Path(in_file["file"]).stem if in_file else call_api.title))
-    if env := reader.config.mapping("env") | options.mapping("env"):
+    if env := reader.env_of(options):
         reader.leave_out(f"`env` for {name}", f"set {', '.join(env)} yourself", options.place)
     for key in sorted(call_api.context_keys.intersection(_CONTEXT_KEYS_NOT_GIVEN)):
         reader.leave_out(f"`{key}` in the context of {name}", "a task does not know it", options.place)

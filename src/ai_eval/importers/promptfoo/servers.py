@@ -16,7 +16,7 @@ from ai_eval.importers.promptfoo.prompts import (
     translate_template,
 )
 from ai_eval.importers.promptfoo.reader import FILE, ConfigNode, ConfigReader, Untranslatable
-from ai_eval.importers.promptfoo.templates import VARIABLE, without_logic
+from ai_eval.importers.promptfoo.templates import VARIABLE, fill_from_case, without_logic
 from ai_eval.util.template import map_texts, placeholders, texts_in
 
 _SERVER_ID = re.compile(r"https?(:|$)")
@@ -68,7 +68,7 @@ def translate_server(provider_id: str, options: ConfigNode, reader: ConfigReader
     variables = [name for text in texts_in(body) for name in VARIABLE.findall(text) if name != "prompt"]
     path = _path_in_reply(config)
     request = Http(url, body, _headers(config, reader), path, method)
-    if env := reader.config.mapping("env") | options.mapping("env"):
+    if env := reader.env_of(options):
         reader.leave_out("`env` for an HTTP provider", f"set {', '.join(env)} yourself", options.place)
     _note_differences(options.place, reader)
     return ServerProvider(str(options.get("label") or "http"), request, variables)
@@ -130,23 +130,19 @@ def http_subjects(
     servers: list[ServerProvider], prompts: list[Prompt], cases: list[dict[str, Any]], reader: ConfigReader
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields a title and the keys of a module for each server and prompt. No matrix can vary a body."""
-    place = Place(reader.config.place.file)
     for server, prompt in itertools.product(servers, prompts):
         if not isinstance(prompt.template, str):
-            reader.leave_out(f"the prompt {prompt.name} for {server.name}", "it is a list of messages", place)
+            why = "it is a list of messages"
+            reader.leave_out(f"the prompt {prompt.name} for {server.name}", why, reader.place)
             continue
         request = server.request_with(prompt.template)
-        sent = (_filled(text, case) for text in texts_in(request.body) for case in cases)
+        sent = (fill_from_case(text, case) for text in texts_in(request.body) for case in cases)
         if any(parsed_structure(text) is not None for text in sent):
             why = "promptfoo unpacks it, and the module sends it as text"
-            reader.leave_out(f"JSON in a text of the body for {server.name}", why, place)
+            reader.leave_out(f"JSON in a text of the body for {server.name}", why, reader.place)
         body = translate_template(request.body)
         title = server.name if len(prompts) == 1 else f"{server.name} {prompt.name}"
         params = {BRACE: "{"} if BRACE in placeholders(body) else {}
         if reader.has_python_assertions:  # They find the prompt in their context.
             params["prompt"] = prompt.template
         yield title, {"http": vars(request) | {"body": body}, "params": params}
-
-
-def _filled(template: str, case: dict[str, Any]) -> str:
-    return VARIABLE.sub(lambda match: case["input"][match[1]], template)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ai_eval.core.suite import Place
 from ai_eval.importers.promptfoo.code_file import call_of, literal
 from ai_eval.importers.promptfoo.prompts import BRACE, Prompt, parsed_structure, translate_template
 from ai_eval.importers.promptfoo.providers import Provider, Target
@@ -59,9 +58,8 @@ def _chat_subject(providers: list[Provider], prompts: list[Prompt], reader: Conf
     params = _params_for_assertions(providers[0], reader)
     if BRACE in placeholders(templates):
         params[BRACE] = "{"
-    if (
-        reader.has_python_assertions and only_template
-    ):  # They can read a param, and not the module's `prompt`.
+    # Python assertions can read a param, and not the module's `prompt`.
+    if reader.has_python_assertions and only_template:
         params["prompt"] = only_template
     return {
         "model": providers[0].model,
@@ -104,9 +102,9 @@ def _subjects_of_function(
     prompt: Prompt, targets: list[Target], reader: ConfigReader
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields a module for each provider. A data module can't hold a function, so its `task` does."""
-    place = Place(reader.config.place.file)
+    why = f"{prompt.name} is a function"
     if "prompt" in reader.context_keys:
-        reader.leave_out("`prompt` in the context of assertions", f"{prompt.name} is a function", place)
+        reader.leave_out("`prompt` in the context of assertions", why, reader.place)
     for target in targets:
         provider = target.provider
         identity = {"id": "", "label": ""} | dict(zip(("id", "label"), target.labels, strict=False))
@@ -121,4 +119,4 @@ def _subjects_of_function(
             title = f"{provider.name} {prompt.name}"
             yield title, _task(provider, title, reader, f"make_prompt={make_prompt}")
         else:
-            reader.leave_out(f"the prompt {prompt.name} for {provider.name}", "it is a function", place)
+            reader.leave_out(f"the prompt {prompt.name} for {provider.name}", why, reader.place)

@@ -60,6 +60,11 @@ def text_of_variable(name: str, variables: Mapping[str, Any], reader: ConfigRead
     return javascript_text(value_at(name, variables))
 
 
+def fill_from_case(template: str, case: Mapping[str, Any]) -> str:
+    """Returns the text that a module makes of a template that is `without_logic`."""
+    return VARIABLE.sub(lambda match: case["input"][match[1]], template)
+
+
 def render(text: str, variables: Mapping[str, Any]) -> str:
     """Returns the finished text of a template."""
     if _is_plain(text):

@@ -14,6 +14,8 @@ def _same(names: str) -> dict[str, str]:
     return {name: name for name in names.split()}
 
 
+_OPENAI_REASONING = r"(^|/)(o[1-9]|gpt-[5-9])"
+_NO_MODEL = "(?!)"
 _OPENAI_OPTIONS = {name: name for name in REQUEST_OPTIONS - {"system"}} | {"passthrough": "extra_body"}
 _OLLAMA_OPTIONS = _same("temperature top_p top_k seed stop tools") | {"num_predict": "max_tokens"}
 OLLAMA_SETTINGS = _same(
@@ -53,9 +55,10 @@ _ANTHROPIC_OPTIONS = _same("temperature top_p top_k max_tokens tools tool_choice
 
 @dataclass(frozen=True)
 class Vendor:
-    """How a module reaches one vendor: at an OpenAI-compatible URL, or through a LangChain package."""
+    """How a module reaches one vendor, and what promptfoo sends to it."""
 
     url: str | None = None
+    """The URL of its OpenAI-compatible API."""
     key_variable: str | None = None
     """The environment variable from which promptfoo reads the key."""
     prefix: str | None = None
@@ -63,27 +66,61 @@ class Vendor:
     package: str | None = None
     options: Mapping[str, str] = field(default_factory=lambda: _OPENAI_OPTIONS)
     """Our name for each key of the provider's `config` that is an option of the request."""
+    unread: str = ""
+    """The keys that configs often have, although promptfoo does not read them for this vendor."""
+    added: Mapping[str, float] = field(default_factory=lambda: {"temperature": 0, "max_tokens": 1024})
+    """The options that promptfoo sends where the config sets none."""
+    reasoning_models: str = _OPENAI_REASONING
+    """A pattern for the names that promptfoo takes for those of reasoning models."""
 
 
-_AZURE = Vendor(None, "AZURE_API_KEY", "azure_openai", "langchain-openai")
+_AZURE = Vendor(
+    None, "AZURE_API_KEY", "azure_openai", "langchain-openai",
+    unread="maxTokens deployment deploymentName",
+    reasoning_models=r"(?i)(^|-)(o[134]|gpt-[5-9])|deepseek[-_]r1|mai-(thinking|ds-r1)|(phi|mai|grok).*reasoning",
+)  # fmt: skip
+_OLLAMA_UNREAD = (
+    "max_tokens max_completion_tokens maxTokens response_format format reasoning_effort tool_choice"
+)
 VENDORS = {
-    "openai": Vendor(None, "OPENAI_API_KEY"),
+    "openai": Vendor(None, "OPENAI_API_KEY", unread="maxTokens topP"),
     "azure": _AZURE,
-    "azureopenai": _AZURE,
-    "anthropic": Vendor(None, "ANTHROPIC_API_KEY", "anthropic", "langchain-anthropic", _ANTHROPIC_OPTIONS),
-    "google": Vendor(None, "GOOGLE_API_KEY", "google_genai", "langchain-google-genai", _GOOGLE_OPTIONS),
-    "vertex": Vendor(None, None, "google_vertexai", "langchain-google-vertexai", _VERTEX_OPTIONS),
+    "anthropic": Vendor(
+        None, "ANTHROPIC_API_KEY", "anthropic", "langchain-anthropic", _ANTHROPIC_OPTIONS, unread="maxTokens"
+    ),
+    "google": Vendor(
+        None, "GOOGLE_API_KEY", "google_genai", "langchain-google-genai", _GOOGLE_OPTIONS,
+        unread="max_tokens maxTokens max_output_tokens top_p top_k responseMimeType response_mime_type "
+        "response_schema stop_sequences",
+        added={},
+    ),
+    "vertex": Vendor(None, None, "google_vertexai", "langchain-google-vertexai", _VERTEX_OPTIONS, added={}),
     "bedrock": Vendor(None, None, "bedrock_converse", "langchain-aws", _BEDROCK_OPTIONS),
-    "ollama": Vendor("http://localhost:11434/v1", options=_OPENAI_OPTIONS | _OLLAMA_OPTIONS),
-    OLLAMAS_OWN_API: Vendor(None, None, "ollama", "langchain-ollama", _OLLAMA_OPTIONS | OLLAMA_SETTINGS),
-    "localai": Vendor("http://localhost:8080/v1"),
-    "litellm": Vendor("http://localhost:4000", "LITELLM_API_KEY"),
+    "ollama": Vendor(
+        "http://localhost:11434/v1", options=_OPENAI_OPTIONS | _OLLAMA_OPTIONS,
+        unread=_OLLAMA_UNREAD, added={}, reasoning_models=_NO_MODEL,
+    ),
+    OLLAMAS_OWN_API: Vendor(
+        None, None, "ollama", "langchain-ollama", _OLLAMA_OPTIONS | OLLAMA_SETTINGS,
+        unread=_OLLAMA_UNREAD, added={}, reasoning_models=_NO_MODEL,
+    ),
+    "localai": Vendor(
+        "http://localhost:8080/v1", unread=" ".join(_OPENAI_OPTIONS.keys() - {"temperature"}),
+        added={"temperature": 0.7}, reasoning_models=_NO_MODEL,
+    ),
+    "litellm": Vendor("http://localhost:4000", "LITELLM_API_KEY", added={}),
     "openrouter": Vendor("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
-    "groq": Vendor("https://api.groq.com/openai/v1", "GROQ_API_KEY"),
-    "mistral": Vendor("https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
+    "groq": Vendor("https://api.groq.com/openai/v1", "GROQ_API_KEY", reasoning_models="gpt-oss|qwen"),
+    "mistral": Vendor(
+        "https://api.mistral.ai/v1", "MISTRAL_API_KEY",
+        unread="seed max_completion_tokens", added={"max_tokens": 1024},
+    ),
     "togetherai": Vendor("https://api.together.xyz/v1", "TOGETHER_API_KEY"),
     "deepseek": Vendor("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
-    "xai": Vendor("https://api.x.ai/v1", "XAI_API_KEY"),
+    "xai": Vendor(
+        "https://api.x.ai/v1", "XAI_API_KEY",
+        reasoning_models="grok-(3-mini|4|code|build|latest)(?!.*non-reasoning)",
+    ),
     "cerebras": Vendor("https://api.cerebras.ai/v1", "CEREBRAS_API_KEY"),
     "fireworks": Vendor("https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY"),
     "perplexity": Vendor("https://api.perplexity.ai", "PERPLEXITY_API_KEY"),
@@ -91,7 +128,7 @@ VENDORS = {
     "hyperbolic": Vendor("https://api.hyperbolic.xyz/v1", "HYPERBOLIC_API_KEY"),
     "nvidia": Vendor("https://integrate.api.nvidia.com/v1", "NVIDIA_API_KEY"),
     "alibaba": Vendor("https://dashscope-intl.aliyuncs.com/compatible-mode/v1", "DASHSCOPE_API_KEY"),
-}
+}  # fmt: skip
 
 _CHAT_KINDS = ("chat", "responses", "messages", "converse")
 _EMBEDDING_KINDS = ("embedding", "embeddings")
@@ -120,10 +157,10 @@ class ProviderId(NamedTuple):
         kind, _, model = after_vendor.partition(":")
         if kind not in (*_CHAT_KINDS, *_EMBEDDING_KINDS, *_OTHER_KINDS):
             kind, model = "", after_vendor
-        if (vendor, kind) == ("bedrock", "completion"):  # This is an older spelling for any of its models.
+        if kind == "completion" and vendor in ("bedrock", "ollama"):  # These two use it for any model.
             kind = ""
-        if (vendor, kind) == ("ollama", "completion"):  # This is what `ollama:NAME` is short for.
-            kind = ""
+        if vendor == "azureopenai":
+            vendor = "azure"
         return cls(vendor, kind, model or str(configured_model or ""))
 
     @property
