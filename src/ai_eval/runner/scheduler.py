@@ -203,14 +203,15 @@ class Scheduler:
 
     def run_batch(
         self,
-        jobs: Mapping[int, Sequence[tuple[str, Job]]],
+        jobs: Mapping[int, list[tuple[str, Job]]],
         start: Callable[[SuiteRunner, PlannedCase, Job], TrialTask[Trial]],
         keep: Callable[[list[FinishedTrial]], None],
     ) -> bool:
         """Runs the jobs, and returns False if the run was cut off first.
 
         `jobs` has pairs of a case's id and a job for each suite's position. `start` turns a job into a
-        task for the pool, and `keep` receives the results as they finish.
+        task for the pool, and `keep` receives the results as they finish. Each job is taken off its list as
+        it starts, which leaves its memory to the results.
         """
         if not jobs:
             return not self.stop.is_set()
@@ -235,7 +236,9 @@ class Scheduler:
         def tasks(positions: list[int]) -> Iterator[TrialTask[FinishedTrial]]:
             for index in positions:
                 cases = {case.record.id: case for case in runners[index].suite.cases}
-                for case_id, job in jobs[index]:
+                jobs[index].reverse()
+                while jobs[index]:
+                    case_id, job = jobs[index].pop()
                     if budget.exceeded:
                         self.run.stopped = budget.exceeded
                         return
