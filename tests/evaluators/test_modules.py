@@ -106,7 +106,7 @@ def test_checking_imports_neither_langchain_nor_openevals_and_calls_nothing(proj
     result = project.cli("--check", env={"PYTHONPROFILEIMPORTTIME": "1", "OPENAI_BASE_URL": server.url})
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.err.splitlines()}
     assert (result.code, server.requests) == (0, [])
-    assert "jsonschema" in imported
+    assert "yaml" in imported
     assert [name for name in imported if name.startswith(("langchain", "openevals", "langsmith"))] == []
 
 

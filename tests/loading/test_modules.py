@@ -97,8 +97,16 @@ def test_check_of_data_modules_imports_nothing_heavy(project):
     )
     result = project.cli("--check", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.err.splitlines()}
-    assert (result.code, "jsonschema" in imported) == (0, True)
-    assert not imported & {"langchain", "langchain_core", "openevals", "pydantic", "requests", "rich"}
+    assert (result.code, "yaml" in imported) == (0, True)
+    assert not imported & {
+        "jsonschema",
+        "langchain",
+        "langchain_core",
+        "openevals",
+        "pydantic",
+        "requests",
+        "rich",
+    }
 
 
 @pytest.mark.slow

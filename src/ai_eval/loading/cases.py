@@ -5,7 +5,7 @@ from typing import Any
 
 from ai_eval.core.suite import Case, Place
 from ai_eval.loading.describe import describe_case
-from ai_eval.loading.schema import MAX_PROBLEMS, Locate, problems_in, shape_of_case
+from ai_eval.loading.schema import MAX_PROBLEMS, Locate, problems_in
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.jsonpath import KeyPath
 from ai_eval.util.values import quote_briefly, text_of
@@ -37,7 +37,6 @@ def validated_cases(
     """
     cases = []
     problems: list[Problem] = []
-    valid_shapes = set()
     for index, entry in enumerate(entries):
         if len(problems) >= MAX_PROBLEMS:
             break
@@ -45,17 +44,13 @@ def validated_cases(
             message = f"case {index + 1} is {quote_briefly(entry)}, which is neither a Case nor a mapping"
             problems.append(Problem(message, *locate((index,)), "Give it an `input` key."))
             continue
-        described = describe_case(entry)
-        shape = shape_of_case(described)
-        if shape is None or shape not in valid_shapes:
 
-            def locate_in_entry(path: KeyPath, index: int = index) -> Place:
-                return locate((index, *path))
+        def locate_in_entry(path: KeyPath, index: int = index) -> Place:
+            return locate((index, *path))
 
-            if found := problems_in(described, "suite#case", locate_in_entry, project_methods):
-                problems += found
-                continue
-            valid_shapes.add(shape)
+        if found := problems_in(describe_case(entry), "suite#case", locate_in_entry, project_methods):
+            problems += found
+            continue
         cases.append(entry if isinstance(entry, Case) else case_from(entry, locate((index,))))
     if problems:
         raise EvalError(*problems)

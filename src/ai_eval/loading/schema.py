@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ai_eval.core.suite import Place
+from ai_eval.loading.conformance import conforms
 from ai_eval.util.errors import EvalError, Problem, choose_from, did_you_mean
+from ai_eval.util.json_schema import Schema
 from ai_eval.util.jsonpath import KeyPath, show_path
 from ai_eval.util.values import quote_briefly
 
@@ -29,58 +31,34 @@ _TYPE_NAMES = {
 
 
 @cache
-def _validator(name: str, project_methods: frozenset[str]) -> Any:
-    """Returns the validator for a schema file, or for one of its definitions if `name` is `file#part`."""
-    from jsonschema import Draft202012Validator, validators
-
+def _load_schema(name: str, project_methods: frozenset[str]) -> Schema:
+    """Returns the schema in a file, or one of its definitions if `name` is `file#part`."""
     # A wheel has the schemas inside the package; a checkout has them at its top.
     folder = _PACKAGE / "schema" if (_PACKAGE / "schema").is_dir() else _PACKAGE.parent.parent / "schema"
     file, _, part = name.partition("#")
     schema = json.loads((folder / f"{file}.schema.json").read_bytes())
-    definitions = schema.get("$defs", {})
+    definitions = schema["$defs"]
     if entry := definitions.get("evaluator"):
-        # The schema has an if/then rule for each method, and a validator would try them all. Our own keyword
-        # `byMethod` goes straight to the right one, which is far quicker.
-        rules = {rule["if"]["properties"]["method"]["const"]: rule["then"] for rule in entry.pop("allOf")}
-        entry["byMethod"] = {method: rule for method, rule in rules.items() if method not in project_methods}
+        # A method of the project's has options of its own, even if it takes the name of one of ours.
+        rules = {rule["if"]["properties"]["method"]["const"]: rule for rule in entry["allOf"]}
+        entry["allOf"] = [rule for method, rule in rules.items() if method not in project_methods]
         entry["properties"]["method"]["enum"] = sorted({*rules, *project_methods})
-    if cases := schema["properties"].get("cases"):
-        cases["eachShape"] = cases.pop("items")
-    own_keywords = {"byMethod": _by_method, "eachShape": _each_shape}
-    extended = validators.extend(Draft202012Validator, own_keywords)  # type: ignore[no-untyped-call]
-    return extended({**definitions[part], "$defs": definitions} if part else schema)
+    return {**(definitions[part] if part else schema), "$defs": definitions}
 
 
-def _by_method(validator: Any, rules: Any, instance: Any, _: Any) -> Iterator["ValidationError"]:
-    if isinstance(instance, dict) and (rule := rules.get(str(instance.get("method")))):
-        yield from validator.descend(instance, rule)
+def _errors_in(value: Any, schema: Schema) -> Iterator["ValidationError"]:
+    if conforms(value, schema, schema["$defs"]):
+        return
+    from jsonschema import Draft202012Validator, validators
 
+    def errors_in_items(validator: Any, rule: Schema, items: Any, _: Schema) -> Iterator["ValidationError"]:
+        """Does what the keyword `items` does, but is quick past the valid cases of a long list."""
+        for index, item in enumerate(items if isinstance(items, list) else ()):
+            if not conforms(item, rule, schema["$defs"]):
+                yield from validator.descend(item, rule, path=index)
 
-def _each_shape(validator: Any, rule: Any, cases: Any, _: Any) -> Iterator["ValidationError"]:
-    """Does what the keyword `items` does, but passes over a case that has the shape of a valid one."""
-    valid_shapes = set()
-    for index, case in enumerate(cases if isinstance(cases, list) else ()):
-        shape = shape_of_case(case)
-        if shape is None or shape not in valid_shapes:
-            errors = list(validator.descend(case, rule, path=index))
-            yield from errors
-            if not errors:
-                valid_shapes.add(shape)
-
-
-def shape_of_case(case: Any) -> tuple[Any, ...] | None:
-    """Returns all that the schema looks at in the case, or None if the case is too complex for that.
-
-    Cases of one shape are equally valid, so a large dataset needs the slow validator only a few times.
-    """
-    if not isinstance(case, dict):
-        return None
-    tags = case.get("tags", [])
-    if "scoring" in case or "files" in case or not isinstance(tags, list):
-        return None
-    fields = [(key, type(value), value == "") for key, value in case.items()]
-    tag_types = {type(tag) for tag in tags}
-    return (*fields, *tag_types)
+    extended = validators.extend(Draft202012Validator, {"items": errors_in_items})  # type: ignore[no-untyped-call]
+    yield from extended(schema).iter_errors(value)
 
 
 def problems_in(
@@ -91,10 +69,10 @@ def problems_in(
     `schema` is "config", "suite" or "suite#case". `project_methods` are those that the config registers.
     """
     problems: dict[Problem, None] = {}
-    validator = _validator(schema, frozenset(project_methods))
+    loaded = _load_schema(schema, frozenset(project_methods))
     # In TOML, a key that is added to the end of the config lands in its last table.
-    top_level_keys = validator.schema["properties"] if schema == "config" else ()
-    for error in validator.iter_errors(value):
+    top_level_keys = loaded["properties"] if schema == "config" else ()
+    for error in _errors_in(value, loaded):
         for path, message, fix in _explain(error, top_level_keys):
             problems[Problem(message, *locate(path), fix)] = None
         if len(problems) >= MAX_PROBLEMS:
