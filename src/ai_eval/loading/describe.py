@@ -33,6 +33,8 @@ def describe_case(case: Case[Any, Any] | Mapping[str, Any]) -> dict[str, Any]:
     """Returns the case as in a data module. `input` and `expected` may be anything, so they are blank."""
     if isinstance(case, Case):
         fields = {name: value for name in _CASE_FIELDS if (value := getattr(case, name)) is not None}
+        if isinstance(case.tags, tuple) and not case.tags:  # Most cases have the default, which is valid.
+            del fields["tags"]
         return {"input": "", **_describe_fields(fields)}
     return _describe_fields({key: "" if key in _UNCHECKED_FIELDS else value for key, value in case.items()})
 

@@ -14,6 +14,7 @@ from typing import Any, Self
 MAX_DEPTH = 100
 _IMMUTABLE = (str, int, float, bool, bytes, type(None))
 _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_encode_sorted = json.JSONEncoder(sort_keys=True).encode
 
 Serializer = Callable[[Any], Any]
 
@@ -64,8 +65,6 @@ def to_json(
 
     `serializer` converts the objects that are not JSON, in place of `simplify_object`.
     """
-    if type(value) is str:
-        return clean(value)
     return _convert(value, clean, serializer, [])
 
 
@@ -73,6 +72,8 @@ def _convert(
     value: Any, clean: Callable[[str], str], serializer: Serializer | None, parents: list[int]
 ) -> Any:
     """Does the work of `to_json`. `parents` holds the ids of the values that contain this one."""
+    if type(value) is str:
+        return clean(value)
     if value is None or value is True or value is False:
         return value
     if isinstance(value, enum.Enum):
@@ -155,7 +156,7 @@ def is_nested_deeper(value: Any, limit: int) -> bool:
 
 def digest(value: Any) -> str:
     """Returns a short digest of a value, whatever the order of its keys. Stored runs depend on it."""
-    return hashlib.sha256(json.dumps(to_json(value), sort_keys=True).encode()).hexdigest()[:12]
+    return hashlib.sha256(_encode_sorted(to_json(value)).encode()).hexdigest()[:12]
 
 
 def safe_copy(value: Any) -> Any:
