@@ -197,6 +197,12 @@ def test_a_model_and_its_url_are_filled_in_from_the_environment(convert, monkeyp
         assert words in printed
 
 
+def test_sampling_that_gemini_no_longer_takes_is_listed(convert):
+    printed = convert(provider("google:gemini-2.5-flash", temperature=0.3, maxOutputTokens=9))
+    assert "not translated" in printed and "takes no sampling settings" in printed
+    assert written()["defaults"] == {"max_tokens": 9}
+
+
 def test_geminis_schema_becomes_json_schema(convert):
     schema = {"type": "OBJECT", "properties": {"type": {"type": "STRING", "nullable": True}}}
     assert "it loads" in convert(provider("google:gemini-2.5-flash", responseSchema=schema))

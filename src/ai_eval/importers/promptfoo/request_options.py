@@ -11,6 +11,7 @@ from ai_eval.util.template import map_texts, placeholders, texts_in
 
 _CLAUDE_WITHOUT_SAMPLING = re.compile(r"claude-(opus-4-[7-9]|[a-z]+-[5-9])\b")
 _BEDROCK_MODEL_WITH_LIMIT = re.compile("claude|llama|mistral|cohere")
+_GEMINI_SERVED_BY_A_SUCCESSOR = ("gemini-2.5-flash", "gemini-2.5-pro")
 _GROK_4 = re.compile(r"grok-(4|latest|build-latest)")
 _GROK_WITHOUT_EFFORT = re.compile(r"grok-(4(?!\.[35])|code|build-0)")
 _VENDORS_THAT_ALWAYS_GET_REASONING_OPTIONS = ("togetherai", "cerebras", "mistral")
@@ -48,6 +49,7 @@ def request_defaults(
             reader.note(message, config.place)
             continue
         with reader.translating(f"`{key}` of {name}", config.place):
+            _refuse_if_dropped(our_names[key], provider)
             options[our_names[key]] = _resolved(our_names[key], value, config.place, reader)
     added = _added_by_promptfoo(provider, written)
     if "max_completion_tokens" in options:
@@ -104,6 +106,13 @@ def _flattened(config: ConfigNode) -> ConfigNode:
     if isinstance(level := flat.get("thinkingLevel"), str):
         flat["thinkingLevel"] = level.lower()
     return flat
+
+
+def _refuse_if_dropped(our_name: str, provider: ProviderId) -> None:
+    """Refuses an option that LangChain would drop, as a run of the module would be refused for it."""
+    is_replaced = provider.vendor == "google" and provider.model in _GEMINI_SERVED_BY_A_SUCCESSOR
+    if is_replaced and our_name in ("temperature", "top_p", "top_k"):
+        raise Untranslatable("Google serves this name with a newer model, which takes no sampling settings")
 
 
 def _resolved(our_name: str, value: Any, place: Place, reader: ConfigReader) -> Any:
