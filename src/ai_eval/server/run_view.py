@@ -303,9 +303,10 @@ def _not_in(text: str, words: list[str]) -> list[str]:
 
 
 def _trial_text(trial: Trial) -> str:
-    output = text_of(without_base64(trial.output)) if trial.answered else ""
-    turns = (text_of(without_base64(message["content"])) for message in messages_of(trial.conversation))
-    return "\n".join([trial.error or "", output, *turns]).lower()
+    texts = [trial.error or "", text_of(without_base64(trial.output)) if trial.answered else ""]
+    for message in messages_of(trial.conversation):
+        texts.append(text_of(without_base64(message["content"])))
+    return "\n".join(texts).lower()
 
 
 def _case_text(case: CaseRecord) -> str:
