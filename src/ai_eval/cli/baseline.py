@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from msgspec.structs import replace
 
-from ai_eval.cli.history import SEE_RUNS, find_run, open_store
+from ai_eval.cli.history import MAX_RUNS_SEARCHED, SEE_RUNS, find_run, open_store
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import regressed_or_errored
@@ -13,8 +13,6 @@ from ai_eval.gate.uncompared_runs import looks_worse, repeats_regression
 from ai_eval.store.database import Listed, Store
 from ai_eval.util.errors import EvalError, Problem
 from ai_eval.util.values import pluralize
-
-_MAX_RUNS_SEARCHED = 200
 
 
 def find_baseline(
@@ -29,7 +27,7 @@ def find_baseline(
         return named, _warnings_about(named)
     wanted_modules = modules()
     with open_store() as store:
-        listing = [listed for listed in store.listing(_MAX_RUNS_SEARCHED) if listed.id != compared_id]
+        listing = [listed for listed in store.listing(MAX_RUNS_SEARCHED) if listed.id != compared_id]
         is_unfit = cache(partial(_is_unfit, store))
         ids = _ids_that_matter(store, listing, wanted_modules, is_unfit)
         oldest_first = filter(None, map(store.get, reversed(ids)))
@@ -59,10 +57,14 @@ def _warnings_about(named: Run) -> list[str]:
     ]
 
 
+def _is_fit(run: Run) -> bool:
+    return run.is_whole and not regressed_or_errored(run)
+
+
 def _is_unfit(store: Store, id: str) -> bool:
     """Tells whether a stored run is red or partial, so that a break could pass against it."""
     run = store.get(id)
-    return run is not None and (not run.is_whole or regressed_or_errored(run))
+    return run is not None and not _is_fit(run)
 
 
 def _unchecked_suites(run: Run, is_unfit: Callable[[str], bool]) -> list[SuiteResult]:
@@ -85,7 +87,7 @@ def _ids_that_matter(
             continue
         ids.append(listed.id)
         run = store.get(listed.id)
-        if run and run.is_whole and not regressed_or_errored(run) and not _unchecked_suites(run, is_unfit):
+        if run and _is_fit(run) and not _unchecked_suites(run, is_unfit):
             if modules <= _modules_of(run):
                 break
             settled.append(set(listed.suites))
@@ -105,12 +107,12 @@ def _sound_runs(oldest_first: Iterable[Run], is_unfit: Callable[[str], bool]) ->
             continue
         identities = _identities_of(run)
         unchecked = _unchecked_suites(run, is_unfit)
-        if not unchecked:
+        if unchecked:
+            repeats_a_red_run = any(repeats_regression(run, red) for red in red_runs)
+            if repeats_a_red_run or _is_worse(run, unchecked, newest_by_suite):
+                continue
+        else:
             red_runs = [red for red in red_runs if identities.isdisjoint(_identities_of(red))]
-        elif any(repeats_regression(run, red) for red in red_runs) or _is_worse(
-            run, unchecked, newest_by_suite
-        ):
-            continue
         newest_by_suite |= dict.fromkeys(identities, run)
         yield run
 

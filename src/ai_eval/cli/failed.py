@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from ai_eval.cli.history import open_store
+from ai_eval.cli.history import MAX_RUNS_SEARCHED, open_store
 from ai_eval.cli.output import say
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
@@ -17,8 +17,6 @@ from ai_eval.runner.request import RunRequest
 from ai_eval.runner.session import requested_modules
 from ai_eval.store.database import Store
 from ai_eval.util.errors import EvalError, Problem
-
-_MAX_RUNS_SEARCHED = 200
 
 
 def only_failed(request: RunRequest) -> RunRequest | None:
@@ -49,7 +47,7 @@ def only_failed(request: RunRequest) -> RunRequest | None:
 
 def _runs_of(modules: Set[str], store: Store) -> Iterator[Run]:
     """Yields the runs of the subjects that have any of these modules, the newest first."""
-    for listed in store.listing(_MAX_RUNS_SEARCHED):
+    for listed in store.listing(MAX_RUNS_SEARCHED):
         run = store.get(listed.id)
         if run and not run.controls and any(suite.module in modules for suite in run.suites):
             yield reportable(run)

@@ -12,6 +12,7 @@ from ai_eval.store.folder import configured_data_folder, data_folder
 from ai_eval.store.suites import StoredSuites
 from ai_eval.util.errors import EvalError, Problem
 
+MAX_RUNS_SEARCHED = 200
 SEE_RUNS = "`ai-eval runs` lists the stored ones."
 
 

@@ -102,6 +102,8 @@ Status = Literal[
 ]
 """`worse` is a case that did worse without breaking, in a suite that as a whole is not within noise.
 `drifted` is one that does worse on the base commit's own code too."""
+GOT_WORSE: tuple[Status, ...] = ("broke", "unconfirmed")
+"""The statuses of a case that did worse than on the baseline."""
 Ungraded = Literal["skipped", "errored"]
 
 

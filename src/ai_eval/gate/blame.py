@@ -1,12 +1,9 @@
 """Finds the metrics and cases of a suite that made its run red, for score tables and lists of runs alike."""
 
-from ai_eval.core.findings import Finding
+from ai_eval.core.findings import GOT_WORSE, Finding
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.gate.causes import Cause
-
-GOT_WORSE = ("broke", "unconfirmed")
-"""The statuses of a case that did worse than on the baseline."""
 
 
 def blamed_metrics(run: Run, suite: SuiteResult, deciding: list[Cause]) -> set[str]:

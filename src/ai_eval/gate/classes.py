@@ -11,7 +11,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from ai_eval.core.classes import EXPECTED_CLASS, Choice, Classification, ClassScores, Confusion
-from ai_eval.core.findings import Finding, Metric, is_below
+from ai_eval.core.findings import GOT_WORSE, Finding, Metric, is_below
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.trial import Grade
 from ai_eval.gate.confusions import ClassNames, ConfusionMatrix
@@ -191,7 +191,7 @@ class _Classifier:
             if name in chosen:
                 continue
             pairs = [self._pairing.pairs[self._key][case_id] for case_id in case_ids]
-            has_lost_case = any(self._status.get(case_id) in ("broke", "unconfirmed") for case_id in case_ids)
+            has_lost_case = any(self._status.get(case_id) in GOT_WORSE for case_id in case_ids)
             if has_lost_case or permutation_p(pairs, _FALSE_ALARM_RATE) <= _FALSE_ALARM_RATE:
                 abandoned.add(name)
         return abandoned

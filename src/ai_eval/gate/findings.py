@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ai_eval.core.errors import ErrorKind
-from ai_eval.core.findings import Finding, Metric, Status, Ungraded
+from ai_eval.core.findings import GOT_WORSE, Finding, Metric, Status, Ungraded
 from ai_eval.core.trial import Trial
 from ai_eval.gate import cases
 from ai_eval.gate.accounting import Uncompared
@@ -104,7 +104,7 @@ class CaseFinder:
         after = [_grade_or_zero(trial, key) for trial in trials]
         before = [_grade_or_zero(trial, key) for trial in baseline.trials_of(case_id, with_rechecks=False)]
         assessment = cases.assess_against(before, after, metric.threshold, self._tolerance, levels.for_case)
-        if assessment.status not in ("broke", "unconfirmed"):
+        if assessment.status not in GOT_WORSE:
             return None
         has_errors = any(grade.error for trial in trials if (grade := trial.grade(key)))
         return _Reading(assessment, after, before, baseline, "errored" if has_errors else "skipped")

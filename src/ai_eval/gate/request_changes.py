@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import zip_longest
 
+from ai_eval.core.findings import GOT_WORSE
 from ai_eval.core.requests import Parting, RequestChange, RequestComparison
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
@@ -32,7 +33,7 @@ def worse_cases(suite: SuiteResult) -> dict[str, str]:
     """Returns the cases that broke, seem to have, or carry a fall, each with the key of that metric."""
     worse: dict[str, str] = {}
     for finding in suite.findings:
-        if finding.status in ("broke", "unconfirmed"):
+        if finding.status in GOT_WORSE:
             worse.setdefault(finding.case, finding.metric)
     fall_carried_by = suite.comparison.fall_carried_by if suite.comparison else {}
     for key, case_ids in fall_carried_by.items():

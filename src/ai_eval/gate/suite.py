@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ai_eval.core.findings import Change, Comparison, Finding, Metric, SliceResult, is_below
+from ai_eval.core.findings import GOT_WORSE, Change, Comparison, Finding, Metric, SliceResult, is_below
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Selection
 from ai_eval.core.settings import GateSettings
@@ -91,7 +91,7 @@ class SuiteAssessor:
         for metric in self._suite.metrics:
             for case_id in comparison.fall_carried_by.get(metric.key, ()):
                 known = by_place.get((metric.key, case_id))
-                if not known or known.status not in ("broke", "unconfirmed"):
+                if not known or known.status not in GOT_WORSE:
                     by_place[metric.key, case_id] = self._finder.worse(metric, case_id, levels)
         return list(by_place.values())
 

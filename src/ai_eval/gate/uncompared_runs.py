@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from ai_eval.core.findings import GOT_WORSE
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.gate.cases import allowed_breaks
@@ -10,8 +11,6 @@ from ai_eval.gate.evidence import Evidence
 from ai_eval.gate.rules import settings_to_judge_by
 from ai_eval.gate.statistics import mean
 from ai_eval.gate.verdict import Gate
-
-_FALLEN = ("broke", "unconfirmed")
 
 
 def looks_worse(run: Run, earlier: Run) -> bool:
@@ -43,7 +42,7 @@ def _suspects(run: Run, earlier: Run) -> set[str]:
     """Returns the cases that a gate with rechecks would follow up. Without them, any lower case counts."""
     (suite,) = Gate(earlier, recheck=True).assessment_of(run).run.suites
     gating = {metric.key for metric in suite.metrics if metric.gate}
-    return {each.case for each in suite.findings if each.metric in gating and each.status in _FALLEN}
+    return {each.case for each in suite.findings if each.metric in gating and each.status in GOT_WORSE}
 
 
 def repeats_regression(run: Run, red: Run) -> bool:
@@ -93,7 +92,7 @@ def _repeats_fall(suite: SuiteResult, red: SuiteResult) -> bool:
     carried_by = red.comparison.fall_carried_by if red.comparison else {}
     findings = [each for each in red.findings if each.before and each.after]
     # A broken case counts by itself. Those that carry a fall are often flaky, so they count together.
-    groups = [[each] for each in findings if each.case in red.regressed and each.status in _FALLEN]
+    groups = [[each] for each in findings if each.case in red.regressed and each.status in GOT_WORSE]
     for key, case_ids in carried_by.items():
         groups.append([each for each in findings if each.metric == key and each.case in case_ids])
     for group in filter(None, groups):

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ai_eval.core.findings import Finding
+from ai_eval.core.findings import GOT_WORSE, Finding
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
-from ai_eval.gate.blame import GOT_WORSE
 from ai_eval.gate.causes import has_too_many_errors
 from ai_eval.report.dumps import case_name, places_carrying_fall, trial_counts, worst_findings
 from ai_eval.report.words import (

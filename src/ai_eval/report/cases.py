@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ai_eval.core.findings import Finding
+from ai_eval.core.findings import GOT_WORSE, Finding
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.core.trial import Trial
-from ai_eval.gate.blame import GOT_WORSE
 from ai_eval.gate.causes import has_too_many_errors
 from ai_eval.gate.statistics import mean
 from ai_eval.report.dumps import Dump, SuiteDumps, error_summary, trial_counts, worst_findings

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from ai_eval.core.findings import GOT_WORSE
 from ai_eval.core.results import CaseRecord, SuiteResult
 from ai_eval.core.run import Run
 from ai_eval.core.trial import Trial
-from ai_eval.gate.blame import GOT_WORSE
 from ai_eval.trial.error_causes import cause_digest
 
 
