@@ -16,7 +16,8 @@ from ai_eval.core.settings import MAX_REPEATS
 from ai_eval.report.formats import FORMATS
 from ai_eval.runner.persistence import reportable
 from ai_eval.server.ballots import Ballot, Reveal
-from ai_eval.server.comparison import Compared, compare
+from ai_eval.server.comparison import compare
+from ai_eval.server.comparison_parts import Compared
 from ai_eval.server.connection import Connection, try_endpoint
 from ai_eval.server.errors import ConflictError, NotFoundError, UnauthorizedError
 from ai_eval.server.guard import came_over_tls, matches_secret
