@@ -48,7 +48,7 @@ def find_baseline(
 
 
 def _warnings_about(named: Run) -> list[str]:
-    """Warns of a baseline that was red, as a file is once the failing run has been written over it."""
+    """Warns if the baseline had itself regressed. That happens when --json writes over the baseline."""
     if not named.baseline or named.verdict != "fail" or not regressed_or_errored(named):
         return []
     return [
@@ -79,7 +79,10 @@ def _unchecked_suites(run: Run, is_unfit: Callable[[str], bool]) -> list[SuiteRe
 def _ids_that_matter(
     store: Store, listing: list[Listed], modules: Set[str | None], is_unfit: Callable[[str], bool]
 ) -> list[str]:
-    """Returns ids, the newest first, without the runs that a newer compared run of their suites outdates."""
+    """Returns the ids of the runs that could be chosen or could affect the choice, the newest first.
+
+    A run is left out if all its suites are in a newer run that passed a comparison or was accepted.
+    """
     ids = []
     settled: list[set[str]] = []
     for listed in listing:
@@ -145,7 +148,10 @@ def _choose(oldest_first: Iterable[Run], modules: Set[str | None]) -> tuple[Run 
 
 
 def _with_missing_modules(run: Run, newest_by_module: dict[str, Run]) -> tuple[Run, list[str]]:
-    """Returns the run with the modules that only other runs have, which would pass as new, and notes."""
+    """Adds to the run the modules that it lacks, from other runs. Returns it with a note for each of them.
+
+    A module with no baseline would be taken for a new one, and so could not regress.
+    """
     suites = {suite.identity: suite for suite in run.suites}
     notes = []
     for module, other in sorted(newest_by_module.items()):

@@ -101,8 +101,9 @@ def restored_outputs(trial: Trial) -> tuple[Any, list[Step]]:
             raise CallError("the run lacks the content of an image")
         return data if image.form == "bytes" else _pillow_image(data)
 
+    # Reading each field loads a spilled value, which `replace` would leave in its file.
     steps = [
-        Step(restored(step.output, at), step.tool, step.args, step.result)  # `replace` would load nothing.
+        Step(restored(step.output, at), step.tool, step.args, step.result)
         for at, step in enumerate(trial.steps, 1)
     ]
     return restored(trial.output, FINAL), steps

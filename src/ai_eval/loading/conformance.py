@@ -1,7 +1,7 @@
-"""Tells whether a value conforms to one of our own JSON Schemas, and leaves the why to `jsonschema`.
+"""Tells whether a value conforms to one of our own JSON Schemas, but not what is wrong with it.
 
-That library takes a fifth of the time of `--check` to import, and is too slow for a large dataset. So it sees
-only what fails here. A test holds the two to the same verdicts.
+`jsonschema` explains that. It is slow to import and too slow for a large dataset, so it sees only the values
+that fail here. A test holds the two to the same verdicts.
 """
 
 import re

@@ -55,7 +55,10 @@ class JsonClient:
         url: str | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Any:
-        """Sends the body as JSON, and returns the reply's JSON. `url` and `headers` replace the client's."""
+        """Sends the body as JSON, and returns the reply's JSON.
+
+        `url` takes the place of the client's, and `headers` that of its headers of the same names.
+        """
         if self._unusable:
             raise RefusedError(self._unusable)
         try:

@@ -57,8 +57,8 @@ _RUNS_AGAIN = (
     "Whatever it did before it failed is done twice; set the variable to avoid that."
 )
 _SPEAKS_OF_A_KEY = re.compile(r"api.?key|\bkeys?\b.*\b(set|missing|found)|credential", re.IGNORECASE)
-_MAY_COME_OF_NO_KEY = re.compile(r"\b(keys?|tokens?|NoneType)\b", re.IGNORECASE)
-"""Trusted only while code loads. In a trial, running it again on so little could hide a crash."""
+_HINTS_AT_A_MISSING_KEY = re.compile(r"\b(keys?|tokens?|NoneType)\b", re.IGNORECASE)
+"""Such a hint counts only while code loads. In a trial, trying again because of it could hide a crash."""
 
 
 def placeholder_keys() -> AbstractContextManager[None]:
@@ -145,7 +145,7 @@ class _Placeholders:
             return set()
         variables = {name for name in PROVIDER_KEYS if re.search(rf"\b{name}\b", message, re.IGNORECASE)}
         is_bare_assert = isinstance(error, AssertionError) and not message
-        is_suspect = is_bare_assert or (is_loading and _MAY_COME_OF_NO_KEY.search(message))
+        is_suspect = is_bare_assert or (is_loading and _HINTS_AT_A_MISSING_KEY.search(message))
         is_likely = is_suspect and not _has_any_key()
         if not variables and self._last_missed and (is_likely or _SPEAKS_OF_A_KEY.search(message)):
             variables = {self._last_missed}

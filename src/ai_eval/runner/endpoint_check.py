@@ -1,4 +1,4 @@
-"""Tells an endpoint that is down from inputs that it always fails on, when only those are left to resume."""
+"""Finds out whether the endpoint or the cases are at fault, when all that is left of a resumed run fails."""
 
 from ai_eval.core.results import SuiteResult
 from ai_eval.core.trial import Trial
@@ -36,7 +36,7 @@ def reopen_if_endpoints_work(scheduler: Scheduler) -> bool:
         runners[index].note_endpoint_works()
         run.notes.append(
             f"To see that its endpoint works, `{trial.case}` of `{run.suites[index].title}` was tried once "
-            "more. That trial is in no figure."
+            "more. That trial does not count toward any score or cost."
         )
     is_cut_off_by_user = scheduler.stop.is_set()  # Such a run names no reason.
     run.stopped = "" if working or is_cut_off_by_user else reason_to_stop
@@ -62,6 +62,6 @@ def _repeat_live(runner: SuiteRunner, case: PlannedCase, attempt: int) -> TrialT
 
 
 def _shows_endpoint_works(runner: SuiteRunner, trial: Trial) -> bool:
-    """A trial may pass without the endpoint, as when the app has cached its answer."""
+    """Returns whether the trial worked and reached the endpoint. An app may have answered from its cache."""
     endpoint = runner.shut_out_by.endpoint if runner.shut_out_by else ""
     return not trial.error and (not endpoint or runner.caller.outages.has_worked(endpoint))

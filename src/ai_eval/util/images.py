@@ -113,7 +113,8 @@ def without_base64(value: Any) -> Any:
         return {key: without_base64(item) for key, item in value.items()}
     if not isinstance(value, str) or len(value) < 60:
         return value
-    if ";base64," not in value and not _BASE64.match(value):  # A search passes every output through here.
+    # Most texts hold no base64, and this is quick enough for a search of all a run's outputs.
+    if ";base64," not in value and not _BASE64.match(value):
         return value
     text = Images().take_from(value)
     if len(text) > 1000 and text.startswith(("JVBERi0", "UklGR", "SUQz")) and _BASE64.fullmatch(text):

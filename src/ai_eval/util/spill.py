@@ -1,8 +1,8 @@
 """Moves large values out of memory into a temporary file, and reads each back when its field is read.
 
 A field that is declared `spillable` may hold a `Spilled` in place of its value. Reading the attribute always
-gives the value. msgspec goes around attributes: `replace` and `==` work as they are, an encoder needs
-`enc_hook=Spilled.load`, and `asdict` gives the `Spilled` itself.
+gives the value, but msgspec reads fields directly and so meets the `Spilled`. Its `replace` and `==` work
+all the same. An encoder needs `enc_hook=Spilled.load`, and `asdict` returns the `Spilled` itself.
 """
 
 import marshal

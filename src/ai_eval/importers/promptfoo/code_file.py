@@ -12,6 +12,7 @@ from ai_eval.importers.writing import UniqueNames
 
 _DOCSTRING = '"""The tasks and checks of an imported promptfoo config. They are yours to edit."""'
 _FURTHER_IMPORTS = "import regex\nfrom ai_eval import chat\n"
+"""What the generated definitions may use, although the toolkit does not import it."""
 
 
 class _Statement(NamedTuple):

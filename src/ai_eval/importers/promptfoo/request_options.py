@@ -135,13 +135,13 @@ def _is_reasoning_model(provider: ProviderId, config: ConfigNode) -> bool:
 def _why_withheld(key: str, provider: ProviderId, config: ConfigNode) -> str | None:
     """Returns the circumstance under which promptfoo keeps this option out of the request, if it holds."""
     vendor, kind, model = provider
-    reasons = _is_reasoning_model(provider, config)
+    is_reasoning = _is_reasoning_model(provider, config)
     match key:
         case "max_tokens" if kind == "responses":
             return "to the Responses API"
-        case "max_tokens" if reasons and vendor != "azure":  # For Azure it is renamed.
+        case "max_tokens" if is_reasoning and vendor != "azure":  # For Azure it is renamed.
             return "to a reasoning model"
-        case "temperature" if reasons and vendor not in _VENDORS_THAT_ALWAYS_GET_A_TEMPERATURE:
+        case "temperature" if is_reasoning and vendor not in _VENDORS_THAT_ALWAYS_GET_A_TEMPERATURE:
             return "to a reasoning model"
         case "temperature" | "top_p" | "top_k" if _CLAUDE_WITHOUT_SAMPLING.search(model):
             return "to this model"
@@ -153,7 +153,7 @@ def _why_withheld(key: str, provider: ProviderId, config: ConfigNode) -> str | N
             return "to this model"
         case "reasoning_effort" if "gpt-oss" in model:
             return None
-        case "reasoning_effort" | "max_completion_tokens" if not reasons:
+        case "reasoning_effort" | "max_completion_tokens" if not is_reasoning:
             return None if vendor in _VENDORS_THAT_ALWAYS_GET_REASONING_OPTIONS else "to this model"
     return None
 
