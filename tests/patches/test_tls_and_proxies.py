@@ -2,62 +2,19 @@
 
 import asyncio
 import json
-import select
-import socket
 import ssl
-import threading
 import urllib.request
-from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 import pytest
 import trustme
 from support import ModelServer
+from support.proxies import ForwardProxy, TlsServer
 
 from ai_eval import Case, Suite, replay, run
 
 pytestmark = pytest.mark.usefixtures("library")
 
 BODY = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
-
-
-class Proxy(StreamRequestHandler):
-    """Passes a tunnel, or a plain request, on to the stand-in and to nowhere else."""
-
-    rbufsize = 0
-
-    def handle(self):
-        method, target, version = self.rfile.readline().split()
-        self.server.heads.append(head := b"".join(iter(self.rfile.readline, b"\r\n")))
-        with socket.create_connection(self.server.upstream) as upstream:
-            if method == b"CONNECT":
-                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            else:
-                upstream.sendall(b"%b /%b %b\r\n%b\r\n" % (method, target.split(b"/", 3)[3], version, head))
-            other_end = {self.connection: upstream, upstream: self.connection}
-            while data := (source := select.select(other_end, [], [])[0][0]).recv(65536):
-                other_end[source].sendall(data)
-
-
-@pytest.fixture
-def proxy():
-    with ThreadingTCPServer(("127.0.0.1", 0), Proxy) as proxy:
-        proxy.daemon_threads, proxy.heads = True, []
-        proxy.url = f"http://user:the-proxys-password@127.0.0.1:{proxy.server_address[1]}"
-        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
-        yield proxy
-        proxy.shutdown()
-
-
-class TlsServer(ModelServer):
-    def __init__(self, authority):
-        self.context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        authority.issue_cert("127.0.0.1").configure_cert(self.context)
-        super().__init__()
-        self.url = self.url.replace("http:", "https:")
-
-    def get_request(self):
-        connection, address = super().get_request()
-        return self.context.wrap_socket(connection, server_side=True), address
 
 
 def with_httpx(url, authority, proxy):
@@ -95,14 +52,15 @@ def with_aiohttp(url, authority, proxy):
 @pytest.mark.slow
 @pytest.mark.parametrize("post", [with_httpx, with_requests, with_urllib, with_aiohttp])
 @pytest.mark.parametrize("scheme", ["http", "https"])
-def test_a_call_is_the_same_request_with_a_proxy_and_without(post, scheme, proxy, request, monkeypatch):
+def test_a_call_is_the_same_request_with_a_proxy_and_without(post, scheme, request, monkeypatch):
     for name in "no_proxy", "NO_PROXY":
         monkeypatch.delenv(name, raising=False)
     authority = trustme.CA()
     authority.cert_pem.write_to_path("authority.pem")
     server = TlsServer(authority) if scheme == "https" else ModelServer()
     request.addfinalizer(server.stop)
-    proxy.upstream = server.server_address
+    proxy = ForwardProxy(server)
+    request.addfinalizer(proxy.stop)
     url = f"{server.url}/chat/completions"
 
     def trial_of(proxy_url, **options):

@@ -102,13 +102,12 @@ class Client:
         """Returns the successful reply to a request. Server errors and rate limits are retried."""
         import requests
 
-        from ai_eval.util.tls import TrustingAdapter
+        from ai_eval.github.session import open_session
 
         if not (self._token and self._token.isascii() and self._token.isprintable()):
             raise DeniedError("GITHUB_TOKEN is not set to a token")
         if self._session is None:
-            self._session = requests.Session()
-            self._session.mount("https://", TrustingAdapter())
+            self._session = open_session()
         path = url.removeprefix(self._api_url).partition("?")[0]
         description = f"{method} {path}"
         failure: ApiError

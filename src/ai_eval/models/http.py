@@ -1,21 +1,24 @@
 """JSON over HTTP, with connections kept alive. Each error carries its row of the table of failures."""
 
+import base64
 import json
 import ssl
 from collections.abc import Mapping
-from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlsplit
 
-import requests
+from urllib3.exceptions import HTTPError
 
 from ai_eval.core.errors import CallError, RefusedError, RequestError, TransientError
 from ai_eval.core.failures import Failure, Remedy
-from ai_eval.core.settings import MAX_CONCURRENCY
+from ai_eval.models.connections import HostConnections
 from ai_eval.trial.client_errors import endpoint_of, made_no_connection
 from ai_eval.trial.exchanges import note_no_response, note_request, note_response
 from ai_eval.trial.failure_table import failure_of_response
-from ai_eval.util.tls import TrustingAdapter
 from ai_eval.util.urls import url_without_credentials
+
+if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse
 
 MAX_REPLY_BYTES = 50 * 1024**2
 
@@ -32,21 +35,14 @@ class JsonClient:
     ) -> None:
         self._unusable = unusable
         self._url = url
-        headers = {"Content-Type": "application/json", "Accept": "application/json", **headers}
-        # Preparing takes a tenth of a call's CPU time, and most clients have one URL.
-        self._request_without_body = lru_cache(maxsize=1)(
-            lambda method, url: requests.Request(method, url, headers).prepare()
-        )
-        self._timeout = timeout
+        json_headers = {"Content-Type": "application/json", "Accept": "application/json"}
+        self._headers = _merge_headers(json_headers, headers, _login_headers(url))
         self._advice = advice
         self.address = url_without_credentials(url)
         self._name = self.address.partition("?")[0]
         self._endpoint = endpoint_of(url)
-        self._adapter = TrustingAdapter(pool_maxsize=MAX_CONCURRENCY)
-        # Reading proxies from the environment costs more than a call, so it is done once.
-        self._transport: dict[str, Any] = dict(
-            requests.Session().merge_environment_settings(url, {}, True, None, None)
-        )
+        # The engine enforces the limit; the socket's only frees a thread that was left behind.
+        self._connections = HostConnections(url, timeout + 1)
 
     def send(
         self,
@@ -57,43 +53,41 @@ class JsonClient:
     ) -> Any:
         """Sends the body as JSON, and returns the reply's JSON.
 
-        `url` takes the place of the client's, and `headers` that of its headers of the same names.
+        `url` is another one at the same host. `headers` take the place of the client's of the same names.
         """
         if self._unusable:
             raise RefusedError(self._unusable)
+        url = url or self._url
+        headers = _merge_headers(self._headers, headers) if headers else self._headers
+        data = None if body is None else json.dumps(body).encode()
+        note_request(url, headers)
         try:
-            request = self._request_without_body(method, url or self._url).copy()
-            if headers:
-                request.headers.update(headers)
-            if body is not None:
-                request.body = json.dumps(body).encode()
-                request.prepare_content_length(request.body)
-            note_request(url or self._url, request.headers)
-            # The engine enforces the limit; the socket's only frees a thread that was left behind.
-            with self._adapter.send(request, timeout=self._timeout + 1, **self._transport) as response:
-                content = self._read(response)
-        except (requests.exceptions.InvalidHeader, UnicodeEncodeError):
-            raise RefusedError(f"a header for {self._name} holds a character that HTTP forbids") from None
-        except requests.RequestException as error:
+            response = self._connections.send(method, url, headers, data)
+            content = self._read(response)
+        except (HTTPError, OSError) as cause:
+            error = self._connection_error(cause)
             note_no_response(self._url, error)
-            raise self._connection_error(error) from None
-        note_response(self._url, response.status_code, response.headers, content)
-        if response.status_code >= 300:
+            raise error from None
+        except ValueError:  # Its message would show the header's value.
+            raise RefusedError(f"a header for {self._name} holds a character that HTTP forbids") from None
+        note_response(self._url, response.status, response.headers, content)
+        if response.status >= 300:
             raise self._status_error(response, content)
         try:
             return json.loads(content)
         except (ValueError, RecursionError):
             raise TransientError(f"{self._name} did not answer with JSON: {_excerpt(content)}") from None
 
-    def _read(self, response: requests.Response) -> bytearray:
+    def _read(self, response: "BaseHTTPResponse") -> bytearray:
         content = bytearray()
-        for chunk in response.iter_content(65536):
+        for chunk in response.stream(65536):
             content += chunk
             if len(content) > MAX_REPLY_BYTES:
+                response.close()
                 raise CallError(f"the reply from {self._name} is over the limit of 50 MiB")
         return content
 
-    def _connection_error(self, error: requests.RequestException) -> CallError:
+    def _connection_error(self, error: Exception) -> CallError:
         cause: BaseException = error
         while deeper := cause.__cause__ or cause.__context__:
             cause = deeper
@@ -107,8 +101,8 @@ class JsonClient:
         failure = Failure(Remedy.RECONNECT, endpoint=self._endpoint)
         return RequestError(f"can't reach {self._name} ({reason}). {advice}", failure)
 
-    def _status_error(self, response: requests.Response, content: bytearray) -> CallError:
-        status = response.status_code
+    def _status_error(self, response: "BaseHTTPResponse", content: bytearray) -> CallError:
+        status = response.status
         if status < 400:
             return RefusedError(f"{self._name} redirects to {response.headers.get('Location')}; use that URL")
         failure = failure_of_response(status, content, response.headers.get("Retry-After"), self._endpoint)
@@ -125,6 +119,21 @@ class JsonClient:
 def error_for(status: int | None, body: str, message: str) -> RequestError:
     """Returns the error for a failure that a provider reported inside a reply with the status 200."""
     return RequestError(message, failure_of_response(status or 500, body))
+
+
+def _merge_headers(*layers: Mapping[str, str]) -> dict[str, str]:
+    """Returns the headers of all layers. Of those whose names differ only in case, the last one counts."""
+    by_name = {name.lower(): (name, value) for layer in layers for name, value in layer.items()}
+    return dict(by_name.values())
+
+
+def _login_headers(url: str) -> dict[str, str]:
+    """Returns the header for the `user:password@` in a URL, if it has one."""
+    parts = urlsplit(url)
+    if parts.password is None or not (parts.username or parts.password):
+        return {}
+    login = unquote(f"{parts.username}:{parts.password}")
+    return {"Authorization": f"Basic {base64.b64encode(login.encode('latin-1', 'replace')).decode()}"}
 
 
 def _excerpt(content: bytearray) -> str:

@@ -1,28 +1,31 @@
-"""Lets `requests` trust a company's own certificate authority, as httpx and the standard library do."""
+"""Decides which certificate authorities our own HTTP clients trust."""
 
 import os
-from typing import Any
+import ssl
 
-from requests.adapters import HTTPAdapter
-from urllib3.util import create_urllib3_context
+from urllib3.util.ssl_ import create_urllib3_context
 
-
-class TrustingAdapter(HTTPAdapter):
-    """An adapter that trusts `SSL_CERT_FILE` and `SSL_CERT_DIR`, besides what `requests` trusts anyway."""
-
-    def init_poolmanager(self, *positional: Any, **named: Any) -> None:
-        named |= _tls_options()
-        super().init_poolmanager(*positional, **named)
-
-    def proxy_manager_for(self, proxy: str, **named: Any) -> Any:
-        if proxy not in self.proxy_manager:
-            named |= _tls_options()
-        return super().proxy_manager_for(proxy, **named)
+from ai_eval.util.errors import EvalError, Problem
 
 
-def _tls_options() -> dict[str, Any]:
-    if not (os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")):
-        return {}
+def tls_context() -> ssl.SSLContext:
+    """Returns a context that trusts what `requests` does, and also `SSL_CERT_FILE` and `SSL_CERT_DIR`.
+
+    Loading the authorities takes far longer than a handshake, so connections should share the context.
+    """
+    import certifi
+
     context = create_urllib3_context()
-    context.load_default_certs()  # OpenSSL reads the two variables itself.
-    return {"ssl_context": context}
+    variable = next(filter(os.environ.get, ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")), None)
+    bundle = os.environ[variable] if variable else certifi.where()
+    try:
+        if os.path.isdir(bundle):  # noqa: PTH112 - never raises
+            context.load_verify_locations(capath=bundle)
+        else:
+            context.load_verify_locations(cafile=bundle)
+    except OSError as error:
+        message = f"no certificate can be read from {bundle} ({error.strerror})"
+        raise EvalError(Problem(message, fix=f"Correct {variable or 'the install of certifi'}.")) from None
+    if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
+        context.load_default_certs()  # OpenSSL reads the two variables itself.
+    return context
