@@ -1,5 +1,6 @@
 """Shows a run as it goes: a live dashboard on a terminal, plain lines elsewhere."""
 
+import importlib
 import time
 from collections import Counter
 from enum import IntEnum
@@ -88,6 +89,10 @@ class Progress(Observer):
             tally.cases[worst] += 1
             if earlier:
                 tally.cases[earlier] -= 1
+
+    def idle(self) -> None:
+        # The report takes longer to import than to print, and waiting for a model is a good time for that.
+        importlib.import_module("ai_eval.report.terminal")
 
     def paused(self, pauses: list[Pause]) -> None:
         self.pauses = pauses

@@ -125,21 +125,22 @@ class Pool(Generic[Result]):
         self._own_error: BaseException | None = None
 
     def run(
-        self, deliver: Callable[[list[Result]], None], stop: threading.Event, on_tick: Callable[[], None]
+        self, deliver: Callable[[list[Result]], None], stop: threading.Event, on_tick: Callable[[bool], None]
     ) -> None:
         """Delivers results as they come. Once `stop` is set, it delivers what has finished and returns.
 
-        `on_tick` is called many times a second, also while nothing finishes.
+        `on_tick` is called many times a second, with whether nothing has finished since its last call.
         """
         try:
             for _ in range(self._concurrency):
                 threads.start(self._work)
             while not self._wait_one_tick(deliver) and not stop.is_set():
                 self._replace_overdue_workers()
+                is_idle = not self._finished
                 self._deliver_finished(deliver)
                 with self._condition:
                     self._condition.notify(_WOKEN_PER_TICK)
-                on_tick()
+                on_tick(is_idle)
         finally:
             self._shut_down()
         self._deliver_finished(deliver)

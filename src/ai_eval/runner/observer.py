@@ -26,6 +26,9 @@ class Observer:
     def finished(self, trials: list[FinishedTrial]) -> None:
         """These trials have just finished."""
 
+    def idle(self) -> None:
+        """No trial has finished for a moment, so work that is done now is likely to delay none."""
+
     def revised(self, trials: list[FinishedTrial]) -> None:
         """These trials, which had finished, held a secret that was learnt later and is now masked."""
 

@@ -98,7 +98,10 @@ class Scheduler:
     def _outages(self) -> Outages:
         return Outages(self._plan.settings.outage_timeout)
 
-    def _show_pauses(self) -> None:
+    def _on_tick(self, is_idle: bool) -> None:
+        if is_idle:
+            for observer in self.observers:
+                observer.idle()
         pauses = self._outages.pauses()
         if pauses != self._shown_pauses:
             self._shown_pauses = pauses
@@ -250,7 +253,7 @@ class Scheduler:
         modules = list(map(tasks, by_module.values()))
         with trial_patches(), main_thread_calls(concurrency, self.stop) as main_thread:
             Pool(modules, workers, plan.jobs or concurrency, plan.host, main_thread).run(
-                held.sift if self.is_resumed else keep, self.stop, self._show_pauses
+                held.sift if self.is_resumed else keep, self.stop, self._on_tick
             )
         if not self.stop.is_set():  # A run that the user cut off names no reason.
             self.run.stopped = self.run.stopped or held.reason_to_stop()
