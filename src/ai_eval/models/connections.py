@@ -15,6 +15,7 @@ from urllib3.util import Retry, Timeout, Url, parse_url
 
 from ai_eval.core.errors import RefusedError
 from ai_eval.core.settings import MAX_CONCURRENCY
+from ai_eval.models.right_of_way import sending, telling_when_sent
 from ai_eval.util.errors import EvalError
 from ai_eval.util.tls import tls_context
 
@@ -38,17 +39,18 @@ class HostConnections:
         pool = self._pool or self._open_pool()
         parts = _parts_of(url)
         is_forwarded = pool.proxy is not None and parts.scheme == "http"  # HTTPS goes through a tunnel.
-        return pool.urlopen(
-            method,
-            parts.url if is_forwarded else parts.request_uri,
-            body,
-            headers,
-            retries=_NO_RETRY,
-            redirect=False,
-            assert_same_host=False,
-            timeout=self._timeout,
-            preload_content=False,
-        )
+        with sending():
+            return pool.urlopen(
+                method,
+                parts.url if is_forwarded else parts.request_uri,
+                body,
+                headers,
+                retries=_NO_RETRY,
+                redirect=False,
+                assert_same_host=False,
+                timeout=self._timeout,
+                preload_content=False,
+            )
 
     def _open_pool(self) -> urllib3.HTTPConnectionPool:
         """Makes the pool at the first request, as many clients never send one."""
@@ -56,9 +58,11 @@ class HostConnections:
             if self._pool is None:
                 url = _parts_of(self._url).url
                 try:
-                    self._pool = _pool_manager_for(url).connection_from_url(url)
+                    pool = _pool_manager_for(url).connection_from_url(url)
                 except EvalError as error:
                     raise RefusedError(str(error)) from None
+                pool.ConnectionCls = telling_when_sent(pool.ConnectionCls)
+                self._pool = pool
             return self._pool
 
 
