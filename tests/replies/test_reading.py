@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from support import Call, Says
 from support.providers import respond
 
+from ai_eval.replies import streams
 from ai_eval.replies.formats import FORMATS, guess_reply, read_reply_bytes, recognize_call
 from ai_eval.replies.reply import Ending
 from ai_eval.replies.thinking import split_thinking
@@ -85,6 +86,28 @@ def test_a_stream_cut_anywhere_is_whole_only_if_nothing_that_the_model_said_is_m
         part = call.read_reply(content[:length])
         assert "På fjellet".startswith(part.answer)
         assert not part.is_whole or (part.answer, part.tool_requests) == (whole.answer, whole.tool_requests)
+
+
+@pytest.mark.parametrize("line_break", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("path", REQUESTS)
+def test_a_stream_is_read_alike_wherever_its_batches_end(path, line_break, monkeypatch):
+    says = Says("På fjellet " * 20, [Call("weather", ARGS, "d")], "Hm.")
+    content = b"".join(respond(says, REQUESTS[path], path, None).body)
+    if "converse" not in path:
+        content = content.replace(b"\r\n", b"\n").replace(b"\n", line_break)
+    at_once = call_at(path).read_reply(content)
+    assert (at_once.is_whole, at_once.answer.strip()) == (True, says.text.strip())
+    for size in (1, 2, 100, 333):
+        monkeypatch.setattr(streams, "_BATCH_BYTES", size)
+        assert call_at(path).read_reply(content) == at_once
+
+
+@pytest.mark.parametrize("error", [b'data: {"error": {"message": "late"}}', b'error: {"message": "late"}'])
+@pytest.mark.parametrize("wire_format", FORMATS.values(), ids=FORMATS)
+def test_an_error_far_into_a_stream_is_found(wire_format, error):
+    piece = b'data: {"choices": [{"delta": {"content": "word"}}]}\n\n'
+    reply = read_reply_bytes(wire_format, piece * 2000 + error + b"\n\n" + piece + b"data: [DONE]\n\n")
+    assert (reply.ending, reply.error.message) == (Ending.ERROR, "late")
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,15 @@ def test_a_long_stream_is_stored_as_little_more_than_its_words(framing):
     assert run["values"] == words
 
 
+@pytest.mark.parametrize("framing", ["data: %s\n\n", "%s\n", "data: %s\r\n\r\n"])
+def test_a_stream_of_many_batches_is_stored_as_a_few_runs(framing):
+    words = [f" é\u2028🙂{number}" for number in range(5000)]
+    events = (json.dumps({"model": "m" * 50, "text": word}, ensure_ascii=False) for word in words)
+    runs = stored("".join(framing % event for event in events).encode())["events"]
+    assert [word for run in runs for word in run["values"]] == words
+    assert len(runs) == 3
+
+
 def test_a_binary_stream_is_stored_as_text():
     body = b"".join(bedrock.converse(Says("HelloWorld"), {}, "/converse-stream", None).body)
     assert "Hello" in str(stored(body)["aws_events"])

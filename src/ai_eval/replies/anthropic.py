@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from ai_eval.replies.loose import (
@@ -69,9 +70,10 @@ def _read_reply(body: Json) -> ModelReply | None:
     )
 
 
-def _join_events(events: list[Json]) -> tuple[Json, bool]:
+def _join_events(events: Iterable[Json]) -> tuple[Json, bool]:
     body: Json = {}
     usage: Json = {}
+    has_stopped = False
     blocks: dict[int, Json] = defaultdict(dict)
     pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
     for event in events:
@@ -89,6 +91,8 @@ def _join_events(events: list[Json]) -> tuple[Json, bool]:
         elif kind == "message_delta":
             body |= delta
             usage |= without(as_object(event.get("usage")))  # These counts are totals, not increments.
+        elif kind == "message_stop":
+            has_stopped = True
     for (index, key), texts in pieces.items():
         text = "".join(texts)
         if key != "partial_json":
@@ -96,8 +100,7 @@ def _join_events(events: list[Json]) -> tuple[Json, bool]:
         elif text:
             blocks[index]["input"] = parse_arguments(text)
     content = [blocks[index] for index in sorted(blocks)]
-    has_ended = bool(body.get("stop_reason")) or any(event.get("type") == "message_stop" for event in events)
-    return {**body, "content": content, "usage": usage}, has_ended
+    return {**body, "content": content, "usage": usage}, has_stopped or bool(body.get("stop_reason"))
 
 
 def _read_turn(turn: Json) -> list[RequestMessage]:

@@ -3,8 +3,9 @@
 import base64
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -82,9 +83,10 @@ def _read_reply(body: Json) -> ModelReply | None:
     )
 
 
-def _join_events(events: list[Json]) -> tuple[Json, bool]:
+def _join_events(events: Iterable[Json]) -> tuple[Json, bool]:
     body: Json = {}
-    blocks: list[Json] = []
+    texts: list[str] = []
+    thoughts: list[str] = []
     tool_uses: dict[int, Json] = {}
     inputs: dict[int, list[str]] = defaultdict(list)
     for event in events:
@@ -96,8 +98,10 @@ def _join_events(events: list[Json]) -> tuple[Json, bool]:
             tool_uses[index] = tool_use
         if delta := as_object(dig(event, "contentBlockDelta", "delta")):
             inputs[index].append(as_text(dig(delta, "toolUse", "input")))
-            thought = {"reasoningText": delta.get("reasoningContent")}
-            blocks.append({"text": delta.get("text"), "reasoningContent": thought})
+            texts.append(as_text(delta.get("text")))
+            thoughts.append(as_text(dig(delta, "reasoningContent", "text")))
+    thinking = {"reasoningText": {"text": "".join(thoughts)}}
+    blocks: list[Json] = [{"text": "".join(texts), "reasoningContent": thinking}]
     for index, tool_use in tool_uses.items():
         blocks.append({"toolUse": {**tool_use, "input": parse_arguments("".join(inputs[index]) or "{}")}})
     return {**body, "output": {"message": {"content": blocks}}}, "stopReason" in body
@@ -155,25 +159,35 @@ def _read_invoke_reply(body: Json) -> ModelReply | None:
     return replace(reply, tokens=reply.tokens or _read_tokens(body.get(_METRICS)))
 
 
-def _join_invoke_events(events: list[Json]) -> tuple[Json, bool]:
-    chunks: list[Json] = []
-    for event in events:
-        with suppress(ValueError):
-            chunks += as_objects([parse_json(base64.b64decode(as_text(dig(event, "chunk", "bytes"))))])
-    if not chunks:
+def _join_invoke_events(events: Iterable[Json]) -> tuple[Json, bool]:
+    metrics = None
+
+    def decoded_chunks() -> Iterator[Json]:
+        nonlocal metrics
+        for event in events:
+            with suppress(ValueError):
+                chunk = parse_json(base64.b64decode(as_text(dig(event, "chunk", "bytes"))))
+                if isinstance(chunk, dict):
+                    metrics = chunk.get(_METRICS)
+                    yield chunk
+
+    chunks = decoded_chunks()
+    first = next(chunks, None)
+    if first is None:
         return {}, False
-    metrics = chunks[-1].get(_METRICS)
-    if chunks[0].get("type") == "message_start":
-        body, has_ended = anthropic.MESSAGES.join_events(chunks)
-    elif "choices" in chunks[0]:
-        body, has_ended = openai_chat.CHAT.join_events(chunks)
-    elif "messageStart" in chunks[0]:
-        body, has_ended = _join_events(chunks)
+    if first.get("type") == "message_start":
+        join = anthropic.MESSAGES.join_events
+    elif "choices" in first:
+        join = openai_chat.CHAT.join_events
     else:
-        texts, reasons = zip(*map(_plain_text_and_reason, chunks), strict=True)
-        body = {"text": "".join(filter(None, texts)), "stop_reason": reasons[-1]}
-        has_ended = bool(reasons[-1])
+        join = _join_events if "messageStart" in first else _join_plain_chunks
+    body, has_ended = join(chain([first], chunks))
     return {**body, _METRICS: metrics}, has_ended or bool(metrics)
+
+
+def _join_plain_chunks(chunks: Iterable[Json]) -> tuple[Json, bool]:
+    texts, reasons = zip(*map(_plain_text_and_reason, chunks), strict=True)
+    return {"text": "".join(filter(None, texts)), "stop_reason": reasons[-1]}, bool(reasons[-1])
 
 
 def _is_embedding_request(body: Json) -> bool:

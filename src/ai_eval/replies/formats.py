@@ -1,6 +1,6 @@
 """The table of wire formats. A model call is known by its path and its body, never by its host."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
@@ -12,7 +12,7 @@ from ai_eval.replies import anthropic, bedrock, gemini, ollama, openai_chat, ope
 from ai_eval.replies.loose import Json, as_objects, as_text, parse_json
 from ai_eval.replies.reply import Ending, ModelReply, read_error
 from ai_eval.replies.request import ModelRequest, number_requests
-from ai_eval.replies.streams import read_events
+from ai_eval.replies.streams import read_events, starts_as_stream
 from ai_eval.replies.wire_format import WireFormat
 
 FORMATS: dict[str, WireFormat] = {
@@ -92,7 +92,7 @@ def _path_of(url: str) -> str:
 
 def read_reply_bytes(wire_format: WireFormat, content: bytes) -> ModelReply:
     """Reads a reply's body, whole or streamed."""
-    body = parse_json(content)
+    body = None if starts_as_stream(content) else parse_json(content)
     if isinstance(body, dict):
         reply = read_reply_json(wire_format, body)
         # JSON lines that stop after the first are one JSON value too.
@@ -112,10 +112,17 @@ def _with_error(reply: ModelReply | None, body: Any) -> ModelReply:
     return reply or ModelReply(ending=Ending.UNREADABLE)
 
 
-def _read_stream(wire_format: WireFormat, events: list[Json]) -> ModelReply:
-    body, has_ended = wire_format.join_events(events)
+def _read_stream(wire_format: WireFormat, events: Iterable[Json]) -> ModelReply:
+    suspects: list[Json] = []
+
+    def noting_suspects() -> Iterator[Json]:
+        for event in events:
+            if "error" in event or "error" in event.values():
+                suspects.append(event)
+            yield event
+
+    body, has_ended = wire_format.join_events(noting_suspects())
     reply = read_reply_json(wire_format, body)
-    suspects = [event for event in events if "error" in event or "error" in event.values()]
     if error := next(filter(None, map(read_error, suspects)), None):
         return replace(reply, ending=Ending.ERROR, error=error)
     if reply.is_whole and not has_ended:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from ai_eval.replies.loose import Json, as_count, as_object, as_objects, as_text, dig, without
@@ -78,7 +79,7 @@ def _read_reply(body: Json) -> ModelReply | None:
     )
 
 
-def _join_events(events: list[Json]) -> tuple[Json, bool]:
+def _join_events(events: Iterable[Json]) -> tuple[Json, bool]:
     body: Json = {}
     parts: dict[int, list[Json]] = defaultdict(list)
     reasons: dict[int, Any] = {}

@@ -1,6 +1,7 @@
 """Ollama's own API."""
 
 import re
+from collections.abc import Iterable
 
 from ai_eval.replies.loose import Json, as_count, as_object, as_objects, as_text, without
 from ai_eval.replies.openai_chat import has_messages, read_message, read_prompt_request, read_tool_requests
@@ -36,16 +37,22 @@ def _read_reply(body: Json) -> ModelReply | None:
     )
 
 
-def _join_events(events: list[Json]) -> tuple[Json, bool]:
-    events = [event for event in events if "done" in event]
-    if not events:
+def _join_events(events: Iterable[Json]) -> tuple[Json, bool]:
+    last: Json = {}
+    texts: list[str] = []
+    thoughts: list[str] = []
+    tool_calls: list[Json] = []
+    for event in events:
+        if "done" in event:
+            last = event
+            piece = _message_in(event)
+            texts.append(as_text(piece.get("content")))
+            thoughts.append(as_text(piece.get("thinking")))
+            tool_calls += as_objects(piece.get("tool_calls"))
+    if not last:
         return {}, False
-    pieces = [_message_in(event) for event in events]
-    message = {
-        **{key: "".join(as_text(piece.get(key)) for piece in pieces) for key in ("content", "thinking")},
-        "tool_calls": [call for piece in pieces for call in as_objects(piece.get("tool_calls"))],
-    }
-    return {**events[-1], "message": message, "done": True}, events[-1]["done"] is True
+    message = {"content": "".join(texts), "thinking": "".join(thoughts), "tool_calls": tool_calls}
+    return {**last, "message": message, "done": True}, last["done"] is True
 
 
 def _read_request(body: Json) -> ModelRequest:

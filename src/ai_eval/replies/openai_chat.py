@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from ai_eval.replies.loose import (
@@ -96,49 +97,68 @@ def _read_reply(body: Json) -> ModelReply | None:
     )
 
 
-def _join_events(events: list[Json]) -> tuple[Json, bool]:
+def _join_events(events: Iterable[Json]) -> tuple[Json, bool]:
     body: Json = {}
-    pieces_by_index: dict[int, list[Json]] = defaultdict(list)
+    is_done = False
+    choices_by_index: dict[int, _StreamedChoice] = defaultdict(_StreamedChoice)
     for event in events:
+        is_done = is_done or event == DONE
         for key in "model", "system_fingerprint", "usage":
             if event.get(key):
                 body[key] = event[key]
         if "x_groq" in event and (usage := dig(event, "x_groq", "usage")):
             body["usage"] = usage
         for piece in as_objects(event.get("choices")):
-            pieces_by_index[as_count(piece["index"]) if piece.get("index") else 0].append(piece)
-    choices = [_join_choice(pieces) for _, pieces in sorted(pieces_by_index.items())]
-    has_ended = DONE in events or all(choice["finish_reason"] for choice in choices)
-    return {**body, "choices": choices}, has_ended
+            choices_by_index[as_count(piece["index"]) if piece.get("index") else 0].add(piece)
+    choices = [choices_by_index[index].joined() for index in sorted(choices_by_index)]
+    return {**body, "choices": choices}, is_done or all(choice["finish_reason"] for choice in choices)
 
 
-def _join_choice(pieces: list[Json]) -> Json:
-    deltas = [as_object(piece.get("delta")) or {"content": piece.get("text")} for piece in pieces]
-    texts, thoughts = zip(*map(_texts_in, deltas), strict=True)
-    message = {
-        "content": "".join(texts),
-        "reasoning": "".join(thoughts),
-        "refusal": "".join(as_text(delta.get("refusal")) for delta in deltas if "refusal" in delta),
-        "tool_calls": _join_tool_calls([delta for delta in deltas if "tool_calls" in delta]),
-    }
-    last = {key: piece[key] for piece in pieces for key in ("finish_reason", "error") if piece.get(key)}
-    return {"message": message, "finish_reason": None, **last}
+class _StreamedChoice:
+    """Gathers the pieces of one choice."""
 
+    def __init__(self) -> None:
+        self._texts: list[str] = []
+        self._thoughts: list[str] = []
+        self._refusals: list[str] = []
+        self._tool_calls: list[Json] = []
+        self._latest_call_by_index: dict[int, Json] = {}
+        self._ending: Json = {"finish_reason": None}
 
-def _join_tool_calls(deltas: list[Json]) -> list[Json]:
-    calls: list[Json] = []
-    latest_by_index: dict[int, Json] = {}
-    for delta in deltas:
-        for piece in as_objects(delta.get("tool_calls")):
-            index = as_count(piece.get("index"))
-            call = latest_by_index.get(index)
-            # Some servers give every call the index 0, and only a new id shows that another has begun.
-            if call is None or (piece.get("id") and piece["id"] != call["id"]):
-                call = latest_by_index[index] = {"id": piece.get("id"), "name": "", "arguments": []}
-                calls.append(call)
-            call["name"] = call["name"] or dig(piece, "function", "name")
-            call["arguments"].append(as_text(dig(piece, "function", "arguments")))
-    return [{**call, "arguments": "".join(call["arguments"])} for call in calls]
+    def add(self, piece: Json) -> None:
+        delta = as_object(piece.get("delta")) or {"content": piece.get("text")}
+        text, thought = _texts_in(delta)
+        self._texts.append(text)
+        if thought:
+            self._thoughts.append(thought)
+        if "refusal" in delta:
+            self._refusals.append(as_text(delta["refusal"]))
+        if "tool_calls" in delta:
+            for call_piece in as_objects(delta["tool_calls"]):
+                self._add_to_tool_call(call_piece)
+        for key in "finish_reason", "error":
+            if piece.get(key):
+                self._ending[key] = piece[key]
+
+    def _add_to_tool_call(self, piece: Json) -> None:
+        index = as_count(piece.get("index"))
+        call = self._latest_call_by_index.get(index)
+        # Some servers give every call the index 0, and only a new id shows that another has begun.
+        if call is None or (piece.get("id") and piece["id"] != call["id"]):
+            call = self._latest_call_by_index[index] = {"id": piece.get("id"), "name": "", "arguments": []}
+            self._tool_calls.append(call)
+        call["name"] = call["name"] or dig(piece, "function", "name")
+        call["arguments"].append(as_text(dig(piece, "function", "arguments")))
+
+    def joined(self) -> Json:
+        """Returns the choice as a whole reply would have it."""
+        message = {
+            "content": "".join(self._texts),
+            "reasoning": "".join(self._thoughts),
+            "refusal": "".join(self._refusals),
+            "tool_calls": [{**call, "arguments": "".join(call["arguments"])} for call in self._tool_calls],
+        }
+        return {"message": message, **self._ending}
 
 
 def read_message(message: Json) -> RequestMessage:

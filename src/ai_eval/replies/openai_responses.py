@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from ai_eval.replies.loose import (
@@ -68,7 +69,7 @@ def _read_reply(body: Json) -> ModelReply | None:
     )
 
 
-def _join_events(events: list[Json]) -> tuple[Json, bool]:
+def _join_events(events: Iterable[Json]) -> tuple[Json, bool]:
     body: Json = {}
     has_ended = False
     items: dict[int, Json] = {}

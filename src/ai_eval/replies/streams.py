@@ -1,4 +1,7 @@
-"""Cuts a streamed body into its events. A stream may stop anywhere, and its unfinished event is dropped."""
+"""Cuts a streamed body into its events. A stream may stop anywhere, and its unfinished event is dropped.
+
+An event with one token takes ten times its bytes once it is parsed, so only a batch is parsed at a time.
+"""
 
 import re
 import struct
@@ -9,19 +12,45 @@ from ai_eval.replies.loose import Json, as_object, as_objects, parse_json
 DONE: Json = {"type": "[DONE]"}
 """Stands for the line with which OpenAI's streams end."""
 
+_BATCH_BYTES = 64 * 1024
+# A field of server-sent events, the length of an AWS message, or the first two of JSON lines.
+_START_OF_STREAM = re.compile(rb"\s*(?:data|event|id|retry)?:|[\x00\x01]|\{[^\n]*\}\r?\n\{")
 _AWS_PRELUDE = struct.Struct(">III")  # The lengths of the message and of its headers, and a checksum.
 _AWS_CHECKSUM_SIZE = 4
 _AWS_EVENT_NAME = re.compile(rb":(event-type|exception-type|error-code)\x07\x00(.)", re.DOTALL)
 
 
-def read_events(content: bytes) -> list[Json]:
-    """Returns the events in server-sent events, JSON lines or AWS's binary event stream."""
+def starts_as_stream(content: bytes) -> bool:
+    """Returns whether the start of a body shows that it is not one JSON value. Parsing it would copy it."""
+    return bool(_START_OF_STREAM.match(content))
+
+
+def read_events(content: bytes) -> Iterator[Json]:
+    """Yields the events in server-sent events, JSON lines or AWS's binary event stream."""
     # AWS's messages start with their length, whose first byte is one that no text starts with.
     if content[:1] in (b"\x00", b"\x01"):
-        return list(_aws_events(content))
-    if content.lstrip().startswith(b"{"):
-        return as_objects([parse_json(line) for line in content.splitlines()])
-    return _plain_events(content) or list(_server_sent_events(content))
+        yield from _aws_events(content)
+    elif content.lstrip().startswith(b"{"):
+        for batch in batches_ending_in(b"\n", content):
+            yield from as_objects([parse_json(line) for line in batch.splitlines()])
+    else:
+        for batch in batches_ending_in(blank_line_of(content), content):
+            yield from _plain_events(batch) or _server_sent_events(batch)
+
+
+def blank_line_of(content: bytes) -> bytes:
+    """Returns what ends each server-sent event in a body."""
+    return b"\r\n\r\n" if b"\r\n\r\n" in content else b"\n\n"
+
+
+def batches_ending_in(ending: bytes, content: bytes) -> Iterator[bytes]:
+    """Cuts a body into parts of some hundred events. Only the last may lack the ending."""
+    start = 0
+    while start < len(content):
+        found = content.find(ending, start + _BATCH_BYTES)
+        end = len(content) if found < 0 else found + len(ending)
+        yield content[start:end]
+        start = end
 
 
 def _plain_events(content: bytes) -> list[Json] | None:

@@ -1,7 +1,7 @@
 """What an entry in the table of wire formats consists of."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
@@ -10,7 +10,9 @@ from ai_eval.replies.reply import ModelReply
 from ai_eval.replies.request import ModelRequest
 
 
-def _no_stream(events: list[Json]) -> tuple[Json, bool]:
+def _no_stream(events: Iterable[Json]) -> tuple[Json, bool]:
+    for _ in events:
+        pass
     return {}, True
 
 
@@ -25,8 +27,11 @@ class WireFormat(Struct, frozen=True):
     read_request: Callable[[Json], ModelRequest]
     read_reply: Callable[[Json], ModelReply | None]
     """Reads a whole reply, or returns None for a body of another shape."""
-    join_events: Callable[[list[Json]], tuple[Json, bool]] = _no_stream
-    """Joins a stream's events into a whole reply's body, and says whether the stream reached its end."""
+    join_events: Callable[[Iterable[Json]], tuple[Json, bool]] = _no_stream
+    """Joins a stream's events into a whole reply's body, and says whether the stream reached its end.
+
+    It goes through all events once. They may be very many, so it keeps their text and not themselves.
+    """
     is_embedding: bool = False
     has_tool_ids: bool = True
     """False if a tool request may come with no id. Requests are then numbered through the conversation."""

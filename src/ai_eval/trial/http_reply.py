@@ -13,12 +13,13 @@ A request that a content filter refused has its `status` too.
 """
 
 import base64
+import io
 import itertools
 import json
 import re
 import struct
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
@@ -26,6 +27,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from ai_eval.replies.streams import batches_ending_in, blank_line_of, starts_as_stream
 from ai_eval.util.values import MAX_DEPTH, is_nested_deeper, strings_in, valid_text
 
 _KEPT_HEADERS = ("content-type", "x-amzn-bedrock-content-type")
@@ -35,6 +37,8 @@ _LAYOUTS: dict[str, dict[str, Any]] = {
     "indented": {},
 }
 _VALUE = re.compile(r'("[^"\\\t]*(?:\\.[^"\\\t]*)*"|\d+)')
+_MAX_EVENTS_IN_RUN = 2000
+"""A longer run is cut, since its events take much memory until it is put together."""
 _AWS_LENGTHS = struct.Struct(">II")
 _AWS_CHECKSUM = struct.Struct(">I")
 
@@ -62,9 +66,9 @@ def decode_reply(stored: dict[str, Any]) -> HttpReply:
     if "json" in stored:
         body = _write_json(stored["json"], stored.get("layout", "compact")).encode()
     elif "events" in stored:
-        body = "".join(_expand_runs(stored["events"])).encode()
+        body = _joined(map(str.encode, _expand_runs(stored["events"])))
     elif "aws_events" in stored:
-        body = b"".join(map(_aws_message, _expand_runs(stored["aws_events"])))
+        body = _joined(map(_aws_message, _expand_runs(stored["aws_events"])))
     elif "base64" in stored:
         body = base64.b64decode(stored["base64"])
     else:
@@ -74,11 +78,20 @@ def decode_reply(stored: dict[str, Any]) -> HttpReply:
     return HttpReply(kept_headers, body, HTTPStatus(stored.get("status", 200)).value)
 
 
+def _joined(pieces: Iterable[bytes]) -> bytes:
+    """Does what `b"".join` does, without holding all the pieces beside the result."""
+    buffer = io.BytesIO()
+    buffer.writelines(pieces)
+    return buffer.getvalue()
+
+
 def _as_text(body: bytes) -> dict[str, Any]:
     return {"text": body.decode()}
 
 
 def _as_json(body: bytes) -> dict[str, Any]:
+    if starts_as_stream(body):
+        raise ValueError("it is not one JSON value")
     text = body.decode()
     value = json.loads(text, parse_constant=int)  # `int` refuses NaN, which our own files can't hold.
     if text.count("{") + text.count("[") >= MAX_DEPTH and is_nested_deeper(value, MAX_DEPTH // 2 - 1):
@@ -111,42 +124,48 @@ def _write_json(value: Any, layout: str) -> str:
 
 
 def _as_events(body: bytes) -> dict[str, Any]:
-    text = body.decode()
-    if text.startswith("{"):
-        events = text.splitlines(keepends=True)
-    else:
-        blank_line = "\r\n\r\n" if "\r\n\r\n" in text else "\n\n"
-        *whole_events, rest = text.split(blank_line)
-        events = [event + blank_line for event in whole_events] + ([rest] if rest else [])
-    if len(events) < 2 or text.startswith(("{\n", "\0")):
+    if body.startswith((b"{\n", b"\0")) or len(list(itertools.islice(_text_events(body), 2))) < 2:
         raise ValueError("it is not a stream of text")
-    return {"events": list(_runs(events))}
+    return {"events": list(_runs(_text_events(body)))}
 
 
-def _runs(events: Sequence[str]) -> Iterator[Any]:
+def _text_events(body: bytes) -> Iterator[str]:
+    """Yields each event with its ending: a line of JSON lines, or else the text up to a blank line."""
+    ending = b"\n" if body.startswith(b"{") else blank_line_of(body)
+    ending_text = ending.decode()
+    for batch in batches_ending_in(ending, body):
+        *whole_events, rest = batch.decode().split(ending_text)
+        yield from [event + ending_text for event in whole_events]
+        if rest:
+            yield rest
+
+
+def _runs(events: Iterable[str]) -> Iterator[Any]:
     """Yields each event, or one run for neighbours that differ only in their strings and numbers."""
     for _, group in itertools.groupby(map(_VALUE.split, events), key=lambda pieces: pieces[::2]):
-        rows = list(group)
-        if len(rows) < 3:
-            yield from map("".join, rows)
-            continue
-        around = [""]
-        varying: list[Sequence[str]] = []
-        for column in zip(*rows, strict=True):
-            if len(set(column)) == 1:
-                around[-1] += column[0]
-            elif all(value.startswith('"') for value in column):
-                around[-1] += '"'
-                varying.append([value[1:-1] for value in column])
-                around.append('"')
-            else:
-                varying.append(column)
-                around.append("")
-        lines = ["\t".join(values) for values in zip(*varying, strict=True)]
-        if lines and all(line.count("\t") == len(varying) - 1 for line in lines):
-            yield {"around": around, "values": lines}
+        while rows := list(itertools.islice(group, _MAX_EVENTS_IN_RUN)):
+            run = _as_run(rows) if len(rows) >= 3 else None
+            yield from [run] if run else map("".join, rows)
+
+
+def _as_run(rows: list[list[str]]) -> dict[str, Any] | None:
+    """Returns one run for events that were split at their values, or None if it could not be read back."""
+    around = [""]
+    varying: list[Sequence[str]] = []
+    for column in zip(*rows, strict=True):
+        if len(set(column)) == 1:
+            around[-1] += column[0]
+        elif all(value.startswith('"') for value in column):
+            around[-1] += '"'
+            varying.append([value[1:-1] for value in column])
+            around.append('"')
         else:
-            yield from map("".join, rows)
+            varying.append(column)
+            around.append("")
+    lines = ["\t".join(values) for values in zip(*varying, strict=True)]
+    if lines and all(line.count("\t") == len(varying) - 1 for line in lines):
+        return {"around": around, "values": lines}
+    return None
 
 
 def _expand_runs(runs: list[Any]) -> Iterator[str]:
@@ -160,8 +179,13 @@ def _expand_runs(runs: list[Any]) -> Iterator[str]:
 
 
 def _as_aws_events(body: bytes) -> dict[str, Any]:
-    """Stores each message as the length of its headers, a space, the headers and the payload."""
-    events = []
+    if not body:
+        raise ValueError("it is empty")
+    return {"aws_events": list(_runs(_aws_events(body)))}
+
+
+def _aws_events(body: bytes) -> Iterator[str]:
+    """Yields each message as the length of its headers, a space, the headers and the payload."""
     start = 0
     while start < len(body):
         length, headers_length = _AWS_LENGTHS.unpack_from(body, start)
@@ -169,11 +193,8 @@ def _as_aws_events(body: bytes) -> dict[str, Any]:
         event = f"{headers_length} {message[12:-4].decode()}"
         if _aws_message(event) != message:
             raise ValueError("it is not AWS's event stream")
-        events.append(event)
+        yield event
         start += length
-    if not events:
-        raise ValueError("it is empty")
-    return {"aws_events": list(_runs(events))}
 
 
 def _aws_message(event: str) -> bytes:

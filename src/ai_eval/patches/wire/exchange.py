@@ -1,5 +1,6 @@
 """The one place that every seam's model calls pass through. See `Exchange`."""
 
+import io
 import json
 import threading
 import time
@@ -95,7 +96,7 @@ class Exchange:
         self._hopeless_reply: HttpReply | None = earlier._hopeless_reply if earlier else None
         self._status = 0
         self._response_headers: dict[str, str] = {}
-        self._pieces: list[bytes] = []
+        self._received = io.BytesIO()
         self._unsettled = threading.Lock()
         self._request = describe_request("POST", url, self._request_headers, wire_call)
         self._call: ModelCall | None = None
@@ -142,6 +143,7 @@ class Exchange:
             return None
         self._settle()
         reply: HttpReply = self._call.replay()
+        self._reader.forget()
         return reply
 
     def _before_send(self) -> Iterator[float]:
@@ -178,7 +180,8 @@ class Exchange:
 
     def feed(self, piece: bytes) -> None:
         """Takes a piece of the body, as it was sent."""
-        self._pieces.append(piece)
+        if self._status:  # Our own reply has none, and need not be read again.
+            self._received.write(piece)
 
     def end(self) -> None:
         """Notes that the reader has reached the end of the body."""
@@ -228,19 +231,18 @@ class Exchange:
     def _take_response(self) -> HttpReply | None:
         """Returns the response so far, or None if it is a success whose body can't be decompressed."""
         headers = self._response_headers
+        received, self._received = self._received, io.BytesIO()
         try:
-            body = decompress(b"".join(self._pieces), headers.get("content-encoding", ""))
+            body = decompress(received.getvalue(), headers.get("content-encoding", ""))
         except ValueError:
             if self._status < 400:
                 return None
             body = b""  # An error's status says enough.
-        finally:
-            self._pieces.clear()
         return HttpReply(headers, body, self._status if self._status >= 400 else 200)
 
     def _read_error(self) -> None:
         """Looks an HTTP error up by its body. A content filter's is kept, as it is this request's answer."""
-        if not self._pieces or self._call is None:
+        if not self._received.tell() or self._call is None:
             return
         response = self._take_response()
         assert response
@@ -276,6 +278,7 @@ class Exchange:
             self._trial.traffic.broken_answer = reply.answer
             self._call.count_lost_reply()
             self._await_resend()
+        self._reader.forget()
 
 
 class _FailOnError:

@@ -5,6 +5,7 @@ process, never gets here. A transport that is built on aiohttp, as litellm's is,
 """
 
 import functools
+import io
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
@@ -14,6 +15,8 @@ from ai_eval.patches.wire.exchange import Exchange, is_watched
 from ai_eval.trial.exchanges import note_request
 from ai_eval.trial.http_reply import HttpReply
 
+_PIECE_BYTES = 64 * 1024
+
 
 def patch_httpx(undo: ExitStack, httpx: Any) -> None:
     """Wraps the sync and the async transport until `undo` is closed."""
@@ -21,9 +24,10 @@ def patch_httpx(undo: ExitStack, httpx: Any) -> None:
     send_async = httpx.AsyncHTTPTransport.handle_async_request
     sync_stream = type("WatchedStream", (_WatchedStream, httpx.SyncByteStream), {})
     async_stream = type("WatchedStream", (_WatchedStream, httpx.AsyncByteStream), {})
+    own_stream = type("OwnStream", (_OwnStream, httpx.SyncByteStream, httpx.AsyncByteStream), {})
 
     def own_response(reply: HttpReply) -> Any:
-        return httpx.Response(reply.status, headers=reply.headers, stream=httpx.ByteStream(reply.body))
+        return httpx.Response(reply.status, headers=reply.headers, stream=own_stream(reply.body))
 
     @functools.wraps(send)
     def handle_request(transport: Any, request: Any) -> Any:
@@ -66,6 +70,21 @@ def _watch(request: Any) -> Callable[[bytes], Exchange | None] | None:
     if not is_watched(request.method, url):
         return None
     return functools.partial(Exchange.begin, request.method, url, headers)
+
+
+class _OwnStream:
+    """Gives a body that no server sent in pieces, as a socket would, and frees it once it has been read."""
+
+    def __init__(self, body: bytes) -> None:
+        self._file = io.BytesIO(body)
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield from iter(functools.partial(self._file.read, _PIECE_BYTES), b"")
+        self._file = io.BytesIO()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self:
+            yield piece
 
 
 class _WatchedStream:

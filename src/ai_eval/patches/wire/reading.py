@@ -27,6 +27,10 @@ class WireReader:
             self._last_read = response, self.call.read_reply(response.body, response.headers)
         return self._last_read[1]
 
+    def forget(self) -> None:
+        """Frees the last response. A client's own one may refer to us for long after, from within a cycle."""
+        self._last_read = None
+
     def add_tool_results(self, trial: TrialState) -> None:
         """Notes the results that the request carries, for the tools that a model asked for in this try."""
         unanswered: set[object] = set()
