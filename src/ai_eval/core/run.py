@@ -179,7 +179,7 @@ class Run(Struct, kw_only=True, omit_defaults=True, dict=True):
         return load_run(path, SpillFile(for_library=True))
 
 
-_PIECES: Layout = {
+PIECES: Layout = {
     Run: {"suites": SuiteResult},
     SuiteResult: {
         "cases": CaseRecord,
@@ -236,7 +236,7 @@ def run_pieces(run: Run, held_elsewhere: Iterable[str] = (), indent: int = 0) ->
         held = set(held_elsewhere)
         run = replace(run, suites=[_with_each_blob_once(suite, held) for suite in run.suites])
     stored = replace(run, gate=_stored_table(run.gate), report=_stored_table(run.report))
-    return encode_in_pieces(stored, _PIECES, batched=[CaseRecord], indent=indent)
+    return encode_in_pieces(stored, PIECES, batched=[CaseRecord], indent=indent)
 
 
 def _stored_table(table: Struct) -> Any:
@@ -266,7 +266,7 @@ def decode_run(data: bytes, source: str) -> Run:
 def read_run(file: Readable, source: str, spill: SpillFile | None = None, size: int | None = None) -> Run:
     """Does what `decode_run` does, from a file. `spill` and `size` are as `read_document` takes them."""
     try:
-        run = read_document(file, source, Run, FORMAT, _PIECES, spill or SpillFile(), size)
+        run = read_document(file, source, Run, FORMAT, PIECES, spill or SpillFile(), size)
         for suite in run.suites:
             _check_references(suite)
         fill_in_repeats(blobs_in(run))

@@ -5,6 +5,7 @@ A route's name and docstring are published: in the OpenAPI description, and on t
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from tempfile import SpooledTemporaryFile
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -39,6 +40,7 @@ from ai_eval.server.sessions import COOKIE, SESSION_SECONDS
 from ai_eval.server.sides import pair_sides
 from ai_eval.server.suites import import_suite
 from ai_eval.server.trends import Trend, trend
+from ai_eval.store.database import StoreError
 from ai_eval.store.endpoints import NAME_PATTERN, Endpoints, ListedEndpoint
 from ai_eval.store.suites import Launch, StoredSuite, StoredSuites
 from ai_eval.store.votes import VotedSide
@@ -137,7 +139,15 @@ def start_run(services: InjectedServices, body: NewRun) -> ListedRun:
 )
 async def upload_run(services: InjectedServices, request: Request, response: Response) -> ListedRun:
     """Add a finished run's document to the history."""
-    id, is_new = await run_in_threadpool(services.workspace.upload, await request.body())
+    with SpooledTemporaryFile(CHUNK_BYTES) as document:
+        try:
+            async for piece in request.stream():
+                document.write(piece)
+            document.seek(0)
+        except OSError as error:
+            problem = Problem(f"the server can't hold the upload: {error.strerror}", fix="Check its TMPDIR.")
+            raise StoreError(problem) from None
+        id, is_new = await run_in_threadpool(services.workspace.upload, document)
     response.status_code = 201 if is_new else 200
     return await run_in_threadpool(get_run, services, id)
 

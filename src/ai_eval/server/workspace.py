@@ -8,7 +8,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ai_eval.core.run import Run, decode_run
+from msgspec import to_builtins
+
+from ai_eval.core.run import PIECES, Run, read_run
 from ai_eval.core.settings import Settings
 from ai_eval.gate.verdict import Gate
 from ai_eval.integrity.sealing import find_alterations
@@ -18,6 +20,8 @@ from ai_eval.store.database import Store
 from ai_eval.store.run_index import RunIndex, RunListing
 from ai_eval.store.summaries import ALTERED
 from ai_eval.util.errors import EvalError, Problem
+from ai_eval.util.json_pieces import Readable, pieces_of
+from ai_eval.util.spill import Spilled
 from ai_eval.util.values import MAX_DEPTH, is_nested_deeper
 
 _RUNS_KEPT_IN_MEMORY = 6
@@ -67,9 +71,9 @@ class Workspace:
             run = Gate(None, recheck=False).assessment_of(run).run  # it has trials, but no means yet
         return RunView(run)
 
-    def upload(self, document: bytes) -> tuple[str, bool]:
+    def upload(self, document: Readable) -> tuple[str, bool]:
         """Stores a run, and returns its id and whether it is new. A repeated CI job may send one twice."""
-        run = decode_run(document, "the upload")
+        run = read_run(document, "the upload")
         _check_depth(run)
         _check_upload(run)
         # Only a run of format 1 can be from before there were records.
@@ -97,7 +101,8 @@ def _no_run(id: str) -> NotFoundError:
 def _check_depth(run: Run) -> None:
     """Refuses a run that is nested so deeply that it might be stored, and then be too deep to show."""
     with suppress(RecursionError):
-        if not is_nested_deeper(run.to_dict(), _MAX_NESTING):
+        pieces = (to_builtins(piece, enc_hook=Spilled.load) for piece in pieces_of(run, PIECES))
+        if not any(is_nested_deeper(piece, _MAX_NESTING) for piece in pieces):
             return
     raise EvalError(f"the run is nested deeper than the limit of {_MAX_NESTING} levels")
 

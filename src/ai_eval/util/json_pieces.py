@@ -17,7 +17,7 @@ from ai_eval.util.files import decode_document
 from ai_eval.util.spill import Spilled, SpillFile
 
 Layout = Mapping[type[Struct], Mapping[str, type[Struct]]]
-"""The fields of each struct that are pieces of their own. Each holds the given struct, or a list of them."""
+"""The fields of each struct that are pieces of their own: a list of the given struct, or an optional one."""
 
 _Document = TypeVar("_Document", bound=Struct)
 
@@ -30,10 +30,14 @@ _AFTER_VALUE = re.compile(r"[ \t\n\r,:\]}]")
 _value_at = json.JSONDecoder().raw_decode
 
 
-class Readable(Protocol):
-    """A binary file, a member of a zip file, or a blob of SQLite."""
+class Stream(Protocol):
+    """Bytes that can be read once."""
 
     def read(self, size: int, /) -> bytes: ...
+
+
+class Readable(Stream, Protocol):
+    """A binary file, a member of a zip file, or a blob of SQLite."""
 
     def seek(self, offset: int, /) -> object: ...
 
@@ -83,6 +87,16 @@ def encode_in_pieces(
         yield following
 
 
+def pieces_of(struct: Struct, layout: Layout) -> Iterator[Struct]:
+    """Yields the struct without its pieces, and then each of those in the same way."""
+    apart = layout.get(type(struct), {})
+    yield replace(struct, **dict.fromkeys(apart)) if apart else struct
+    for name in apart:
+        value = getattr(struct, name) or []
+        for piece in value if isinstance(value, list) else [value]:
+            yield from pieces_of(piece, layout)
+
+
 def _indented(text: bytes, indent: int, depth: int) -> bytes:
     if indent <= 0:
         return text
@@ -108,17 +122,22 @@ def read_document(
     """
     if size is None or size > _SMALL_DOCUMENT_BYTES:
         with suppress(ValueError, RecursionError, msgspec.MsgspecError):
-            document: _Document = _PieceReader(file, layout, spill).read(kind)
-            return document
+            return read_in_pieces(file, kind, layout, spill)
         # Only the whole text tells where the fault is, or that a later release wrote it.
         file.seek(0)
     return decode_document(b"".join(iter(partial(file.read, CHUNK_BYTES), b"")), source, kind, newest_format)
 
 
+def read_in_pieces(file: Stream, kind: type[_Document], layout: Layout, spill: SpillFile) -> _Document:
+    """Returns the struct in a stream. Raises `ValueError` or msgspec's errors, which name no place."""
+    document: _Document = _PieceReader(file, layout, spill).read(kind)
+    return document
+
+
 class _PieceReader:
     """Decodes a file piece by piece."""
 
-    def __init__(self, file: Readable, layout: Layout, spill: SpillFile) -> None:
+    def __init__(self, file: Stream, layout: Layout, spill: SpillFile) -> None:
         self._file = file
         self._layout = layout
         self._spill = spill
@@ -127,7 +146,6 @@ class _PieceReader:
         self._position = 0
 
     def read(self, kind: type[Struct]) -> Any:
-        """Returns the struct in the file. Raises `ValueError` or msgspec's errors, which name no place."""
         self._read_more()
         self._window = self._window.removeprefix(codecs.BOM_UTF8.decode("latin-1"))
         struct = self._struct(kind)
@@ -152,7 +170,7 @@ class _PieceReader:
                 outline[name] = msgspec.Raw(b"[]")
             elif name in apart and self._peek() == "{":
                 pieces[name] = self._struct(apart[name])
-                outline[name] = msgspec.Raw(b"{}")
+                outline[name] = msgspec.Raw(b"null")
             else:
                 outline[name] = msgspec.Raw(self._value())
         return replace(msgspec.json.decode(msgspec.json.encode(outline), type=kind), **pieces)

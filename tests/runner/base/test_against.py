@@ -10,6 +10,9 @@ from support import wait_until
 from support.drift import CASES, app, breaking, drift, files, module
 from support.github.world import git
 
+from ai_eval import Run
+from ai_eval.util.spill import KEPT_BYTES
+
 pytestmark = pytest.mark.slow
 
 
@@ -153,3 +156,14 @@ if not os.path.exists('ignored.mark'):
         finally:
             released.set()
             process.kill()
+
+
+def test_outputs_too_large_for_memory_come_whole_from_the_base(repository, server):
+    long = 'ask(question) + question + " é🙂\\n" * 30_000'
+    repository.commit(files(**{"app.py": app(long), "ai-eval.toml": ""}))
+    result = repository.run("--against", "main")
+    (kept,) = repository.project.root.glob(".ai-eval/bases/*.json")
+    on_base = {trial.output for trial in Run.load(kept).suites[0].trials}
+    assert on_base == {trial["output"] for trial in result.trials}
+    assert len(on_base) * len(min(on_base).encode()) * 5 > KEPT_BYTES
+    assert repository.project.cli("verify", str(kept)).code == 0

@@ -148,14 +148,13 @@ class BaseRunner(ExitStack):
             made = _on_base(run.suites[index]).trials
             batch.made[position] = [(ids[trial.case], trial.attempt) for trial in made if trial.case in ids]
         answer = process.ask(batch, scheduler.stop)
-        if not any(answer.trials.values()):
+        made_at = {each.position: each.trials for each in answer.made}
+        if not any(made_at.values()):
             raise BaseError("the base made none of the trials that it was asked for")
         for index in needed:
             suite = run.suites[index]
             own_ids = {theirs: own for own, theirs in self._ids[index].items()}
-            trials = [
-                replace(each, case=own_ids[each.case]) for each in answer.trials[self._positions[index]]
-            ]
+            trials = [replace(each, case=own_ids[each.case]) for each in made_at[self._positions[index]]]
             for trial in trials:
                 budget.add(trial.spent)
             stored = _on_base(suite).trials

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from ai_eval.core.settings import Settings
 from ai_eval.loading.project import find_root
 from ai_eval.runner.base.checkout import BaseError, Checkout
 from ai_eval.runner.base.isolation import Redirection
-from ai_eval.runner.base.messages import Answer, Batch, Start
+from ai_eval.runner.base.messages import Answer, Batch, Start, read_answer
 from ai_eval.trial.snapshots import UPDATE_VARIABLE
 from ai_eval.workdirs.janitor import signal_group
 
@@ -101,22 +102,25 @@ class BaseProcess:
         self._is_idle = False
         try:
             self._connection.send_bytes(msgspec.json.encode(message))
-            while not self._connection.poll(0.1) and not stop.is_set():
-                # A program that the base started may keep the connection open.
-                if self._process.poll() is not None and not self._connection.poll():
-                    raise EOFError
-            answer = (
-                None if stop.is_set() else msgspec.json.decode(self._connection.recv_bytes(), type=Answer)
-            )
-        except (EOFError, OSError, msgspec.MsgspecError):
+            answer = read_answer(partial(self._receive, stop))
+        except InterruptedError:  # It is an `OSError` too.
+            raise
+        except (EOFError, OSError, ValueError, msgspec.MsgspecError):
             raise BaseError("the base's process ended before it had answered", self._last_words()) from None
-        if answer is None:
-            raise InterruptedError
         self._is_idle = True
         if answer.problem:
             own_top = str(self._checkout.top) + os.sep
             raise BaseError(answer.problem, answer.detail.replace(own_top, ""))
         return answer
+
+    def _receive(self, stop: threading.Event) -> bytes:
+        while not self._connection.poll(0.1) and not stop.is_set():
+            # A program that the base started may keep the connection open.
+            if self._process.poll() is not None and not self._connection.poll():
+                raise EOFError
+        if stop.is_set():
+            raise InterruptedError
+        return self._connection.recv_bytes()
 
     def _last_words(self) -> str:
         lines = self._log.read_text("utf-8", errors="replace").strip().splitlines()

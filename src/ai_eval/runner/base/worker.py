@@ -3,7 +3,6 @@
 import signal
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -19,12 +18,11 @@ from ai_eval.patches.signals import stop_on_signal
 from ai_eval.runner.base.checkout import BaseError
 from ai_eval.runner.base.endpoints import endpoint_under_test
 from ai_eval.runner.base.isolation import Isolation, Redirection
-from ai_eval.runner.base.messages import Answer, Batch, Start
+from ai_eval.runner.base.messages import Answer, Batch, Start, SuiteTrials, send_answer
 from ai_eval.runner.entry import PreparedRun, prepare_run
 from ai_eval.runner.request import RunRequest
 from ai_eval.runner.scheduler import Scheduler
 from ai_eval.util.errors import EvalError
-from ai_eval.util.spill import Spilled
 
 _LOCAL_SERVICE = (
     "its subject calls a service on this machine and no model that we see, so both sides may test one service"
@@ -33,10 +31,6 @@ _LOCAL_SERVICE = (
 
 def main() -> None:
     connection = Connection(int(sys.argv.pop()))
-
-    def send(answer: Answer) -> None:
-        connection.send_bytes(msgspec.json.encode(answer, enc_hook=Spilled.load))
-
     with command_process(), suppress(EOFError, KeyboardInterrupt, BrokenPipeError):
         start = msgspec.json.decode(connection.recv_bytes(), type=Start)
         isolation = Isolation(
@@ -45,11 +39,11 @@ def main() -> None:
         isolation.install()
         try:
             with prepare_run(_request(start)) as prepared:
-                _serve(start, prepared, isolation, connection, send)
+                _serve(start, prepared, isolation, connection)
         except BaseError as error:
-            send(Answer(problem=error.reason, detail=error.detail))
+            send_answer(connection, Answer(problem=error.reason, detail=error.detail))
         except EvalError as error:
-            send(Answer(problem="the base can't run here", detail=str(error)))
+            send_answer(connection, Answer(problem="the base can't run here", detail=str(error)))
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     exit_now(0)
 
@@ -65,13 +59,7 @@ def _request(start: Start) -> RunRequest:
     )
 
 
-def _serve(
-    start: Start,
-    prepared: PreparedRun,
-    isolation: Isolation,
-    connection: Connection,
-    send: Callable[[Answer], None],
-) -> None:
+def _serve(start: Start, prepared: PreparedRun, isolation: Isolation, connection: Connection) -> None:
     run = prepared.run
     plan = prepared.get_plan()
     isolation.check()
@@ -87,7 +75,7 @@ def _serve(
             if isolation.called_this_machine and _answers_without_a_model(suite.trials):
                 unfit.setdefault(index, _LOCAL_SERVICE)
         answer.unfit_suites = unfit
-        send(answer)
+        send_answer(connection, answer)
 
     if start.whole_run:
         if not any(run.suites[index].gate for index in unfit):
@@ -101,11 +89,11 @@ def _serve(
         while not stop.is_set():
             batch = msgspec.json.decode(connection.recv_bytes(), type=Batch)
             with stop_on_signal(stop):
-                trials = _make_batch(batch, scheduler)
-            answer_with(Answer(trials=trials))
+                made = _make_batch(batch, scheduler)
+            answer_with(Answer(made=made))
 
 
-def _make_batch(batch: Batch, scheduler: Scheduler) -> dict[int, list[Trial]]:
+def _make_batch(batch: Batch, scheduler: Scheduler) -> list[SuiteTrials]:
     """Makes the trials that the batch asks for and the run lacks, and returns them."""
     suites = scheduler.run.suites
     scheduler.budget = Budget(scheduler.get_plan().settings.max_cost, batch.spent)
@@ -114,11 +102,12 @@ def _make_batch(batch: Batch, scheduler: Scheduler) -> dict[int, list[Trial]]:
         suites[index].trials += [Trial(*key, None, "made earlier", []) for key in made if key not in known]
     needed = {index: TrialsNeeded(0, attempts) for index, attempts in batch.attempts.items()}
     scheduler.make_trials(needed, rechecking=True)
-    old = {index: set(batch.made.get(index, ())) for index in needed}
-    return {
-        index: [trial for trial in suites[index].trials if (trial.case, trial.attempt) not in old[index]]
-        for index in needed
-    }
+
+    def new_trials(index: int) -> list[Trial]:
+        old = set(batch.made.get(index, ()))
+        return [trial for trial in suites[index].trials if (trial.case, trial.attempt) not in old]
+
+    return [SuiteTrials(index, new_trials(index)) for index in needed]
 
 
 def _answers_without_a_model(trials: list[Trial]) -> bool:
