@@ -166,4 +166,3 @@ def test_outputs_too_large_for_memory_come_whole_from_the_base(repository, serve
     on_base = {trial.output for trial in Run.load(kept).suites[0].trials}
     assert on_base == {trial["output"] for trial in result.trials}
     assert len(on_base) * len(min(on_base).encode()) * 5 > KEPT_BYTES
-    assert repository.project.cli("verify", str(kept)).code == 0

@@ -5,7 +5,7 @@ import json
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from urllib.parse import urljoin
 
@@ -24,6 +24,9 @@ from ai_eval.trial.state import TrialState, current_trial
 from ai_eval.trial.unseen import calling_trial, is_any_subject_running, note_model_call
 
 _REDIRECTS_WITH_BODY = (307, 308)
+_LARGE_BODY_BYTES = 4 * 1024**2
+_reading_body = threading.RLock()
+"""Reading a body only computes. Several threads at it would be no faster, and would add up their memory."""
 _is_unwatched: ContextVar[bool] = ContextVar("ai_eval_unwatched", default=False)
 
 
@@ -142,7 +145,8 @@ class Exchange:
         if not self._call.is_replayed:
             return None
         self._settle()
-        reply: HttpReply = self._call.replay()
+        with _reading_body:
+            reply: HttpReply = self._call.replay()
         self._reader.forget()
         return reply
 
@@ -255,6 +259,11 @@ class Exchange:
             self._hopeless_reply = HttpReply(headers, response.body, response.status)
 
     def _finish(self, was_read_to_end: bool) -> None:
+        with _reading_body if self._received.tell() > _LARGE_BODY_BYTES else nullcontext():
+            self._read_response(was_read_to_end)
+        self._reader.forget()
+
+    def _read_response(self, was_read_to_end: bool) -> None:
         assert self._call
         response = self._take_response()
         if response is None:
@@ -278,7 +287,6 @@ class Exchange:
             self._trial.traffic.broken_answer = reply.answer
             self._call.count_lost_reply()
             self._await_resend()
-        self._reader.forget()
 
 
 class _FailOnError:
