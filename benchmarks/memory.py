@@ -6,6 +6,7 @@ runs, and is judged against both. Linux only.
 
 import argparse
 import json
+import os
 import random
 import sqlite3
 import subprocess
@@ -22,9 +23,13 @@ from typing import Any
 
 TARGET = 1.5
 REPEATS = 5
+CASES_IN_UPLOAD = 20
+"""As many as fit in the dashboard's limit of 100 MiB."""
 OUTPUT_BYTES = 10**6
+CHARACTERS_IN_TOKEN = 4
 LATIN = "abcdefghijklmnopqrstuvwxyz"
-ALPHABETS = {"ASCII": LATIN, "Emoji": LATIN, "Cyrillic": "абвгдежзиклмнопрстуфхцчшэюя"}
+ALPHABETS = {"ASCII": LATIN, "Emoji": LATIN, "Tokens": LATIN, "Cyrillic": "абвгдежзиклмнопрстуфхцчшэюя"}
+ENVELOPE = {"id": "chatcmpl-" + "0" * 29, "object": "chat.completion.chunk", "created": 10**9, "model": "any"}
 REPORTS = ["--markdown", "run.md", "--junit", "run.xml", "--csv", "run.csv"]
 MODULE = """
 import functools, itertools, json, os
@@ -43,7 +48,7 @@ def fetch_dict(text):
 @functools.cache
 def client():
     import httpx
-    return httpx.Client(base_url=URL, timeout=60)
+    return httpx.Client(base_url=URL, timeout=600)
 
 def chat_request(text, **options):
     return dict(model="any", messages=[dict(role="user", content=text)], **options)
@@ -62,20 +67,25 @@ def is_sound(output, expected):
         os.kill(os.getpid(), 9)
     return expected >= int(os.environ.get("BROKEN", 0))
 
-cases = [Case(f"{text} {{n}}", n) for n in range({cases})]
-suite = Suite("large", cases, task={subject}, evaluators=[scorer("sound", is_sound)], repeats={repeats})
+cases = [Case(f"{text} {{n}}", n) for n in range(int(os.environ.get("CASES", {cases})))]
+evaluators = [scorer("sound", is_sound)]
+suite = Suite("large", cases, task={subject}, evaluators=evaluators, repeats={repeats}, timeout=600)
 """
 SAVE_INDENTED = "import ai_eval; ai_eval.Run.load('run.json').save('indented.json', indent=2)"
-DOWNLOAD_EXPORT = """
+WITH_DASHBOARD = """
 import json, os, re, shutil, subprocess, sys
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 command = [sys.executable, "-m", "ai_eval", "serve", "--port", "0"]
 with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, open(os.devnull, "wb") as sink:
     try:
         url = re.search(r"http://\\S+", server.stdout.readline())[0]
-        id = json.load(urlopen(f"{url}/api/runs"))["items"][0]["id"]
-        shutil.copyfileobj(urlopen(f"{url}/api/runs/{id}/export"), sink)
+        if sys.argv[1] == "upload":
+            headers = {"Content-Type": "application/json", "Content-Length": os.path.getsize("run.json")}
+            assert urlopen(Request(f"{url}/api/uploads", open("run.json", "rb"), headers)).status == 201
+        else:
+            id = json.load(urlopen(f"{url}/api/runs"))["items"][0]["id"]
+            shutil.copyfileobj(urlopen(f"{url}/api/runs/{id}/export"), sink)
     finally:
         server.terminate()
 """
@@ -102,20 +112,25 @@ def new_output(prompt: str) -> str:
 
 
 def chat_reply(request: dict[str, Any]) -> tuple[str, str]:
-    """Returns the content type and the body of a model's reply. A stream has an event for each line."""
-    output = new_output(request["messages"][-1]["content"])
+    """Returns the content type and the body of a model's reply."""
+    prompt = request["messages"][-1]["content"]
+    output = new_output(prompt)
     usage = {"prompt_tokens": 1, "completion_tokens": 1}
 
     def body(choice: dict[str, Any], **fields: Any) -> str:
-        return json.dumps({"model": "any", "choices": [choice], **fields}, ensure_ascii=False)
+        return json.dumps({**ENVELOPE, "choices": [{"index": 0, **choice}], **fields}, ensure_ascii=False)
 
     if not request.get("stream"):
         message = {"role": "assistant", "content": output}
         return "application/json", body({"finish_reason": "stop", "message": message}, usage=usage)
-    lines = output.splitlines(keepends=True)
-    event_of_line = {line: body({"delta": {"content": line}}) for line in set(lines)}
-    events = [*map(event_of_line.get, lines), body({"finish_reason": "stop", "delta": {}}, usage=usage)]
-    return "text/event-stream", "".join(f"data: {event}\n\n" for event in [*events, "[DONE]"])
+
+    def events_of(line: str) -> str:
+        step = CHARACTERS_IN_TOKEN if prompt.startswith("Tokens") else len(line)
+        deltas = ({"content": line[start : start + step]} for start in range(0, len(line), step))
+        return "".join(f"data: {body({'delta': delta, 'finish_reason': None})}\n\n" for delta in deltas)
+
+    ending = f"data: {body({'finish_reason': 'stop', 'delta': {}}, usage=usage)}\n\ndata: [DONE]\n\n"
+    return "text/event-stream", "".join([*map(cache(events_of), output.splitlines(keepends=True)), ending])
 
 
 class Writer(BaseHTTPRequestHandler):
@@ -167,7 +182,7 @@ def on_command_line(folder: Path, module: str, cases: int) -> Iterator[tuple[str
     yield "`show FILE`", peak(folder, home, "show", "run.json") / size
     yield "`verify FILE`", peak(folder, home, "verify", "run.json") / size
     yield "`Run.save(indent=2)`", peak_of_python(folder, home, "-c", SAVE_INDENTED) / size
-    yield "The dashboard's export", peak_of_python(folder, home, "-c", DOWNLOAD_EXPORT) / size
+    yield "The dashboard's export", peak_of_python(folder, home, "-c", WITH_DASHBOARD, "export") / size
     broken = home | {"BROKEN": str(cases)}
     yield "`--html`, all failing", peak(folder, broken, "--all", "--html", "run.html", exits=1) / size
     yield "Other reports, all failing", peak(folder, broken, "--all", *REPORTS, exits=1) / size
@@ -184,6 +199,26 @@ def with_cassette(folder: Path, module: str, cases: int) -> Iterator[tuple[str, 
     size = cases * REPEATS * OUTPUT_BYTES
     yield "`--record`", peak(folder, home, "--all", "--record") / size
     yield "`--replay`", peak(folder, home, "--all", "--replay") / size
+
+
+def as_upload(folder: Path, module: str, cases: int) -> Iterator[tuple[str, float]]:
+    (folder / "large.eval.py").write_text(module)
+    home = {"HOME": str(folder)}
+    elsewhere = home | {"CASES": str(CASES_IN_UPLOAD), "EVAL_DATA_DIR": str(folder / "elsewhere")}
+    peak(folder, elsewhere, "--all", "--json", "run.json")
+    resident = peak_of_python(folder, home, "-c", WITH_DASHBOARD, "upload")
+    yield f"An upload of {CASES_IN_UPLOAD} cases", resident / (CASES_IN_UPLOAD * REPEATS * OUTPUT_BYTES)
+
+
+def against_commit(folder: Path, module: str, cases: int) -> Iterator[tuple[str, float]]:
+    """The base has a process of its own. Only the larger peak is known, so it is counted for both."""
+    (folder / "large.eval.py").write_text(module)
+    environment = {"HOME": str(folder), "PATH": os.environ["PATH"]}
+    git = ["git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com"]
+    for command in "init -q", "add .", "commit -qm base":
+        subprocess.run([*git, *command.split()], cwd=folder, env=environment, check=True)
+    resident = 2 * peak(folder, environment, "--all", "--against", "HEAD")
+    yield "`--against`", resident / (2 * cases * REPEATS * OUTPUT_BYTES)
 
 
 def in_action(folder: Path, module: str, cases: int) -> Iterator[tuple[str, float]]:
@@ -211,13 +246,20 @@ def in_action(folder: Path, module: str, cases: int) -> Iterator[tuple[str, floa
 
 
 KINDS = {
-    "Function, one emoji": ("fetch_text", "Emoji", [on_command_line, in_action]),
-    "Function, Cyrillic in a dict": ("fetch_dict", "Cyrillic", [on_command_line]),
+    "Function, one emoji": ("fetch_text", "Emoji", [on_command_line, as_upload, in_action]),
+    "Function, Cyrillic in a dict": ("fetch_dict", "Cyrillic", [on_command_line, as_upload]),
     "chat, ASCII": ("chat('any', endpoint=URL + '/v1')", "ASCII", [with_cassette]),
-    "Edited reply, Cyrillic": ("edit_reply", "Cyrillic", [on_command_line, with_cassette, in_action]),
-    "Streamed reply, ASCII": ("join_stream", "ASCII", [with_cassette]),
+    "Edited reply, Cyrillic": (
+        "edit_reply",
+        "Cyrillic",
+        [on_command_line, with_cassette, against_commit, in_action],
+    ),
+    "Streamed by line, ASCII": ("join_stream", "ASCII", [with_cassette]),
+    "Streamed by token, ASCII": ("join_stream", "Tokens", [with_cassette]),
 }
 """Each kind's subject, its alphabet, and the commands that are measured."""
+SLOW_KIND = "Streamed by token, ASCII"
+"""It has 125 million events, so it is measured only with --only."""
 
 
 def main() -> int:
@@ -230,7 +272,7 @@ def main() -> int:
     threading.Thread(target=server.serve_forever, daemon=True).start()
     url = f"http://127.0.0.1:{server.server_port}"
     ratios = []
-    for kind in [arguments.only] if arguments.only else KINDS:
+    for kind in [arguments.only] if arguments.only else [kind for kind in KINDS if kind != SLOW_KIND]:
         print(kind)
         subject, text, measurements = KINDS[kind]
         module = MODULE.format(text=text, cases=arguments.cases, subject=subject, url=url, repeats=REPEATS)
