@@ -128,7 +128,7 @@ def test_a_header_replaces_ours_in_any_case_and_a_url_is_encoded(server):
     assert server.paths == ["/%C3%A9%20b?q=x%26y"]
 
 
-@pytest.mark.parametrize("value", ["hidden\r\nX-Other: 1", "hidden€"])
+@pytest.mark.parametrize("value", ["hidden\r\nX-Other: 1", "hidden\n folded", "hidden€"])
 def test_a_header_that_http_forbids_is_refused_unseen(server, value):
     task = http(server.origin, headers={"X-Note": value})
     error = run(Suite("s", [Case("a", "a")], task=task)).suites[0].trials[0].error
@@ -137,10 +137,30 @@ def test_a_header_that_http_forbids_is_refused_unseen(server, value):
     assert not server.requests
 
 
-def test_a_compressed_reply_is_read(server):
-    body = gzip.compress(json.dumps(completion("Hi")).encode())
+@pytest.mark.parametrize("is_chunked", [False, True])
+def test_a_compressed_reply_is_read(server, is_chunked):
+    whole = gzip.compress(json.dumps(completion("Hi")).encode())
+    body = iter([whole[:20], whole[20:]]) if is_chunked else whole
     server.answer = lambda _: Response(body=body, headers={"Content-Encoding": "gzip"})
     assert trial_at(server.url).output == "Hi"
+
+
+def test_a_reply_that_is_cut_short_is_no_output(server):
+    server.answer = lambda _: Response(body=b"12", headers={"Content-Length": 5, "Connection": "close"})
+    trial = run(Suite("s", [Case("a", "12")], task=http(server.origin))).suites[0].trials[0]
+    assert "was lost (IncompleteRead)" in trial.error
+
+
+def test_a_stray_space_and_a_stale_length_do_no_harm(server):
+    server.answer = lambda request: request
+    task = http(f" {server.origin}", headers={"Content-Length": "2"}, path="input")
+    assert run(Suite("s", [Case("Hi", "Hi")], task=task)).verdict == "pass"
+
+
+@pytest.mark.parametrize(("password", "sent"), [("%C3%A9", b"\xe9"), ("%E2%82%AC", "€".encode())])
+def test_a_password_that_is_not_ascii_is_sent_whole(server, password, sent):
+    trial_at(server.url.replace("//", f"//me:{password}@"))
+    assert base64.b64decode(server.headers[0]["Authorization"].split()[1]) == b"me:" + sent
 
 
 def test_calls_share_a_connection(started, authority, monkeypatch):

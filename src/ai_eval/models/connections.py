@@ -1,7 +1,7 @@
 """The connections to one host, which are kept alive and go through any proxy that the environment names.
 
 They are urllib3's own. `requests` on top of it would add a fifth to each call's CPU time, and would load the
-certificate authorities anew for each connection. It is imported only to choose a proxy.
+certificate authorities anew for each connection. `requests` is imported only to set up a proxy.
 """
 
 import threading
@@ -15,7 +15,7 @@ from urllib3.util import Retry, Timeout, Url, parse_url
 
 from ai_eval.core.errors import RefusedError
 from ai_eval.core.settings import MAX_CONCURRENCY
-from ai_eval.models.right_of_way import sending, telling_when_sent
+from ai_eval.models.right_of_way import sending, with_sent_signal
 from ai_eval.util.errors import EvalError
 from ai_eval.util.tls import tls_context
 
@@ -50,6 +50,7 @@ class HostConnections:
                 assert_same_host=False,
                 timeout=self._timeout,
                 preload_content=False,
+                enforce_content_length=True,
             )
 
     def _open_pool(self) -> urllib3.HTTPConnectionPool:
@@ -61,7 +62,7 @@ class HostConnections:
                     pool = _pool_manager_for(url).connection_from_url(url)
                 except EvalError as error:
                     raise RefusedError(str(error)) from None
-                pool.ConnectionCls = telling_when_sent(pool.ConnectionCls)
+                pool.ConnectionCls = with_sent_signal(pool.ConnectionCls)
                 self._pool = pool
             return self._pool
 
@@ -69,7 +70,7 @@ class HostConnections:
 @lru_cache(maxsize=16)
 def _parts_of(url: str) -> Url:
     """Returns what is sent of a URL, with the characters that it can't hold encoded."""
-    return parse_url(url)._replace(auth=None, fragment=None)
+    return parse_url(url.lstrip())._replace(auth=None, fragment=None)
 
 
 def _pool_manager_for(url: str) -> urllib3.PoolManager:

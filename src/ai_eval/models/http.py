@@ -62,6 +62,8 @@ class JsonClient:
         data = None if body is None else json.dumps(body).encode()
         note_request(url, headers)
         try:
+            if any("\n" in value or "\r" in value for value in headers.values()):
+                raise ValueError("http.client would send it, if a space follows the line break")
             response = self._connections.send(method, url, headers, data)
             content = self._read(response)
         except (HTTPError, OSError) as cause:
@@ -80,7 +82,7 @@ class JsonClient:
 
     def _read(self, response: "BaseHTTPResponse") -> bytearray:
         content = bytearray()
-        for chunk in response.stream(65536):
+        for chunk in response.stream(65536, decode_content=True):
             content += chunk
             if len(content) > MAX_REPLY_BYTES:
                 response.close()
@@ -89,7 +91,8 @@ class JsonClient:
 
     def _connection_error(self, error: Exception) -> CallError:
         cause: BaseException = error
-        while deeper := cause.__cause__ or cause.__context__:
+        # urllib3 1.26 reads each response while it handles a `TypeError` of its own.
+        while (deeper := cause.__cause__ or cause.__context__) and not isinstance(deeper, TypeError):
             cause = deeper
         reason = getattr(cause, "strerror", None) or type(cause).__name__
         if not made_no_connection(error):
@@ -124,6 +127,7 @@ def error_for(status: int | None, body: str, message: str) -> RequestError:
 def _merge_headers(*layers: Mapping[str, str]) -> dict[str, str]:
     """Returns the headers of all layers. Of those whose names differ only in case, the last one counts."""
     by_name = {name.lower(): (name, value) for layer in layers for name, value in layer.items()}
+    by_name.pop("content-length", None)  # It follows from each body.
     return dict(by_name.values())
 
 
@@ -133,7 +137,8 @@ def _login_headers(url: str) -> dict[str, str]:
     if parts.password is None or not (parts.username or parts.password):
         return {}
     login = unquote(f"{parts.username}:{parts.password}")
-    return {"Authorization": f"Basic {base64.b64encode(login.encode('latin-1', 'replace')).decode()}"}
+    encoding = "latin-1" if max(login) <= "\xff" else "utf-8"  # Servers that predate UTF-8 expect Latin-1.
+    return {"Authorization": f"Basic {base64.b64encode(login.encode(encoding, 'replace')).decode()}"}
 
 
 def _excerpt(content: bytearray) -> str:

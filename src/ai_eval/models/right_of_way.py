@@ -1,8 +1,8 @@
 """Lets a request that is being sent go before the replies that have come in.
 
 Sending takes several system calls, and at each a thread loses the GIL. If replies arrive together, every
-thread would work through its reply before any had sent its next request. They would then all send at once,
-and meet again a call later. With requests first, they spread out and stay apart.
+thread would work through its reply before any had sent its next request. They would fall into lockstep,
+and wait for each other after every call. With requests first, they spread out and stay apart.
 """
 
 import threading
@@ -15,8 +15,8 @@ _MAX_SECONDS_TO_GIVE_WAY = 0.005
 """A sender may be stuck, as on a slow connection, and must not hold up a reply for long."""
 
 _sending_threads: set[int] = set()
-# Releasing this wakes one waiting thread. Unlike a `Condition`, it can't be left stuck by an interrupted one.
 _request_sent = threading.Lock()
+"""A signal: a sender releases it to wake one waiting thread. A timeout could jam a `Condition`."""
 
 
 @contextmanager
@@ -33,8 +33,8 @@ def sending() -> Iterator[None]:
 
 
 @cache
-def telling_when_sent(connection_class: Any) -> Any:
-    """Returns a class of urllib3's connections whose thread is no sender while it waits for the response."""
+def with_sent_signal(connection_class: Any) -> Any:
+    """Returns a subclass of urllib3's connection that signals when its request has been sent."""
 
     class Connection(connection_class):  # type: ignore[misc]
         def getresponse(self, **options: Any) -> Any:
