@@ -209,3 +209,18 @@ def test_a_missing_repeated_or_foreign_shard_is_an_error(project):
         result = project.cli("merge", *files)
         assert (result.code, cause in result.err) == (2, True)
     assert project.run("--baseline", first).code == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_terminal", [False, True])
+@pytest.mark.parametrize("name", ["rich.py", "colorsys.py"])
+def test_a_file_beside_an_eval_does_not_hide_what_the_report_imports(project, name, is_terminal):
+    project.write(f"evals/{name}", "")
+    project.module(
+        "suite = Suite('s', [Case('a', 'a')], task=lambda text: time.sleep(0.1) or text)", "evals/a.eval.py"
+    )
+    ours, theirs = pty.openpty() if is_terminal else os.pipe()
+    with project.start("--all", stdout=theirs) as process:
+        os.close(theirs)
+        assert "PASS" in terminal_output(ours), process.stderr.read()
+    assert process.returncode == 0

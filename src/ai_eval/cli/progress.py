@@ -1,6 +1,7 @@
 """Shows a run as it goes: a live dashboard on a terminal, plain lines elsewhere."""
 
 import importlib
+import sys
 import time
 from collections import Counter
 from enum import IntEnum
@@ -12,6 +13,7 @@ from ai_eval.core.findings import is_below
 from ai_eval.core.run import Run
 from ai_eval.core.trial import Trial
 from ai_eval.engine.outages import Pause
+from ai_eval.patches.import_path import project_may_hide
 from ai_eval.report.words import name
 from ai_eval.runner.observer import FinishedTrial, Observer, describe_pause
 from ai_eval.util.values import pluralize
@@ -56,6 +58,8 @@ class ModuleProgress(Struct):
 class Progress(Observer):
     """Keeps the tallies; a subclass shows them."""
 
+    _was_idle = False
+
     def began(self, run: Run) -> None:
         self.run = run
         self.pauses: list[Pause] = []
@@ -91,8 +95,13 @@ class Progress(Observer):
                 tally.cases[earlier] -= 1
 
     def idle(self) -> None:
-        # The report takes longer to import than to print, and waiting for a model is a good time for that.
-        importlib.import_module("ai_eval.report.terminal")
+        """Imports the report, which takes longer than printing it, while the run waits anyway."""
+        if self._was_idle:
+            return
+        self._was_idle = True
+        # The project's folders come first on `sys.path` until the run ends.
+        if not project_may_hide({"rich", *sys.stdlib_module_names}):
+            importlib.import_module("ai_eval.report.terminal")
 
     def paused(self, pauses: list[Pause]) -> None:
         self.pauses = pauses

@@ -168,12 +168,14 @@ def _make_run(request: RunRequest, options: RunOptions) -> Run:
 
     if options.pdb:  # One at a time, sync code runs on the main thread, where the debugger works best.
         request = replace(request, settings={**request.settings, "concurrency": 1})
+    # It is made now, before a file of the project can hide a module that it imports.
+    progress = _progress(options.no_tui or options.show_output or options.pdb)
     with open_store() as store:
         if options.resume_latest:
             request = replace(request, resume=latest_interrupted(store))
         with (
             prepare_run(request, warn) as prepared,
-            closing(_progress(options.no_tui or options.show_output or options.pdb)) as progress,
+            closing(progress),
             stop_on_signal() as stop,
             debugging(stop, on_open=progress.close, stops_at_errors=options.pdb),
             echoed_output(_show_line) if options.show_output else nullcontext(),

@@ -4,6 +4,7 @@ Make them inside `project_imports()`, and stay there while that code runs: it ma
 """
 
 import sys
+from collections.abc import Collection
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from types import ModuleType
@@ -30,6 +31,12 @@ def add_to_path(folder: Path) -> None:
     else:
         _added_folders.add(entry)
     sys.path.insert(0, entry)
+
+
+def project_may_hide(names: Collection[str]) -> bool:
+    """Returns whether a folder that `add_to_path` added may hold a module with one of these names."""
+    entries = (entry for folder in list(_added_folders) for entry in Path(folder).glob("*"))
+    return any(entry.stem in names for entry in entries)
 
 
 def register_module(module: ModuleType) -> None:
