@@ -113,17 +113,20 @@ def _with_error(reply: ModelReply | None, body: Any) -> ModelReply:
 
 
 def _read_stream(wire_format: WireFormat, events: Iterable[Json]) -> ModelReply:
-    suspects: list[Json] = []
+    possible_errors: list[Json] = []
 
-    def noting_suspects() -> Iterator[Json]:
+    def noting_errors() -> Iterator[Json]:
         for event in events:
             if "error" in event or "error" in event.values():
-                suspects.append(event)
+                possible_errors.append(event)
             yield event
 
-    body, has_ended = wire_format.join_events(noting_suspects())
+    watched_events = noting_errors()
+    body, has_ended = wire_format.join_events(watched_events)
+    for _ in watched_events:
+        pass  # An error counts also among the events that the format had no use for.
     reply = read_reply_json(wire_format, body)
-    if error := next(filter(None, map(read_error, suspects)), None):
+    if error := next(filter(None, map(read_error, possible_errors)), None):
         return replace(reply, ending=Ending.ERROR, error=error)
     if reply.is_whole and not has_ended:
         is_empty = reply == ModelReply()

@@ -11,8 +11,6 @@ from ai_eval.replies.request import ModelRequest
 
 
 def _no_stream(events: Iterable[Json]) -> tuple[Json, bool]:
-    for _ in events:
-        pass
     return {}, True
 
 
@@ -30,7 +28,7 @@ class WireFormat(Struct, frozen=True):
     join_events: Callable[[Iterable[Json]], tuple[Json, bool]] = _no_stream
     """Joins a stream's events into a whole reply's body, and says whether the stream reached its end.
 
-    It goes through all events once. They may be very many, so it keeps their text and not themselves.
+    There may be very many events, so it goes through them once, and keeps only what they say.
     """
     is_embedding: bool = False
     has_tool_ids: bool = True

@@ -31,7 +31,7 @@ _value_at = json.JSONDecoder().raw_decode
 
 
 class Stream(Protocol):
-    """Bytes that can be read once."""
+    """Bytes that can be read once. A read may give more or fewer than `size`, but none only at the end."""
 
     def read(self, size: int, /) -> bytes: ...
 

@@ -25,8 +25,8 @@ from ai_eval.trial.unseen import calling_trial, is_any_subject_running, note_mod
 
 _REDIRECTS_WITH_BODY = (307, 308)
 _LARGE_BODY_BYTES = 4 * 1024**2
-_reading_body = threading.RLock()
-"""Reading a body only computes. Several threads at it would be no faster, and would add up their memory."""
+_parsing_lock = threading.RLock()
+"""Several threads that parse large bodies at once would be no faster, and would add up their memory."""
 _is_unwatched: ContextVar[bool] = ContextVar("ai_eval_unwatched", default=False)
 
 
@@ -145,7 +145,7 @@ class Exchange:
         if not self._call.is_replayed:
             return None
         self._settle()
-        with _reading_body:
+        with _parsing_lock:  # The size of a recorded body is not known yet.
             reply: HttpReply = self._call.replay()
         self._reader.forget()
         return reply
@@ -184,7 +184,7 @@ class Exchange:
 
     def feed(self, piece: bytes) -> None:
         """Takes a piece of the body, as it was sent."""
-        if self._status:  # Our own reply has none, and need not be read again.
+        if self._status:  # A replayed or refused call has no live status, and its body is known.
             self._received.write(piece)
 
     def end(self) -> None:
@@ -259,7 +259,7 @@ class Exchange:
             self._hopeless_reply = HttpReply(headers, response.body, response.status)
 
     def _finish(self, was_read_to_end: bool) -> None:
-        with _reading_body if self._received.tell() > _LARGE_BODY_BYTES else nullcontext():
+        with _parsing_lock if self._received.tell() > _LARGE_BODY_BYTES else nullcontext():
             self._read_response(was_read_to_end)
         self._reader.forget()
 

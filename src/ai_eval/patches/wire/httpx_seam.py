@@ -73,7 +73,7 @@ def _watch(request: Any) -> Callable[[bytes], Exchange | None] | None:
 
 
 class _OwnStream:
-    """Gives a body that no server sent in pieces, as a socket would, and frees it once it has been read."""
+    """Yields a recorded or made-up body in pieces, as a socket would, and frees it once it is read."""
 
     def __init__(self, body: bytes) -> None:
         self._file = io.BytesIO(body)

@@ -28,7 +28,7 @@ class WireReader:
         return self._last_read[1]
 
     def forget(self) -> None:
-        """Frees the last response. A client's own one may refer to us for long after, from within a cycle."""
+        """Frees the last body. A reference cycle in the HTTP client can keep this reader alive for long."""
         self._last_read = None
 
     def add_tool_results(self, trial: TrialState) -> None:

@@ -81,5 +81,4 @@ class _MessageStream:
         self._messages = iter(receive, b"")
 
     def read(self, size: int, /) -> bytes:
-        """Returns the next message, whatever its size. It is a whole piece, so no value is cut."""
         return next(self._messages, b"")
