@@ -58,7 +58,13 @@ def in_turn(contenders: dict[str, Tool], work: Work) -> dict[str, Cost]:
     }
 
 
+def stolen_seconds() -> float:
+    """The CPU time that the host of this virtual machine has given to others so far."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def measure(peers: dict[str, Tool], url: str) -> bool:
+    stolen_before = stolen_seconds()
     everyone, ours = {OURS: tools.ai_eval, **peers}, {OURS: tools.ai_eval}
     print(f"| Work | {' | '.join(everyone)} |\n|---|{'--:|' * len(everyone)}")
 
@@ -91,6 +97,8 @@ def measure(peers: dict[str, Tool], url: str) -> bool:
     print("\n| Ratio | Measured | Target |\n|---|--:|--:|")
     for title, ratio, target in targets:
         print(f"| {title} | {ratio:.2f} | {target:g}{'' if ratio <= target else ' (missed)'} |")
+    # The ideal times do not grow on a busy host, as a peer's do.
+    print(f"\nThe host took {stolen_seconds() - stolen_before:.1f} s of CPU time away meanwhile.")
     return all(ratio <= target for _, ratio, target in targets)
 
 
