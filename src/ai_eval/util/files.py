@@ -37,7 +37,8 @@ def open_file(path: Path) -> Iterator[BinaryIO]:
     """Yields a file that can be read more than once, even if it is a pipe. Raises `EvalError`."""
     try:
         if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            raise EvalError(Problem("it is over the limit of 1 GiB", str(path)))
+            fix = "Make it again, from fewer cases or repeats."
+            raise EvalError(Problem("it is over the limit of 1 GiB", str(path), fix=fix))
         with path.open("rb") as file:
             yield file if file.seekable() else io.BytesIO(file.read())
     except OSError as error:
