@@ -21,6 +21,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
+from ai_eval.util.files import MAX_DOCUMENT_BYTES
+
 TARGET = 1.5
 REPEATS = 5
 CASES_IN_UPLOAD = 20
@@ -198,6 +200,9 @@ def with_cassette(folder: Path, module: str, cases: int) -> Iterator[tuple[str, 
     home = {"HOME": str(folder)}
     size = cases * REPEATS * OUTPUT_BYTES
     yield "`--record`", peak(folder, home, "--all", "--record") / size
+    if (folder / "large.cassette.json").stat().st_size > MAX_DOCUMENT_BYTES:
+        print("  `--replay` is not measured: the cassette is over the limit of 1 GiB. Give fewer --cases.")
+        return
     yield "`--replay`", peak(folder, home, "--all", "--replay") / size
 
 
@@ -259,7 +264,7 @@ KINDS = {
 }
 """Each kind's subject, its alphabet, and the commands that are measured."""
 SLOW_KIND = "Streamed by token, ASCII"
-"""It has 125 million events, so it is measured only with --only."""
+"""It has 125 million events, and takes an hour. It is measured only with --only."""
 
 
 def main() -> int:
