@@ -114,7 +114,8 @@ def is_running(pid):
         os.kill(pid, 0)
     except ProcessLookupError:
         return False
-    return "Z" not in os.popen(f"ps -o stat= -p {pid}").read()
+    state = os.popen(f"ps -o stat= -p {pid}").read().strip()  # It is empty if the process has just gone.
+    return bool(state) and "Z" not in state
 
 
 @pytest.mark.parametrize(
@@ -136,7 +137,7 @@ if not os.path.exists('ignored.mark'):
     def answer(request):
         if "wait" in str(request):
             waiting.set()
-            released.wait(60)
+            released.wait(180)
         return "ok"
 
     server.answer = answer
@@ -149,6 +150,8 @@ if not os.path.exists('ignored.mark'):
             process.communicate(timeout=30)
             if number == signal.SIGKILL:
                 wait_until(lambda: not any(repository.temporary.iterdir()))
+                # The janitor has sent its signal by now, but a process takes a moment to die.
+                wait_until(lambda: not is_running(int(pid_file.read_text())))
             else:
                 assert process.returncode == 130
             assert repository.state() == before
