@@ -168,7 +168,7 @@ def _make_run(request: RunRequest, options: RunOptions) -> Run:
 
     if options.pdb:  # One at a time, sync code runs on the main thread, where the debugger works best.
         request = replace(request, settings={**request.settings, "concurrency": 1})
-    # It is made now, before a file of the project can hide a module that it imports.
+    # The display is made before the project is loaded, whose files could hide the modules that it imports.
     progress = _progress(options.no_tui or options.show_output or options.pdb)
     with open_store() as store:
         if options.resume_latest:

@@ -129,7 +129,7 @@ class Pool(Generic[Result]):
     ) -> None:
         """Delivers results as they come. Once `stop` is set, it delivers what has finished and returns.
 
-        `on_tick` is called many times a second, with whether nothing has finished since its last call.
+        `on_tick` is called many times a second. Its argument is True if no trial finished in that tick.
         """
         try:
             for _ in range(self._concurrency):

@@ -16,7 +16,10 @@ _MAX_SECONDS_TO_GIVE_WAY = 0.005
 
 _sending_threads: set[int] = set()
 _request_sent = threading.Lock()
-"""A signal: a sender releases it to wake one waiting thread. A timeout could jam a `Condition`."""
+"""A lock used as a signal: a sender releases it to wake one waiting thread.
+
+It is no `Condition`, because the engine interrupts an overdue thread anywhere, which could leave one locked.
+"""
 
 
 @contextmanager

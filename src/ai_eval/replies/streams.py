@@ -13,7 +13,7 @@ DONE: Json = {"type": "[DONE]"}
 """Stands for the line with which OpenAI's streams end."""
 
 _BATCH_BYTES = 64 * 1024
-# A field of server-sent events, the length of an AWS message, or the first two of JSON lines.
+# A field of server-sent events, the length of an AWS message, or a line of JSON that another follows.
 _START_OF_STREAM = re.compile(rb"\s*(?:data|event|id|retry)?:|[\x00\x01]|\{[^\n]*\}\r?\n\{")
 _AWS_PRELUDE = struct.Struct(">III")  # The lengths of the message and of its headers, and a checksum.
 _AWS_CHECKSUM_SIZE = 4
@@ -44,7 +44,7 @@ def blank_line_of(content: bytes) -> bytes:
 
 
 def batches_ending_in(ending: bytes, content: bytes) -> Iterator[bytes]:
-    """Cuts a body into parts of some hundred events. Only the last may lack the ending."""
+    """Cuts a body into batches of a few hundred events. Only the last batch may lack the ending."""
     start = 0
     while start < len(content):
         found = content.find(ending, start + _BATCH_BYTES)
